@@ -1,0 +1,1 @@
+"""Values and kernels: packed bits, the transform, spectra and results."""

@@ -1,0 +1,1 @@
+"""The learners and their test."""

@@ -1,0 +1,1 @@
+"""Statistics: sample-size bounds, estimators and sketches."""

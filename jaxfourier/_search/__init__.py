@@ -1,0 +1,1 @@
+"""The searches for heavy coefficients, and their certificate."""
