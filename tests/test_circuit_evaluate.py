@@ -116,12 +116,14 @@ def test_in_a_loop_in_shard_map(case):
     np.testing.assert_array_equal(f(target, x), truth(x).sum(axis=0))
 
 
+@pytest.mark.parametrize("n", [12, 200])
 @pytest.mark.parametrize("x64", [False, True])
-def test_stays_in_32_bits_and_lowers_for_accelerators(x64):
+def test_stays_in_32_bits_and_lowers_for_accelerators(x64, n):
     before = jax.config.jax_enable_x64
     jax.config.update("jax_enable_x64", x64)
     try:
-        netlist, x = tangle(0), points(64, 12)
+        netlist = netlist_of(n, [Gate("y", Graph.parity, [f"x{i}" for i in range(1, n)])])
+        x = points(70, n)
         target = Circuit(netlist).output(0)
         assert {leaf.dtype.name for leaf in jax.tree.leaves(target)} == {"int32"}
         assert evaluate(target, x).dtype == jnp.float32

@@ -13,6 +13,9 @@ from jaxfourier._circuits.schedule import Program
 
 _WORD = 32
 _SHIFTS = np.arange(_WORD, dtype=np.uint32)
+# Packing by a reduction fuses with whatever makes the points, but strides through memory. From
+# about this many inputs a loop that reads in order wins on CPU, by five times at 1000.
+_MANY_INPUTS = 128
 _Pair = tuple[jax.Array, jax.Array]
 
 
@@ -101,13 +104,20 @@ def _read(buffer: jax.Array, literals: jax.Array) -> jax.Array:
 
 
 def _pack(points: jax.Array) -> jax.Array:
-    """Maps bool[batch, k] to uint32[k, words], the last word padded with False."""
+    """Maps bool[batch, k] to uint32[k, words], with point b * words + w at bit b of word w."""
     batch, k = points.shape
     words = -(-batch // _WORD)
-    bits = jnp.pad(points.T, ((0, 0), (0, _WORD * words - batch))).reshape(k, words, _WORD)
-    return jnp.bitwise_or.reduce(bits.astype(jnp.uint32) << _SHIFTS[None, None], axis=-1)
+    planes = jnp.pad(points, ((0, _WORD * words - batch), (0, 0))).reshape(_WORD, words, k)
+    if k < _MANY_INPUTS:
+        return jnp.bitwise_or.reduce(planes.astype(jnp.uint32) << _SHIFTS[:, None, None], axis=0).T
+
+    def shift_in(packed: jax.Array, plane: jax.Array) -> tuple[jax.Array, None]:
+        return packed << 1 | plane.astype(jnp.uint32), None
+
+    packed, _ = lax.scan(shift_in, jnp.zeros((words, k), jnp.uint32), planes, reverse=True)
+    return packed.T
 
 
 def _unpack(words: jax.Array) -> jax.Array:
-    """Maps uint32[words] to bool[32 * words]."""
-    return ((words[:, None] >> _SHIFTS[None]) & 1).astype(bool).ravel()
+    """Maps uint32[words] to bool[32 * words], in the order of `_pack`."""
+    return ((words[None] >> _SHIFTS[:, None]) & 1).astype(bool).ravel()
