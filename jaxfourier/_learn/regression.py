@@ -1,0 +1,224 @@
+"""Sparse Fourier regression from a table of examples, by neighbour search.
+
+A round fits a ridge regression with one penalty a term, scores every S ⊕ {i} against the residual,
+and lets a prior, learned from all those scores, choose the next terms and their penalties.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxfourier._learn.ridge import BLOCK, Table, evaluate, shrink
+
+MAX_TERMS = 1024
+MAX_ROUNDS = 24
+_PARENTS = 256  # terms whose neighbours a round scores
+_SEARCH_ROWS = 2**15  # a longer table is searched on a sample first
+_MAX_HELD_OUT = 2**13
+
+
+@dataclass(frozen=True)
+class Regression:
+    """y ≈ Σ values[t] χ_masks[t], fitted to all rows. The first term is the constant."""
+
+    masks: np.ndarray  # bool[terms, n], distinct
+    values: np.ndarray  # float64[terms]
+    held_out: np.ndarray  # row numbers; empty if all rows are one point
+    held_out_predictions: np.ndarray  # by a model that saw neither those rows nor their copies
+    history: list[tuple[int, float]]  # by round: terms, share of held-out variance unexplained
+
+
+@dataclass(frozen=True)
+class Model:
+    """A ridge fit to a table. The first term is the constant."""
+
+    masks: np.ndarray
+    leeway: np.ndarray  # prior variance over noise variance: the inverse of a term's penalty
+    values: np.ndarray
+    kept: np.ndarray  # the share of each least-squares value that its penalty leaves
+    inflation: np.ndarray  # each estimate's variance over that of an orthogonal term
+    residual: np.ndarray  # times the rows' weights
+    free_rows: float  # rows less degrees of freedom
+    selection: float  # further degrees of freedom, spent in choosing the terms
+    standard_error: float  # of an orthogonal term's estimate
+
+
+def solve(table: Table, masks: np.ndarray, leeway: np.ndarray, selection: float = 0) -> Model:
+    """Fit the given terms, whose choice has cost `selection` degrees of freedom."""
+    # These limits keep both the Cholesky factor and 1 - lost within reach of float32.
+    leeway = np.clip(np.r_[np.inf, leeway[1:]], 2e-3 / table.rows, 1e5 / table.rows)
+    values, lost = table.ridge(masks, leeway)
+    kept = np.maximum(1 - lost, 1e-6)
+    residual = (table.y - evaluate(masks, values, table.bits)) * table.weights
+    free_rows = max(table.rows - kept.sum(), 1)
+    inflation = leeway * lost / kept * free_rows
+    # Anything smaller is rounding error, which collinear terms magnify.
+    floor = min(1e-4, 1e-7 * inflation.max(where=kept > 0.5, initial=1) ** 2) * table.rows
+    # Uncharged selection feeds on itself: chance terms lower the noise, which admits more.
+    error = max(residual @ residual, floor) ** 0.5 / max(free_rows - 0.4 * selection, free_rows / 3)
+    return Model(masks, leeway, values, kept, inflation, residual, free_rows, selection, error)
+
+
+def _advance(table: Table, model: Model, leads: np.ndarray, max_degree: int) -> Model:
+    """Choose terms afresh, among the model's and the neighbours of its strongest and of `leads`."""
+    masks, terms = model.masks, len(model.masks)
+    strength = np.r_[0, model.values[1:] / model.standard_error] ** 2
+    strongest = 1 + np.argsort(-strength[1:])[: _PARENTS - 1 - len(leads)]
+    strongest = strongest[model.kept[strongest] > 0.2]
+    parents = np.concatenate([masks[:1], masks[strongest], leads])
+    parent_strength = np.r_[strength.max(), strength[strongest], np.zeros(len(leads))]
+
+    # An edge flips one variable of one parent. Candidates are the terms, then the edges' ends.
+    sources, flips = np.concatenate([masks, parents]), 1 - 2 * parents
+    allowed = (parents.sum(axis=1, keepdims=True) + flips <= max_degree) & (table.variances > 0)
+    parent, variable = np.nonzero(allowed)
+    source, sign = np.r_[:terms, terms + parent], flips[parent, variable]
+    degree = sources.sum(axis=1)[source] + np.r_[np.zeros(terms, int), sign]
+    fingerprint = np.bitwise_xor.reduce(sources * table.fingerprints, axis=1)[source]
+    fingerprint[terms:] ^= table.fingerprints[variable]
+
+    # Of candidates that agree on every row, keep the current term, or else the lowest degree.
+    order = np.r_[:terms, terms + np.argsort(degree[terms:], kind="stable")]
+    _, first, group = np.unique(fingerprint[order], return_index=True, return_inverse=True)
+    unique, end = order[first], group[np.argsort(order)][terms:]
+    rest = degree[unique] > 0
+    if not rest.any():
+        return model
+
+    # What the data say of each coefficient, with all the others fitted and itself unpenalised.
+    products = table.neighbour_products(parents, model.residual)[parent, variable]
+    inflation = np.r_[model.inflation, 1 / table.variances[variable]]
+    estimate = np.r_[model.values / model.kept, products * inflation[terms:] / model.free_rows]
+
+    # What its relatives say: the terms just below and above it, and its weakest variable.
+    size = np.maximum(degree[unique], 1)
+    below = np.bincount(end, np.log1p(parent_strength)[parent] * (sign > 0), len(unique)) / size
+    above = np.bincount(end, parent_strength[parent] * (sign < 0), len(unique))
+    signal = np.maximum(strength - 1, 0) * model.kept
+    influence = signal @ masks
+    weakest = np.where(sources, influence, np.inf).min(axis=1)[source]
+    weakest[:terms] = np.maximum(weakest[:terms] - signal, 0)  # a term cannot vouch for itself
+    weakest[terms:] = np.minimum(weakest[terms:], influence[variable])
+    traits = np.stack([np.log(size), below, np.log1p(above), np.log1p(weakest[unique])], axis=1)
+
+    # Terms that no parent leads to are here only for having scored well, and would skew the prior.
+    unbiased = np.bincount(end, sign > 0, len(unique)) > 0
+    unique = unique[rest]
+    kept, prior, selection = shrink(
+        estimate[unique] / model.standard_error, inflation[unique], traits[rest], unbiased[rest]
+    )
+    # Leave room for runners-up: only the refit shows how collinear they are.
+    wanted = min(2 * int(np.sum(kept > 0.1)) + 16, 2 * terms, MAX_TERMS)
+    best = np.argsort(-prior)[: max(64, 1 << (wanted - 1).bit_length()) - 1]
+    chosen = np.r_[0, unique[best]]
+    masks, new = sources[source[chosen]], np.flatnonzero(chosen >= terms)
+    masks[new, variable[chosen[new] - terms]] ^= True
+    return solve(table, masks, np.r_[0, prior[best]] / model.free_rows, selection.sum())
+
+
+def _find_leads(table: Table, model: Model, max_degree: int) -> np.ndarray:
+    """Subsets next to a pair or triple that stands out in the residual, with no relatives' help."""
+    singles = np.eye(table.n, dtype=bool)
+    scans = [(singles, 2**36)] if max_degree >= 2 else []
+    if max_degree >= 3 and 3 <= table.n <= 256:
+        i, j = np.triu_indices(table.n, 1)
+        scans.append((singles[i] | singles[j], 2**32))
+    leads = singles[:0]
+    for subsets, multiplications in scans:
+        residual = model.residual[: max(BLOCK, multiplications // subsets.size)]
+        parts = np.split(subsets, range(_PARENTS, len(subsets), _PARENTS))
+        peaks = np.concatenate(
+            [np.abs(table.neighbour_products(part, residual) * ~part).max(axis=1) for part in parts]
+        )
+        noise = model.standard_error * model.free_rows * np.sqrt(len(residual) / table.rows)
+        top = np.argsort(-peaks)[: _PARENTS // 4]
+        top = top[peaks[top] > noise * np.sqrt(2 * np.log(subsets.size) + 4)]
+        leads = np.concatenate([leads, subsets[top]])
+    return leads[~(leads & (table.variances == 0)).any(axis=1)]
+
+
+def search(
+    table: Table, start: Model | None, max_degree: int, rounds: int = MAX_ROUNDS
+) -> Iterator[Model]:
+    """Yield ever better models, as judged by the table alone. The last has no negligible terms."""
+    none = np.zeros((0, table.n), bool)
+    if start is None:
+        model = solve(table, np.zeros((1, table.n), bool), np.ones(1))
+    else:
+        model = solve(table, start.masks, start.leeway, start.selection)
+    best, stalls = model, 0
+    for _ in range(rounds):
+        leads = _find_leads(table, model, max_degree) if stalls == 2 else none
+        if stalls >= 2 and not len(leads):
+            break
+        model = _advance(table, model, leads, max_degree)
+        # Generalised cross-validation: the error to expect on new rows, where y has variance 1.
+        before, after = (m.standard_error**2 * table.rows for m in (best, model))
+        progress = before - after > 0.03 * min(before, abs(1 - before)) + 2 * before / table.rows
+        stalls = 0 if progress else stalls + 1
+        if after < before:
+            best = model
+            yield best
+    matters = np.r_[True, np.abs(best.values[1:]) > 0.2 * best.standard_error]
+    yield solve(table, best.masks[matters], best.leeway[matters], best.selection)
+
+
+def standardise(y: np.ndarray) -> tuple[np.ndarray, float, float]:
+    """Return z, mean and scale such that y = mean + scale z, and z has variance 1 or is 0."""
+    if y.min() == y.max():
+        return np.zeros(len(y)), y[0], 0.0
+    peak = np.abs(y).max()
+    y = y / peak  # so that squares neither overflow nor vanish
+    return (y - y.mean()) / y.std(), y.mean() * peak, y.std() * peak
+
+
+def generator(key: jax.Array) -> np.random.Generator:
+    """A host generator that depends on the key alone."""
+    return np.random.default_rng(np.asarray(jax.random.bits(key, (4,), jnp.uint32)))
+
+
+def regress(
+    x: np.ndarray, y: np.ndarray, *, key: jax.Array, max_degree: int | None = None
+) -> Regression:
+    """Fit at most `MAX_TERMS` Fourier terms to points x (±1, [rows, n]) and finite values y.
+
+    A fifth of the distinct points is held out from a first model, and steers none of its choices.
+    The final model carries on from the first, on all rows. `key` draws the split.
+    """
+    bits, (z, mean, scale) = x < 0, standardise(y)
+    max_degree = x.shape[1] if max_degree is None else max_degree
+    packed = np.ascontiguousarray(np.packbits(bits, axis=1))
+    _, first, point, copies = np.unique(
+        packed.view(f"V{packed.shape[1]}").ravel(), True, True, True
+    )
+    rng = generator(key)
+    is_held = rng.permutation(len(first)) < min((len(first) + 3) // 5, _MAX_HELD_OUT)
+    held_out = np.flatnonzero(is_held[point])
+
+    # Copies of a row say nothing new about other points, so they count once, with their mean.
+    # But where nearly all rows are copies, the points seen are the ones worth fitting closely.
+    if len(x) >= 8 * len(first):
+        rows, target = rng.permutation(len(x)), z
+    else:
+        rows, target = rng.permutation(first), (np.bincount(point, z) / copies)[point]
+    training = rows[~is_held[point[rows]]]
+    stages = [(training[:_SEARCH_ROWS], MAX_ROUNDS)]
+    if is_long := len(training) > _SEARCH_ROWS:
+        stages.append((training, 2))
+
+    model, history, predictions = None, [], np.zeros(0)
+    variance = z[held_out].var() if len(np.unique(z[held_out])) > 1 else 1
+    for part, rounds in stages:
+        for model in search(Table(bits[part], target[part]), model, max_degree, rounds):  # noqa: B020
+            if len(held_out):
+                predictions = evaluate(model.masks, model.values, bits[held_out])
+                error = np.mean((predictions - z[held_out]) ** 2) / variance
+                history.append((len(model.masks), float(error)))
+    rounds = 0 if is_long else 2 if len(rows) > BLOCK else MAX_ROUNDS
+    *_, model = search(Table(bits[rows], target[rows]), model, max_degree, rounds)
+    values = scale * model.values
+    values[0] += mean
+    return Regression(model.masks, values, held_out, mean + scale * predictions, history)
