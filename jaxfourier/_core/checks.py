@@ -1,0 +1,84 @@
+"""Checks on the arguments that the public functions share."""
+
+import math
+import numbers
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+MAX_VARIABLES = 2**16
+MAX_UNBUDGETED_QUERIES = 10**11
+
+Key = jax.Array | int
+
+
+def integer(name: str, value: Any, low: int, high: float = math.inf) -> int:
+    """Return `value` as an int. Whole floats pass, since counts are often written as 1e9."""
+    number = _scalar(value)
+    if number is None or not math.isfinite(number) or number % 1 or not low <= number <= high:
+        limits = f"of at least {low}" if high == math.inf else f"from {low} to {high:,}"
+        raise ValueError(f"{name} must be a whole number {limits}, not {value!r}")
+    return int(number)
+
+
+def positive(name: str, value: Any, below: float = math.inf) -> float:
+    number = _scalar(value)
+    if number is None or not 0 < number < below:
+        limit = "" if below == math.inf else f" and below {below:g}"
+        raise ValueError(f"{name} must be a finite number above 0{limit}, not {value!r}")
+    return float(number)
+
+
+def variables(n: Any) -> int:
+    return integer("n, the number of variables,", n, 1, MAX_VARIABLES)
+
+
+def probability(delta: Any) -> float:
+    return positive("delta, the chance of failure,", delta, 1)
+
+
+def relative(name: str, value: Any, bound: float) -> float:
+    """Return an accuracy or threshold in units of `bound`, which no coefficient can exceed."""
+    ratio = positive(name, value) / positive("bound", bound)
+    if ratio > 1:
+        raise ValueError(
+            f"{name}={value:g} exceeds bound={bound:g}, which no coefficient can; "
+            f"lower {name}, or set bound to the largest |f|"
+        )
+    if ratio < 1e-30:
+        raise ValueError(f"{name}={value:g} is too small for float32 beside bound={bound:g}")
+    return ratio
+
+
+def affordable(queries: int, remedy: str) -> None:
+    if queries > MAX_UNBUDGETED_QUERIES:
+        raise ValueError(
+            f"this run is predicted to take {queries:.2g} queries, over the limit of "
+            f"{MAX_UNBUDGETED_QUERIES:.0e}; {remedy}"
+        )
+
+
+def random_key(key: Any) -> jax.Array:
+    """Return a typed key, given one, a raw key or an int seed."""
+    if isinstance(key, numbers.Integral):
+        seed = integer("a seed", key, 0, 2**64 - 1)
+        # Unlike jax.random.key, this keeps the high word whether x64 is on or off.
+        return jax.random.wrap_key_data(np.array(divmod(seed, 2**32), np.uint32), impl="threefry2x32")
+    if isinstance(key, jax.Array | np.ndarray):
+        if jnp.issubdtype(key.dtype, jax.dtypes.prng_key) and key.shape == ():
+            return key  # type: ignore[return-value]
+        if key.dtype == np.uint32 and key.shape == (2,):
+            return jax.random.wrap_key_data(key)
+        if jnp.issubdtype(key.dtype, jnp.integer) and key.shape == ():
+            return jax.random.key(key)
+    raise ValueError(f"key must be an int seed or one key from jax.random.key, not {key!r}")
+
+
+def _scalar(value: Any) -> Any:
+    if isinstance(value, jax.core.Tracer):
+        raise ValueError("this setting cannot be traced; under jit or vmap, use jaxfourier.pure")
+    if isinstance(value, jax.Array | np.ndarray | np.generic) and value.shape == ():
+        value = value.item()
+    return value if isinstance(value, int | float) and not isinstance(value, bool) else None

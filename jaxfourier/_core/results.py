@@ -1,0 +1,127 @@
+"""What searches and estimators return."""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from jaxfourier._core import tables
+from jaxfourier._core.spectrum import Spectrum, from_words, table_rows
+
+
+def static(**options: Any) -> Any:
+    """A field of a registered dataclass that is not an array."""
+    return dataclasses.field(metadata={"static": True}, **options)
+
+
+class SearchTree(NamedTuple):
+    """Every node that the prefix search scored.
+
+    Row k decides variable k. Column 2p + b is the child of the live node in slot p of the row
+    above, with the variable left out (b = 0) or taken (b = 1).
+    """
+
+    energies: np.ndarray  # float32[n, 2 * capacity], estimated; NaN where there was no parent
+    kept: np.ndarray  # int32[n, capacity], the column of the node in each slot; -1 if it is empty
+
+
+@dataclasses.dataclass(frozen=True, repr=False)
+class Report:
+    """What every result holds, and how it prints."""
+
+    spectrum: Spectrum
+    certified: bool = static()
+    queries: int = static()
+    reason: str = static()
+    explained: float = static()
+
+    def _claim(self) -> str:
+        raise NotImplementedError
+
+    def _heading(self) -> list[str]:
+        count = len(self.spectrum)
+        return [
+            f"{count:,} coefficient{'s' * (count != 1)} from {self.queries:,} queries, "
+            f"explaining about {self.explained:.1%} of the variance",
+            f"certified: {self._claim()}" if self.certified else f"not certified: {self.reason}",
+        ]
+
+    def __repr__(self) -> str:
+        return tables.as_text(self._heading(), table_rows(self.spectrum), len(self.spectrum))
+
+    def _repr_html_(self) -> str:
+        return tables.as_html(self._heading(), table_rows(self.spectrum), len(self.spectrum))
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, repr=False)
+class Found(Report):
+    """The result of a search or an estimator. It prints as a table.
+
+    Attributes:
+        spectrum: The coefficients.
+        certified: Whether the function's guarantee was proved, with probability 1 - `delta`.
+        queries: The number of points at which f was evaluated, padding included.
+        reason: Why the result is not certified; empty if it is.
+        explained: An estimate of the share of f's variance (its energy beside the mean) that
+            `spectrum` holds. Anything computed from the spectrum misses the rest.
+        tolerance: The bound on the error of each value; None where none is known.
+        delta: The chance of failure that was asked for.
+        theta: The threshold of a search; None for an estimator.
+        bound: The bound on |f|.
+        frontier: The number of live nodes at each level of the prefix search, or of live buckets
+            in each round of the hashed search.
+        tree: The nodes that the prefix search scored, for `plot.search_tree`; otherwise None.
+    """
+
+    tolerance: float | None = static()
+    delta: float = static()
+    theta: float | None = static()
+    bound: float = static()
+    frontier: tuple[int, ...] = static(default=())
+    tree: SearchTree | None = dataclasses.field(default=None, compare=False)
+
+    def _claim(self) -> str:
+        values = f"values within {self.tolerance:.3g}, with probability {1 - self.delta:.12g}"
+        if self.theta is None:
+            return values
+        return f"all |c| >= {self.theta:g}, none below {self.theta / 2:g}, {values}"
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Padded:
+    """The result of a pure search or estimator: arrays of fixed shape.
+
+    Attributes:
+        words: uint32[capacity, ⌈n/32⌉], subsets packed as in `Spectrum`.
+        values: float32[capacity]; zero where not live.
+        live: bool[capacity], the rows that hold a result.
+        overflow: Whether a node was dropped for want of capacity.
+        peak: The largest |f| seen. It is NaN or infinite if f ever was.
+        n: The number of variables.
+    """
+
+    words: jax.Array
+    values: jax.Array
+    live: jax.Array
+    overflow: jax.Array
+    peak: jax.Array
+    n: int = static()
+
+    def to_spectrum(self) -> Spectrum:
+        """Return the live rows of one trial, on the host."""
+        words, values, live, peak = jax.device_get((self.words, self.values, self.live, self.peak))
+        if live.ndim != 1:
+            raise ValueError("pick one trial first: jax.tree.map(lambda a: a[i], result)")
+        if not np.isfinite(peak):
+            raise ValueError(f"f returned {peak} during this trial; make it finite everywhere")
+        return from_words(words[live], values[live], self.n)
+
+
+def share_explained(spectrum: Spectrum, variance: float) -> float:
+    """Σ c(S)² over the nonempty subsets held, as a share of an estimate of the variance."""
+    held = float(spectrum.weight_by_degree()[1:].sum())
+    rounding = 1e-10 * spectrum[()] ** 2
+    return min(1.0, held / variance) if variance > rounding else 1.0

@@ -1,0 +1,249 @@
+"""The `Spectrum`: a sparse set of Fourier coefficients."""
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.typing import ArrayLike
+
+from jaxfourier._core import bits, checks, indices, storage, tables
+from jaxfourier._core.bits import Subset
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Spectrum:
+    """The function h(x) = Σ c(S) χ_S(x) with finitely many terms, largest first.
+
+    An immutable pytree. Calling it works under jit and vmap, so it is also a target. The other
+    methods run on the host, in time linear in the number of terms. Build one with `from_dict`.
+
+    Attributes:
+        words: uint32[terms, ⌈n/32⌉]; variable i of a subset is bit i % 32 of word i // 32.
+        values: The coefficient of each subset.
+        n: The number of variables.
+        names: A name for each variable, or None.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> h = jf.Spectrum.from_dict({(1,): 0.25, (0, 2): -0.5}, n=3)
+        >>> h.to_dict(), h[0, 2], h[()], len(h)
+        ({(0, 2): -0.5, (1,): 0.25}, -0.5, 0.0, 2)
+        >>> h([[1, 1, 1], [-1, 1, 1]]).tolist()
+        [-0.25, 0.75]
+    """
+
+    words: np.ndarray
+    values: np.ndarray
+    n: int = dataclasses.field(metadata={"static": True})
+    names: tuple[str, ...] | None = dataclasses.field(default=None, metadata={"static": True})
+
+    @classmethod
+    def from_dict(
+        cls, terms: Mapping[Any, float], n: int, names: Sequence[str] | None = None
+    ) -> "Spectrum":
+        """Build a spectrum from {subset: coefficient}, with variables counted from 0."""
+        n = checks.variables(n)
+        values = np.array([float(value) for value in terms.values()])
+        if not np.isfinite(values).all():
+            subset = list(terms)[np.argmin(np.isfinite(values))]
+            raise ValueError(f"the coefficient of {subset} is {terms[subset]}; it must be finite")
+        spectrum = from_words(bits.pack_subsets(terms, n), values, n, check_names(names, n))
+        if len(spectrum) < len(terms):
+            raise ValueError("a subset is listed twice, in different orders; keep one")
+        return spectrum
+
+    def to_dict(self) -> dict[Subset, float]:
+        """Return {sorted tuple of variables: coefficient}, largest first."""
+        return dict(zip(self, np.asarray(self.values).tolist(), strict=True))
+
+    def save(self, path: storage.PathLike) -> None:
+        """Write a JSON file, atomically. Every later release can `load` it."""
+        storage.write(path, self.to_dict(), self.n, self.names)
+
+    @classmethod
+    def load(cls, path: storage.PathLike) -> "Spectrum":
+        """Read a file that `save` wrote. A damaged or newer file raises ValueError."""
+        try:
+            return cls.from_dict(*storage.read(path))
+        except storage.NewerFormat:
+            raise
+        except ValueError as error:
+            raise ValueError(
+                f"{path} is damaged or is not a spectrum file: {error}; restore it from a copy"
+            ) from None
+
+    def __call__(self, x: ArrayLike) -> jax.Array:
+        """Evaluate h at points of ±1: [..., n] -> float32[...]."""
+        traced = isinstance(x, jax.core.Tracer)
+        points: Any = x if traced else np.asarray(x)
+        if points.shape[-1:] != (self.n,):
+            raise ValueError(f"x must have shape (..., {self.n}), not {points.shape}")
+        if points.dtype == bool:
+            return _evaluate(self.words, self.values, points)
+        if not traced and not (np.abs(points) == 1).all():
+            raise ValueError("x must hold only +1 and -1; for 0/1 bits, pass 1 - 2 * bits")
+        return _evaluate(self.words, self.values, points < 0)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __iter__(self) -> Iterator[Subset]:
+        return iter(bits.unpack_subsets(self.words, self.n))
+
+    def __contains__(self, subset: Iterable[int]) -> bool:
+        return bool(self._matches(subset).any())
+
+    def __getitem__(self, subset: Iterable[int]) -> float:
+        """The coefficient of `subset`, or 0.0 if it is not held."""
+        return float(np.asarray(self.values)[self._matches(subset)].sum())
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Spectrum):
+            return NotImplemented
+        return (self.n, self.names, self.to_dict()) == (other.n, other.names, other.to_dict())
+
+    def __repr__(self) -> str:
+        if type(self.values) is not np.ndarray:
+            return f"Spectrum(n={self.n}, values={self.values!r})"
+        return tables.as_text([self._heading()], table_rows(self), len(self))
+
+    def _repr_html_(self) -> str:
+        return tables.as_html([self._heading()], table_rows(self), len(self))
+
+    @property
+    def degrees(self) -> np.ndarray:
+        """|S| for each term."""
+        return np.bitwise_count(np.asarray(self.words)).sum(axis=1, dtype=np.int64)
+
+    def filter(
+        self, *, min_magnitude: float = 0.0, min_degree: int = 0, max_degree: int | None = None
+    ) -> "Spectrum":
+        """Keep the terms with |c(S)| ≥ `min_magnitude` and |S| within the two degrees."""
+        degrees = self.degrees
+        keep = (np.abs(self.values) >= min_magnitude) & (degrees >= min_degree)
+        return self._select(keep if max_degree is None else keep & (degrees <= max_degree))
+
+    def top(self, count: int) -> "Spectrum":
+        """Keep the `count` largest terms."""
+        return self._select(slice(checks.integer("count", count, 0)))
+
+    def restrict(self, fixed: Mapping[int, int]) -> "Spectrum":
+        """Fix variables, as in {3: -1, 5: 1}. The other variables keep their numbers."""
+        if not all(value in (-1, 1) for value in fixed.values()):
+            raise ValueError(f"variables can be fixed only to +1 or -1; got {dict(fixed)}")
+        true = [i for i, value in fixed.items() if value == -1]
+        removed, negated = bits.pack_subsets([tuple(fixed), true], self.n)
+        flips = np.bitwise_count(self.words & negated).sum(axis=1) % 2
+        values = np.where(flips, -self.values, self.values)
+        merged = from_words(self.words & ~removed, values, self.n, self.names)
+        return merged._select(merged.values != 0)
+
+    def l1_norm(self) -> float:
+        """Σ |c(S)|."""
+        return float(np.abs(self.values).sum())
+
+    def weight_by_degree(self) -> np.ndarray:
+        """Entry k is Σ c(S)² over |S| = k, up to the largest degree held."""
+        return np.bincount(self.degrees, np.square(self.values), minlength=1).astype(np.float64)
+
+    def noise_stability(self, rho: float) -> float:
+        """E[h(x) h(y)] for ρ-correlated x and y, which is Σ ρ^|S| c(S)²."""
+        if not -1 <= rho <= 1:
+            raise ValueError(f"rho is a correlation from -1 to 1, not {rho!r}")
+        return float(np.square(self.values) @ float(rho) ** self.degrees)
+
+    def influences(self) -> np.ndarray:
+        """Entry i is Σ c(S)² over S ∋ i: for a ±1 function, the chance that x_i flips it."""
+        return self._per_variable(np.square(self.values))
+
+    def shapley_values(self) -> np.ndarray:
+        """The Shapley values of the game in which x_i = -1 means that player i is present."""
+        degrees = self.degrees
+        return self._per_variable(-2 * self.values * (degrees % 2) / np.maximum(degrees, 1))
+
+    def banzhaf_values(self) -> np.ndarray:
+        """The Banzhaf values of the same game, -2 c({i})."""
+        return self._per_variable(-2 * self.values * (self.degrees == 1))
+
+    def interactions(self, index: str, order: int) -> dict[Subset, float]:
+        """Interactions of up to `order` players in that game, largest first; the rest are zero.
+
+        A term of degree s costs C(s, ≤ order) steps.
+
+        Args:
+            index: "moebius", "shapley", "banzhaf" or "faith-banzhaf".
+            order: The size of the largest set to report.
+
+        Example:
+            >>> import jaxfourier as jf
+            >>> jf.Spectrum.from_dict({(0, 1): 1.0}, n=2).interactions("moebius", order=2)
+            {(0, 1): 4.0, (0,): -2.0, (1,): -2.0, (): 1.0}
+        """
+        return indices.interactions(self.to_dict(), index, checks.integer("order", order, 0))
+
+    def _per_variable(self, weights: np.ndarray) -> np.ndarray:
+        columns = [weights @ bits.unpack_masks(w[:, None], 32) for w in np.asarray(self.words).T]
+        return np.concatenate(columns)[: self.n]
+
+    def _matches(self, subset: Iterable[int]) -> np.ndarray:
+        return (np.asarray(self.words) == bits.pack_subsets([subset], self.n)).all(axis=1)
+
+    def _select(self, rows: np.ndarray | slice) -> "Spectrum":
+        words, values = np.asarray(self.words)[rows], np.asarray(self.values)[rows]
+        words.flags.writeable = values.flags.writeable = False
+        return dataclasses.replace(self, words=words, values=values)
+
+    def _heading(self) -> str:
+        return f"Spectrum of {len(self):,} terms on {self.n:,} variables"
+
+
+def from_words(
+    words: np.ndarray, values: np.ndarray, n: int, names: tuple[str, ...] | None = None
+) -> Spectrum:
+    """Sum the values of equal subsets and sort by magnitude."""
+    words = np.ascontiguousarray(words, np.uint32)
+    rows = words[:, 0] if words.shape[1] == 1 else words.view(f"V{4 * words.shape[1]}")[:, 0]
+    _, first, group = np.unique(rows, return_index=True, return_inverse=True)
+    totals = np.bincount(group, values, len(first)).astype(np.float64)
+    return Spectrum(words[first], totals, n, names)._select(np.argsort(-abs(totals), kind="stable"))
+
+
+def check_names(names: Any, n: int) -> tuple[str, ...] | None:
+    if names is None:
+        return None
+    if isinstance(names, str) or not hasattr(names, "__len__") or len(names) != n:
+        raise ValueError(f"names must list one name for each of the {n} variables")
+    return tuple(map(str, names))
+
+
+def table_rows(spectrum: Spectrum) -> list[tuple[str, float]]:
+    terms = spectrum.top(tables.ROWS).to_dict()
+    return [(tables.label(subset, spectrum.names), value) for subset, value in terms.items()]
+
+
+@jax.jit
+def _evaluate(words: jax.Array, values: jax.Array, negative: jax.Array) -> jax.Array:
+    """Sum over tiles of terms and points, so that memory does not grow with their product."""
+    points = bits.pack(negative).reshape(-1, words.shape[1])
+    term_tiles = _tiles(words, 64), _tiles(values.astype(jnp.float32), 64)
+
+    def on_tile(tile: jax.Array) -> jax.Array:
+        def add(total: jax.Array, terms: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
+            characters = bits.signs(bits.parities(terms[0], tile))
+            return total + jnp.matmul(terms[1], characters, precision="highest"), None
+
+        return lax.scan(add, jnp.zeros(len(tile), jnp.float32), term_tiles)[0]
+
+    totals = lax.map(on_tile, _tiles(points, 16384))
+    return totals.reshape(-1)[: len(points)].reshape(negative.shape[:-1])
+
+
+def _tiles(array: jax.Array, limit: int) -> jax.Array:
+    size = max(1, min(limit, len(array)))
+    padded = jnp.pad(array, [(0, -len(array) % size)] + [(0, 0)] * (array.ndim - 1))
+    return padded.reshape(len(padded) // size, size, *array.shape[1:])
