@@ -1,0 +1,207 @@
+"""Public estimators: given subsets, the whole table, and the lectures' building blocks."""
+
+from collections.abc import Iterable
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+from jax.typing import ArrayLike
+
+from jaxfourier._core import bits, checks
+from jaxfourier._core.checks import Key
+from jaxfourier._core.results import Found, share_explained
+from jaxfourier._core.spectrum import Spectrum
+from jaxfourier._oracle.oracle import Oracle
+from jaxfourier._oracle.target import Function
+from jaxfourier._sampling import bounds, estimators
+
+CHOSEN_SAMPLES = "the sample count was chosen by the caller"
+
+
+def estimate_coefficients(
+    f: Function,
+    n: int,
+    subsets: Iterable[Iterable[int]],
+    *,
+    key: Key,
+    epsilon: float | None = None,
+    samples: int | None = None,
+    delta: float = 0.01,
+    bound: float = 1.0,
+    mesh: Mesh | None = None,
+    progress: bool = True,
+) -> Found:
+    """Estimate the coefficients of K given subsets from one batch of uniform points.
+
+    Given `epsilon`, every value is within it with probability 1 - `delta`, for
+    2 (bound/ε)² ln(2K/δ) queries. Given `samples` instead, the result is not marked certified,
+    and its `tolerance` is the ε that this many samples buy. Memory does not grow with the samples.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> found = jf.estimate_coefficients(lambda x: x[:2].max(), 50, [(0, 1)], key=0, epsilon=0.01)
+        >>> round(found.spectrum[0, 1], 1)
+        -0.5
+    """
+    with Oracle(f, n, bound=bound, mesh=mesh, progress=progress) as oracle:
+        words = np.unique(bits.pack_subsets(subsets, oracle.n), axis=0)
+        count = _sample_count(epsilon, samples, delta, oracle.bound, 2 * len(words))
+        oracle.expect(count)
+        spectrum, variance = sample_spectrum(oracle, checks.random_key(key), words, count)
+    certified = samples is None
+    tolerance = epsilon or oracle.bound * bounds.hoeffding_error(count, delta, 2 * len(words))
+    return Found(
+        spectrum,
+        certified,
+        oracle.queries,
+        "" if certified else CHOSEN_SAMPLES,
+        share_explained(spectrum, variance),
+        tolerance=float(tolerance),
+        delta=float(delta),
+        theta=None,
+        bound=oracle.bound,
+    )
+
+
+def sample_spectrum(
+    oracle: Oracle, key: jax.Array, words: np.ndarray, samples: int
+) -> tuple[Spectrum, float]:
+    """Return the estimated coefficients of distinct subsets, and f's estimated variance."""
+    padded = np.pad(words, ((0, bits.ceil_pow2(len(words)) - len(words)), (0, 0)))
+    sums = estimators.coefficient_sums(oracle, key, jax.device_put(padded), np.int32(len(words)), samples)
+    means = estimators.host_mean(oracle.fetch(sums), samples)
+    variance = float(means[-1] - means[-2] ** 2) * oracle.scale**2
+    return oracle.spectrum(words, means[: len(words)]), variance
+
+
+def exact_spectrum(f: Function, n: int, *, mesh: Mesh | None = None) -> Spectrum:
+    """Return every nonzero coefficient, from all 2^n queries and one transform, for n ≤ 26.
+
+    The values are exact for a ±1 function with n ≤ 24, and otherwise right to float32 rounding.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> jf.exact_spectrum(lambda x: x.sum() < 0, 3).to_dict()
+        {(0,): 0.5, (1,): 0.5, (2,): 0.5, (0, 1, 2): -0.5}
+    """
+    with Oracle(f, n, mesh=mesh) as oracle:
+        values = oracle.fetch(estimators.table_coefficients(estimators.truth_table(oracle)))
+    rows = np.flatnonzero(values)
+    return oracle.spectrum(rows.astype(np.uint32)[:, None], values[rows])
+
+
+def estimate_restriction(
+    f: Function,
+    n: int,
+    level: int,
+    prefix: Iterable[int],
+    z: ArrayLike,
+    *,
+    key: Key,
+    epsilon: float | None = None,
+    samples: int | None = None,
+    delta: float = 0.01,
+    bound: float = 1.0,
+    mesh: Mesh | None = None,
+) -> float:
+    """Estimate the lectures' f_{k,S}(z) = E_y[f(y, z) χ_S(y)], for k = `level` and S = `prefix`.
+
+    `z` gives ±1 to variables k to n - 1. The error is within `epsilon` with probability
+    1 - `delta`, for 2 (bound/ε)² ln(2/δ) queries; or give `samples`.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> jf.estimate_restriction(lambda x: x[0] * x[3], 4, 2, (0,), [1, -1], key=0, epsilon=0.1)
+        -1.0
+    """
+    with Oracle(f, n, bound=bound, mesh=mesh) as oracle:
+        level, words = _node(level, prefix, oracle.n)
+        z = np.asarray(z)
+        if z.shape != (oracle.n - level,) or not (np.abs(z) == 1).all():
+            raise ValueError(f"z must give +1 or -1 to each of the last {oracle.n - level} variables")
+        point = bits.pack_masks(np.pad(z < 0, (level, 0)))
+        count = _sample_count(epsilon, samples, delta, oracle.bound, 2)
+        sums = estimators.restriction_sum(oracle, checks.random_key(key), words, level, point, count)
+        return float(estimators.host_mean(oracle.fetch(sums), count)) * oracle.scale
+
+
+def prefix_energy(
+    f: Function,
+    n: int,
+    level: int,
+    prefix: Iterable[int],
+    *,
+    key: Key,
+    epsilon: float | None = None,
+    samples: int | None = None,
+    delta: float = 0.01,
+    bound: float = 1.0,
+    mesh: Mesh | None = None,
+) -> float:
+    """Estimate Σ c(S)² over the S that agree with `prefix` on the first `level` variables.
+
+    The error is within `epsilon` with probability 1 - `delta`, for 2 (bound²/ε)² ln(2/δ) pairs of
+    queries; or give the number of pairs as `samples`.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> round(jf.prefix_energy(lambda x: x[:2].max(), 40, 1, (0,), key=0, epsilon=0.02), 1)
+        0.5
+    """
+    with Oracle(f, n, bound=bound, mesh=mesh) as oracle:
+        level, words = _node(level, prefix, oracle.n)
+        pairs = _sample_count(epsilon, samples, delta, oracle.bound**2, 2)
+        node = words[None], np.int32(1), np.int32(level)
+        sums = estimators.child_energy_sums(oracle, checks.random_key(key), *node, pairs)
+        return float(estimators.host_mean(oracle.fetch(sums), pairs)[0, 0]) * oracle.scale**2
+
+
+def dominant_parity(
+    f: Function,
+    n: int,
+    theta: float,
+    *,
+    key: Key,
+    delta: float = 0.01,
+    bound: float = 1.0,
+    mesh: Mesh | None = None,
+) -> bits.Subset:
+    """The lectures' warm-up: read one dominant subset bit by bit.
+
+    If some S has |c(S)| ≥ θ > bound/√2, this returns it with probability 1 - `delta`, for
+    4n ln(n/δ) / (2θ²/bound² - 1)² queries. Otherwise the answer means nothing.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> jf.dominant_parity(lambda x: x[4] * x[17] * x[20:26].max(), 40, 0.9, key=0)
+        (4, 17)
+    """
+    with Oracle(f, n, bound=bound, mesh=mesh) as oracle:
+        margin = 2 * checks.relative("theta", theta, bound) ** 2 - 1
+        if margin <= 0:
+            raise ValueError("theta must exceed bound/√2; below that, use heavy_coefficients")
+        pairs = bounds.hoeffding_samples(margin, checks.probability(delta), oracle.n)
+        checks.affordable(2 * pairs * oracle.n, "use heavy_coefficients")
+        sums = oracle.fetch(estimators.flip_agreements(oracle, checks.random_key(key), pairs))
+    return tuple(np.flatnonzero(sums < 0).tolist())
+
+
+def _node(level: int, prefix: Iterable[int], n: int) -> tuple[int, np.ndarray]:
+    level = checks.integer("level", level, 0, n)
+    words = bits.pack_subsets([prefix], n)[0]
+    if bits.unpack_masks(words, n)[level:].any():
+        raise ValueError(f"a prefix at level {level} may hold only variables below {level}")
+    return level, words
+
+
+def _sample_count(
+    epsilon: float | None, samples: int | None, delta: float, bound: float, tails: int
+) -> int:
+    delta = checks.probability(delta)
+    if (epsilon is None) == (samples is None):
+        raise ValueError("give exactly one of epsilon (the accuracy) and samples (the cost)")
+    if samples is not None:
+        return checks.integer("samples", samples, 1)
+    count = bounds.hoeffding_samples(checks.relative("epsilon", epsilon, bound), delta, tails)
+    checks.affordable(count, f"raise epsilon, or allow it with samples={count:.3g}")
+    return count
