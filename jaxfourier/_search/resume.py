@@ -1,0 +1,39 @@
+"""Warm starts and checkpoints. Either is only a first guess, so a wrong one costs only queries."""
+
+import zlib
+from pathlib import Path
+
+import jax
+import numpy as np
+
+from jaxfourier._core.spectrum import Spectrum
+from jaxfourier._core.storage import PathLike
+
+INTERRUPTED = "it was interrupted; pass this spectrum as start= to go on"
+
+
+def first_guess(n: int, start: Spectrum | None, checkpoint: PathLike | None) -> Spectrum | None:
+    """The checkpoint if one has been written, else `start`."""
+    source = "start"
+    if start is not None and not isinstance(start, Spectrum):
+        raise ValueError(f"start must be a Spectrum, such as found.spectrum, not {type(start).__name__}")
+    if checkpoint is not None and Path(checkpoint).exists():
+        start, source = Spectrum.load(checkpoint), f"the checkpoint {checkpoint}"
+    if start is not None and start.n != n:
+        raise ValueError(f"{source} has {start.n} variables, but n={n}; use another, or none")
+    # Saving now shows a bad path before any work is done.
+    save(Spectrum.from_dict({}, n) if start is None else start, checkpoint)
+    return start if start else None
+
+
+def save(spectrum: Spectrum, checkpoint: PathLike | None) -> None:
+    if checkpoint is not None and jax.process_index() == 0:
+        spectrum.save(checkpoint)
+
+
+def fresh_key(key: jax.Array, start: Spectrum | None) -> jax.Array:
+    """A start may have come from this very key, and must not be tested on the points it fits."""
+    if start is None:
+        return key
+    content = np.asarray(start.words).tobytes() + np.asarray(start.values).tobytes()
+    return jax.random.fold_in(key, np.uint32(zlib.crc32(content) | 2**31))
