@@ -4,6 +4,8 @@ A target maps (m, n) points of ±1 to m values. In a masked model, -1 shows a fe
 it with its mean. Needs scikit-learn; the peers also need `shapiq[sparse,proxy]`.
 """
 
+import contextlib
+import io
 import warnings
 from collections.abc import Callable
 
@@ -60,8 +62,8 @@ def _surrogate(peer: type, fn: Target, n: int, budget: int, seed: int) -> Target
             moebius.update(moebius_transform)
             return super()._process_moebius(moebius_transform)
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    # LightGBM prints tens of thousands of lines at its defaults.
+    with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
         Recording(n=n, random_state=seed).approximate(
             budget, lambda coalitions: fn(np.where(coalitions, -1, 1).astype(np.float32))
         )

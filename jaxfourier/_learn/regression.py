@@ -51,13 +51,17 @@ def solve(table: Table, masks: np.ndarray, leeway: np.ndarray, selection: float 
     # These limits keep both the Cholesky factor and 1 - lost within reach of float32.
     leeway = np.clip(np.r_[np.inf, leeway[1:]], 2e-3 / table.rows, 1e5 / table.rows)
     values, lost = table.ridge(masks, leeway)
+    if not np.isfinite(values).all():  # rounding has broken the factor: hundreds of terms align
+        leeway = leeway / 100
+        values, lost = table.ridge(masks, leeway)
     kept = np.maximum(1 - lost, 1e-6)
     residual = (table.y - evaluate(masks, values, table.bits)) * table.weights
-    free_rows = max(table.rows - kept.sum(), 1)
+    free_rows = max(table.rows - kept.sum(), 0.1)
     inflation = leeway * lost / kept * free_rows
     # Anything smaller is rounding error, which collinear terms magnify.
     floor = min(1e-4, 1e-7 * inflation.max(where=kept > 0.5, initial=1) ** 2) * table.rows
-    # Uncharged selection feeds on itself: chance terms lower the noise, which admits more.
+    # Uncharged selection feeds on itself: chance terms lower the noise, which admits more. The
+    # full charge, in turn, starves the weak terms of a dense spectrum.
     error = max(residual @ residual, floor) ** 0.5 / max(free_rows - 0.4 * selection, free_rows / 3)
     return Model(masks, leeway, values, kept, inflation, residual, free_rows, selection, error)
 
@@ -122,6 +126,7 @@ def _advance(table: Table, model: Model, leads: np.ndarray, max_degree: int) -> 
 def _find_leads(table: Table, model: Model, max_degree: int) -> np.ndarray:
     """Subsets next to a pair or triple that stands out in the residual, with no relatives' help."""
     singles = np.eye(table.n, dtype=bool)
+    # Each scan reads as many rows as its allowance of multiplications covers.
     scans = [(singles, 2**36)] if max_degree >= 2 else []
     if max_degree >= 3 and 3 <= table.n <= 256:
         i, j = np.triu_indices(table.n, 1)
@@ -151,6 +156,7 @@ def search(
         model = solve(table, start.masks, start.leeway, start.selection)
     best, stalls = model, 0
     for _ in range(rounds):
+        # After two rounds without progress, look further afield once, then stop.
         leads = _find_leads(table, model, max_degree) if stalls == 2 else none
         if stalls >= 2 and not len(leads):
             break
@@ -191,8 +197,8 @@ def regress(
     bits, (z, mean, scale) = x < 0, standardise(y)
     max_degree = x.shape[1] if max_degree is None else max_degree
     packed = np.ascontiguousarray(np.packbits(bits, axis=1))
-    _, first, point, copies = np.unique(
-        packed.view(f"V{packed.shape[1]}").ravel(), True, True, True
+    _, first, point = np.unique(
+        packed.view(f"V{packed.shape[1]}").ravel(), return_index=True, return_inverse=True
     )
     rng = generator(key)
     is_held = rng.permutation(len(first)) < min((len(first) + 3) // 5, _MAX_HELD_OUT)
@@ -203,7 +209,7 @@ def regress(
     if len(x) >= 8 * len(first):
         rows, target = rng.permutation(len(x)), z
     else:
-        rows, target = rng.permutation(first), (np.bincount(point, z) / copies)[point]
+        rows, target = rng.permutation(first), (np.bincount(point, z) / np.bincount(point))[point]
     training = rows[~is_held[point[rows]]]
     stages = [(training[:_SEARCH_ROWS], MAX_ROUNDS)]
     if is_long := len(training) > _SEARCH_ROWS:
@@ -212,11 +218,13 @@ def regress(
     model, history, predictions = None, [], np.zeros(0)
     variance = z[held_out].var() if len(np.unique(z[held_out])) > 1 else 1
     for part, rounds in stages:
-        for model in search(Table(bits[part], target[part]), model, max_degree, rounds):  # noqa: B020
+        improvements = search(Table(bits[part], target[part]), model, max_degree, rounds)
+        for model in improvements:
             if len(held_out):
                 predictions = evaluate(model.masks, model.values, bits[held_out])
                 error = np.mean((predictions - z[held_out]) ** 2) / variance
                 history.append((len(model.masks), float(error)))
+    # The held-out rows add little to a long table, and may change everything in a short one.
     rounds = 0 if is_long else 2 if len(rows) > BLOCK else MAX_ROUNDS
     *_, model = search(Table(bits[rows], target[rows]), model, max_degree, rounds)
     values = scale * model.values

@@ -14,10 +14,10 @@ from jax.scipy.linalg import solve_triangular
 BLOCK = 512
 
 # A coefficient is a priori Gaussian with one of these variances, in squared standard errors.
-_VARIANCES = np.float32([0, 1, 4, 16, 64, 512, 1e4, 1e6, 1e9])[:, None]
+_VARIANCES = np.array([0, 1, 4, 16, 64, 512, 1e4, 1e6, 1e9], np.float32)[:, None]
 # Their log-odds before any data, and how far a term's traits move each of them.
-_LOG_ODDS = np.float32([0, -4, -6, -7, -8, -9, -10, -11, -12])
-_TILT = np.float32([0, 1, 1.5, 1.8, 2, 2.1, 2.2, 2.2, 2.2])
+_LOG_ODDS = np.array([0, -4, -6, -7, -8, -9, -10, -11, -12], np.float32)
+_TILT = np.array([0, 1, 1.5, 1.8, 2, 2.1, 2.2, 2.2, 2.2], np.float32)
 _PRIOR_STEPS = 12
 
 _dot = functools.partial(jnp.matmul, precision="highest")
@@ -25,7 +25,7 @@ _dot = functools.partial(jnp.matmul, precision="highest")
 
 def _pad(array: np.ndarray, at_least: int, dtype: type = np.float32) -> np.ndarray:
     size = max(at_least, 1 << (len(array) - 1).bit_length())
-    padded = np.zeros((size, *array.shape[1:]), dtype)
+    padded: np.ndarray = np.zeros((size, *array.shape[1:]), dtype)
     padded[: len(array)] = array
     return padded
 
@@ -88,7 +88,7 @@ class Table:
         self.variances = 1 - (1 - 2 * bits.mean(axis=0)) ** 2
         # Hashes that are linear over GF(2). The XOR over a subset identifies its character on
         # these rows, up to sign, so terms that the data cannot tell apart share a fingerprint.
-        salt = np.random.default_rng(0).integers(2**63, size=self.rows)
+        salt = np.random.default_rng(0).integers(2**63, size=(len(bits),))
         self.fingerprints = np.array([np.bitwise_xor.reduce(salt[c != c[0]]) for c in bits.T])
         columns = _blocks(bits, bool), _blocks(y), _blocks(self.weights)
         self._blocks = jax.device_put(list(zip(*columns, strict=True)))
@@ -121,28 +121,31 @@ def _shrink(
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     variance, traits, levels = jnp.maximum(variance, 1e-3)[None], traits.T, len(_VARIANCES)
     spread = variance + _VARIANCES
-    log_likelihood = -(estimate[None] ** 2 / spread + jnp.log(spread)) / 2
+    likelihood = jax.nn.softmax(-(estimate[None] ** 2 / spread + jnp.log(spread)) / 2, axis=0)
     # The fewer the candidates, the less it takes to believe in one.
     start = jnp.pad(_LOG_ODDS, (0, len(traits))).at[0].min(jnp.log((live.sum() + 1) / 128))
-    stiffness = np.repeat(np.float32([0.25, 2]), [levels, len(traits)])
+    stiffness = np.repeat(np.array([0.25, 2], np.float32), [levels, len(traits)])
 
-    def log_odds(parameters: jax.Array) -> jax.Array:
-        return parameters[:levels, None] + _TILT[:, None] * _dot(parameters[levels:], traits)[None]
+    def normalise(odds: jax.Array) -> jax.Array:
+        return odds / functools.reduce(jnp.add, odds)[None]  # fuses better than a reduction
+
+    def prior_for(parameters: jax.Array) -> jax.Array:
+        tilt = _TILT[:, None] * _dot(parameters[levels:], traits)[None]
+        return normalise(jnp.exp(jnp.clip(parameters[:levels, None] + tilt, -40, 40)))
 
     def ascend(parameters: jax.Array, rate: jax.Array) -> tuple[jax.Array, None]:
         """One step up the marginal likelihood, with outer products of scores as the curvature."""
-        prior = log_odds(parameters)
-        surprise = jax.nn.softmax(prior + log_likelihood, axis=0) - jax.nn.softmax(prior, axis=0)
+        prior = prior_for(parameters)
+        surprise = normalise(prior * likelihood) - prior
         scores = jnp.concatenate([surprise, traits * _dot(_TILT, surprise)[None]]) * live[None]
         gradient = scores.sum(axis=1) - stiffness * (parameters - start)
         step = jnp.linalg.solve(_dot(scores, scores.T) + np.diag(stiffness + 1), gradient)
         return parameters + rate * step / jnp.maximum(1, jnp.abs(step).max() / 1.5), None
 
-    rates = np.linspace(1, 0, _PRIOR_STEPS, endpoint=False, dtype=np.float32)
+    rates = jnp.linspace(1, 0, _PRIOR_STEPS, endpoint=False, dtype=jnp.float32)
     parameters, _ = jax.lax.scan(ascend, start, rates)
     # The floor lets strong evidence carry a term that has no relatives.
-    prior = jnp.maximum(jax.nn.log_softmax(log_odds(parameters), axis=0), -18)
-    posterior = jax.nn.softmax(prior + log_likelihood, axis=0)
+    posterior = normalise(jnp.maximum(prior_for(parameters), 1e-8) * likelihood)
     kept = jnp.sum(posterior * _VARIANCES / spread, axis=0)
     lost = jnp.sum(posterior * variance / spread, axis=0)
     doubt = jnp.sum(posterior * (_VARIANCES / spread - kept[None]) ** 2, axis=0)
