@@ -15,7 +15,7 @@ from sklearn.datasets import load_breast_cancer, load_digits
 from sklearn.ensemble import GradientBoostingClassifier
 from sklearn.neural_network import MLPClassifier
 
-from bench.workloads import decision_tree
+from jaxfourier.benchmark.workloads import decision_tree
 
 Target = Callable[[np.ndarray], np.ndarray]
 

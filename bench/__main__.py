@@ -1,0 +1,32 @@
+"""Run the benchmarks on whatever device JAX has, and print Markdown tables."""
+
+import argparse
+import os
+
+from bench import learning, scaling, searching
+from bench.isolate import isolated
+from jaxfourier.benchmark.timing import device
+
+SECTIONS = {
+    "search": searching.cases,
+    "growth": searching.growth,
+    "prefix": searching.prefix,
+    "transform": searching.transform,
+    "learn": learning.learners,
+    "fit": learning.models,
+    "trials": scaling.trials,
+    "billions": scaling.billions,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)} (default: all)")
+    parser.add_argument("--no-peers", action="store_true", help="skip the slow peers")
+    parser.add_argument("--out", default="bench/out", help="the folder for pictures")
+    options = parser.parse_args()
+    if unknown := set(options.sections) - set(SECTIONS):
+        parser.error(f"unknown sections {sorted(unknown)}; choose from {', '.join(SECTIONS)}")
+    os.makedirs(options.out, exist_ok=True)
+    print(f"{isolated(device)}, {os.cpu_count()} CPU cores")
+    for name in options.sections or SECTIONS:
+        print(f"\n## {name}\n\n{SECTIONS[name](options)}", flush=True)

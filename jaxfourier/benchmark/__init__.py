@@ -1,0 +1,8 @@
+"""The fixed search cases, timed on this device. They ship in the package for notebooks to run.
+
+`python -m bench`, in a clone, adds the peers, peak memory and the other benchmarks.
+"""
+
+from jaxfourier.benchmark.timing import table
+
+__all__ = ["table"]

@@ -1,0 +1,106 @@
+"""Timing a search beside its floor: the time that f alone takes on as many points."""
+
+import functools
+import platform
+import statistics
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jaxfourier._core import bits
+from jaxfourier._oracle.oracle import chunk_size
+from jaxfourier._search.hashed import heavy_coefficients
+from jaxfourier.benchmark.workloads import SEARCH_CASES, Workload
+
+Result = TypeVar("Result")
+
+
+def table(cases: Iterable[str] = tuple(SEARCH_CASES), seeds: int = 5) -> str:
+    """Run the cases, check each answer against the known spectrum, and return a Markdown table."""
+    built = {name: (SEARCH_CASES[name][0](), SEARCH_CASES[name][1]) for name in cases}
+    rows = [{"case": name} | measure(*case, seeds) for name, case in built.items()]
+    return f"{device()}\n\n{markdown(rows)}"
+
+
+def measure(workload: Workload, theta: float, seeds: int) -> dict[str, Any]:
+    """Medians over the seeds, after one first call."""
+    search = functools.partial(heavy_coefficients, workload.f, workload.n, theta, progress=False)
+    _, first = timed(lambda: search(key=0))
+    runs = [timed(functools.partial(search, key=seed)) for seed in range(seeds)]
+    verdicts = [
+        (found.certified, *workload.judge(found.spectrum.to_dict(), theta)) for found, _ in runs
+    ]
+    right = sum(
+        sure and not missed and not junk and off <= theta / 4
+        for sure, missed, junk, off in verdicts
+    )
+    queries = statistics.median_low(found.queries for found, _ in runs)
+    warm, floor = (
+        statistics.median(seconds for _, seconds in runs),
+        floor_time(workload.f, workload.n, queries),
+    )
+    return {
+        "right": f"{right}/{seeds}",
+        "queries": queries,
+        "first call, s": first,
+        "warm, s": warm,
+        "floor, s": floor,
+        "warm / floor": warm / floor,
+    }
+
+
+def floor_time(f: Callable[[jax.Array], Any], n: int, queries: int) -> float:
+    """Seconds for jit(vmap(f)) on random points made on the device, at the best of three chunks."""
+
+    @functools.partial(jax.jit, static_argnums=1)
+    def run(chunks: jax.Array, size: int) -> jax.Array:
+        def step(index: jax.Array, total: jax.Array) -> jax.Array:
+            key = jax.random.fold_in(jax.random.key(0), index)
+            words = jax.random.bits(key, (size, bits.word_count(n)), jnp.uint32)
+            return total + jax.vmap(f)(bits.signs(bits.unpack(words, n))).sum(dtype=jnp.float32)
+
+        return lax.fori_loop(0, chunks, step, jnp.float32(0))
+
+    def seconds(size: int) -> float:
+        chunks = -(-min(queries, 2048 * size) // size)
+        return best_time(lambda: run(chunks, size)) * queries / (chunks * size)
+
+    usual = chunk_size(n, queries)
+    return min(map(seconds, (usual // 4, usual, usual * 4)))
+
+
+def timed(call: Callable[[], Result]) -> tuple[Result, float]:
+    start = time.perf_counter()
+    result = jax.block_until_ready(call())
+    return result, time.perf_counter() - start
+
+
+def best_time(call: Callable[[], Any], repeats: int = 3) -> float:
+    """The least of a few runs, after one that compiles."""
+    return min([timed(call)[1] for _ in range(repeats + 1)][1:])
+
+
+def device() -> str:
+    return (
+        f"{jax.devices()[0].device_kind}, JAX {jax.__version__}, Python {platform.python_version()}"
+    )
+
+
+def markdown(rows: Sequence[Mapping[str, Any]]) -> str:
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    lines = [
+        columns,
+        ["---"] * len(columns),
+        *([_cell(row.get(c, "")) for c in columns] for row in rows),
+    ]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.3g}" if value < 999.5 else f"{value:,.0f}"
+    return f"{value:,}" if type(value) is int else str(value)
