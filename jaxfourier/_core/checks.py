@@ -61,19 +61,37 @@ def affordable(queries: int, remedy: str) -> None:
 
 
 def random_key(key: Any) -> jax.Array:
+    if isinstance(key, jax.core.Tracer):
+        raise ValueError("this key cannot be traced; under jit or vmap, use jaxfourier.pure")
+    return traceable_key(key)
+
+
+def traceable_key(key: Any) -> jax.Array:
     """Return a typed key, given one, a raw key or an int seed."""
     if isinstance(key, numbers.Integral):
         seed = integer("a seed", key, 0, 2**64 - 1)
         # Unlike jax.random.key, this keeps the high word whether x64 is on or off.
-        return jax.random.wrap_key_data(np.array(divmod(seed, 2**32), np.uint32), impl="threefry2x32")
+        return jax.random.wrap_key_data(
+            jnp.asarray(np.uint32(divmod(seed, 2**32))), impl="threefry2x32"
+        )
     if isinstance(key, jax.Array | np.ndarray):
         if jnp.issubdtype(key.dtype, jax.dtypes.prng_key) and key.shape == ():
             return key  # type: ignore[return-value]
         if key.dtype == np.uint32 and key.shape == (2,):
-            return jax.random.wrap_key_data(key)
+            return jax.random.wrap_key_data(jnp.asarray(key))
         if jnp.issubdtype(key.dtype, jnp.integer) and key.shape == ():
             return jax.random.key(key)
     raise ValueError(f"key must be an int seed or one key from jax.random.key, not {key!r}")
+
+
+def streams(key: jax.Array, count: int) -> list[jax.Array]:
+    """Independent keys. Unlike `jax.random.split`, a new count compiles nothing."""
+    return [jax.random.fold_in(key, index) for index in range(count)]
+
+
+def host_generator(key: Any) -> np.random.Generator:
+    """A NumPy generator that depends on the key alone."""
+    return np.random.default_rng(np.asarray(jax.random.bits(random_key(key), (4,), jnp.uint32)))
 
 
 def _scalar(value: Any) -> Any:

@@ -87,7 +87,9 @@ class Terms(NamedTuple):
             characters = signs(parities(block.read(self.words), points))
             return total + jnp.matmul(block.read(self.values), characters, precision="highest")
 
-        return over_blocks(add, jnp.zeros(len(points), jnp.float32), self.size, len(self.values), 32)
+        return over_blocks(
+            add, jnp.zeros(len(points), jnp.float32), self.size, len(self.values), 32
+        )
 
 
 def correlate(words: jax.Array, count: Any, points: jax.Array, weights: jax.Array) -> jax.Array:

@@ -39,19 +39,20 @@ class Report:
     def _claim(self) -> str:
         raise NotImplementedError
 
-    def _heading(self) -> list[str]:
-        count = len(self.spectrum)
+    def summary(self) -> list[str]:
+        """The lines that stand above the table."""
+        source = f" from {self.queries:,} queries" if self.queries else ""
         return [
-            f"{count:,} coefficient{'s' * (count != 1)} from {self.queries:,} queries, "
+            f"{tables.count(len(self.spectrum), 'coefficient')}{source}, "
             f"explaining about {self.explained:.1%} of the variance",
             f"certified: {self._claim()}" if self.certified else f"not certified: {self.reason}",
         ]
 
     def __repr__(self) -> str:
-        return tables.as_text(self._heading(), table_rows(self.spectrum), len(self.spectrum))
+        return tables.as_text(self.summary(), table_rows(self.spectrum), len(self.spectrum))
 
     def _repr_html_(self) -> str:
-        return tables.as_html(self._heading(), table_rows(self.spectrum), len(self.spectrum))
+        return tables.as_html(self.summary(), table_rows(self.spectrum), len(self.spectrum))
 
 
 @jax.tree_util.register_dataclass

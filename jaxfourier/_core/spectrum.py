@@ -199,7 +199,9 @@ class Spectrum:
         return dataclasses.replace(self, words=words, values=values)
 
     def _heading(self) -> str:
-        return f"Spectrum of {len(self):,} terms on {self.n:,} variables"
+        return (
+            f"Spectrum of {tables.count(len(self), 'term')} on {tables.count(self.n, 'variable')}"
+        )
 
 
 def from_words(

@@ -16,6 +16,10 @@ def label(subset: Subset, names: Sequence[str] | None, limit: int | None = _SHOW
     return "{" + ", ".join(shown) + "}"
 
 
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def printable(name: str) -> str:
     """Escape control characters, which would otherwise steer a terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name)

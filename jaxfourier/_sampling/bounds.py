@@ -28,12 +28,12 @@ def mean_upper_bound(
     )
 
 
-def rate_upper_bound(failures: int, trials: int, delta: float) -> float:
-    """Bound a probability from above, by inverting Chernoff's bound."""
-    low, high = failures / trials, 1.0
+def rate_upper_bound(rate: float, trials: int, delta: float) -> float:
+    """Bound a probability from above, given its observed `rate`, by inverting Chernoff's bound."""
+    low, high = rate, 1.0
     for _ in range(50):
         middle = (low + high) / 2
-        if trials * divergence(failures / trials, middle) < math.log(1 / delta):
+        if trials * divergence(rate, middle) < math.log(1 / delta):
             low = middle
         else:
             high = middle

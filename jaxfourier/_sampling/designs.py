@@ -71,16 +71,3 @@ class Counting:
     def points(self, index: jax.Array) -> tuple[jax.Array, jax.Array]:
         rows = index * self.size + jnp.arange(self.size, dtype=jnp.int32)
         return rows.astype(jnp.uint32)[:, None], jnp.ones(self.size, bool)
-
-
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class Listed:
-    """Points that the host chose."""
-
-    words: Any
-    size: int = static()
-
-    def points(self, index: jax.Array) -> tuple[jax.Array, jax.Array]:
-        chunk = jax.lax.dynamic_slice_in_dim(self.words, index * self.size, self.size)
-        return chunk, jnp.ones(self.size, bool)

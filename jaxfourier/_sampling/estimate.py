@@ -39,7 +39,8 @@ def estimate_coefficients(
 
     Example:
         >>> import jaxfourier as jf
-        >>> found = jf.estimate_coefficients(lambda x: x[:2].max(), 50, [(0, 1)], key=0, epsilon=0.01)
+        >>> f = lambda x: x[:2].max()
+        >>> found = jf.estimate_coefficients(f, 50, [(0, 1)], key=0, epsilon=0.01)
         >>> round(found.spectrum[0, 1], 1)
         -0.5
     """
@@ -68,7 +69,9 @@ def sample_spectrum(
 ) -> tuple[Spectrum, float]:
     """Return the estimated coefficients of distinct subsets, and f's estimated variance."""
     padded = np.pad(words, ((0, bits.ceil_pow2(len(words)) - len(words)), (0, 0)))
-    sums = estimators.coefficient_sums(oracle, key, jax.device_put(padded), np.int32(len(words)), samples)
+    sums = estimators.coefficient_sums(
+        oracle, key, jax.device_put(padded), np.int32(len(words)), samples
+    )
     means = estimators.host_mean(oracle.fetch(sums), samples)
     variance = float(means[-1] - means[-2] ** 2) * oracle.scale**2
     return oracle.spectrum(words, means[: len(words)]), variance
@@ -115,13 +118,13 @@ def estimate_restriction(
         -1.0
     """
     with Oracle(f, n, bound=bound, mesh=mesh) as oracle:
-        level, words = _node(level, prefix, oracle.n)
-        z = np.asarray(z)
-        if z.shape != (oracle.n - level,) or not (np.abs(z) == 1).all():
-            raise ValueError(f"z must give +1 or -1 to each of the last {oracle.n - level} variables")
-        point = bits.pack_masks(np.pad(z < 0, (level, 0)))
+        level, words = estimators.node(level, prefix, oracle.n)
+        if not (np.abs(np.asarray(z)) == 1).all():
+            raise ValueError("z must hold only +1 and -1")
         count = _sample_count(epsilon, samples, delta, oracle.bound, 2)
-        sums = estimators.restriction_sum(oracle, checks.random_key(key), words, level, point, count)
+        sums = estimators.restriction_sum(
+            oracle, checks.random_key(key), words, level, np.asarray(z), count
+        )
         return float(estimators.host_mean(oracle.fetch(sums), count)) * oracle.scale
 
 
@@ -149,7 +152,7 @@ def prefix_energy(
         0.5
     """
     with Oracle(f, n, bound=bound, mesh=mesh) as oracle:
-        level, words = _node(level, prefix, oracle.n)
+        level, words = estimators.node(level, prefix, oracle.n)
         pairs = _sample_count(epsilon, samples, delta, oracle.bound**2, 2)
         node = words[None], np.int32(1), np.int32(level)
         sums = estimators.child_energy_sums(oracle, checks.random_key(key), *node, pairs)
@@ -184,14 +187,6 @@ def dominant_parity(
         checks.affordable(2 * pairs * oracle.n, "use heavy_coefficients")
         sums = oracle.fetch(estimators.flip_agreements(oracle, checks.random_key(key), pairs))
     return tuple(np.flatnonzero(sums < 0).tolist())
-
-
-def _node(level: int, prefix: Iterable[int], n: int) -> tuple[int, np.ndarray]:
-    level = checks.integer("level", level, 0, n)
-    words = bits.pack_subsets([prefix], n)[0]
-    if bits.unpack_masks(words, n)[level:].any():
-        raise ValueError(f"a prefix at level {level} may hold only variables below {level}")
-    return level, words
 
 
 def _sample_count(

@@ -1,6 +1,7 @@
 """Sample means, as steps that work both from the host and inside a trace."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import Any
 
 import jax
@@ -8,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
 
-from jaxfourier._core import bits
+from jaxfourier._core import bits, checks
 from jaxfourier._core.padded import correlate
 from jaxfourier._core.transform import fwht
 from jaxfourier._oracle.oracle import PureOracle, chunk_size
@@ -36,10 +37,12 @@ def _coefficients(words: jax.Array, count: Any, points: jax.Array, values: jax.A
 def restriction_sum(
     oracle: PureOracle, key: jax.Array, prefix: Any, level: Any, z: Any, samples: int
 ) -> jax.Array:
-    """Σ f(y, z) χ_prefix(y) over uniform y on the first `level` variables. `z` is a whole point."""
+    """Σ f(y, z) χ_prefix(y) over uniform y on the first `level` variables."""
+    if z.shape != (oracle.n - level,):
+        raise ValueError(f"z must give a value to each of the last {oracle.n - level} variables")
     design, chunks = Uniform.of(key, oracle.n, samples)
     head = first_variables(level, oracle.n)
-    design = dataclasses.replace(design, free=head, fixed=z & ~head)
+    design = dataclasses.replace(design, free=head, fixed=bits.pack(jnp.pad(z < 0, (level, 0))))
     return oracle.sum(design, chunks, Partial(_coefficients, prefix[None], np.int32(1)))[:, 0]
 
 
@@ -95,6 +98,15 @@ def truth_table(oracle: PureOracle) -> jax.Array:
 @jax.jit
 def table_coefficients(table: jax.Array) -> jax.Array:
     return fwht(table / float(len(table)))
+
+
+def node(level: int, prefix: Iterable[int], n: int) -> tuple[int, np.ndarray]:
+    """Check and pack a node of the prefix tree."""
+    level = checks.integer("level", level, 0, n)
+    words = bits.pack_subsets([prefix], n)[0]
+    if bits.unpack_masks(words, n)[level:].any():
+        raise ValueError(f"a prefix at level {level} may hold only variables below {level}")
+    return level, words
 
 
 def first_variables(level: Any, n: int) -> jax.Array:

@@ -123,7 +123,9 @@ def subtract(table: jax.Array, terms: Terms, cosets: Cosets) -> jax.Array:
 
     def remove(block: Block, table: jax.Array) -> jax.Array:
         buckets, signatures = locate(block.read(terms.words), cosets)
-        return table.at[buckets].add(-block.read(terms.values)[:, None] * signature_signs(signatures))
+        return table.at[buckets].add(
+            -block.read(terms.values)[:, None] * signature_signs(signatures)
+        )
 
     return over_blocks(remove, table, terms.size, len(terms.values))
 

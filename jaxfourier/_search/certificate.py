@@ -5,14 +5,14 @@ units of `bound`, so |f| ≤ 1.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
 
-from jaxfourier._core import bits
+from jaxfourier._core import bits, checks
 from jaxfourier._core.padded import Terms
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._oracle.oracle import Oracle, Stopped
@@ -29,6 +29,16 @@ _SLACK = 0.02  # the part of θ/4 that is left for locating Catoni's root, and f
 _MAX_SKETCHES = 64
 
 
+class _Plan(NamedTuple):
+    b: int  # each sketch has 32·2^b buckets
+    sketches: int
+    level: float
+
+    @property
+    def queries(self) -> int:
+        return self.sketches * COLUMNS << self.b
+
+
 class Certifier:
     """Tests one polynomial after another, with one chance δ of ever being wrong."""
 
@@ -43,17 +53,20 @@ class Certifier:
         The subsets must be distinct. `residual` and `largest` are guesses at the energy and the
         largest coefficient of f - h. They set sample sizes, and need not be right.
         """
-        keys = jax.random.split(jax.random.fold_in(self._key, self._failures), 3)
+        keys = checks.streams(jax.random.fold_in(self._key, self._failures), 3)
         energy = self.bound_energy(keys[0], terms, residual)
         if not self.is_quiet(keys[1], terms, energy, largest):
             self._failures += 1
             return None
         return self.measure(keys[2], terms, energy)
 
-    def price(self, residual: float, largest: float) -> float:
-        """The queries that ruling out a missed coefficient would take."""
-        plan = self._plan(residual, largest, math.inf) if largest < 0.9 * self._theta else None
-        return plan[1] * COLUMNS << plan[0] if plan and not self._failures else math.inf
+    def surcharge(self, residual: float, largest: float) -> float:
+        """The queries that a residual coefficient of `largest`, in place of θ/2, adds to a test."""
+        if self._failures or largest >= 0.85 * self._theta:
+            return math.inf
+        # The bound on the energy will be somewhat above the energy.
+        dear, cheap = (self._plan(1.2 * residual, c, math.inf) for c in (largest, self._theta / 2))
+        return dear.queries - cheap.queries if dear and cheap else math.inf
 
     def bound_energy(self, key: jax.Array, terms: Terms, guess: float) -> float:
         """Step 1: an upper bound on E[(f - h)²].
@@ -64,8 +77,10 @@ class Certifier:
         weight = float(np.square(values).sum())
         ceiling = _ALPHA / (_ALPHA - 1) + _ALPHA * weight
         # Each sample tightens the bound, and so saves queries in the other two steps.
-        worth = 500 / self._theta**2 / (1 + len(values) / 512)
-        wanted = math.sqrt(10 * ceiling * worth) + (4 * worth * math.sqrt(guess * weight)) ** (2 / 3)
+        worth = 500 / self._theta**2 / (1 + len(values) * (bits.word_count(oracle.n) + 8) / 8192)
+        wanted = math.sqrt(10 * ceiling * worth) + (4 * worth * math.sqrt(guess * weight)) ** (
+            2 / 3
+        )
         samples = self._chunk * math.ceil(min(wanted, oracle.budget / 8) / self._chunk)
         design, chunks = Uniform.of(key, oracle.n, samples, self._chunk)
         sums = oracle.sum(design, chunks, Partial(_energy_moments, terms, np.float32(weight)))
@@ -80,7 +95,7 @@ class Certifier:
         if plan is None:
             raise Stopped("the certificate does not fit in the device's memory; raise theta")
         b, sketches, level = plan
-        self._oracle.require(sketches * COLUMNS << b)
+        self._oracle.require(plan.queries)
         for turn in range(sketches):
             table, cosets = self._sketch(key, turn, b, sketch.JOINED, max(len(terms.values), 2**b))
             loudest = sketch.loudest_joined(sketch.subtract(table, terms, cosets), np.int32(b))
@@ -104,7 +119,9 @@ class Certifier:
         for turn in range(tables(b)):
             table, cosets = self._sketch(key, turn, b, sketch.SEPARATE, rows)
             parts.append(sketch.residual_samples(table, terms, cosets))
-        samples = np.concatenate([part[: len(values)] for part in self._oracle.fetch(parts)], axis=1)
+        samples = np.concatenate(
+            [part[: len(values)] for part in self._oracle.fetch(parts)], axis=1
+        )
         errors = bounds.catoni_means(samples, epsilon, energy / 2**b, slack)
         return self._oracle.spectrum(words, values + errors)
 
@@ -113,8 +130,8 @@ class Certifier:
         k = self._failures
         return self._delta * (0.25 / (k * (k + 1)) if k else 0.75)
 
-    def _plan(self, energy: float, largest: float, rows: float) -> tuple[int, int, float] | None:
-        """The cheapest (b, sketches, level) that a residual with nothing heavy is likely to pass.
+    def _plan(self, energy: float, largest: float, rows: float) -> _Plan | None:
+        """The cheapest test that a residual with nothing heavy is likely to pass.
 
         Each failure demands a level closer to θ, so that a search ends even if `largest` is wrong.
         """
@@ -130,14 +147,16 @@ class Certifier:
                 if level >= max(loudest_noise, largest + 3 * noise, least):
                     # A table larger than the search's own would have to be compiled.
                     penalty = 4 if 2**b > rows else 1
-                    plans.append((penalty * buckets * sketches, b, sketches, level))
+                    plans.append((penalty * buckets * sketches, _Plan(b, sketches, level)))
                     break
-        return min(plans)[1:] if plans else None
+        return min(plans)[1] if plans else None
 
     def _sizes(self, rows: int) -> range:
         return range(bits.log2(self._chunk // COLUMNS), bits.log2(rows) + 1)
 
-    def _sketch(self, key: jax.Array, turn: int, b: int, kind: int, rows: int) -> tuple[jax.Array, Cosets]:
+    def _sketch(
+        self, key: jax.Array, turn: int, b: int, kind: int, rows: int
+    ) -> tuple[jax.Array, Cosets]:
         settings = np.int32(turn), np.int32(b), np.int32(kind)
         cosets = sketch.draw(key, *settings, n=self._oracle.n, rows=rows, chunk=self._chunk)
         return sketch.sketch(self._oracle, cosets, b), cosets

@@ -24,7 +24,12 @@ class Cost(NamedTuple):
 
 
 def predict_cost(
-    n: int, theta: float, delta: float = 0.01, *, bound: float = 1.0, search: str = "heavy_coefficients"
+    n: int,
+    theta: float,
+    delta: float = 0.01,
+    *,
+    bound: float = 1.0,
+    search: str = "heavy_coefficients",
 ) -> Cost:
     """Predict the cost of a certified search, without calling f.
 

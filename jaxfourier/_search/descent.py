@@ -5,6 +5,7 @@ through the convolutional code if the buckets are noisy. Both choices are traced
 """
 
 import functools
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -30,6 +31,11 @@ class Code(NamedTuple):
     def shifts(self, n: int) -> int:
         length = bch.syndrome_length(n) if self.low_degree else n
         return 2 * (length + convolutional.MEMORY) if self.noisy else length
+
+    def snr(self, n: int) -> float:
+        """The signal-to-noise ratio at which about 49 subsets in 50 are read without error."""
+        log_length = math.log(self.shifts(n))
+        return 1.2 + 0.15 * log_length if self.noisy else 2 * log_length + 3
 
     def tables(self, n: int) -> int:
         return -(-self.shifts(n) // COLUMNS)
@@ -77,7 +83,9 @@ def descend(
     return _resolve(board, frontier, cosets, code, np.int32(b), floor, n=n)
 
 
-def precompile(oracle: PureOracle, board: Board, ratings: Ratings, cosets: Cosets, floor: Any) -> None:
+def precompile(
+    oracle: PureOracle, board: Board, ratings: Ratings, cosets: Cosets, floor: Any
+) -> None:
     """Run each kernel of a descent on an empty frontier, without queries."""
     n, code, zero = oracle.n, Code(False, False), np.int32(0)
     _move(cosets, code, zero, zero, zero, n=n)
@@ -109,7 +117,9 @@ def _move(cosets: Cosets, code: Code, index: Any, total: Any, b: Any, *, n: int)
     position = index * COLUMNS + jnp.arange(COLUMNS, dtype=jnp.int32)
     back = jnp.arange(convolutional.MEMORY + 1, dtype=jnp.int32)
     taps = jnp.asarray(convolutional.TAPS)[position % 2]
-    coded = bits.xor_reduce(message_bit(jnp.where(taps, position[:, None] // 2 - back[None], -1)), 1)
+    coded = bits.xor_reduce(
+        message_bit(jnp.where(taps, position[:, None] // 2 - back[None], -1)), 1
+    )
     offsets = jnp.where(code.noisy, coded, message_bit(position))
     columns = jnp.minimum(total - index * COLUMNS, COLUMNS)
     return sketch.first_rows(cosets.basis, b), cosets.shifts[:1] ^ offsets, columns
@@ -128,7 +138,7 @@ def _resolve(
     rows, capacity = len(board.table), len(frontier.buckets)
     size = jnp.minimum(frontier.size, capacity)
 
-    def decode(block: Block, carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+    def decode(block: Block, carry: Any) -> Any:
         words, slots, signatures = carry
         buckets = block.read(frontier.buckets)
         soft = block.read(frontier.readings, axis=1).astype(jnp.float32)

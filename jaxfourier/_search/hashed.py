@@ -1,7 +1,6 @@
 """The driver of the hashed search."""
 
 import math
-import warnings
 
 import jax
 import numpy as np
@@ -12,7 +11,7 @@ from jaxfourier._core.checks import Key
 from jaxfourier._core.results import Found, share_explained
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._core.storage import PathLike
-from jaxfourier._oracle.oracle import Oracle, Stopped
+from jaxfourier._oracle.oracle import Oracle
 from jaxfourier._oracle.target import Function
 from jaxfourier._sampling import estimators
 from jaxfourier._search import cost, resume
@@ -76,7 +75,9 @@ def heavy_coefficients(
         if by_table:
             terms, reason, variance, frontier = _from_table(oracle, ratio)
         else:
-            terms, reason, variance, frontier = _search(oracle, key, ratio, delta, start, checkpoint)
+            terms, reason, variance, frontier = _search(
+                oracle, key, ratio, delta, start, checkpoint
+            )
     resume.save(terms, checkpoint)
     spectrum = terms.filter(min_magnitude=0.75 * theta)
     return Found(
@@ -101,27 +102,22 @@ def _search(
     start: Spectrum | None,
     checkpoint: PathLike | None,
 ) -> Outcome:
-    hunt_key, proof_key = jax.random.split(resume.fresh_key(key, start))
+    hunt_key, proof_key = checks.streams(resume.fresh_key(key, start), 2)
     hunt = Hunt(oracle, hunt_key, cost.first_rows(oracle.n, theta, oracle.budget), start)
     certifier = Certifier(oracle, proof_key, theta, delta, hunt.chunk)
-    proved, reason = None, ""
-    try:
+    proved = None
+    with resume.keeping_work() as ending:
         while proved is None:
-            settled = hunt.round(theta, theta / 4, certifier.price)
+            settled = hunt.round(theta, theta / 4, certifier.surcharge)
             if checkpoint is not None:
                 resume.save(hunt.spectrum(), checkpoint)
             if settled:
                 proved = certifier.attempt(hunt.distinct_terms(), hunt.residual, hunt.largest)
                 hunt.look_closer()
-    except Stopped as stop:
-        reason = str(stop)
-    except KeyboardInterrupt:
-        reason = resume.INTERRUPTED
-        warnings.warn(f"the search is not certified: {reason}", stacklevel=3)
     oracle.fetch(())
     spectrum = hunt.spectrum() if proved is None else proved
     variance = spectrum.weight_by_degree()[1:].sum() + hunt.residual * oracle.scale**2
-    return spectrum, reason, float(variance), tuple(hunt.frontier)
+    return spectrum, ending.reason, float(variance), tuple(hunt.frontier)
 
 
 def _from_table(oracle: Oracle, theta: float) -> Outcome:

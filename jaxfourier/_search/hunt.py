@@ -12,7 +12,7 @@ import numpy as np
 
 from jaxfourier._core import bits
 from jaxfourier._core.padded import Terms
-from jaxfourier._core.spectrum import Spectrum, from_words
+from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._oracle.oracle import Oracle, Stopped
 from jaxfourier._sampling import sketch
 from jaxfourier._sampling.sketch import COLUMNS, Cosets
@@ -22,11 +22,10 @@ from jaxfourier._search.survey import Board, Ratings
 
 _LOUD = 0.65  # the share of θ from which a coefficient is cheaper to find than to certify around
 _VISIBLE = 1.8  # the signal-to-noise ratio from which a survey shows a coefficient
-_CODED_SNR = 2.5  # and from which the convolutional code reads it reliably
 _QUERIES_PER_ENERGY = 500  # what the certificate costs, times θ², for each unit of residual
 
 
-Price = Callable[[float, float], float]
+Surcharge = Callable[[float, float], float]
 
 
 class _View(NamedTuple):
@@ -55,13 +54,12 @@ class Hunt:
         self._bits = self.min_bits
         self._stalls = 0  # rounds in a row that got nowhere
         self._shortcut_credit = int(descent.has_shortcut(oracle.n))
-        words, values = np.zeros((1, bits.word_count(oracle.n)), np.uint32), np.zeros(1)
-        if start is not None:
-            words = np.concatenate([words, start.words])
-            values = np.concatenate([[-oracle.offset], start.values]) / oracle.scale
-            # No coefficient of f is this large, so such a start belongs to another target.
-            values[np.abs(values) > 2 * max(1, oracle.bound / oracle.scale) ] = 0
-        self._set_terms(words, values, rows)
+        self.reserve = 0  # queries of the budget to leave unspent
+        guess = Spectrum.from_dict({(): oracle.offset}, oracle.n) if start is None else start
+        # A start far out of f's range belongs to another target, and would swamp float32.
+        if np.abs(guess.values).max(initial=0) > abs(oracle.offset) + 100 * oracle.scale:
+            guess = guess.top(0)
+        self.terms = oracle.terms(guess, rows)
 
     @property
     def rows(self) -> int:
@@ -69,52 +67,63 @@ class Hunt:
 
     def spectrum(self) -> Spectrum:
         words, values = self.terms.unpad()
-        return self.oracle.spectrum(words, values).filter(min_magnitude=1e-7 * self.oracle.scale)
+        return self.oracle.spectrum(words, values).filter(min_magnitude=math.ulp(0))
 
     def distinct_terms(self) -> Terms:
         """h with no subset held twice, which the certificate relies on."""
-        self._set_terms(*self.terms.unpad(), self.rows)
+        self.terms = self.oracle.terms(self.spectrum(), self.rows)
         return self.terms
 
     def look_closer(self) -> None:
         """Something was missed: use more buckets in the next round."""
         self._stalls += 1
 
-    def round(self, theta: float, floor: float, price: Price = lambda *_: math.inf) -> bool:
+    def round(
+        self, theta: float, floor: float, surcharge_of: Surcharge = lambda *_: math.inf
+    ) -> bool:
         """Survey the residual under a new hash, and descend if that pays.
 
-        Terms below `floor` are not kept. `price` gives the cost of stopping here, from the
-        residual's energy and largest coefficient. Returns whether it is time to stop.
+        Terms below `floor` are not kept. `surcharge_of` gives the price of leaving the residual's
+        largest coefficient unfound, from the residual's energy and that coefficient.
+        Returns whether it is time to stop.
         """
         n, b, low = self.oracle.n, self._choose_bits(theta), np.float32(floor)
         settings = np.int32(len(self.frontier)), np.int32(b), np.int32(sketch.SHARED)
         cosets = sketch.draw(self._key, *settings, n=n, rows=self.rows, chunk=self.chunk)
-        table = sketch.subtract(sketch.sketch(self.oracle, cosets, b), self.terms, cosets)
-        view = self._read(*survey.study(table, self.terms, cosets, np.int32(b), low, n=n))
+        view = self._read(*survey.survey(self.oracle, self.terms, cosets, b, low))
         if not self.frontier:
             # Whether a descent is needed depends on f's weights, and new ones should not compile.
             descent.precompile(self.oracle, view.board, view.ratings, cosets, low)
-        live = survey.is_live(view.seen, floor)
-        self.frontier.append(int(live.sum()))
+        self.frontier.append(int(survey.is_live(view.seen, floor).sum()))
 
-        # The nodes worth a descent: the loud ones, or all, if together they are much of the rest.
-        power = np.where(live, survey.power(view.seen), 0)
-        loud = np.where(power >= (_LOUD * theta) ** 2, power, 0)
-        wanted = power if power.sum() >= self.residual / 4 else loud * self._is_sharp(theta)
-        gain, affordable = view.gain, False
-        if self.largest >= _LOUD * theta and wanted.sum() > 2 * gain:
+        surcharge, next_survey = surcharge_of(self.residual, self.largest), 2 * COLUMNS << b
+        wanted, gain = self._wanted(view.seen, theta, floor), 0.0
+        done = self.largest < _LOUD * theta or surcharge <= next_survey
+        if not done and wanted.sum() > 2 * view.gain:
             plans = self._plans(view.seen, wanted)
-            affordable = price(self.residual, self.largest) <= plans[0].queries
-            if not affordable:
-                gain += self._descend(view, cosets, low, plans)
+            done = surcharge <= plans[0].queries
+            # While neighbours still turn up, a few more surveys may spare a far dearer descent.
+            limit = 3 * next_survey if view.gain else math.inf
+            if not done:
+                gain = self._descend(view, cosets, low, [p for p in plans if p.queries <= limit])
+                done = self.largest < _LOUD * theta
 
-        thriving = gain >= self.residual / 4 or gain > 0.6 * wanted.sum() > 0 and gain > view.gain
+        thriving = view.gain + gain >= self.residual / 4 or gain > 0.6 * wanted.sum()
         self._stalls = 0 if thriving else self._stalls + 1
-        if not self._is_sharp(theta) or view.gain * _QUERIES_PER_ENERGY > theta**2 * (2 * COLUMNS << b):
-            return False
-        # Many light coefficients in one bucket look loud. The certificate can tell them apart.
-        hopeless = self._stalls >= 2 and theta**2 * 2**b >= 16 * self.residual
-        return self.largest < _LOUD * theta or affordable or hopeless
+        if not done and self._stalls >= 2 and theta**2 * 2**b >= 16 * self.residual:
+            # Many light coefficients in one bucket look loud. The certificate can tell them apart.
+            done, self.largest = True, _LOUD * theta
+        cheapening = view.gain * _QUERIES_PER_ENERGY / theta**2 > next_survey
+        return done and self._is_sharp(theta) and not cheapening
+
+    def _wanted(self, seen: Ratings, theta: float, floor: float) -> np.ndarray:
+        """The power of the nodes worth a descent: the loud, or all if together they are much."""
+        power = np.where(
+            survey.is_live(seen, floor) & (seen.snr >= _VISIBLE), survey.power(seen), 0
+        )
+        if power.sum() >= self.residual / 4:
+            return power
+        return np.where((power >= (_LOUD * theta) ** 2) & self._is_sharp(theta), power, 0)
 
     def _is_sharp(self, theta: float) -> bool:
         return theta**2 * 2**self._bits >= _VISIBLE * self.residual
@@ -126,13 +135,19 @@ class Hunt:
             b += 2 if sharp > b + 1 and not self.frontier[-1] else 1
         b = max(b, bits.log2(bits.ceil_pow2(size / 4)))
         # Near the end of a budget, a smaller survey still finds neighbours.
-        while b > max(self.min_bits, self._bits - 1) and COLUMNS << b > self.oracle.remaining:
+        while (
+            b > max(self.min_bits, self._bits - 1)
+            and COLUMNS << b > self.oracle.remaining - self.reserve
+        ):
             b -= 1
-        self.oracle.require(COLUMNS << b)
+        self.oracle.require((COLUMNS << b) + self.reserve)
         if 2**b > self.rows or size == self.rows:
             if 2 * self.rows > cost.max_rows(self.oracle.n):
-                raise Stopped(f"{self.rows:,} buckets fill the device's memory; ask for less accuracy")
-            self._set_terms(*self.terms.unpad(), min(4 * self.rows, cost.max_rows(self.oracle.n)))
+                raise Stopped(
+                    f"{self.rows:,} buckets fill the device's memory; ask for less accuracy"
+                )
+            rows = min(4 * self.rows, cost.max_rows(self.oracle.n))
+            self.terms = self.oracle.terms(self.spectrum(), rows)
         self._bits = min(b, bits.log2(self.rows))
         return self._bits
 
@@ -145,7 +160,7 @@ class Hunt:
         self.residual = float(seen.energy.sum())
         # The loudest of many buckets of pure noise reaches about this energy.
         loudest_noise = seen.noise * (1 + 0.35 * math.sqrt(self._bits))
-        dominant = np.where(seen.snr >= survey.MIN_SNR, survey.power(seen), 0).max()
+        dominant = np.where(seen.snr >= _VISIBLE, survey.power(seen), 0).max()
         self.largest = math.sqrt(max(seen.energy.max() - loudest_noise, dominant))
         return _View(board, ratings, seen, float(gain or 0))
 
@@ -162,8 +177,8 @@ class Hunt:
             options = [plan(True, b)]
             for read_bits in range(self.min_bits, b + 1):
                 snr = power / (noise + self.residual * (2.0**-read_bits - 2.0**-b) + 1e-30)
-                for noisy, needed in (True, _CODED_SNR), (False, 2 * math.log(n) + 2):
-                    if power[snr >= needed].sum() >= 0.85 * power.sum():
+                for noisy in True, False:
+                    if power[snr >= Code(low_degree, noisy).snr(n)].sum() >= 0.85 * power.sum():
                         options.append(plan(noisy, read_bits))
             return min(options)
 
@@ -173,7 +188,7 @@ class Hunt:
         """Try the plans in turn, and return the energy that they remove."""
         before, known = self.residual, int(self.terms.size)
         for queries, code, read_bits in plans:
-            if queries > self.oracle.remaining:
+            if queries > self.oracle.remaining - self.reserve:
                 break
             node = view.board, view.ratings, cosets, self._bits
             self._read(descent.descend(self.oracle, *node, floor, code, read_bits))
@@ -186,10 +201,3 @@ class Hunt:
             if self._shortcut_credit:
                 break
         return before - self.residual
-
-    def _set_terms(self, words: np.ndarray, values: np.ndarray, rows: int) -> None:
-        """Merge equal subsets, and keep the empty set, which must be among them, in slot 0."""
-        merged = from_words(words, values, self.oracle.n)
-        order = np.argsort(merged.degrees > 0, kind="stable")
-        capacity = max(rows, bits.ceil_pow2(len(order)))
-        self.terms = Terms.pad(merged.words[order], merged.values[order], capacity)

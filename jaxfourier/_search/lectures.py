@@ -1,6 +1,5 @@
 """The driver of the lectures' search."""
 
-import jax
 import numpy as np
 from jax.sharding import Mesh
 
@@ -49,9 +48,11 @@ def kushilevitz_mansour(
             remedy = f"use heavy_coefficients, or allow it with samples={plan.pairs:.3g}"
             checks.affordable(plan.queries, remedy)
         oracle.expect(plan.queries)
-        levels_key, leaves_key = jax.random.split(checks.random_key(key))
+        levels_key, leaves_key = checks.streams(checks.random_key(key), 2)
         walk = prefix.walk(oracle, levels_key, np.float32(ratio), plan.capacity, plan.pairs)
-        sums = estimators.coefficient_sums(oracle, leaves_key, walk.prefixes, walk.size, plan.leaves)
+        sums = estimators.coefficient_sums(
+            oracle, leaves_key, walk.prefixes, walk.size, plan.leaves
+        )
         (words, size, overflow, energies, kept), sums = oracle.fetch((walk, sums))
 
     means = estimators.host_mean(sums, plan.leaves)

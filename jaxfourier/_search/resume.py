@@ -1,6 +1,13 @@
-"""Warm starts and checkpoints. Either is only a first guess, so a wrong one costs only queries."""
+"""Keeping work: early stops, warm starts and checkpoints.
 
+A start or a checkpoint is only a first guess, so a wrong one costs only queries.
+"""
+
+import contextlib
+import dataclasses
+import warnings
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 
 import jax
@@ -8,15 +15,36 @@ import numpy as np
 
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._core.storage import PathLike
+from jaxfourier._oracle.oracle import Stopped
 
-INTERRUPTED = "it was interrupted; pass this spectrum as start= to go on"
+INTERRUPTED = "it was interrupted"
+
+
+@dataclasses.dataclass
+class Ending:
+    reason: str = ""  # why the work stopped early, if it did
+
+
+@contextlib.contextmanager
+def keeping_work() -> Iterator[Ending]:
+    """Turn a spent budget or Ctrl-C into a reason, so that the caller returns what it has."""
+    ending = Ending()
+    try:
+        yield ending
+    except Stopped as stop:
+        ending.reason = str(stop)
+    except KeyboardInterrupt:
+        ending.reason = INTERRUPTED
+        warnings.warn("interrupted: returning what was found so far, uncertified", stacklevel=4)
 
 
 def first_guess(n: int, start: Spectrum | None, checkpoint: PathLike | None) -> Spectrum | None:
     """The checkpoint if one has been written, else `start`."""
     source = "start"
     if start is not None and not isinstance(start, Spectrum):
-        raise ValueError(f"start must be a Spectrum, such as found.spectrum, not {type(start).__name__}")
+        raise ValueError(
+            f"start must be a Spectrum, such as found.spectrum, not {type(start).__name__}"
+        )
     if checkpoint is not None and Path(checkpoint).exists():
         start, source = Spectrum.load(checkpoint), f"the checkpoint {checkpoint}"
     if start is not None and start.n != n:

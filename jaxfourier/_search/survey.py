@@ -9,17 +9,19 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from jaxfourier._core import bits
 from jaxfourier._core.padded import Block, Terms, compact, over_blocks
-from jaxfourier._sampling.sketch import COLUMNS, Cosets, locate, signature_signs
+from jaxfourier._oracle.oracle import PureOracle
+from jaxfourier._sampling.sketch import COLUMNS, Cosets, locate, signature_signs, sketch, subtract
 
 _FACTORS = 32  # how many of the first terms are tried as steps, beside the single variables
 _ID_BITS = 26  # a neighbour's number and its score share one int32
 _NO_PATTERN = 0x55555555  # stands in for the signs of an empty bucket, which would match ∅
-_PASSES = 16
-MIN_SNR = 1.7  # below this, the code of a descent fails more often than not
+_SWEEPS, _PASSES = 2, 16
+_LIVE_SNR = 1.0  # about one bucket of pure noise in a thousand is rated higher
 
 
 class Board(NamedTuple):
@@ -42,25 +44,29 @@ class Ratings(NamedTuple):
     noise: jax.Array  # the energy of a typical bucket
 
 
+def survey(
+    oracle: PureOracle, terms: Terms, cosets: Cosets, b: int, floor: Any
+) -> tuple[Board, jax.Array]:
+    """Query one table and improve `terms` from it. Also return the energy of the terms added."""
+    table = subtract(sketch(oracle, cosets, b), terms, cosets)
+    return _study(table, terms, cosets, np.int32(b), floor, n=oracle.n)
+
+
 @functools.partial(jax.jit, static_argnames="n", donate_argnums=0)
-def study(
+def _study(
     table: jax.Array, terms: Terms, cosets: Cosets, b: Any, floor: Any, *, n: int
 ) -> tuple[Board, jax.Array]:
-    """Improve `terms` from a table of their residual. Also return the energy of the terms added."""
     board = _place(table, _drop_zeros(terms), cosets)
     known = board.terms.size
 
     def improve(turn: jax.Array, board: Board) -> Board:
-        # Refit, grow, then refit what grew. Inside a loop, each step compiles only once.
+        # The last turn only refits. Inside a loop, each step compiles once.
         board = _refit(board, floor)
         return _grow(board, cosets, b, floor, jnp.where(turn < _SWEEPS, _PASSES, 0), n)
 
     board = lax.fori_loop(jnp.int32(0), jnp.int32(_SWEEPS + 1), improve, board)
     new = jnp.arange(len(table), dtype=jnp.int32) >= known
     return board, jnp.sum(jnp.where(new, jnp.square(board.terms.values), 0))
-
-
-_SWEEPS = 1
 
 
 def _drop_zeros(terms: Terms) -> Terms:
@@ -205,7 +211,9 @@ def admit(
         slot = jnp.where(block.live, board.terms.size + block.rows, capacity)
         old = grown.terms.words, grown.terms.values, grown.buckets, grown.signatures
         new = words_of(buckets), value, buckets, signature
-        words, weights, *places = (a.at[slot].set(x, mode="drop") for a, x in zip(old, new, strict=True))
+        words, weights, *places = (
+            a.at[slot].set(x, mode="drop") for a, x in zip(old, new, strict=True)
+        )
         table = grown.table.at[buckets].add(-value[:, None] * signature_signs(signature))
         return Board(table, Terms(words, weights, board.terms.size + count), *places)
 
@@ -234,8 +242,8 @@ def rate(table: jax.Array, b: Any) -> Ratings:
 
 
 def is_live(ratings: Any, floor: Any) -> Any:
-    """The frontier: the buckets that one coefficient dominates. Works on the host too."""
-    return (ratings.snr >= MIN_SNR) & (power(ratings) >= floor**2)
+    """The frontier: the buckets that one coefficient may dominate. Works on the host too."""
+    return (ratings.snr >= _LIVE_SNR) & (power(ratings) >= floor**2)
 
 
 def power(ratings: Any) -> Any:
