@@ -4,13 +4,13 @@ import math
 import operator
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from jaxfourier._circuits.circuit import Circuit
 from jaxfourier._circuits.evaluate import CircuitOutput
 from jaxfourier._circuits.graph import Graph
 from jaxfourier._circuits.netlist import Gate, Netlist, Port, negated
+from jaxfourier._core import checks
 
 
 def random_circuit(n: int, size: int, depth: int, *, key: int | jax.Array) -> CircuitOutput:
@@ -44,8 +44,7 @@ def random_circuit(n: int, size: int, depth: int, *, key: int | jax.Array) -> Ci
             f"No circuit with one output has size {size} and depth {depth}. "
             "Choose 2 <= depth <= size, or size = depth = 1."
         )
-    key = jax.random.key(key) if isinstance(key, int | np.integer) else key
-    rng = np.random.default_rng(np.asarray(jax.random.bits(key, (4,), jnp.uint32)))
+    rng = checks.host_generator(key)
     return Circuit(random_netlist(n, size, depth, rng)).output(0)
 
 

@@ -9,7 +9,8 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
-from jaxfourier._learn.regression import Regression, generator, search, standardise
+from jaxfourier._core.checks import host_generator
+from jaxfourier._learn.regression import Regression, search, standardise
 from jaxfourier._learn.ridge import Table, evaluate
 
 _BATCHES = 3
@@ -47,7 +48,7 @@ def refine(
     `ask` maps float32[m, n] points to m values, and m is always a multiple of 8. Returns the masks
     and values of a model of the function under the uniform distribution.
     """
-    rng, (uniform, n) = generator(key), x.shape
+    rng, (uniform, n) = host_generator(key), x.shape
     bits, weights = x < 0, np.ones(uniform)
     masks, values, model = first.masks, first.values, None
     batches: list[tuple[float, Callable[[np.ndarray], np.ndarray]]] = []

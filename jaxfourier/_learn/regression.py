@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
+from jaxfourier._core.checks import host_generator
 from jaxfourier._learn.ridge import BLOCK, Table, evaluate, shrink
 
 MAX_TERMS = 1024
@@ -181,11 +181,6 @@ def standardise(y: np.ndarray) -> tuple[np.ndarray, float, float]:
     return (y - y.mean()) / y.std(), y.mean() * peak, y.std() * peak
 
 
-def generator(key: jax.Array) -> np.random.Generator:
-    """A host generator that depends on the key alone."""
-    return np.random.default_rng(np.asarray(jax.random.bits(key, (4,), jnp.uint32)))
-
-
 def regress(
     x: np.ndarray, y: np.ndarray, *, key: jax.Array, max_degree: int | None = None
 ) -> Regression:
@@ -200,7 +195,7 @@ def regress(
     _, first, point = np.unique(
         packed.view(f"V{packed.shape[1]}").ravel(), return_index=True, return_inverse=True
     )
-    rng = generator(key)
+    rng = host_generator(key)
     is_held = rng.permutation(len(first)) < min((len(first) + 3) // 5, _MAX_HELD_OUT)
     held_out = np.flatnonzero(is_held[point])
 

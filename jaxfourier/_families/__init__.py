@@ -1,0 +1,1 @@
+"""Families of targets with known structure. This layer knows no search."""

@@ -1,0 +1,60 @@
+"""Learning from a table of examples."""
+
+from typing import Any
+
+import numpy as np
+
+from jaxfourier._core import bits, checks
+from jaxfourier._core.checks import Key
+from jaxfourier._core.spectrum import from_words
+from jaxfourier._learn import examples
+from jaxfourier._learn.exam import Sample, is_boolean
+from jaxfourier._learn.learned import Learned
+from jaxfourier._learn.regression import regress
+
+
+def fit(x: Any, y: Any, *, key: Key, max_degree: int | None = None) -> Learned:
+    """Fit a sparse hypothesis to examples that you already have, without queries.
+
+    It grows terms one variable at a time under a regularised refit, so it finds what trees,
+    circuits and trained models hold, but not a lone long parity. The rows need not be uniform and
+    may repeat. `error` is measured on rows held out from an earlier stage of the fit; the final
+    hypothesis uses them all. The result is never certified.
+
+    Args:
+        x: A table of ±1, 0/1 or bool, in NumPy, JAX or pandas. Bit 1 and True count as -1.
+        y: One number or bool for each row.
+        key: A JAX key or an int seed, which picks the rows to hold out.
+        max_degree: The most variables in a term.
+
+    Example:
+        >>> import numpy as np, jaxfourier as jf
+        >>> x = np.random.default_rng(0).choice([-1, 1], (300, 20))
+        >>> learned = jf.fit(x, 2 * x[:, 4] + x[:, 4] * x[:, 9], key=0)
+        >>> {s: round(c, 2) for s, c in learned.spectrum.top(2).to_dict().items()}
+        {(4,): 2.0, (4, 9): 1.0}
+    """
+    key = checks.random_key(key)
+    if max_degree is not None:
+        max_degree = checks.integer("max_degree", max_degree, 0)
+    true, names, as_bits = examples.read_rows(x)
+    n, values = checks.variables(true.shape[1]), examples.read_labels(y, len(true))
+    if not (true != true[:1]).any():
+        raise ValueError("fit needs at least 2 different rows, to hold one out; add rows to x")
+    fitted = regress(1 - 2 * true.astype(np.float32), values, key=key, max_degree=max_degree)
+    boolean = is_boolean(values)
+    centre = 0.0 if boolean else values.mean()
+    sample = Sample(values[fitted.held_out] - centre, fitted.held_out_predictions - centre)
+    return Learned(
+        from_words(bits.pack_masks(fitted.masks), fitted.values, n, names),
+        False,
+        0,
+        "given rows prove nothing about the rest of the cube",
+        max(0.0, 1 - sample.unexplained),
+        error=sample.error(boolean),
+        boolean=boolean,
+        epsilon=None,
+        delta=None,
+        history=tuple((int(terms), float(error)) for terms, error in fitted.history),
+        trained_on_bits=as_bits,
+    )

@@ -1,0 +1,63 @@
+"""What learners return."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from jaxfourier._core import bits
+from jaxfourier._core.results import Report, static
+from jaxfourier._learn import examples
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, repr=False)
+class Learned(Report):
+    """A hypothesis and its error. It prints as a table.
+
+    Attributes:
+        spectrum: The hypothesis h.
+        certified: Whether a test on fresh points showed that the error is at most `epsilon`.
+        queries: The number of points at which f was evaluated, padding included.
+        reason: Why the result is not certified; empty if it is.
+        explained: The share of the variance that h explained on points that it was not fitted to.
+        error: Measured on those points: the share of wrong signs if `boolean`, and otherwise the
+            share of the variance left unexplained.
+        boolean: Whether every value seen was +1 or -1.
+        epsilon: The error that was asked for; None from `fit`.
+        delta: The chance of failure that was asked for; None from `fit`.
+        history: (queries, error) after each round. From `fit`, (terms, validation error).
+    """
+
+    error: float = static()
+    boolean: bool = static()
+    epsilon: float | None = static()
+    delta: float | None = static()
+    history: tuple[tuple[int, float], ...] = static()
+    trained_on_bits: bool = static(default=False)
+
+    def predict(self, x: Any) -> jax.Array:
+        """The sign of h if `boolean`, with +1 at a tie, and otherwise h itself.
+
+        `x` is one point or a batch, in any form that `fit` takes. Under jit, and when x holds
+        only ones, it is read as the training data was.
+        """
+        true: Any
+        if isinstance(x, jax.core.Tracer):
+            true = x if x.dtype == bool else x > 0 if self.trained_on_bits else x < 0
+        else:
+            true = examples.read_points(
+                x, self.spectrum.n, self.spectrum.names, self.trained_on_bits
+            )
+        values = self.spectrum(true)
+        return bits.signs(values < 0) if self.boolean else jnp.asarray(values)
+
+    def _claim(self) -> str:
+        assert self.delta is not None
+        return f"error at most {self.epsilon:g}, with probability {1 - self.delta:.12g}"
+
+    def summary(self) -> list[str]:
+        """The lines that stand above the table."""
+        kind = "share of wrong signs" if self.boolean else "share of variance unexplained"
+        return [*super().summary(), f"measured error: {self.error:.3g} ({kind})"]

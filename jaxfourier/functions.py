@@ -1,0 +1,33 @@
+"""Targets for experiments. Each is a callable pytree with an attribute `n`.
+
+New arrays in the same structure compile nothing, and a family can be mapped over with `vmap`.
+"""
+
+from jaxfourier._circuits.layered import random_circuit
+from jaxfourier._families.classic import (
+    addressing,
+    dnf,
+    inner_product,
+    majority,
+    noisy,
+    parity,
+    threshold,
+    tribes,
+)
+from jaxfourier._families.trees import DecisionTree, decision_tree, random_tree, tree_from_sklearn
+
+__all__ = [
+    "DecisionTree",
+    "addressing",
+    "decision_tree",
+    "dnf",
+    "inner_product",
+    "majority",
+    "noisy",
+    "parity",
+    "random_circuit",
+    "random_tree",
+    "threshold",
+    "tree_from_sklearn",
+    "tribes",
+]
