@@ -1,9 +1,21 @@
 """Certified heavy Fourier coefficients of black-box functions on {±1}^n."""
 
+from jaxfourier import functions, plot, pure
 from jaxfourier._circuits.circuit import Circuit, read_circuit
 from jaxfourier._core.results import Found
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._core.transform import fwht
+from jaxfourier._learn.fit import fit
+from jaxfourier._learn.learned import Learned
+from jaxfourier._learn.low_degree import learn_low_degree, lmn_degree
+from jaxfourier._learn.sparse import learn
+from jaxfourier._oracle.adapters import (
+    from_batched,
+    from_bits,
+    from_masking,
+    from_numpy,
+    from_table,
+)
 from jaxfourier._sampling.estimate import (
     dominant_parity,
     estimate_coefficients,
@@ -14,3 +26,34 @@ from jaxfourier._sampling.estimate import (
 from jaxfourier._search.cost import predict_cost
 from jaxfourier._search.hashed import heavy_coefficients
 from jaxfourier._search.lectures import kushilevitz_mansour
+from jaxfourier._shapiq import to_shapiq
+
+__all__ = [
+    "Circuit",
+    "Found",
+    "Learned",
+    "Spectrum",
+    "dominant_parity",
+    "estimate_coefficients",
+    "estimate_restriction",
+    "exact_spectrum",
+    "fit",
+    "from_batched",
+    "from_bits",
+    "from_masking",
+    "from_numpy",
+    "from_table",
+    "functions",
+    "fwht",
+    "heavy_coefficients",
+    "kushilevitz_mansour",
+    "learn",
+    "learn_low_degree",
+    "lmn_degree",
+    "plot",
+    "predict_cost",
+    "prefix_energy",
+    "pure",
+    "read_circuit",
+    "to_shapiq",
+]

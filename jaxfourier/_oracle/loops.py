@@ -26,6 +26,19 @@ class Design(Protocol):
         """Return uint32[chunk, words], and bool[chunk]: which points are not padding."""
 
 
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Listed:
+    """Points that the host chose."""
+
+    words: Any
+    size: int = static(default=8)
+
+    def points(self, index: jax.Array) -> tuple[jax.Array, jax.Array]:
+        chunk = lax.dynamic_slice_in_dim(self.words, index * self.size, self.size)
+        return chunk, jnp.ones(self.size, bool)
+
+
 class Sink(Protocol):
     """A pytree that takes in values. Totals from disjoint sets of chunks add up."""
 

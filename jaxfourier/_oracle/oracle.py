@@ -12,7 +12,7 @@ from jax import lax
 from jax.sharding import Mesh
 
 from jaxfourier._core import bits, checks
-from jaxfourier._core.padded import device_memory, on_cpu
+from jaxfourier._core.padded import Terms, device_memory, on_cpu
 from jaxfourier._core.spectrum import Spectrum, check_names, from_words
 from jaxfourier._oracle import loops
 from jaxfourier._oracle.loops import Design, Sink
@@ -111,7 +111,9 @@ class Oracle(PureOracle):
         self._mesh = None if mesh is None else self._flatten(mesh)
         if isinstance(self.target, DeviceTarget):
             self.target = (
-                loops.replicate(self.target, self._mesh) if self._mesh else jax.device_put(self.target)
+                loops.replicate(self.target, self._mesh)
+                if self._mesh
+                else jax.device_put(self.target)
             )
         self._peak = jax.device_put(self._peak)
         self._checked = 0
@@ -145,6 +147,14 @@ class Oracle(PureOracle):
         values = np.asarray(values, np.float64) * self.scale + self.offset * ~words.any(axis=1)
         return from_words(words, values, self.n, self.names)
 
+    def terms(self, spectrum: Spectrum, capacity: int) -> Terms:
+        """The reverse: distinct subsets on the device, with the empty set first."""
+        words = np.pad(spectrum.words, ((1, 0), (0, 0)))
+        merged = from_words(words, np.append(-self.offset, spectrum.values) / self.scale, self.n)
+        order = np.argsort(merged.degrees > 0, kind="stable")
+        capacity = max(capacity, bits.ceil_pow2(len(order)))
+        return Terms.pad(merged.words[order], merged.values[order], capacity)
+
     def fetch(self, tree: Any) -> Any:
         """Wait for arrays, and raise if any value that they rest on was bad."""
         tree, peak = jax.device_get((tree, self._peak))
@@ -153,6 +163,19 @@ class Oracle(PureOracle):
             self._bar.update(self.queries - self._checked)
         self._checked = self.queries
         return tree
+
+    def ask(self, points: np.ndarray) -> np.ndarray:
+        """f itself, in float64, at packed points. A JAX function is padded to a multiple of 8."""
+        self.require(len(points))
+        if isinstance(self.target, HostTarget):
+            return self._ask(self.target, points)
+        parts, room = [], 2048
+        for start in range(0, len(points), room):
+            part = points[start : start + room]
+            design = loops.Listed(np.pad(part, ((0, room - len(part)), (0, 0))))
+            parts.append(self.values(design, -(-len(part) // design.size), (room,)))
+        values = np.concatenate(self.fetch(parts))[: len(points)]
+        return values.astype(np.float64) * self.scale + self.offset
 
     def sum(self, design: Design, chunks: int, score: Any) -> jax.Array:
         size = design.size

@@ -37,6 +37,25 @@ class DeviceTarget:
         return jax.tree.unflatten(self.structure, leaves)(x)
 
 
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class Formula:
+    """A callable pytree that knows its number of variables and their names, where it has them."""
+
+    function: jax.tree_util.Partial
+    n: int | None = static()
+    names: tuple[str, ...] | None = static(default=None)
+
+    def __call__(self, x: Any) -> jax.Array:
+        x = jnp.asarray(x, jnp.float32)
+        if x.ndim != 1 or self.n not in (None, len(x)):
+            raise ValueError(
+                f"this target takes one point of shape ({self.n or 'n'},), not {x.shape}; "
+                "use jax.vmap for a batch"
+            )
+        return self.function(x)
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class HostTarget:
     """A function from float32[m, n] of ±1 to m values that JAX never traces."""
@@ -67,6 +86,13 @@ class HostTarget:
             )
         values = values.reshape(count)
         return np.where(values, -1.0, 1.0) if values.dtype == bool else values.astype(np.float64)
+
+
+def as_pytree(f: Function) -> Function:
+    """Let a plain function sit inside another pytree as structure, not as a leaf."""
+    if isinstance(f, HostTarget):
+        raise ValueError("this takes a JAX function; put the step inside the host function instead")
+    return jax.tree_util.Partial(f) if jax.tree_util.all_leaves([f]) else f
 
 
 def prepare(f: Any, n: int) -> DeviceTarget | HostTarget:

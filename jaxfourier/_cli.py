@@ -1,0 +1,169 @@
+"""The `jaxfourier` command."""
+
+import argparse
+import contextlib
+import importlib
+import json
+import math
+import runpy
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jaxfourier import plot
+from jaxfourier._circuits.circuit import read_circuit
+from jaxfourier._core import tables
+from jaxfourier._core.results import Found, Report
+from jaxfourier._learn.learned import Learned
+from jaxfourier._learn.sparse import learn
+from jaxfourier._search.hashed import heavy_coefficients
+from jaxfourier._search.resume import INTERRUPTED
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command. The status is 0 for a result, 2 for bad input and 130 after Ctrl-C."""
+    args = _parser().parse_args(argv)
+    try:
+        figure = _figure(args.plot) if args.plot else None
+        # Whatever the user's code prints must not end up inside the table or the JSON.
+        with contextlib.redirect_stdout(sys.stderr):
+            result = _run(args)
+        print(_as_json(result) if args.json else _as_table(result, args.top))
+        if figure is not None:
+            plot.coefficients(result, figure.subplots())
+            figure.savefig(args.plot, dpi=150)
+    except BrokenPipeError:
+        return 0
+    except (ValueError, OSError, ImportError) as error:
+        print(f"jaxfourier: error: {error}", file=sys.stderr)
+        return 2
+    return 130 if result.reason == INTERRUPTED else 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="jaxfourier", description="Fourier analysis of black-box functions."
+    )
+    commands = parser.add_subparsers(dest="command", required=True)
+    heavy = commands.add_parser("heavy", help="find the heavy Fourier coefficients, certified")
+    heavy.add_argument(
+        "--theta", type=float, required=True, help="find every coefficient this large"
+    )
+    heavy.add_argument("--bound", type=float, default=1.0, help="a bound on |f| (default 1)")
+    learner = commands.add_parser("learn", help="learn a sparse hypothesis")
+    learner.add_argument("--epsilon", type=float, required=True, help="the error to reach")
+    for command in heavy, learner:
+        add = command.add_argument
+        add(
+            "target",
+            metavar="TARGET",
+            help="a .bench, .aag or .aig file, module:function or file.py:function",
+        )
+        add(
+            "--output",
+            help="the circuit's output: its index from 0, or its name (name:7 if it is a number)",
+        )
+        add("-n", type=int, help="the function's number of variables")
+        add(
+            "--delta",
+            type=float,
+            default=0.01,
+            help="the chance of a wrong certificate (default 0.01)",
+        )
+        add("--budget", type=float, help="the most queries to make")
+        add("--seed", type=int, default=0, help="the random seed (default 0)")
+        add("--checkpoint", metavar="FILE", help="save progress here, and resume from it")
+        add("--top", type=int, default=50, help="the most rows in the table (default 50)")
+        add("--json", action="store_true", help="print every coefficient as JSON")
+        add("--plot", metavar="FILE", help="draw the largest coefficients to a .png, .svg or .pdf")
+        add("--no-progress", action="store_true", help="never show a progress bar")
+    return parser
+
+
+def _run(args: argparse.Namespace) -> Report:
+    if args.top < 0:
+        raise ValueError("--top must be at least 0")
+    if ":" in args.target and not Path(args.target).exists():
+        if args.output is not None:
+            raise ValueError("--output applies only to a circuit file; leave it out")
+        f = _function(args.target)
+    else:
+        f = _circuit_output(args.target, args.output)
+    if (n := getattr(f, "n", None) if args.n is None else args.n) is None:
+        raise ValueError("give the function's number of variables with -n")
+    shared: dict[str, Any] = {
+        name: getattr(args, name) for name in ("delta", "budget", "checkpoint")
+    }
+    shared |= {"key": args.seed, "progress": not args.no_progress}
+    if args.command == "learn":
+        return learn(f, n, args.epsilon, **shared)
+    return heavy_coefficients(f, n, args.theta, bound=args.bound, **shared)
+
+
+def _function(target: str) -> Any:
+    source, _, name = target.rpartition(":")
+    is_file = source.endswith(".py")
+    sys.path.insert(0, str(Path(source).resolve().parent if is_file else Path.cwd()))
+    namespace = runpy.run_path(source) if is_file else vars(importlib.import_module(source))
+    if name not in namespace:
+        raise ValueError(f"{source} defines no {name!r}; name one of its functions")
+    return namespace[name]
+
+
+def _circuit_output(path: str, output: str | None) -> Any:
+    if path.endswith(".py"):
+        raise ValueError(f"name the function too, as in {path}:f")
+    circuit = read_circuit(path)
+    names = circuit.output_names
+    if output is None:
+        if len(names) > 1:
+            raise ValueError(
+                f"{path} has {len(names)} outputs, such as {names[0]!r}; choose one with --output"
+            )
+        return circuit.output(0)
+    if output.isdecimal() and (int(output) < len(names) or output not in names):
+        if output in names and names.index(output) != int(output):
+            raise ValueError(
+                f"{output} is both the index of one output and the name of another; write "
+                f"--output name:{names[int(output)]} for the first, or name:{output} for the second"
+            )
+        return circuit.output(int(output))
+    return circuit.output(output.removeprefix("name:"))
+
+
+def _figure(path: str) -> Any:
+    """Fail on a bad file name now, not after the search."""
+    try:
+        from matplotlib.figure import Figure
+    except ImportError as error:
+        raise ImportError("--plot needs matplotlib: pip install matplotlib") from error
+    figure = Figure(layout="constrained")
+    if Path(path).suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
+        raise ValueError(f"cannot tell an image format from {path}; end it in .png, .svg or .pdf")
+    if not Path(path).parent.is_dir():
+        raise ValueError(f"cannot write {path}: create its folder first")
+    return figure
+
+
+def _as_table(result: Report, top: int) -> str:
+    spectrum = result.spectrum
+    rows = [
+        (tables.label(s, spectrum.names, None), c) for s, c in spectrum.top(top).to_dict().items()
+    ]
+    return tables.as_text(result.summary(), rows, len(spectrum))
+
+
+def _as_json(result: Report) -> str:
+    spectrum = result.spectrum
+    fields = ["certified", "reason", "queries", "explained", "delta"]
+    fields += ["theta", "tolerance", "frontier"] if isinstance(result, Found) else []
+    fields += ["epsilon", "error"] if isinstance(result, Learned) else []
+    values = {field: getattr(result, field) for field in fields}
+    document = {k: None if isinstance(v, float) and math.isnan(v) else v for k, v in values.items()}
+    names = spectrum.names or [f"x{i}" for i in range(spectrum.n)]
+    terms = [
+        {"subset": subset, "names": [names[i] for i in subset], "value": value}
+        for subset, value in spectrum.to_dict().items()
+    ]
+    return json.dumps({"n": spectrum.n, **document, "coefficients": terms})
