@@ -6,10 +6,10 @@ import jax
 import numpy as np
 import pytest
 
-from bench.workloads import decision_tree
 from jaxfourier._learn import regression
 from jaxfourier._learn.active import refine
 from jaxfourier._learn.regression import regress
+from jaxfourier.benchmark.workloads import decision_tree
 
 KEY = jax.random.key(0)
 PLANTED = {(): 0.5, (0,): 1.0, (0, 3): -0.7, (0, 3, 5): 0.4, (0, 3, 5, 8): 0.2, (11,): 0.01}

@@ -1,0 +1,67 @@
+"""Run by test_devices.py in a fresh process. Prints every result as JSON.
+
+Arguments: x64 (0 or 1), the sizes of the meshes (0 for none), and optionally a port and a rank.
+"""
+
+import json
+import sys
+
+import jax
+import numpy as np
+
+
+def results(mesh):
+    import jaxfourier as jf
+    from tests.helpers import planted
+
+    f, tribes, options = (
+        planted(64, [0.4, 0.35], 0).f,
+        jf.functions.tribes(3, 6),
+        {"key": 1, "mesh": mesh},
+    )
+    runs = {
+        "heavy": jf.heavy_coefficients(f, 64, 0.3, **options),
+        "prefix": jf.kushilevitz_mansour(f, 64, 0.3, samples=2000, **options),
+        "estimate": jf.estimate_coefficients(tribes, 18, [(), (0,)], samples=10_001, **options),
+        "learn": jf.learn(tribes, 18, 0.1, **options),
+        "low-degree": jf.learn_low_degree(tribes, 18, 0.2, **options),
+    }
+    numbers = {
+        f"{name} {s}": c for name, run in runs.items() for s, c in run.spectrum.to_dict().items()
+    }
+    numbers |= {f"{name} queries": run.queries for name, run in runs.items()}
+    numbers["energy"] = jf.prefix_energy(tribes, 18, 2, (0,), samples=5000, **options)
+    numbers["exact"] = jf.exact_spectrum(tribes, 18, mesh=mesh)[(0,)]
+    numbers["parity"] = len(jf.dominant_parity(jf.functions.parity(5), 5, 0.9, **options))
+    return numbers
+
+
+if __name__ == "__main__":
+    x64, sizes, *cluster = sys.argv[1:]
+    jax.config.update("jax_platforms", "cpu")
+    jax.config.update("jax_enable_x64", x64 == "1")
+    jax.config.update("jax_numpy_dtype_promotion", "strict")
+    jax.config.update("jax_numpy_rank_promotion", "raise")
+    jax.config.update("jax_num_cpu_devices", 2 if cluster else 8)
+    if cluster:
+        address = f"127.0.0.1:{cluster[0]}"
+        jax.distributed.initialize(
+            coordinator_address=address,
+            coordinator_bind_address=address,
+            num_processes=2,
+            process_id=int(cluster[1]),
+            cluster_detection_method="deactivate",
+        )
+    meshes = {
+        0: lambda: None,
+        8: lambda: jax.make_mesh((2, 4), ("a", "b")),
+    }
+    runs = []
+    for size in map(int, sizes.split(",")):
+        mesh = (
+            meshes[size]()
+            if size in meshes
+            else jax.sharding.Mesh(np.array(jax.devices()[:size]), "d")
+        )
+        runs.append(results(mesh))
+    print(json.dumps(runs))

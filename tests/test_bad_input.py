@@ -1,0 +1,94 @@
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxfourier as jf
+
+CALLS = {
+    "heavy": lambda f, n=33, x=0.6, **kw: jf.heavy_coefficients(f, n, x, **{"key": 0} | kw),
+    "prefix": lambda f, n=33, x=0.6, **kw: jf.kushilevitz_mansour(f, n, x, **{"key": 0} | kw),
+    "estimate": lambda f, n=33, x=0.05, **kw: jf.estimate_coefficients(
+        f, n, [()], epsilon=x, **{"key": 0} | kw
+    ),
+    "learn": lambda f, n=33, x=0.1, **kw: jf.learn(f, n, x, **{"key": 0} | kw),
+    "low-degree": lambda f, n=33, x=0.1, **kw: jf.learn_low_degree(f, n, x, **{"key": 0} | kw),
+}
+every_call = pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+
+
+def first(x):
+    return x[0]
+
+
+@every_call
+def test_settings_out_of_range(call):
+    for name, values, message in (
+        ("x", [0, -1, 2, math.nan, "0.1"], "theta|epsilon"),
+        ("delta", [0, 1, math.nan], "delta"),
+        ("n", [0, -3, 2.5, 10**9, True], "number of variables"),
+        ("key", [None, 1.5, -1], "seed"),
+        ("mesh", [jax.devices()], "Mesh"),
+    ):
+        for value in values:
+            with pytest.raises(ValueError, match=message):
+                call(first, **{name: value})
+
+
+@every_call
+def test_functions_of_the_wrong_kind(call):
+    for f, message in (
+        (lambda x: x[:2], r"scalar.*float32\[2\]"),
+        (lambda x: (x[0], x[1]), "scalar"),
+        (lambda x: None, "scalar"),
+        (lambda x: 1.0 if x[0] > 0 else -1.0, "cannot trace.*from_numpy"),
+        (lambda x: np.asarray(x)[0], "cannot trace"),
+        (np.ones(4), "from_table"),
+        (jf.functions.majority(5), "pass n=5"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            call(f)
+
+
+def rarely(value):
+    return jax.tree_util.Partial(_rarely, np.float32(value))
+
+
+def _rarely(value, x):
+    return jnp.where(x[:4].sum() == 4, value, x[5])
+
+
+@every_call
+@pytest.mark.parametrize(("value", "message"), [(math.nan, "NaN"), (-math.inf, "infinity")])
+def test_values_that_are_not_finite(call, value, message):
+    with pytest.raises(ValueError, match=message):
+        call(rarely(value))
+    with pytest.raises(ValueError, match=message):
+        call(jf.from_numpy(lambda x: np.where(x[:, :4].sum(1) == 4, value, x[:, 5])))
+
+
+@pytest.mark.parametrize("name", ["heavy", "prefix", "estimate"])
+def test_values_beyond_the_bound(name):
+    with pytest.raises(ValueError, match=r"1\.01.*bound=1;"):
+        CALLS[name](rarely(-1.01))
+
+
+@pytest.mark.parametrize("name", ["heavy", "prefix", "estimate"])
+def test_absurd_costs_are_refused_with_the_count_and_the_remedy(name):
+    with pytest.raises(ValueError, match=r"e\+\d+ queries.*(budget|samples)="):
+        CALLS[name](jf.from_numpy(lambda x: pytest.fail("f was called")), x=1e-7)
+
+
+def test_a_budget_allows_an_absurd_theta():
+    found = jf.heavy_coefficients(first, 33, 1e-7, key=0, budget=20_000)
+    assert (found.certified, found.spectrum.top(1).to_dict()) == (False, {(0,): 1.0})
+
+
+@every_call
+def test_drivers_point_to_the_pure_forms_when_traced(call):
+    with pytest.raises(ValueError, match=r"jaxfourier\.pure"):
+        jax.jit(lambda: call(first))()
+    with pytest.raises(ValueError, match=r"jaxfourier\.pure"):
+        jax.vmap(lambda key: call(first, key=key))(jax.random.split(jax.random.key(0), 2))

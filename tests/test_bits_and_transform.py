@@ -1,0 +1,68 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxfourier as jf
+from jaxfourier._core import bits, transform
+from jaxfourier._search import bch, convolutional
+from tests.helpers import cube
+
+
+@pytest.mark.parametrize("n", [1, 31, 32, 33, 65])
+def test_packing_and_both_forms_of_parity(n):
+    rng = np.random.default_rng(n)
+    subsets, points = rng.random((5, n)) < 0.5, rng.random((9, n)) < 0.5
+    a, b = bits.pack(jnp.asarray(subsets)), bits.pack(jnp.asarray(points))
+    np.testing.assert_array_equal(a, bits.pack_masks(subsets))
+    np.testing.assert_array_equal(bits.unpack(a, n), subsets)
+    for form in bits._by_popcount, bits._by_product:
+        np.testing.assert_array_equal(form(a, b), subsets.astype(int) @ points.T % 2)
+
+
+@pytest.mark.parametrize("b", [0, 1, 5, 9])
+def test_both_forms_of_the_transform_match_the_matrix(b):
+    x = np.random.default_rng(b).normal(size=(2, 2**b, 3)).astype(np.float32)
+    flags = (cube(b) < 0).astype(int)
+    expected = np.einsum("ij,ajb->aib", (-1.0) ** (flags @ flags.T), x)
+    np.testing.assert_allclose(jf.fwht(x, axis=1), expected, atol=1e-4)
+    np.testing.assert_allclose(transform._by_products(jnp.asarray(x)), expected, atol=1e-4)
+
+
+def test_small_types_do_not_wrap_and_bools_are_logical():
+    assert jf.fwht(np.full(512, 200, np.uint8))[0] == 102400
+    assert jf.fwht(np.array([0, 1], np.uint32)).tolist() == [1, -1]
+    assert jf.fwht(np.array([False, True])).tolist() == [0, 2]
+    assert jf.fwht(np.full(4096, 100, np.float16))[0] == 409600
+
+
+def test_the_transform_composes():
+    gradient = jax.vmap(jax.grad(lambda x: jf.fwht(x)[3]))(jnp.ones((2, 4), jnp.float32))
+    assert gradient.tolist() == [[1, -1, -1, 1]] * 2
+
+
+@pytest.mark.parametrize("shape", [(), (0,), (6,)])
+def test_other_lengths_are_refused(shape):
+    with pytest.raises(ValueError, match="power-of-two"):
+        jf.fwht(np.zeros(shape))
+
+
+@pytest.mark.parametrize("n", [200, 256, 1023, 5000])
+def test_a_syndrome_gives_back_any_subset_of_up_to_six(n):
+    rng = np.random.default_rng(n)
+    masks = np.array([rng.permutation(n) < k % 7 for k in range(140)])
+    syndromes = masks.astype(int) @ bits.unpack_masks(bch.checks(n), n).T % 2 == 1
+    np.testing.assert_array_equal(jax.jit(jax.vmap(lambda s: bch.decode(s, n)))(syndromes), masks)
+
+
+def test_viterbi_reads_through_noise_and_an_unknown_sign():
+    rng = np.random.default_rng(0)
+    messages = rng.integers(0, 2, (64, 100))
+    code = [
+        np.stack([np.convolve(m, taps) % 2 for taps in convolutional.TAPS], 1) for m in messages
+    ]
+    clean = (1 - 2 * np.reshape(code, (64, -1))) * rng.choice([-1, 1], (64, 1))
+    noisy = (clean + rng.normal(size=clean.shape) / np.sqrt(3)).astype(np.float32)
+    assert (np.sign(noisy) != clean).any(axis=1).all()
+    decoded = np.asarray(convolutional.decode(jnp.asarray(noisy.T), jnp.int32(100)))[:100].T
+    assert (decoded == messages).all(axis=1).sum() >= 63

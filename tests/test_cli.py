@@ -1,0 +1,56 @@
+import json
+import sys
+
+import pytest
+
+from jaxfourier._cli import main
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "adder.bench").write_text(
+        "INPUT(a)\nINPUT(b)\nOUTPUT(sum)\nOUTPUT(0)\nsum = XOR(a, b)\n0 = AND(a, b)\n"
+    )
+    (tmp_path / "my_target.py").write_text("print('chatter')\ndef f(x):\n    return x[0] * x[2]\n")
+
+
+def test_a_table_names_the_variables(capsys):
+    assert main(["heavy", "adder.bench", "--output", "sum", "--theta", "0.1"]) == 0
+    out = capsys.readouterr().out
+    assert "\ncertified: all |c| >= 0.1" in out
+    assert out.endswith("+1  {a, b}\n")
+
+
+@pytest.mark.parametrize("target", ["my_target.py:f", "my_target:f"])
+@pytest.mark.parametrize("command", ["heavy --theta 0.1", "learn --epsilon 0.1"])
+def test_json_from_a_function(target, command, capsys, tmp_path):
+    assert main([*command.split(), target, "-n", "3", "--json", "--plot", "h.png"]) == 0
+    document = json.loads(capsys.readouterr().out)
+    assert document["certified"]
+    assert document["coefficients"] == [{"subset": [0, 2], "names": ["x0", "x2"], "value": 1.0}]
+    assert (tmp_path / "h.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("adder.bench", "--output"),
+        ("adder.bench --output 0", "name:sum"),
+        ("adder.bench --output carry", "carry"),
+        ("adder.bench --output 1 -n 5", "n=2"),
+        ("absent.bench", "absent.bench"),
+        ("my_target.py", "my_target.py:f"),
+        ("my_target.py:f", "-n"),
+        ("my_target.py:g -n 3", "no 'g'"),
+        ("absent:f -n 3", "absent"),
+        ("my_target.py:f -n 3 --plot h.doc", ".png"),
+        ("my_target.py:f -n 3 --delta 2", "delta"),
+    ],
+)
+def test_mistakes_get_a_message_and_status_2(arguments, message, capsys):
+    assert main(["heavy", "--theta", "0.1", *arguments.split()]) == 2
+    captured = capsys.readouterr()
+    assert message in captured.err
+    assert not captured.out

@@ -1,0 +1,49 @@
+"""One key gives one answer: on any mesh, across processes, and with x64 on."""
+
+import ipaddress
+import json
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.on_devices import results
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return pytest.approx(results(None), abs=1e-5)
+
+
+def run(*commands):
+    root, script = Path(__file__).parent.parent, [sys.executable, "-m", "tests.on_devices"]
+    children = [
+        subprocess.Popen([*script, *c.split()], stdout=subprocess.PIPE, cwd=root) for c in commands
+    ]
+    try:
+        outputs = [child.communicate(timeout=900)[0] for child in children]
+    finally:
+        for child in children:
+            child.kill()
+    assert [child.returncode for child in children] == [0] * len(children)
+    return [result for output in outputs for result in json.loads(output.splitlines()[-1])]
+
+
+def test_meshes_of_1_2_3_and_8_devices(expected):
+    assert run("0 1,2,3,8") == [expected] * 4
+
+
+def test_x64(expected):
+    assert run("1 0") == [expected]
+
+
+def test_two_processes_on_loopback(expected):
+    # Gloo connects through the machine's own name.
+    if not ipaddress.ip_address(socket.gethostbyname(socket.gethostname())).is_loopback:
+        pytest.skip("this machine's name does not resolve to a loopback address")
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    assert run(f"0 4 {port} 0", f"0 4 {port} 1") == [expected] * 2

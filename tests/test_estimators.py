@@ -1,0 +1,90 @@
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxfourier as jf
+from jaxfourier._sampling.designs import Uniform
+from tests.helpers import allowed_failures, brute_force, cube, planted
+
+TABLE = np.random.default_rng(0).uniform(-2, 2, 64).astype(np.float32)
+TRUTH = brute_force(TABLE)
+
+
+def test_the_exact_spectrum_matches_the_definition():
+    assert jf.exact_spectrum(jf.from_table(TABLE), 6).to_dict() == pytest.approx(TRUTH, abs=1e-6)
+    assert jf.exact_spectrum(lambda x: x[0] < 0, 1).to_dict() == {(0,): 1.0}
+    with pytest.raises(ValueError, match="heavy_coefficients"):
+        jf.exact_spectrum(lambda x: x[0], 40)
+
+
+@pytest.mark.parametrize(("name", "n"), [("aes", 8), ("des_s5", 6)])
+def test_published_walsh_tables_are_reproduced_exactly(data, name, n):
+    def read(suffix):
+        text = (data / "sboxes" / f"{name}.{suffix}").read_text()
+        return np.array(re.findall(r"-?\d+", text), int).reshape(2**n, -1)
+
+    outputs, walsh = read("tt"), read("wal")
+    sbox = outputs @ (1 << np.arange(outputs.shape[1]))[::-1]
+    for mask, column in enumerate(walsh.T):
+        f = jf.from_table(np.bitwise_count(sbox & mask) % 2 == 1)
+        expected = {
+            tuple(np.flatnonzero(x < 0).tolist()): w / 2**n
+            for x, w in zip(cube(n), column, strict=True)
+            if w
+        }
+        assert jf.exact_spectrum(f, n).to_dict() == expected
+        assert jf.heavy_coefficients(f, n, 2.0**-n, key=0).spectrum.to_dict() == expected
+
+
+def test_estimates_keep_their_promise_over_many_seeds():
+    f, failures = jf.from_table(TABLE), 0
+    for seed in range(100):
+        found = jf.estimate_coefficients(f, 6, TRUTH, key=seed, epsilon=0.1, delta=0.05, bound=2)
+        failures += any(abs(c - TRUTH[s]) > 0.1 for s, c in found.spectrum.to_dict().items())
+    assert failures <= allowed_failures(100, 0.05)
+    assert (found.certified, len(found.spectrum)) == (True, 64)
+    assert 1 <= found.queries / (800 * np.log(128 / 0.05)) < 1.07
+
+
+def test_a_chosen_sample_count_is_exact_and_not_certified():
+    found = jf.estimate_coefficients(lambda x: x[1], 5, [(1,)], key=0, samples=1001)
+    assert (found.spectrum[(1,)], found.certified) == (1.0, False)
+    assert "chosen by the caller" in found.reason
+
+
+def test_sums_do_not_stall_past_2_to_the_24():
+    found = jf.estimate_coefficients(lambda x: 0.3 + 0 * x[0], 1, [()], key=0, samples=2**26 + 5)
+    assert found.spectrum[()] == pytest.approx(0.3, abs=3e-6)
+
+
+def test_the_stream_does_not_repeat_or_wrap_past_2_to_the_32():
+    design, chunks = Uniform.of(jax.random.key(0), 64, 2**33 + 3)
+    starts = [0, 2**31 // design.size, 2**32 // design.size, chunks - 1]
+    points, wanted = zip(*(design.points(jnp.int32(i)) for i in starts), strict=True)
+    assert len(np.unique(np.concatenate(points), axis=0)) == 4 * design.size
+    assert [int(w.sum()) for w in wanted] == [design.size] * 3 + [3]
+
+
+@pytest.mark.parametrize(("level", "prefix"), [(0, ()), (3, (0, 2)), (6, (1, 5))])
+def test_restrictions_and_energies_match_the_spectrum(level, prefix):
+    f, z = jf.from_table(TABLE), np.array([1, -1, -1, 1, -1, 1])
+    below = {s: c for s, c in TRUTH.items() if tuple(i for i in s if i < level) == prefix}
+    restriction = sum(c * z[[i for i in s if i >= level]].prod() for s, c in below.items())
+    options = {"key": 0, "epsilon": 0.02, "bound": 2}
+    assert jf.estimate_restriction(f, 6, level, prefix, z[level:], **options) == pytest.approx(
+        restriction, abs=0.02
+    )
+    assert jf.prefix_energy(f, 6, level, prefix, **options) == pytest.approx(
+        sum(c * c for c in below.values()), abs=0.02
+    )
+
+
+def test_the_warm_up_reads_a_dominant_parity():
+    for seed in range(5):
+        workload = planted(64, [0.8], seed)
+        assert jf.dominant_parity(workload.f, 64, 0.8, key=seed) in workload.truth
+    with pytest.raises(ValueError, match="heavy_coefficients"):
+        jf.dominant_parity(workload.f, 64, 0.7, key=0)

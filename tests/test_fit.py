@@ -1,0 +1,85 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+
+import jaxfourier as jf
+from bench.landscape import poelwijk_r2
+from tests.helpers import polynomial, uniform
+
+TERMS = {(1,): 1.0, (1, 4): -0.5, (): 2.0}
+X = uniform(200, 6)
+Y = polynomial(TERMS, X)
+NAMES = list("abcdef")
+FORMS = {
+    "signs": lambda x: x,
+    "bits": lambda x: (x < 0).astype(np.uint8),
+    "bools": lambda x: x < 0,
+    "lists": lambda x: x.astype(int).tolist(),
+    "jax": jnp.asarray,
+    "pandas": lambda x: pd.DataFrame(x, columns=NAMES),
+    "nullable": lambda x: pd.DataFrame(x < 0, columns=NAMES).astype("Int64"),
+    "mixed": lambda x: pd.DataFrame(x, columns=NAMES).assign(b=x[:, 1] < 0),
+}
+
+
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+def test_every_form_of_table_reads_the_same(form):
+    learned = jf.fit(form(X), pd.Series(Y), key=0)
+    assert learned.spectrum.to_dict() == pytest.approx(TERMS, abs=1e-2)
+    assert (learned.certified, learned.queries) == (False, 0)
+    assert learned.error < 1e-3
+    np.testing.assert_allclose(learned.predict(form(X)), Y, atol=0.02)
+
+
+def test_a_row_of_ones_is_read_as_the_training_rows_were():
+    ones = np.ones(6)
+    for form, expected in ("signs", 2.5), ("bits", 0.5):
+        learned = jf.fit(FORMS[form](X), Y, key=0)
+        for predict in learned.predict, jax.jit(learned.predict):
+            assert float(predict(ones)) == pytest.approx(expected, abs=0.02)
+
+
+def test_columns_are_matched_by_name():
+    frame = FORMS["pandas"](X)
+    learned = jf.fit(frame, Y, key=0)
+    assert "{b, e}" in repr(learned)
+    np.testing.assert_allclose(learned.predict(frame[NAMES[::-1]]), Y, atol=0.02)
+    assert float(learned.predict(frame.iloc[3])) == pytest.approx(Y[3], abs=0.02)
+    with pytest.raises(ValueError, match="lacks the column 'f'"):
+        learned.predict(frame[NAMES[:5]])
+
+
+def test_bool_labels_are_logical_and_predicted_as_signs():
+    learned = jf.fit(X, (X[:, 0] < 0) & (X[:, 2] < 0), key=0)
+    np.testing.assert_array_equal(learned.predict(X), X[:, [0, 2]].max(axis=1))
+    assert learned.error == 0
+
+
+def test_max_degree():
+    assert jf.fit(X, Y, key=0, max_degree=1).spectrum.degrees.max() == 1
+
+
+@pytest.mark.parametrize("cell", [np.nan, 2, 0.5, 0, None, "yes", pd.NA])
+def test_a_bad_cell_is_named_by_row_and_column(cell):
+    frame = FORMS["pandas"](X).astype(object)
+    frame.iloc[17, 3] = cell
+    with pytest.raises(ValueError, match=r"row 17, column 3 \('d'\)"):
+        jf.fit(frame, Y, key=0)
+
+
+def test_bad_labels_and_shapes():
+    for x, y, message in (
+        (X, np.where(np.arange(200) == 9, np.nan, Y), "nan at row 9"),
+        (X, Y[1:], "200 rows"),
+        (X[0], Y[:6], "table"),
+        (X[:1], Y[:1], "at least 2"),
+        (X[:0], Y[:0], "at least 2"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            jf.fit(x, y, key=0)
+
+
+def test_the_poelwijk_landscape_from_500_rows(data):
+    assert np.mean(poelwijk_r2(data / "landscapes" / "poelwijk2019.csv")) >= 0.92

@@ -1,0 +1,146 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxfourier as jf
+from jaxfourier import functions
+from jaxfourier._learn.exam import Exam
+from jaxfourier._oracle.oracle import Oracle
+from jaxfourier._sampling import bounds
+from jaxfourier.benchmark import workloads
+from tests.helpers import allowed_failures, planted, uniform
+
+
+def sign_error(learned, f, n):
+    x = uniform(20_000, n, seed=99)
+    return np.mean(np.asarray(learned.predict(x)) != np.asarray(jax.vmap(f)(x)))
+
+
+def smooth(x):
+    return np.tanh(x[:, :8] @ np.linspace(0.1, 0.6, 8)) + 0.5 * x[:, 8] * x[:, 20:22].max(axis=1)
+
+
+@pytest.mark.parametrize(
+    ("build", "epsilon", "ceiling"),
+    [
+        (lambda: workloads.decision_tree(1000, 128), 0.01, 1e6),
+        (lambda: workloads.tribes(5, 22), 0.05, 2e5),
+    ],
+)
+def test_trees_and_tribes_within_their_ceilings(build, epsilon, ceiling):
+    workload = build()
+    for seed in range(2):
+        learned = jf.learn(workload.f, workload.n, epsilon, key=seed)
+        assert learned.certified
+        assert learned.queries <= ceiling
+        assert sign_error(learned, workload.f, workload.n) <= epsilon
+
+
+@pytest.mark.parametrize(("leaves", "budget"), [(24, None), (4, 16_000)])
+def test_a_tree_of_long_parities(leaves, budget):
+    masks, tree = (
+        np.random.default_rng(0).random((30, 64)) < 0.5,
+        functions.random_tree(30, leaves, key=1),
+    )
+
+    def f(x):
+        return tree(jnp.where(masks, x[None], 1).prod(axis=1))
+
+    learned = jf.learn(f, 64, 0.02, key=0, budget=budget)
+    assert learned.certified
+    assert learned.spectrum.top(3).degrees.max() > 15
+    assert sign_error(learned, f, 64) <= 0.02
+
+
+def test_a_target_with_no_sparse_spectrum_ends_with_its_best():
+    workload = planted(64, [0.3], 0)
+    learned = jf.learn(workload.f, 64, 0.05, key=0)
+    assert not learned.certified
+    assert "budget of 30,000,000" in learned.reason
+    assert learned.queries <= 3e7
+    assert learned.error == pytest.approx(0.35, abs=0.08)
+    assert list(learned.spectrum.top(1)) == list(workload.truth)
+
+
+@pytest.mark.parametrize("budget", [None, 1200])
+def test_scale_and_shift_change_nothing_else(budget):
+    plain, moved = (
+        jf.learn(jf.from_numpy(f), 64, 0.02, key=0, budget=budget)
+        for f in (smooth, lambda x: 1e-4 * smooth(x) + 500)
+    )
+    assert (moved.queries, moved.certified) == (plain.queries, plain.certified)
+    assert moved.error == pytest.approx(plain.error, rel=0.05)
+    for subset, value in plain.spectrum.top(20).to_dict().items():
+        assert (moved.spectrum[subset] - 500 * (not subset)) * 1e4 == pytest.approx(value, abs=2e-3)
+    x = uniform(5000, 64)
+    assert np.mean((np.asarray(plain.predict(x)) - smooth(x)) ** 2) <= 0.02 * smooth(x).var()
+
+
+@pytest.mark.parametrize("learner", [jf.learn, jf.learn_low_degree])
+@pytest.mark.parametrize("n", [1, 64])
+@pytest.mark.parametrize("constant", [-1.0, 0.0, 0.1])
+def test_constants(learner, n, constant):
+    learned = learner(jf.from_numpy(lambda x: np.full(len(x), constant)), n, 0.02, key=0)
+    assert (learned.certified, learned.error) == (True, 0)
+    assert float(learned.predict(np.ones(n))) == pytest.approx(constant)
+
+
+@pytest.mark.parametrize("learner", [jf.learn, jf.learn_low_degree])
+@pytest.mark.parametrize("budget", [128, 333, 25_000])
+def test_a_budget_is_kept(learner, budget):
+    learned = learner(planted(64, [0.3], 0).f, 64, 0.02, key=0, budget=budget)
+    assert learned.queries <= budget
+    assert not learned.certified
+    assert "budget" in learned.reason
+
+
+@pytest.mark.parametrize("boolean", [True, False])
+def test_the_exam_seldom_passes_a_hypothesis_just_over_epsilon(boolean):
+    """The true error is 1/16. A flattering screen lets every trial reach the test itself."""
+
+    def f(x):
+        return jnp.where(x[1:5].sum() == 4, -x[0], x[0]) if boolean else x[0] + 15**-0.5 * x[1]
+
+    def passes(epsilon, seed):
+        exam = Exam(Oracle(f, 8), jax.random.key(seed), epsilon, 0.01)
+        screen = exam._sample(jf.Spectrum.from_dict({(0,): 1.0}, 8), 256)
+        exam.record(jf.Spectrum.from_dict({(0,): 1.0}, 8), screen)
+        return exam.test(screen._replace(h=screen.f + 0.1 * (screen.h - screen.f)))
+
+    assert sum(passes(0.062, seed) for seed in range(150)) <= allowed_failures(150, 0.005)
+    assert (
+        sum(
+            Exam(Oracle(f, 8), jax.random.key(s), 0.12, 0.01).examine(
+                jf.Spectrum.from_dict({(0,): 1}, 8)
+            )
+            for s in range(20)
+        )
+        >= 14
+    )
+
+
+def test_repeated_tests_share_delta(monkeypatch):
+    deltas, real = set(), bounds.rate_upper_bound
+    monkeypatch.setattr(bounds, "rate_upper_bound", lambda *a: deltas.add(a[-1]) or real(*a))
+    exam = Exam(Oracle(lambda x: x[0], 8), jax.random.key(0), 0.1, 0.01)
+    assert all(exam.examine(jf.Spectrum.from_dict({(0,): 1}, 8)) for _ in range(6))
+    assert len(deltas) == 6
+    assert sum(deltas) <= 0.01
+
+
+def test_lmn_learns_tribes():
+    f = functions.tribes(3, 6)
+    learned = jf.learn_low_degree(f, 18, 0.1, key=0)
+    assert learned.certified
+    assert sign_error(learned, f, 18) <= 0.1
+    assert len(jf.learn_low_degree(f, 18, 0.1, key=0, degree=2).spectrum) == 1 + 18 + 153
+
+
+def test_lmn_reports_that_it_cannot_learn_parity():
+    learned = jf.learn_low_degree(functions.parity(30), 30, 0.3, key=0)
+    assert not learned.certified
+    assert learned.error == pytest.approx(0.5, abs=0.1)
+    assert "degree 5 has 174,437 subsets" in learned.reason
+    with pytest.raises(ValueError, match="166,667,501 subsets"):
+        jf.learn_low_degree(functions.parity(1000), 1000, 0.1, key=0, degree=3)

@@ -1,0 +1,63 @@
+import io
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+
+import jaxfourier as jf
+
+NAMES = [r"$\broken{$", "<b>", "c", "d"]
+
+
+@pytest.fixture(scope="module")
+def found():
+    f = jf.from_batched(lambda x: 0.7 * x[:, 0] * x[:, 1] - 0.3 * x[:, 2], names=NAMES)
+    return jf.kushilevitz_mansour(f, 4, 0.3, key=0)
+
+
+def drawn(plot, result):
+    ax = Figure().subplots()
+    assert plot(result, ax) is ax
+    ax.figure.savefig(io.BytesIO())
+    return ax
+
+
+def test_bars_show_the_values_and_names_stay_text(found):
+    ax = drawn(jf.plot.coefficients, found)
+    assert [bar.get_width() for bar in ax.patches] == list(found.spectrum.values)
+    assert ax.get_yticklabels()[0].get_text() == r"{$\broken{$, <b>}"
+    low, high = ax.collections[0].get_segments()[0][:, 0]
+    assert high - low == pytest.approx(0.15)
+    widths = [bar.get_width() for bar in drawn(jf.plot.influences, found).patches]
+    assert widths == pytest.approx([0.49, 0.49, 0.09], abs=0.05)
+    heights = [bar.get_height() for bar in drawn(jf.plot.weight_by_degree, found).patches]
+    assert heights == pytest.approx([0, 0.09, 0.49], abs=0.05)
+
+
+def test_the_tree_and_the_frontier(found):
+    assert found.frontier == (2, 2, 2, 2)
+    _, live, pruned = drawn(jf.plot.search_tree, found).collections
+    assert (len(live.get_offsets()), len(pruned.get_offsets())) == (9, 6)
+    sizes, limit = drawn(jf.plot.frontier, found).lines
+    assert tuple(sizes.get_ydata()) == found.frontier
+    assert limit.get_ydata()[0] == pytest.approx(1 / 0.09)
+
+
+def test_the_learning_curve():
+    learned = jf.learn_low_degree(jf.functions.parity(5, (0, 1)), 5, 0.1, key=0)
+    np.testing.assert_allclose(
+        drawn(jf.plot.learning_curve, learned).lines[0].get_ydata(), [0.5, 0.5, 0], atol=0.1
+    )
+
+
+def test_an_empty_result_draws():
+    empty = jf.kushilevitz_mansour(lambda x: 0, 4, 0.3, key=0)
+    for plot in jf.plot.coefficients, jf.plot.influences, jf.plot.search_tree, jf.plot.frontier:
+        assert not drawn(plot, empty).patches
+
+
+def test_the_wrong_kind_of_result(found):
+    with pytest.raises(ValueError, match="learner"):
+        jf.plot.learning_curve(found)
+    with pytest.raises(ValueError, match=r"plot\.frontier"):
+        jf.plot.search_tree(jf.heavy_coefficients(lambda x: x[0], 4, 0.3, key=0))

@@ -1,0 +1,101 @@
+import signal
+import subprocess
+import sys
+
+import jax
+import numpy as np
+import pytest
+
+import jaxfourier as jf
+from jaxfourier._search import resume
+from tests.helpers import meets_guarantee, planted
+
+WORKLOAD = planted(64, [0.12] * 4, 0)
+
+# The child is stuck in the certificate, and says so, when the parent kills it.
+CHILD = """
+import sys, time, jaxfourier as jf
+from jaxfourier._search.certificate import Certifier
+from tests.test_resuming import WORKLOAD
+Certifier.attempt = lambda *_: (print("ready", flush=True), time.sleep(300))
+found = jf.heavy_coefficients(WORKLOAD.f, 64, 0.1, key=0, checkpoint=sys.argv[1])
+print(found.reason, len(found.spectrum))
+"""
+
+
+def search(**options):
+    return jf.heavy_coefficients(WORKLOAD.f, 64, 0.1, key=0, **options)
+
+
+@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGINT])
+def test_a_real_signal_and_then_a_cheaper_resume(blow, tmp_path, pytestconfig):
+    command = [
+        sys.executable,
+        "-c",
+        "import signal; signal.signal(2, signal.default_int_handler)" + CHILD,
+        tmp_path / "h",
+    ]
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, text=True, cwd=pytestconfig.rootpath
+    ) as child:
+        assert child.stdout.readline() == "ready\n"
+        child.send_signal(blow)
+        assert child.stdout.read() == ("it was interrupted 4\n" if blow == signal.SIGINT else "")
+    resumed = search(checkpoint=tmp_path / "h")
+    assert meets_guarantee(WORKLOAD, resumed, 0.1)
+    assert resumed.queries < 0.8 * search().queries
+
+
+def test_a_warm_start_saves_queries():
+    fresh = search()
+    warm = search(start=fresh.spectrum)
+    assert meets_guarantee(WORKLOAD, warm, 0.1)
+    assert warm.queries < 0.8 * fresh.queries
+
+
+@pytest.mark.parametrize("scale", [1, 30, 1e30])
+def test_another_targets_checkpoint_cannot_mislead(scale, tmp_path):
+    other = planted(64, [0.2] * 4, 1).truth | {s: -c for s, c in list(WORKLOAD.truth.items())[:2]}
+    jf.Spectrum.from_dict({s: scale * c for s, c in other.items()}, 64).save(tmp_path / "h")
+    assert meets_guarantee(WORKLOAD, search(checkpoint=tmp_path / "h"), 0.1)
+
+
+def test_a_start_is_not_tested_on_the_points_that_made_it():
+    key, start = jax.random.key(0), jf.Spectrum.from_dict({(0,): 0.5}, 3)
+    assert resume.fresh_key(key, start) != key
+    assert resume.fresh_key(key, start) != resume.fresh_key(key, start.restrict({0: 1}))
+
+
+def test_an_unusable_checkpoint_is_refused_and_kept(tmp_path):
+    (tmp_path / "notes").write_text("my notes")
+    jf.Spectrum.from_dict({(0,): 1}, 5).save(tmp_path / "small")
+    for name, message in ("notes", "not a spectrum"), ("small", "5 variables"):
+        before = (tmp_path / name).read_bytes()
+        with pytest.raises(ValueError, match=message):
+            search(checkpoint=tmp_path / name)
+        assert (tmp_path / name).read_bytes() == before
+    with pytest.raises(FileNotFoundError, match="folder"):
+        search(checkpoint=tmp_path / "absent" / "h")
+
+
+def test_a_learner_resumes_and_survives_ctrl_c(tmp_path):
+    tree, left = jax.jit(jax.vmap(jf.functions.random_tree(64, 40, key=0))), [6000]
+
+    def fn(x):
+        left[0] -= len(x)
+        if left[0] < 0:
+            left[0] = np.inf
+            raise KeyboardInterrupt
+        return tree(x)
+
+    def learn(**options):
+        return jf.learn(jf.from_numpy(fn), 64, 0.02, key=0, **options)
+
+    with pytest.warns(UserWarning, match="interrupted"):
+        stopped = learn(checkpoint=tmp_path / "h")
+    assert not stopped.certified
+    assert stopped.error < 0.4
+    assert jf.Spectrum.load(tmp_path / "h") == stopped.spectrum
+    resumed = learn(checkpoint=tmp_path / "h")
+    assert resumed.certified
+    assert learn(start=resumed.spectrum).queries < learn().queries / 2

@@ -1,0 +1,187 @@
+"""The guarantee, for both searches."""
+
+import json
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxfourier as jf
+from bench.targets import QUERY_CEILINGS
+from jaxfourier._cli import main
+from jaxfourier.benchmark import workloads
+from jaxfourier.benchmark.workloads import SEARCH_CASES, Workload
+from tests.helpers import allowed_failures, compilations, meets_guarantee, planted
+
+SEARCHES = [jf.heavy_coefficients, jf.kushilevitz_mansour]
+
+
+@pytest.mark.parametrize(
+    ("search", "theta", "trials"), [(SEARCHES[0], 0.1, 150), (SEARCHES[1], 0.3, 60)]
+)
+def test_coefficients_at_the_edges_over_many_seeds(search, theta, trials):
+    failures = 0
+    for seed in range(trials):
+        workload = planted(64, [1.0001 * theta] * 2 + [0.499 * theta] * 2, seed)
+        failures += not meets_guarantee(workload, search(workload.f, 64, theta, key=seed), theta)
+    assert failures <= allowed_failures(trials, 0.01)
+
+
+@pytest.mark.parametrize("name", SEARCH_CASES)
+def test_the_benchmark_cases_are_right_and_under_their_ceilings(name):
+    build, theta = SEARCH_CASES[name]
+    workload = build()
+    results = [jf.heavy_coefficients(workload.f, workload.n, theta, key=seed) for seed in range(5)]
+    assert all(meets_guarantee(workload, found, theta) for found in results)
+    assert np.median([found.queries for found in results]) <= QUERY_CEILINGS[name]
+    if name in ("tree", "tribes"):
+        for seed in range(3):
+            found = jf.heavy_coefficients(workload.f, workload.n, theta, key=seed, budget=150_000)
+            assert workload.judge(found.spectrum.to_dict(), theta)[0] == 0
+            assert found.queries <= 150_000
+
+
+@pytest.mark.parametrize("index", range(25))
+def test_real_circuits_as_black_boxes(data, index, capsys):
+    entry = json.loads((data / "circuits" / "spectra.json").read_text())[index]
+    path, truth = data / "circuits" / entry["file"], {tuple(s): c for s, c in entry["coefficients"]}
+    f = jf.read_circuit(path).output(entry["output"])
+    found = jf.heavy_coefficients(f, entry["n"], 0.05, key=0)
+    assert meets_guarantee(Workload(entry["n"], f, truth), found, 0.05)
+    assert (
+        main(["heavy", str(path), "--output", entry["output_name"], "--theta", "0.05", "--json"])
+        == 0
+    )
+    printed = json.loads(capsys.readouterr().out)["coefficients"]
+    assert {tuple(term["subset"]): term["value"] for term in printed} == found.spectrum.to_dict()
+
+
+@pytest.mark.parametrize("share", [0.45, 0.25, 0.1])
+@pytest.mark.parametrize("structure", ["subspace", "scattered"])
+def test_thousands_of_light_coefficients_end_in_a_certificate(share, structure):
+    if structure == "subspace":
+        f, theta = workloads.bent(64, 6).f, 2**-6 / share
+        found = jf.heavy_coefficients(f, 64, theta, key=0)
+    else:
+        rng = np.random.default_rng(0)
+        masks = rng.random((2000, 64)) < 0.5
+        h = jf.Spectrum.from_dict(
+            {tuple(np.flatnonzero(m)): rng.choice([-1, 1]) for m in masks}, 64
+        )
+        found = jf.heavy_coefficients(h, 64, 1 / share, key=0, bound=300)
+    assert (found.certified, len(found.spectrum)) == (True, 0)
+    assert found.queries < 5e6
+
+
+@pytest.mark.parametrize("build", [lambda: workloads.bent(16, 2), lambda: workloads.needle(16, 3)])
+def test_the_prefix_search_with_a_full_frontier_or_a_sliver(build):
+    workload = build()
+    found = jf.kushilevitz_mansour(workload.f, 16, 0.25, key=0)
+    assert meets_guarantee(workload, found, 0.25)
+    assert found.frontier[-1] == len(workload.truth)
+    assert len(found.frontier) == 16
+
+
+def test_the_prefix_search_draws_the_samples_that_its_proof_needs():
+    found = jf.kushilevitz_mansour(lambda x: x[0], 16, 0.25, key=0, delta=0.02)
+    levels, leaves = 2 * 16 * 8 * 4**4 * math.log(16 * 16 / 0.01), 32 * 16 * math.log(128 / 0.01)
+    assert 1 <= found.queries / (levels + leaves) < 1.07
+    predicted = jf.predict_cost(16, 0.25, 0.02, search="kushilevitz_mansour").queries
+    assert predicted == pytest.approx(levels + leaves, rel=1e-3)
+
+
+def test_too_few_samples_are_never_certified_and_overflow_is_reported():
+    found = jf.kushilevitz_mansour(planted(64, [0.01], 0).f, 64, 0.3, key=0, samples=4)
+    assert not found.certified
+    assert "chosen by the caller" in found.reason
+
+
+def test_an_overflow_is_reported():
+    f = workloads.bent(16, 2).f
+    assert jf.pure.kushilevitz_mansour(f, 16, 0.25, key=0, capacity=8, samples=9000).overflow
+    reasons = [
+        jf.kushilevitz_mansour(jnp.prod, 16, 0.5, key=seed, samples=1).reason for seed in range(3)
+    ]
+    assert all("overflowed" in reason for reason in reasons)
+
+
+@pytest.mark.parametrize("search", SEARCHES)
+@pytest.mark.parametrize("n", [1, 31, 32, 33, 64, 65])
+def test_word_boundaries(search, n):
+    for subset in (n - 1,), tuple(range(n)), ():
+        found = search(jf.functions.parity(n, subset), n, 0.6, key=0)
+        assert found.certified
+        assert found.spectrum.to_dict() == pytest.approx({subset: 1}, abs=1e-3)
+
+
+@pytest.mark.parametrize("search", SEARCHES)
+@pytest.mark.parametrize("f", [lambda x: 0, lambda x: x[:20].sum() / 20])
+def test_nothing_heavy(search, f):
+    found = search(f, 33, 0.6, key=0)
+    assert (found.certified, len(found.spectrum)) == (True, 0)
+
+
+@pytest.mark.parametrize("search", SEARCHES)
+@pytest.mark.parametrize("scale", [1e-25, 40.0, 1e25])
+def test_real_values_on_any_scale(search, scale):
+    found = search(
+        lambda x: scale * (0.7 * x[3] * x[32] + 0.2 * x[0]), 33, 0.6 * scale, key=0, bound=scale
+    )
+    assert meets_guarantee(
+        Workload(33, None, {(3, 32): 0.7 * scale, (0,): 0.2 * scale}), found, 0.6 * scale
+    )
+    assert found.explained == pytest.approx(0.49 / 0.53, abs=0.07)
+
+
+def test_thousands_of_variables():
+    workload = planted(3000, [0.3, 0.3], 0)
+    assert meets_guarantee(workload, jf.heavy_coefficients(workload.f, 3000, 0.25, key=0), 0.25)
+
+
+def test_a_small_cube_is_transformed_whole():
+    found = jf.heavy_coefficients(jf.functions.majority(11), 11, 1e-7, key=0)
+    assert (found.certified, found.queries, len(found.spectrum)) == (True, 2**11, 2**10)
+
+
+@pytest.mark.parametrize("budget", [1, 100, 5000, 40_000, 90_000])
+def test_a_budget_is_kept(budget):
+    found = jf.heavy_coefficients(planted(64, [0.1] * 4, 0).f, 64, 0.1, key=0, budget=budget)
+    assert found.queries <= budget
+    assert not found.certified
+    assert "budget" in found.reason
+
+
+def test_queries_counts_every_evaluation():
+    seen = []
+
+    def f(x):
+        def on_host(rows):
+            seen.append(len(rows))
+            return rows[:, 0] * rows[:, 32]
+
+        return jax.pure_callback(
+            on_host, jax.ShapeDtypeStruct((), jnp.float32), x, vmap_method="expand_dims"
+        )
+
+    for search in SEARCHES:
+        seen.clear()
+        assert search(f, 33, 0.6, key=0).queries == sum(seen)
+
+
+def test_new_keys_and_new_weights_compile_nothing():
+    with compilations() as first:
+        jf.heavy_coefficients(planted(210, [1.0, 0.0], 0).f, 210, 0.2, key=0, start=None)
+    assert first
+    with compilations() as later:
+        for seed, magnitudes in enumerate([[0.0, 0.0], [0.25, 0.21], [0.5, 0.5]]):
+            jf.heavy_coefficients(planted(210, magnitudes, seed).f, 210, 0.2, key=seed)
+    assert later == []
+
+
+def test_a_seed_is_its_key_and_fixes_the_result():
+    f = planted(64, [0.1] * 4, 0).f
+    keys = 7, jax.random.key(7), jax.random.PRNGKey(7), 8
+    a, b, c, other = (jf.heavy_coefficients(f, 64, 0.1, key=key).spectrum for key in keys)
+    assert a == b == c != other

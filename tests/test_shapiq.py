@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+
+import jaxfourier as jf
+
+shapiq = pytest.importorskip("shapiq", reason="shapiq, which needs Python 3.12, is not installed")
+
+
+class TableGame(shapiq.Game):
+    def __init__(self):
+        super().__init__(6, normalize=False, player_names=list("abcdef"))
+
+    def value_function(self, coalitions):
+        return np.random.default_rng(0).normal(size=64)[coalitions @ (1 << np.arange(6))]
+
+
+@pytest.mark.parametrize(
+    ("index", "order"),
+    [("SV", 1), ("BV", 1), ("SII", 3), ("k-SII", 2), ("BII", 2), ("FBII", 2), ("Moebius", 6)],
+)
+def test_indices_agree_with_the_exact_computer(index, order):
+    game = TableGame()
+    ours = jf.to_shapiq(jf.exact_spectrum(game, 6), index, order)
+    exact = shapiq.ExactComputer(game=game, n_players=6)(index, order)
+    for subset, value in exact.dict_values.items():
+        if subset:
+            assert ours[subset] == pytest.approx(value, abs=1e-4)
+    assert ours.baseline_value == pytest.approx(exact.baseline_value, abs=1e-4)
+
+
+def test_a_game_is_a_target_with_names_and_its_plots_work():
+    learned = jf.learn(TableGame(), 6, 0.01, key=0)
+    assert learned.spectrum.names == tuple("abcdef")
+    values = jf.to_shapiq(learned.spectrum)
+    assert sum(
+        v for s, v in values.dict_values.items() if s
+    ) + values.baseline_value == pytest.approx(TableGame()(np.ones((1, 6), bool))[0], abs=1e-4)
+    assert values.plot_force(show=False) is not None
+    assert values.plot_network(show=False) is not None
