@@ -92,3 +92,14 @@ def test_drivers_point_to_the_pure_forms_when_traced(call):
         jax.jit(lambda: call(first))()
     with pytest.raises(ValueError, match=r"jaxfourier\.pure"):
         jax.vmap(lambda key: call(first, key=key))(jax.random.split(jax.random.key(0), 2))
+
+
+@pytest.mark.parametrize("bound", [1e-39, 9e37])
+def test_a_bound_that_float32_cannot_divide_by(bound):
+    with pytest.raises(ValueError, match="rescale f"):
+        jf.heavy_coefficients(first, 3, bound / 2, key=0, bound=bound)
+
+
+def test_a_theta_that_rounding_hides_is_not_certified():
+    f = jf.from_numpy(lambda x: x.astype(float) @ [1 - 1e-9, 1e-9])
+    assert "rounding" in jf.heavy_coefficients(f, 2, 5e-10, key=0).reason

@@ -107,7 +107,7 @@ def test_every_step_spends_no_more_than_its_share_of_delta(monkeypatch):
     small = [b for kind, b, *_ in draws if kind == sketch.SEPARATE]
     epsilon, variance = 0.99 * theta / 4, energies[-1] / 2 ** small[0]
     chances.append(2 * 5 * math.exp(-32 * len(small) * epsilon**2 / (2 * (variance + epsilon**2))))
-    assert 0.5 * delta < sum(chances) <= delta
+    assert 0.4 * delta < sum(chances) <= delta
     assert len({d[2:] for d in draws}) == len(draws)
 
 

@@ -144,3 +144,34 @@ def test_lmn_reports_that_it_cannot_learn_parity():
     assert "degree 5 has 174,437 subsets" in learned.reason
     with pytest.raises(ValueError, match="166,667,501 subsets"):
         jf.learn_low_degree(functions.parity(1000), 1000, 0.1, key=0, degree=3)
+
+
+def test_a_real_target_that_looks_constant_is_not_certified_as_one():
+    def f(x):
+        return jnp.all(x[:10] < 0).astype(jnp.float32)
+
+    for seed in range(5):
+        learned = jf.learn(f, 64, 0.02, key=seed, budget=400_000)
+        assert not learned.certified or len(learned.spectrum) > 900
+
+
+def test_a_real_certificate_states_what_it_leaves_out():
+    learned = jf.learn(jf.from_numpy(smooth), 64, 0.02, key=0)
+    assert 0 < learned.capped <= 0.002
+    assert "outside the worst" in repr(learned)
+
+
+def test_signs_that_rounding_decides_count_as_wrong():
+    """h is zero on 12.5% of the points, where the order of the sum picks the sign."""
+    ties = jf.Spectrum.from_dict({(i,): 0.1 for i in range(40)}, 40)
+    exam = Exam(Oracle(functions.majority(40), 40), jax.random.key(0), 0.11, 0.01)
+    assert not exam.examine(ties)
+
+
+def test_host_values_beyond_float32():
+    learned = jf.learn_low_degree(
+        jf.from_numpy(lambda x: x[:, 0] + np.float64(1.234567e14)), 8, 0.1, key=0
+    )
+    assert learned.spectrum[(0,)] == pytest.approx(1, abs=0.05)
+    with pytest.raises(ValueError, match="rescale f"):
+        jf.learn(jf.from_numpy(lambda x: x[:, 0] * np.float64(1e-50)), 8, 0.1, key=0)

@@ -36,7 +36,17 @@ def variables(n: Any) -> int:
 
 
 def probability(delta: Any) -> float:
-    return positive("delta, the chance of failure,", delta, 1)
+    delta = positive("delta, the chance of failure,", delta, 1)
+    if delta < 1e-100:
+        raise ValueError(f"delta={delta:g} is too small to compute with; use at least 1e-100")
+    return delta
+
+
+def scale(name: str, value: Any) -> float:
+    """A magnitude of f, which the device must be able to divide by."""
+    if not 1e-30 <= (value := positive(name, value)) <= 1e30:
+        raise ValueError(f"{name} is {value:g}, but float32 needs 1e-30 to 1e30; rescale f")
+    return value
 
 
 def relative(name: str, value: Any, bound: float) -> float:
@@ -72,7 +82,7 @@ def traceable_key(key: Any) -> jax.Array:
         seed = integer("a seed", key, 0, 2**64 - 1)
         # Unlike jax.random.key, this keeps the high word whether x64 is on or off.
         return jax.random.wrap_key_data(
-            jnp.asarray(np.uint32(divmod(seed, 2**32))), impl="threefry2x32"
+            jnp.asarray(np.array(divmod(seed, 2**32), np.uint32)), impl="threefry2x32"
         )
     if isinstance(key, jax.Array | np.ndarray):
         if jnp.issubdtype(key.dtype, jax.dtypes.prng_key) and key.shape == ():

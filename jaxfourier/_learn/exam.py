@@ -24,9 +24,9 @@ class Sample(NamedTuple):
     f: np.ndarray
     h: np.ndarray
 
-    @property
-    def wrong(self) -> int:
-        return int((self.f != np.where(self.h < 0, -1, 1)).sum())
+    def wrong(self, doubt: float = 0.0) -> float:
+        """The share of wrong signs, counting every h within `doubt` of zero as wrong."""
+        return float(np.mean((self.f != np.where(self.h < 0, -1, 1)) | (np.abs(self.h) < doubt)))
 
     @property
     def squares(self) -> np.ndarray:
@@ -39,7 +39,7 @@ class Sample(NamedTuple):
         return residual / variance if variance else float(residual > 0)
 
     def error(self, boolean: bool) -> float:
-        return self.wrong / len(self.f) if boolean else self.unexplained
+        return self.wrong() if boolean else self.unexplained
 
 
 def check_epsilon(epsilon: float) -> float:
@@ -71,14 +71,13 @@ class Exam:
         self.spectrum = Spectrum.from_dict({}, oracle.n, oracle.names)
         self.error = self._unexplained = math.nan
         self._best = self.spectrum, math.nan, math.nan
+        self._capped = 0.0
 
     def calibrate(self, values: np.ndarray) -> None:
         """Choose the oracle's units from some values of f, so that its scale and mean drop out."""
         self.boolean = is_boolean(values)
         if not self.boolean:
-            offset = float(np.float32(values.mean()))
-            self._oracle.offset = offset
-            self._oracle.scale = float(np.float32(values.std())) or abs(offset) or 1.0
+            self._oracle.calibrate(values)
 
     def record(self, spectrum: Spectrum, sample: Sample) -> None:
         """Adopt a hypothesis, with its values on points that it was not fitted to."""
@@ -103,10 +102,12 @@ class Exam:
         oracle = self._oracle
         # The k-th test gets δ/k(k+1). A hypothesis that is turned away untested costs nothing.
         delta = self._delta / ((self._tests + 1) * (self._tests + 2))
-        count, limit = (
-            self._whole(max(256, 4 / self.epsilon)),
-            max(oracle.queries / 2, 400 / self.epsilon),
-        )
+        limit = max(oracle.queries / 2, 400 / self.epsilon)
+        count = self._whole(max(256, 4 / self.epsilon))
+        if not self.boolean:
+            # A target that looks constant may keep all its variance on a sliver, so look harder.
+            sliver = self.epsilon / 10 if np.ptp(screen.f) else min(self.epsilon / 10, 1e-4)
+            count = self._whole(math.log(3 / delta) / sliver)
         spread = 2 * float(screen.f.var()) or 1.0
         while self._upper_bound(screen, count, delta, spread, caution=1.0) > self.epsilon:
             count = self._whole(1.25 * count)
@@ -122,6 +123,7 @@ class Exam:
         # The sample must not choose its own size, or the kind of error that it is tested for.
         complete = len(sample.f) == count and self.boolean == boolean
         self.passed = complete and self._upper_bound(sample, count, delta, spread) <= self.epsilon
+        self._capped = math.log(3 / delta) / count if self.passed and not boolean else 0.0
         return self.passed
 
     def result(self, reason: str) -> Learned:
@@ -139,6 +141,7 @@ class Exam:
             epsilon=self.epsilon,
             delta=self._delta,
             history=tuple(self._history),
+            capped=self._capped,
         )
 
     def _upper_bound(
@@ -150,20 +153,22 @@ class Exam:
         """
         margin = caution * 0.2 * max(0.0, self.epsilon - sample.error(self.boolean))
         if self.boolean:
-            return bounds.rate_upper_bound(sample.wrong / len(sample.f) + margin, count, delta)
+            # `predict` adds the terms in another order, so near zero its sign may differ.
+            terms = len(self.spectrum)
+            doubt = min(terms, terms / 32 + 1024) * 2**-23 * self.spectrum.l1_norm()
+            return bounds.rate_upper_bound(sample.wrong(doubt) + margin, count, delta)
         squares = sample.squares
         if not squares.any():
             return 0.0
-        ceiling = squares.max() * (1 + caution)
-        above = bounds.mean_upper_bound(
-            squares.mean(), np.square(squares).mean(), ceiling, count, delta / 2
-        )
+        # With this second moment the bound rises with its ceiling, so the worst seen may serve.
+        mean, ceiling = squares.mean(), squares.max() * (1 + caution)
+        above = bounds.mean_upper_bound(mean, mean * ceiling, ceiling, count, delta / 3)
         half = len(sample.f) // 2
         gaps = np.square(sample.f[:half] - sample.f[half : 2 * half]) / 2  # their mean is Var f
         if not half:
             return math.inf
         below = -bounds.mean_upper_bound(
-            -gaps.mean(), np.square(gaps).mean(), spread, count // 2, delta / 2
+            -gaps.mean(), np.square(gaps).mean(), spread, count // 2, delta / 3
         )
         return above / below + margin if below > 0 else math.inf
 

@@ -28,6 +28,8 @@ class Learned(Report):
         epsilon: The error that was asked for; None from `fit`.
         delta: The chance of failure that was asked for; None from `fit`.
         history: (queries, error) after each round. From `fit`, (terms, validation error).
+        capped: For a real target, the share of the points, those with the worst errors, on which
+            the certificate counts the error as no larger than on the rest.
     """
 
     error: float = static()
@@ -35,6 +37,7 @@ class Learned(Report):
     epsilon: float | None = static()
     delta: float | None = static()
     history: tuple[tuple[int, float], ...] = static()
+    capped: float = static(default=0.0)
     trained_on_bits: bool = static(default=False)
 
     def predict(self, x: Any) -> jax.Array:
@@ -55,7 +58,8 @@ class Learned(Report):
 
     def _claim(self) -> str:
         assert self.delta is not None
-        return f"error at most {self.epsilon:g}, with probability {1 - self.delta:.12g}"
+        proviso = f" outside the worst {self.capped:.2g} of the points" if self.capped else ""
+        return f"error at most {self.epsilon:g}{proviso}, with probability {1 - self.delta:.12g}"
 
     def summary(self) -> list[str]:
         """The lines that stand above the table."""

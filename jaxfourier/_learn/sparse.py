@@ -42,10 +42,10 @@ def learn(
 ) -> Learned:
     """Learn a sparse hypothesis for f from queries, whatever its degree.
 
-    With probability at least 1 - δ, a result that is marked `certified` has error at most ε. For
-    a ±1 target the error is the chance of a wrong sign. For any other it is the share of the
-    variance left unexplained, and the guarantee assumes that |f - h| is nowhere larger than at
-    the worst test point. No bound on f is needed.
+    With probability at least 1 - δ, a result that is marked `certified` has error at most ε. If
+    every value seen is ±1, the error is the chance of a wrong sign. Otherwise it is the share of
+    the variance left unexplained. No bound on f is needed, so that figure caps |f - h| on the worst
+    points, whose share `capped` is at most ε/10: no test can rule out a huge error on a sliver.
 
     The cost is polynomial in n, 1/ε and the L1 norm of the spectrum, which for a decision tree is
     at most its number of leaves. The other arguments are those of `heavy_coefficients`.
@@ -98,7 +98,7 @@ def _from_rounds(
     theta, spread = 0.5, 1.0
     while True:
         if hunt.round(theta * spread, min(theta / 4, exam.epsilon / 8) * spread):
-            theta /= 2
+            theta = max(theta / 2, 1e-9)
         spectrum = hunt.spectrum()
         resume.save(spectrum, checkpoint)
         if exam.examine(spectrum):

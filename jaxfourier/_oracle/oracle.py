@@ -100,7 +100,7 @@ class Oracle(PureOracle):
     ) -> None:
         if isinstance(jax.device_put(0), jax.core.Tracer):
             raise ValueError("this function cannot be traced; under jit, use jaxfourier.pure")
-        self.bound = math.inf if bound is None else checks.positive("bound", bound, 1e38)
+        self.bound = math.inf if bound is None else checks.scale("bound", bound)
         super().__init__(f, n, 1.0 if bound is None else self.bound)
         if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(self.target)):
             raise ValueError("f holds traced arrays; under vmap, use jaxfourier.pure")
@@ -132,6 +132,13 @@ class Oracle(PureOracle):
     @property
     def remaining(self) -> float:
         return self.budget - self.queries
+
+    def calibrate(self, values: np.ndarray) -> None:
+        """Choose units in which these values of f have mean 0 and variance 1."""
+        exact = np.float64 if isinstance(self.target, HostTarget) else np.float32
+        spread = values.std() if np.ptp(values) else abs(values[0]) or 1.0
+        self.scale = float(exact(checks.scale("the spread of f's values", spread)))
+        self.offset = float(exact(values.mean() if np.ptp(values) else values[0]))
 
     def require(self, queries: int) -> None:
         if queries > self.remaining:

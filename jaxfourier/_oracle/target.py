@@ -12,6 +12,7 @@ import numpy as np
 
 from jaxfourier._core import bits
 from jaxfourier._core.results import static
+from jaxfourier._oracle.fingerprint import fingerprint
 
 Function = Callable[[Any], Any]
 
@@ -24,6 +25,7 @@ class DeviceTarget:
     arrays: tuple[Any, ...]  # the leaves, with None in place of those that are not arrays
     others: tuple[Hashable, ...] = static()
     structure: Any = static()
+    digest: bytes = static(default=b"")  # of the arrays and settings that f closes over
 
     @classmethod
     def split(cls, f: Function) -> "DeviceTarget":
@@ -113,19 +115,21 @@ def prepare(f: Any, n: int) -> DeviceTarget | HostTarget:
         return f
     target = DeviceTarget.split(f)
     try:
-        output = _call.eval_shape(target, jax.ShapeDtypeStruct((1, n), jnp.float32))
+        # A new lambda is traced anew, whatever JAX remembers of f.
+        trace = jax.make_jaxpr(lambda target, x: target(x), return_shape=True)
+        jaxpr, output = trace(target, jax.ShapeDtypeStruct((n,), jnp.float32))
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
         raise ValueError(
             f"JAX cannot trace f ({type(error).__name__}); write it with jax.numpy, with "
             "jnp.where in place of `if`, or wrap a host function in jaxfourier.from_numpy"
         ) from error
-    if getattr(output, "shape", None) != (1,) or jnp.issubdtype(output.dtype, jnp.complexfloating):
-        shapes = jax.tree.map(lambda a: f"{a.dtype}{list(a.shape[1:])}", output)
+    if getattr(output, "shape", None) != () or jnp.issubdtype(output.dtype, jnp.complexfloating):
+        shapes = jax.tree.map(lambda a: f"{a.dtype}{list(a.shape)}", output)
         raise ValueError(
             f"f must map one point, float32[{n}], to a real scalar, but it returns {shapes}; "
             "select one output, as in lambda x: f(x)[0]"
         )
-    return target
+    return dataclasses.replace(target, digest=fingerprint(jaxpr))
 
 
 def evaluate(target: DeviceTarget, points: jax.Array, n: int) -> jax.Array:
@@ -145,7 +149,7 @@ def _is_array(leaf: Any) -> bool:
 
 
 def _hashable(leaf: Any) -> Hashable:
-    """An unhashable callable may have changed since it was last seen, so it is compiled anew."""
+    """An unhashable callable is compiled anew on each call."""
     try:
         hash(leaf)
     except TypeError:

@@ -26,6 +26,7 @@ _ENERGY_SHARE, _QUIET_SHARE, _VALUES_SHARE = 0.1, 0.5, 0.4
 _ALPHA = 1.25  # nearer 1, the energy's samples vary less but have a higher ceiling
 _ROUNDING = 1e-6  # an allowance for float32, relative to that ceiling
 _SLACK = 0.02  # the part of θ/4 that is left for locating Catoni's root, and for rounding
+_RESOLUTION = 1e-4  # from this θ on, that part is well above the usual rounding of a sketch
 _MAX_SKETCHES = 64
 
 
@@ -53,6 +54,10 @@ class Certifier:
         The subsets must be distinct. `residual` and `largest` are guesses at the energy and the
         largest coefficient of f - h. They set sample sizes, and need not be right.
         """
+        if self._theta < _RESOLUTION:
+            raise Stopped(
+                f"float32 cannot certify theta below {_RESOLUTION:g} × bound; raise theta"
+            )
         keys = checks.streams(jax.random.fold_in(self._key, self._failures), 3)
         energy = self.bound_energy(keys[0], terms, residual)
         if not self.is_quiet(keys[1], terms, energy, largest):
@@ -142,7 +147,7 @@ class Certifier:
             buckets = COLUMNS << b
             noise = math.sqrt(energy / buckets)
             for sketches in range(1, _MAX_SKETCHES + 1):
-                level = bounds.quiet_level(theta, noise**2, sketches, delta)
+                level = bounds.quiet_level((1 - _SLACK / 8) * theta, noise**2, sketches, delta)
                 loudest_noise = 1.1 * noise * math.sqrt(2 * math.log(4 * buckets * sketches))
                 if level >= max(loudest_noise, largest + 3 * noise, least):
                     # A table larger than the search's own would have to be compiled.

@@ -8,11 +8,12 @@ from jax.sharding import Mesh
 
 from jaxfourier._core import checks
 from jaxfourier._core.checks import Key
+from jaxfourier._core.padded import on_cpu
 from jaxfourier._core.results import Found, share_explained
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._core.storage import PathLike
 from jaxfourier._oracle.oracle import Oracle
-from jaxfourier._oracle.target import Function
+from jaxfourier._oracle.target import DeviceTarget, Function
 from jaxfourier._sampling import estimators
 from jaxfourier._search import cost, resume
 from jaxfourier._search.certificate import Certifier
@@ -42,7 +43,7 @@ def heavy_coefficients(
 
     It takes about n (bound/θ)² queries times a small factor, and far fewer when f is sparse or
     of low degree; `predict_cost` gives a figure. When 2^n is less, it transforms the whole table.
-    Ctrl-C returns what was found so far, uncertified.
+    Ctrl-C during a search returns what was found so far, uncertified.
 
     Args:
         f: A pure JAX function from one point, float32[n] of ±1, to a scalar; or a target made by
@@ -123,8 +124,7 @@ def _search(
 def _from_table(oracle: Oracle, theta: float) -> Outcome:
     table = estimators.truth_table(oracle)
     table, values = oracle.fetch((table, estimators.table_coefficients(table)))
-    exact = oracle.n <= 24 and bool((table == np.rint(table)).all())
-    rounding = 0 if exact else (oracle.n + 2) * math.ldexp(float(np.abs(table).max()), -24)
+    rounding = math.ldexp(_roundings(oracle, table) * float(np.abs(table).max()), -24)
     reason = "" if rounding < theta / 4 else "theta is below float32's rounding error; raise it"
     rows = np.flatnonzero(np.abs(values) >= theta / 2)
     variance = float(np.square(values[1:]).sum()) * oracle.scale**2
@@ -133,3 +133,11 @@ def _from_table(oracle: Oracle, theta: float) -> Outcome:
     heavy = rows[np.abs(values[rows]) >= 0.75 * theta]
     frontier = tuple(len(np.unique(heavy % 2**level)) for level in range(1, oracle.n + 1))
     return terms, reason, variance, frontier
+
+
+def _roundings(oracle: Oracle, table: np.ndarray) -> int:
+    """The most roundings that lie between a value of f and a coefficient."""
+    if oracle.n > 24 or (table != np.rint(table)).any():
+        return 2 + (oracle.n if on_cpu() else 128 * math.ceil(oracle.n / 7))
+    # Sums of -1, 0 and 1 are exact, but the table may have been rounded to those.
+    return 0 if oracle.scale == 1 and isinstance(oracle.target, DeviceTarget) else 2

@@ -5,8 +5,9 @@ A start or a checkpoint is only a first guess, so a wrong one costs only queries
 
 import contextlib
 import dataclasses
+import functools
+import hashlib
 import warnings
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -64,4 +65,5 @@ def fresh_key(key: jax.Array, start: Spectrum | None) -> jax.Array:
     if start is None:
         return key
     content = np.asarray(start.words).tobytes() + np.asarray(start.values).tobytes()
-    return jax.random.fold_in(key, np.uint32(zlib.crc32(content) | 2**31))
+    words = np.frombuffer(hashlib.sha256(content).digest(), "<u4", count=3) | np.uint32(2**31)
+    return functools.reduce(jax.random.fold_in, words, key)
