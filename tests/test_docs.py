@@ -1,0 +1,90 @@
+"""Every Python block in the manual runs, and what the manual lists is what exists."""
+
+import re
+import shutil
+from pathlib import Path
+
+import jax
+import matplotlib
+import numpy as np
+import pytest
+
+import jaxfourier as jf
+from tests.helpers import uniform
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RECIPES = ROOT / "docs" / "recipes.md"
+
+
+def blocks(page, language="python"):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+def run(code):
+    namespace = {}
+    exec(code, namespace)
+    return namespace
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    matplotlib.use("agg")
+
+
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if blocks(p) and p != RECIPES], ids=lambda p: p.name
+)
+def test_examples_run_and_print_what_the_page_shows(page, capsys):
+    run("\n".join(blocks(page)))
+    if page.name == "README.md":
+        # Terms of equal size may swap places with rounding.
+        assert sorted(capsys.readouterr().out.splitlines()) == sorted(
+            blocks(page, "text")[0].splitlines()
+        )
+
+
+def test_explaining_a_prediction():
+    names = run(blocks(RECIPES)[0])
+    x, model = names["x"], names["model"]
+    gap = model.decision_function(x.iloc[[0]]) - model.decision_function(x.mean().to_frame().T)
+    assert names["learned"].spectrum.shapley_values().sum() == pytest.approx(gap[0], rel=0.05)
+
+
+def test_speck():
+    published = run(blocks(RECIPES)[1].replace("range(3)", "range(2)"))["found"].spectrum
+    assert [sum(1 << i for i in subset) for subset in published] == [0x00804021]
+    names = run(blocks(RECIPES)[1])
+    x, best = uniform(100_000, 32), names["found"].spectrum.top(3).to_dict()
+    outputs = np.where(jax.vmap(names["masked_output"])((x < 0).astype(np.int32)), -1, 1)
+    assert len(best) == 3
+    for subset, value in best.items():
+        assert np.mean(outputs * x[:, subset].prod(axis=1)) == pytest.approx(value, abs=0.03)
+
+
+def test_epistasis(data):
+    shutil.copy(data / "landscapes" / "poelwijk2019.csv", ".")
+    terms = run(blocks(RECIPES)[2])["spectrum"].filter(min_magnitude=0.05, min_degree=2)
+    assert terms.to_dict() == pytest.approx(
+        {(4, 9): 0.23959, (2, 4): 0.17776, (2, 9): 0.15648}, abs=1e-5
+    )
+
+
+def test_shapiq_recipe():
+    pytest.importorskip("shapiq")
+    assert run(blocks(RECIPES)[3])["learned"].spectrum.shapley_values()[0] == pytest.approx(
+        0.75, abs=0.05
+    )
+
+
+def test_the_api_page_names_everything_public():
+    text = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+    names = [*jf.__all__, *jf.functions.__all__, *jf.plot.__all__]
+    assert [name for name in names if f"`{name}" not in text] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\(([\w./-]+\.\w+)[#)]", page.read_text(encoding="utf-8"))
+    assert [link for link in links if not (page.parent / link).exists()] == []
