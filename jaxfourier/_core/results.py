@@ -22,7 +22,7 @@ class SearchTree(NamedTuple):
     above, with the variable left out (b = 0) or taken (b = 1).
     """
 
-    energies: np.ndarray  # float32[n, 2 * capacity], estimated; NaN where there was no parent
+    energies: np.ndarray  # float64[n, 2 * capacity], estimated; NaN where there was no parent
     kept: np.ndarray  # int32[n, capacity], the column of the node in each slot; -1 if it is empty
 
 

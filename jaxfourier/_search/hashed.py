@@ -80,7 +80,8 @@ def heavy_coefficients(
                 oracle, key, ratio, delta, start, checkpoint
             )
     resume.save(terms, checkpoint)
-    spectrum = terms.filter(min_magnitude=0.75 * theta)
+    # Unproved values are rougher, so they are given the benefit of the doubt.
+    spectrum = terms.filter(min_magnitude=(0.6 if reason else 0.75) * theta)
     return Found(
         spectrum,
         not reason,

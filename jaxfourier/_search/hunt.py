@@ -134,11 +134,8 @@ class Hunt:
             sharp = math.log2(_VISIBLE * max(self.residual, 1e-30) / theta**2)
             b += 2 if sharp > b + 1 and not self.frontier[-1] else 1
         b = max(b, bits.log2(bits.ceil_pow2(size / 4)))
-        # Near the end of a budget, a smaller survey still finds neighbours.
-        while (
-            b > max(self.min_bits, self._bits - 1)
-            and COLUMNS << b > self.oracle.remaining - self.reserve
-        ):
+        # Near the end of a budget, stay at this size. A smaller survey would blur the values.
+        while b > self._bits and COLUMNS << b > self.oracle.remaining - self.reserve:
             b -= 1
         self.oracle.require((COLUMNS << b) + self.reserve)
         if 2**b > self.rows or size == self.rows:

@@ -71,5 +71,5 @@ def kushilevitz_mansour(
         theta=float(theta),
         bound=oracle.bound,
         frontier=tuple((kept >= 0).sum(axis=1).tolist()),
-        tree=SearchTree(energies * oracle.scale**2, kept),
+        tree=SearchTree(energies.astype(np.float64) * oracle.scale**2, kept),
     )

@@ -156,7 +156,8 @@ def _grow(board: Board, cosets: Cosets, b: Any, floor: Any, passes: Any, n: int)
         best = over_blocks(match, jnp.zeros(capacity, jnp.int32), parents, capacity, 16)
         parent, step = decode(best)
         signatures = board.signatures[parent] ^ step_signatures[step]
-        trials = (parents * steps).astype(jnp.float32)
+        # A wrong term or two for each hundred known is a good price for finding faint ones early.
+        trials = steps * jnp.maximum(1.5, 8 / board.terms.size.astype(jnp.float32))
         grown = admit(board, best >> _ID_BITS >= 8, signatures, words_of, b, floor, trials)
         return grown, first + parents, turn + 1
 
