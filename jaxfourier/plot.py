@@ -35,7 +35,7 @@ def coefficients(result: Report | Spectrum, ax: Axes | None = None, *, top: int 
     """The largest coefficients by name, with error bars where the result bounds its errors."""
     spectrum = _spectrum(result)
     terms = spectrum.top(top).to_dict()
-    labels = [tables.label(subset, spectrum.names, 4) for subset in terms]
+    labels = [tables.label(subset, spectrum.names, 14) for subset in terms]
     ax = _bars(ax, labels, np.array(list(terms.values())), getattr(result, "tolerance", None))
     ax.set(xlabel="coefficient", title=f"Largest {len(terms)} of {len(spectrum):,} coefficients")
     return ax
@@ -84,7 +84,7 @@ def frontier(found: Found, ax: Axes | None = None) -> Axes:
 def search_tree(found: Found, ax: Axes | None = None) -> Axes:
     """The prefix tree of `kushilevitz_mansour`, with live nodes sized by energy, and pruned ones.
 
-    An edge that rises takes the level's variable into the subset; one that falls leaves it out.
+    Of two children, the upper takes the level's variable into the subset.
     """
     if not isinstance(found, Found) or found.tree is None:
         raise ValueError(
