@@ -123,17 +123,13 @@ def search_tree(found: Found, ax: Axes | None = None) -> Axes:
 
 
 def learning_curve(learned: Learned, ax: Axes | None = None) -> Axes:
-    """The measured error against the queries so far or, for `fit`, against the number of terms."""
+    """The measured error against the queries so far or, for `fit`, against the round."""
     if not isinstance(learned, Learned):
         raise ValueError("only the result of a learner has a learning curve")
     ax, from_queries = _axes(ax), learned.epsilon is not None
-    ax.plot(
-        *np.reshape(learned.history, (-1, 2)).T,
-        "o-",
-        color=_BLUE,
-        label="measured error",
-        clip_on=False,
-    )
+    queries, errors = np.reshape(learned.history, (-1, 2)).T
+    steps = queries if from_queries else np.arange(len(errors)) + 1
+    ax.plot(steps, errors, "o-", color=_BLUE, label="measured error", clip_on=False)
     if learned.epsilon is not None:
         ax.axhline(learned.epsilon, color=_ORANGE, linestyle="--", label="ε")
         ax.legend()
@@ -143,8 +139,8 @@ def learning_curve(learned: Learned, ax: Axes | None = None) -> Axes:
         else "share of variance unexplained"
     )
     ax.set(
-        xscale="log",
-        xlabel="queries" if from_queries else "terms",
+        xscale="log" if from_queries else "linear",
+        xlabel="queries" if from_queries else "round",
         ylabel=kind,
         title="Learning curve",
     )

@@ -83,3 +83,13 @@ def test_bad_labels_and_shapes():
 
 def test_the_poelwijk_landscape_from_500_rows(data):
     assert np.mean(poelwijk_r2(data / "landscapes" / "poelwijk2019.csv")) >= 0.92
+
+
+def test_the_error_makes_sense_when_few_points_differ():
+    assert jf.fit(X[:, :2], 2 * X[:, 0] + X[:, 1], key=0).error < 1e-3
+    rare = np.arange(400) < 2
+    assert all(0.5 < jf.fit(uniform(400, 12), 1.0 * rare, key=k).error < 6 for k in range(4))
+
+
+def test_signs_are_read_as_signs_under_jit_after_training_on_bits():
+    np.testing.assert_allclose(jax.jit(jf.fit(FORMS["bits"](X), Y, key=0).predict)(X), Y, atol=0.02)

@@ -6,6 +6,7 @@ import pytest
 import jaxfourier as jf
 from jaxfourier import functions
 from jaxfourier._learn.exam import Exam
+from jaxfourier._learn.sample import Sample
 from jaxfourier._oracle.oracle import Oracle
 from jaxfourier._sampling import bounds
 from jaxfourier.benchmark import workloads
@@ -104,9 +105,9 @@ def test_the_exam_seldom_passes_a_hypothesis_just_over_epsilon(boolean):
 
     def passes(epsilon, seed):
         exam = Exam(Oracle(f, 8), jax.random.key(seed), epsilon, 0.01)
-        screen = exam._sample(jf.Spectrum.from_dict({(0,): 1.0}, 8), 256)
-        exam.record(jf.Spectrum.from_dict({(0,): 1.0}, 8), screen)
-        return exam.test(screen._replace(h=screen.f + 0.1 * (screen.h - screen.f)))
+        h, x = jf.Spectrum.from_dict({(0,): 1.0}, 8), uniform(256, 8, seed)
+        truth = np.asarray(jax.vmap(f)(x))
+        return exam.test(h, Sample(truth, truth + 0.1 * (x[:, 0] - truth)))
 
     assert sum(passes(0.062, seed) for seed in range(150)) <= allowed_failures(150, 0.005)
     assert (
@@ -175,3 +176,26 @@ def test_host_values_beyond_float32():
     assert learned.spectrum[(0,)] == pytest.approx(1, abs=0.05)
     with pytest.raises(ValueError, match="rescale f"):
         jf.learn(jf.from_numpy(lambda x: x[:, 0] * np.float64(1e-50)), 8, 0.1, key=0)
+
+
+@pytest.mark.parametrize(("width", "budget"), [(6, 2000), (8, 2000), (10, 30_000), (12, 200_000)])
+def test_the_reported_error_is_honest_about_rare_events(width, budget):
+    f, x = jf.from_numpy(lambda x: 1.0 * (x[:, :width] < 0).all(axis=1)), uniform(60_000, 64, 9)
+    learned = jf.learn(f, 64, 0.02, key=0, budget=budget)
+    true_error = np.mean((learned.predict(x) - f(x)) ** 2) / f(x).var()
+    assert true_error <= 2 * learned.error + 0.05
+    assert width > 6 or true_error < 0.01
+
+
+def test_a_large_mean_does_not_blur_predictions():
+    f, x = jf.from_numpy(lambda x: smooth(x) + 1e9), uniform(5000, 64)
+    learned = jf.learn(f, 64, 0.02, key=0)
+    assert learned.certified is True
+    assert np.mean((learned.predict(x) - f(x)) ** 2) <= 0.02 * smooth(x).var()
+
+
+def test_a_small_budget_still_reads_long_terms():
+    learned = jf.learn(
+        lambda x: jnp.where(x[0] < 0, x[5:25].prod(), x[30]), 64, 0.02, key=0, budget=4000
+    )
+    assert learned.error == 0

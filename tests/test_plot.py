@@ -46,7 +46,7 @@ def test_the_tree_and_the_frontier(found):
 def test_the_learning_curve():
     learned = jf.learn_low_degree(jf.functions.parity(5, (0, 1)), 5, 0.1, key=0)
     np.testing.assert_allclose(
-        drawn(jf.plot.learning_curve, learned).lines[0].get_ydata(), [0.5, 0.5, 0], atol=0.1
+        drawn(jf.plot.learning_curve, learned).lines[0].get_ydata(), [0.5, 0.5, 0, 0], atol=0.1
     )
 
 

@@ -50,7 +50,7 @@ def refine(
     """
     rng, (uniform, n) = host_generator(key), x.shape
     bits, weights = x < 0, np.ones(uniform)
-    masks, values, model = first.masks, first.values, None
+    masks, values, model = first.masks, first.values, first.model
     batches: list[tuple[float, Callable[[np.ndarray], np.ndarray]]] = []
     sizes = 8 * np.diff(np.arange(_BATCHES + 1) * (budget // 8) // _BATCHES)
     for size in sizes[sizes > 0]:

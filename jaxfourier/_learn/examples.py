@@ -16,6 +16,8 @@ class Rows(NamedTuple):
 def read_rows(x: Any, as_bits: bool = False) -> Rows:
     """Read a table. `as_bits` says how, if its only number is 1."""
     names = tuple(map(str, x.columns)) if hasattr(x, "columns") else None
+    if names and len(set(names)) < len(names):
+        raise ValueError("two columns of x have one name; rename one")
     cells = _cells(x, "x")
     if cells.ndim != 2 or not cells.shape[1]:
         raise ValueError(f"x must be a table of shape (rows, variables), not {cells.shape}")
@@ -29,10 +31,9 @@ def read_rows(x: Any, as_bits: bool = False) -> Rows:
     wrong = ~(one | (minus if not as_bits else zero) | (logical & (numbers == 0)))
     if wrong.any():
         row, column = np.argwhere(wrong)[0].tolist()
+        cell = cells[row].tolist()[column]
         name = f" ({names[column]!r})" if names else ""
-        raise ValueError(
-            f"x holds {cells[row, column]} at row {row}, column {column}{name}; {_ENCODINGS}"
-        )
+        raise ValueError(f"x holds {cell!r} at row {row}, column {column}{name}; {_ENCODINGS}")
     true = one if as_bits else minus | (one & logical)
     return Rows(true, names, as_bits or bool(logical.all()))
 
@@ -72,6 +73,10 @@ def read_labels(y: Any, rows: int) -> np.ndarray:
 
 
 def _cells(table: Any, name: str) -> np.ndarray:
+    if hasattr(table, "toarray"):
+        table = table.toarray()
+    if np.ma.is_masked(table):
+        table = table.astype(float).filled(np.nan)
     try:
         return np.asarray(table)
     except ValueError:

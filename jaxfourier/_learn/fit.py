@@ -8,11 +8,13 @@ from jaxfourier._core import bits, checks
 from jaxfourier._core.checks import Key
 from jaxfourier._core.spectrum import from_words
 from jaxfourier._learn import examples
-from jaxfourier._learn.exam import Sample, is_boolean
 from jaxfourier._learn.learned import Learned
 from jaxfourier._learn.regression import regress
+from jaxfourier._learn.sample import held_out_error, is_boolean
+from jaxfourier._oracle.placement import driver
 
 
+@driver
 def fit(x: Any, y: Any, *, key: Key, max_degree: int | None = None) -> Learned:
     """Fit a sparse hypothesis to examples that you already have, without queries.
 
@@ -43,18 +45,17 @@ def fit(x: Any, y: Any, *, key: Key, max_degree: int | None = None) -> Learned:
         raise ValueError("fit needs at least 2 different rows, to hold one out; add rows to x")
     fitted = regress(1 - 2 * true.astype(np.float32), values, key=key, max_degree=max_degree)
     boolean = is_boolean(values)
-    centre = 0.0 if boolean else values.mean()
-    sample = Sample(values[fitted.held_out] - centre, fitted.held_out_predictions - centre)
+    error, unexplained = held_out_error(fitted, values, boolean)
     return Learned(
         from_words(bits.pack_masks(fitted.masks), fitted.values, n, names),
         False,
         0,
         "given rows prove nothing about the rest of the cube",
-        max(0.0, 1 - sample.unexplained),
-        error=sample.error(boolean),
+        max(0.0, 1 - unexplained),
+        error=error,
         boolean=boolean,
         epsilon=None,
         delta=None,
-        history=tuple((int(terms), float(error)) for terms, error in fitted.history),
+        history=tuple(fitted.history),
         trained_on_bits=as_bits,
     )

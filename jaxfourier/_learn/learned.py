@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from jaxfourier._core import bits
 from jaxfourier._core.results import Report, static
@@ -40,21 +41,24 @@ class Learned(Report):
     capped: float = static(default=0.0)
     trained_on_bits: bool = static(default=False)
 
-    def predict(self, x: Any) -> jax.Array:
+    def predict(self, x: Any) -> np.ndarray | jax.Array:
         """The sign of h if `boolean`, with +1 at a tie, and otherwise h itself.
 
-        `x` is one point or a batch, in any form that `fit` takes. Under jit, and when x holds
-        only ones, it is read as the training data was.
+        `x` is one point or a batch, in any form that `fit` takes. If it holds only ones, it is
+        read as the training data was. The result is NumPy's float64, or under jit float32.
         """
-        true: Any
+        h = self.spectrum
         if isinstance(x, jax.core.Tracer):
-            true = x if x.dtype == bool else x > 0 if self.trained_on_bits else x < 0
-        else:
-            true = examples.read_points(
-                x, self.spectrum.n, self.spectrum.names, self.trained_on_bits
-            )
-        values = self.spectrum(true)
-        return bits.signs(values < 0) if self.boolean else jnp.asarray(values)
+            numbers = x.astype(jnp.float32)
+            bits_given = self.trained_on_bits or x.dtype == bool
+            as_bits = ~(numbers < 0).any() if bits_given else (numbers == 0).any()
+            values = h(jnp.where(as_bits, numbers > 0, numbers < 0))
+            return bits.signs(values < 0) if self.boolean else values
+        true = examples.read_points(x, h.n, h.names, self.trained_on_bits)
+        if self.boolean:
+            return np.where(np.asarray(h(true)) < 0, -1.0, 1.0)
+        # A large mean would swamp the other terms in float32.
+        return np.asarray(h.filter(min_degree=1)(true), np.float64) + h[()]
 
     def _claim(self) -> str:
         assert self.delta is not None

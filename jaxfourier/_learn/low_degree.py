@@ -11,6 +11,7 @@ from jaxfourier._core.checks import Key
 from jaxfourier._learn.exam import MIN_BUDGET, Exam, check_epsilon, uniform_points
 from jaxfourier._learn.learned import Learned
 from jaxfourier._oracle.oracle import Oracle, Stopped
+from jaxfourier._oracle.placement import driver
 from jaxfourier._oracle.target import Function
 from jaxfourier._sampling.estimate import sample_spectrum
 from jaxfourier._search import resume
@@ -35,6 +36,7 @@ def lmn_degree(size: int, depth: int, alpha: float) -> int:
     )
 
 
+@driver
 def learn_low_degree(
     f: Function,
     n: int,

@@ -28,7 +28,8 @@ class Regression:
     values: np.ndarray  # float64[terms]
     held_out: np.ndarray  # row numbers; empty if all rows are one point
     held_out_predictions: np.ndarray  # by a model that saw neither those rows nor their copies
-    history: list[tuple[int, float]]  # by round: terms, share of held-out variance unexplained
+    history: list[tuple[int, float]]  # by round: terms, held-out squared error over var(y)
+    model: "Model"  # of the standardised y, from which a later fit can carry on
 
 
 @dataclass(frozen=True)
@@ -196,8 +197,13 @@ def regress(
         packed.view(f"V{packed.shape[1]}").ravel(), return_index=True, return_inverse=True
     )
     rng = host_generator(key)
-    is_held = rng.permutation(len(first)) < min((len(first) + 3) // 5, _MAX_HELD_OUT)
-    held_out = np.flatnonzero(is_held[point])
+    # A table that covers its cube many times over has no unseen points, only unseen rows.
+    varying = int((bits != bits[0]).any(axis=0).sum())
+    covered = varying and len(x) >= 8 * len(first) >= 8 * 2**varying
+    units = np.arange(len(x)) if covered else point
+    count = units.max() + 1
+    is_held = (rng.permutation(count) < min((count + 3) // 5, _MAX_HELD_OUT))[units]
+    held_out = np.flatnonzero(is_held)
 
     # Copies of a row say nothing new about other points, so they count once, with their mean.
     # But where nearly all rows are copies, the points seen are the ones worth fitting closely.
@@ -205,23 +211,22 @@ def regress(
         rows, target = rng.permutation(len(x)), z
     else:
         rows, target = rng.permutation(first), (np.bincount(point, z) / np.bincount(point))[point]
-    training = rows[~is_held[point[rows]]]
+    training = rows[~is_held[rows]]
     stages = [(training[:_SEARCH_ROWS], MAX_ROUNDS)]
     if is_long := len(training) > _SEARCH_ROWS:
         stages.append((training, 2))
 
     model, history, predictions = None, [], np.zeros(0)
-    variance = z[held_out].var() if len(np.unique(z[held_out])) > 1 else 1
     for part, rounds in stages:
         improvements = search(Table(bits[part], target[part]), model, max_degree, rounds)
         for model in improvements:
             if len(held_out):
                 predictions = evaluate(model.masks, model.values, bits[held_out])
-                error = np.mean((predictions - z[held_out]) ** 2) / variance
+                error = np.mean((predictions - z[held_out]) ** 2)
                 history.append((len(model.masks), float(error)))
     # The held-out rows add little to a long table, and may change everything in a short one.
     rounds = 0 if is_long else 2 if len(rows) > BLOCK else MAX_ROUNDS
     *_, model = search(Table(bits[rows], target[rows]), model, max_degree, rounds)
     values = scale * model.values
     values[0] += mean
-    return Regression(model.masks, values, held_out, mean + scale * predictions, history)
+    return Regression(model.masks, values, held_out, mean + scale * predictions, history, model)

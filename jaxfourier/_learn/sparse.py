@@ -13,10 +13,12 @@ from jaxfourier._core.spectrum import Spectrum, from_words
 from jaxfourier._core.storage import PathLike
 from jaxfourier._core.transform import fwht
 from jaxfourier._learn import active
-from jaxfourier._learn.exam import MIN_BUDGET, Exam, Sample, check_epsilon, uniform_points
+from jaxfourier._learn.exam import MIN_BUDGET, Exam, Graded, check_epsilon, uniform_points
 from jaxfourier._learn.learned import Learned
 from jaxfourier._learn.regression import regress
+from jaxfourier._learn.sample import Sample, held_out_error
 from jaxfourier._oracle.oracle import Oracle, Stopped
+from jaxfourier._oracle.placement import driver
 from jaxfourier._oracle.target import Function
 from jaxfourier._sampling import estimators
 from jaxfourier._search import cost, resume
@@ -27,6 +29,7 @@ _SMALL_BUDGET = 20_000  # up to here, queries are dearer than the arithmetic of 
 _SMALL_TABLE = 2**13
 
 
+@driver
 def learn(
     f: Function,
     n: int,
@@ -125,15 +128,19 @@ def _from_examples(oracle: Oracle, exam: Exam, key: jax.Array, checkpoint: PathL
     first = regress(x, y, key=fit_key)
     held_out = y[first.held_out], first.held_out_predictions
     screen = Sample(*((values - oracle.offset) / oracle.scale for values in held_out))
-    exam.record(spectrum(first.masks, first.values), screen)
-    resume.save(exam.spectrum, checkpoint)
-    if exam.test(screen):
+    error, unexplained = held_out_error(first, y, exam.boolean)
+    hypothesis = spectrum(first.masks, first.values)
+    exam.adopt(Graded(hypothesis, error, unexplained))
+    resume.save(hypothesis, checkpoint)
+    if error <= exam.epsilon and exam.test(hypothesis, screen):
         return
-    if screen.unexplained > (0.7 if oracle.budget < 5000 else 0.25):
-        # What neighbours leave may be long terms, which only a descent can read.
-        _from_rounds(oracle, exam, rest_key, exam.spectrum, None)
+    # If neighbours ran dry and left much, the rest may be long terms, which only a descent reads.
+    ran_dry = len(hypothesis) <= len(y) / 40 or oracle.budget >= 5000
+    if unexplained > (0.25 if ran_dry else 0.7):
+        _from_rounds(oracle, exam, rest_key, hypothesis, None)
         return
-    exam.replace(spectrum(*active.refine(ask, x, y, first, int(oracle.remaining), key=rest_key)))
+    refined = spectrum(*active.refine(ask, x, y, first, int(oracle.remaining), key=rest_key))
+    exam.best = exam.best._replace(spectrum=refined)
     raise Stopped(f"the budget of {oracle.budget:,} queries ran out; error was measured halfway")
 
 
@@ -147,5 +154,7 @@ def _from_table(oracle: Oracle, exam: Exam) -> None:
     kept = np.abs(coefficients) > 1e-6 * table.std()
     kept[0] |= oracle.offset != 0
     fitted = np.asarray(fwht(coefficients * kept))
-    exam.record(oracle.spectrum(points[kept], coefficients[kept]), Sample(table, fitted))
-    exam.passed = exam.error <= exam.epsilon
+    sample = Sample(table, fitted)
+    error = sample.error(exam.boolean)
+    exam.adopt(Graded(oracle.spectrum(points[kept], coefficients[kept]), error, sample.unexplained))
+    exam.passed = error <= exam.epsilon
