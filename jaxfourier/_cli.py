@@ -35,7 +35,10 @@ def main(argv: Sequence[str] | None = None) -> int:
             figure.savefig(args.plot, dpi=150)
     except BrokenPipeError:
         return 0
-    except (ValueError, OSError, ImportError) as error:
+    except KeyboardInterrupt:
+        print("jaxfourier: interrupted before anything was found", file=sys.stderr)
+        return 130
+    except (ValueError, OSError, ImportError, SyntaxError) as error:
         print(f"jaxfourier: error: {error}", file=sys.stderr)
         return 2
     return 130 if result.reason == INTERRUPTED else 0
@@ -115,6 +118,8 @@ def _circuit_output(path: str, output: str | None) -> Any:
     if path.endswith(".py"):
         raise ValueError(f"name the function too, as in {path}:f")
     circuit = read_circuit(path)
+    if not circuit.n:
+        raise ValueError(f"{path} has no inputs, so there is nothing to search")
     names = circuit.output_names
     if output is None:
         if len(names) > 1:

@@ -28,6 +28,8 @@ def to_shapiq(spectrum: Spectrum, index: str = "k-SII", order: int | None = None
         index: "SV", "SII", "k-SII", "BV", "BII", "FBII" or "Moebius".
         order: The size of the largest interaction: 1 for "SV" and "BV", and by default 2 otherwise.
     """
+    if not isinstance(spectrum, Spectrum):
+        raise ValueError("to_shapiq takes a Spectrum; from a result, pass result.spectrum")
     if index not in _INDICES:
         raise ValueError(f"index must be one of {', '.join(_INDICES)}, not {index!r}")
     highest = 1 if index in ("SV", "BV") else spectrum.n

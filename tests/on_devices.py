@@ -36,6 +36,33 @@ def results(mesh):
     return numbers
 
 
+def check_composition(mesh):
+    """Sharded weights and an ambient mesh; and pure trials spread over the devices."""
+    import jaxfourier as jf
+
+    spec = jax.sharding.PartitionSpec(mesh.axis_names)
+    with jax.set_mesh(mesh):
+        weights = jax.device_put(
+            np.eye(8, dtype=np.float32)[3], jax.sharding.NamedSharding(mesh, spec)
+        )
+        for chosen in mesh, None:
+            f = jf.functions.threshold(weights)
+            found = jf.estimate_coefficients(
+                f, 8, [(3,)], key=jax.random.key(0), samples=999, mesh=chosen
+            )
+            assert found.spectrum[(3,)] == 1
+
+    def trial(key):
+        return jf.pure.estimate_coefficients(lambda x: x[0], 8, [(1,)], key=key, samples=99).values
+
+    keys, auto = jax.random.split(jax.random.key(0), 16), jax.sharding.Mesh(jax.devices(), "trials")
+    spec = jax.sharding.PartitionSpec("trials")
+    spread = jax.shard_map(
+        jax.vmap(trial), mesh=auto, in_specs=spec, out_specs=spec, check_vma=False
+    )
+    np.testing.assert_allclose(jax.jit(spread)(keys), jax.vmap(trial)(keys), atol=1e-6)
+
+
 if __name__ == "__main__":
     x64, sizes, *cluster = sys.argv[1:]
     jax.config.update("jax_platforms", "cpu")
@@ -64,4 +91,6 @@ if __name__ == "__main__":
             else jax.sharding.Mesh(np.array(jax.devices()[:size]), "d")
         )
         runs.append(results(mesh))
+        if size == 8:
+            check_composition(mesh)
     print(json.dumps(runs))

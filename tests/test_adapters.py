@@ -113,3 +113,22 @@ def test_the_epistatic_terms_of_the_poelwijk_landscape(data):
         48,
         121,
     ]
+
+
+def test_masking_keeps_categories_and_integers():
+    frame = pd.DataFrame({"kind": pd.Categorical(["u", "v"]), "count": [1, 5], "size": [0.5, 1.5]})
+
+    def model(rows):
+        assert list(rows.dtypes) == list(frame.dtypes)
+        return rows["kind"].cat.codes + rows["count"]
+
+    for baseline in frame.iloc[[0]], {"kind": "u", "count": 1, "size": 0.5}:
+        f = jf.from_masking(model, frame.iloc[[1]], baseline)
+        assert jf.exact_spectrum(f, 3).shapley_values().tolist() == [1, 4, 0]
+    with pytest.raises(ValueError, match="lacks the column 'kind'"):
+        jf.from_masking(model, frame.iloc[[1]], frame.mean(numeric_only=True))
+
+
+def test_a_table_that_float32_would_blur_is_refused():
+    with pytest.raises(ValueError, match="subtract their mean"):
+        jf.from_table(1e9 + np.arange(8.0))

@@ -45,6 +45,7 @@ def test_functions_of_the_wrong_kind(call):
         (lambda x: None, "scalar"),
         (lambda x: 1.0 if x[0] > 0 else -1.0, "cannot trace.*from_numpy"),
         (lambda x: np.asarray(x)[0], "cannot trace"),
+        (lambda x: jnp.ones(5) @ x, "check n"),
         (np.ones(4), "from_table"),
         (jf.functions.majority(5), "pass n=5"),
     ):
@@ -88,6 +89,8 @@ def test_a_budget_allows_an_absurd_theta():
 
 @every_call
 def test_drivers_point_to_the_pure_forms_when_traced(call):
+    with pytest.raises(ValueError, match=r"jaxfourier\.pure"):
+        jax.vmap(lambda w: call(lambda x: w * x[0]))(jnp.ones(2))
     with pytest.raises(ValueError, match=r"jaxfourier\.pure"):
         jax.jit(lambda: call(first))()
     with pytest.raises(ValueError, match=r"jaxfourier\.pure"):

@@ -58,6 +58,9 @@ def test_a_chosen_sample_count_is_exact_and_not_certified():
 def test_sums_do_not_stall_past_2_to_the_24():
     found = jf.estimate_coefficients(lambda x: 0.3 + 0 * x[0], 1, [()], key=0, samples=2**26 + 5)
     assert found.spectrum[()] == pytest.approx(0.3, abs=3e-6)
+    # The pure form adds every chunk in one loop.
+    padded = jf.pure.estimate_coefficients(lambda x: 0.3, 1, [()], key=0, samples=2**26 + 5)
+    assert float(padded.values[0]) == pytest.approx(0.3, abs=3e-6)
 
 
 def test_the_stream_does_not_repeat_or_wrap_past_2_to_the_32():

@@ -137,3 +137,11 @@ def test_kernels_lower_in_32_bits_with_full_precision(name, platform):
     assert products
     assert all("[HIGHEST, HIGHEST]" in line for line in products)
     assert not re.search(r"tensor<[\dx]*f64>", text)
+
+
+def test_padding_that_is_estimated_again_counts_once():
+    words = jnp.zeros((8, 1), jnp.uint32)
+    assert (
+        pure.estimate_coefficients(lambda x: 0.5, 3, words, key=0, samples=32).to_spectrum()[()]
+        == 0.5
+    )

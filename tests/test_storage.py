@@ -42,6 +42,12 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
     assert os.listdir(tmp_path) == ["h"]
 
 
+def test_a_private_file_stays_private(tmp_path):
+    (tmp_path / "h").touch(0o600)
+    SAVED.save(tmp_path / "h")
+    assert (tmp_path / "h").stat().st_mode & 0o777 == 0o600
+
+
 def test_a_newer_file_asks_for_an_upgrade(tmp_path):
     (tmp_path / "h").write_text(FIXTURE.read_text().replace('"version": 1', '"version": 2'))
     with pytest.raises(ValueError, match=r"version 2.*upgrade"):

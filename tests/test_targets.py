@@ -61,3 +61,14 @@ def test_an_unchanged_function_compiles_once():
     with compilations() as compiled:
         assert jf.exact_spectrum(f, 4) == first
     assert compiled == []
+
+
+def test_a_rebound_callback_is_noticed():
+    def f(x):
+        return jax.pure_callback(
+            model, jax.ShapeDtypeStruct((), x.dtype), x, vmap_method="expand_dims"
+        )
+
+    for i in 0, 2:
+        model = lambda x, i=i: np.asarray(x)[..., i]  # noqa: E731
+        assert largest(f) == (i,)

@@ -73,7 +73,11 @@ def affordable(queries: int, remedy: str) -> None:
 def random_key(key: Any) -> jax.Array:
     if isinstance(key, jax.core.Tracer):
         raise ValueError("this key cannot be traced; under jit or vmap, use jaxfourier.pure")
-    return traceable_key(key)
+    key = traceable_key(key)
+    # A key that lies on a mesh would draw every array after it there.
+    return jax.random.wrap_key_data(
+        jnp.asarray(np.asarray(jax.random.key_data(key))), impl=jax.random.key_impl(key)
+    )
 
 
 def traceable_key(key: Any) -> jax.Array:

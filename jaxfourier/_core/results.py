@@ -42,9 +42,11 @@ class Report:
     def summary(self) -> list[str]:
         """The lines that stand above the table."""
         source = f" from {self.queries:,} queries" if self.queries else ""
+        share = f", explaining about {self.explained:.1%} of the variance"
         return [
-            f"{tables.count(len(self.spectrum), 'coefficient')}{source}, "
-            f"explaining about {self.explained:.1%} of the variance",
+            tables.count(len(self.spectrum), "coefficient")
+            + source
+            + share * (self.explained >= 0),
             f"certified: {self._claim()}" if self.certified else f"not certified: {self.reason}",
         ]
 
@@ -66,7 +68,8 @@ class Found(Report):
         queries: The number of points at which f was evaluated, padding included.
         reason: Why the result is not certified; empty if it is.
         explained: An estimate of the share of f's variance (its energy beside the mean) that
-            `spectrum` holds. Anything computed from the spectrum misses the rest.
+            `spectrum` holds. Anything computed from the spectrum misses the rest. NaN if the run
+            ended before anything was measured.
         tolerance: The bound on the error of each value; None where none is known.
         delta: The chance of failure that was asked for.
         theta: The threshold of a search; None for an estimator.
@@ -118,11 +121,12 @@ class Padded:
             raise ValueError("pick one trial first: jax.tree.map(lambda a: a[i], result)")
         if not np.isfinite(peak):
             raise ValueError(f"f returned {peak} during this trial; make it finite everywhere")
-        return from_words(words[live], values[live], self.n)
+        subsets, first = np.unique(words[live], axis=0, return_index=True)
+        return from_words(subsets, values[live][first], self.n)
 
 
 def share_explained(spectrum: Spectrum, variance: float) -> float:
     """Σ c(S)² over the nonempty subsets held, as a share of an estimate of the variance."""
     held = float(spectrum.weight_by_degree()[1:].sum())
     rounding = 1e-10 * spectrum[()] ** 2
-    return min(1.0, held / variance) if variance > rounding else 1.0
+    return 1.0 if variance <= rounding else float(np.minimum(held / variance, 1))

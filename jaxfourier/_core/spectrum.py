@@ -107,6 +107,9 @@ class Spectrum:
             return NotImplemented
         return (self.n, self.names, self.to_dict()) == (other.n, other.names, other.to_dict())
 
+    def __hash__(self) -> int:
+        return hash((self.n, self.names, len(self)))
+
     def __repr__(self) -> str:
         if type(self.values) is not np.ndarray:
             return f"Spectrum(n={self.n}, values={self.values!r})"
@@ -153,8 +156,8 @@ class Spectrum:
 
     def noise_stability(self, rho: float) -> float:
         """E[h(x) h(y)] for ρ-correlated x and y, which is Σ ρ^|S| c(S)²."""
-        if not -1 <= rho <= 1:
-            raise ValueError(f"rho is a correlation from -1 to 1, not {rho!r}")
+        if np.ndim(rho) or not -1 <= rho <= 1:
+            raise ValueError(f"rho is one correlation from -1 to 1, not {rho!r}")
         return float(np.square(self.values) @ float(rho) ** self.degrees)
 
     def influences(self) -> np.ndarray:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shutil
 import uuid
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,8 @@ def write(path: PathLike, terms: dict[Subset, float], n: int, names: Names) -> N
     draft = path.with_name(f".{path.name}.{uuid.uuid4().hex}.tmp")
     try:
         with draft.open("x", encoding="utf-8") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
             file.write(json.dumps(document, allow_nan=False) + "\n")
             file.flush()
             os.fsync(file.fileno())

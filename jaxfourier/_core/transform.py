@@ -27,7 +27,13 @@ def fwht(array: ArrayLike, axis: int = -1) -> jax.Array:
         >>> jf.fwht([1, 1, 1, -1]).tolist()
         [2, 2, 2, -2]
     """
-    array = jnp.asarray(array)
+    given, array = array, jnp.asarray(array)
+    if (
+        isinstance(given, np.ndarray)
+        and given.dtype.kind in "iu"
+        and (given != given.astype(array.dtype)).any()
+    ):
+        raise ValueError("these integers do not fit in JAX's 32 bits; pass floats, or enable x64")
     length = array.shape[axis] if array.ndim else 0
     if length < 1 or length & (length - 1):
         raise ValueError(
@@ -58,10 +64,15 @@ def transform_rows(array: jax.Array) -> jax.Array:
 
 
 def _by_butterflies(array: jax.Array) -> jax.Array:
-    shape = array.shape
-    for level in range(log2(shape[1])):
-        pairs = array.reshape(-1, 2, shape[2] << level)
-        array = jnp.stack([pairs[:, 0] + pairs[:, 1], pairs[:, 0] - pairs[:, 1]], axis=1)
+    """Two levels a pass, which halves the trips through memory."""
+    shape, levels = array.shape, log2(array.shape[1])
+    for level in range(0, levels - 1, 2):
+        a, b, c, d = jnp.unstack(array.reshape(-1, 4, shape[2] << level), axis=1)
+        a, b, c, d = a + b, a - b, c + d, c - d
+        array = jnp.stack([a + c, b + d, a - c, b - d], axis=1)
+    if levels % 2:
+        a, b = jnp.unstack(array.reshape(shape[0], 2, -1), axis=1)
+        array = jnp.stack([a + b, a - b], axis=1)
     return array.reshape(shape)
 
 

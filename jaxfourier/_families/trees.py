@@ -1,6 +1,7 @@
 """Decision trees as targets, with their exact spectra."""
 
 import dataclasses
+import math
 import numbers
 from typing import Any
 
@@ -90,7 +91,7 @@ def decision_tree(n: int, nodes: Any) -> DecisionTree:
     n = checks.variables(n)
     queue, variables, children, labels = [(nodes, 0)], [], [], []
     for index, (node, depth) in enumerate(queue):
-        if isinstance(node, numbers.Real | np.bool_):
+        if isinstance(node, numbers.Real | np.bool_) and math.isfinite(node):
             variables.append(0)
             children.append((index, index))
             labels.append(1 - 2 * int(node) if isinstance(node, bool | np.bool_) else node)
@@ -100,7 +101,7 @@ def decision_tree(n: int, nodes: Any) -> DecisionTree:
             labels.append(0)
             queue += [(node[1], depth + 1), (node[2], depth + 1)]
         else:
-            raise ValueError(f"a node is a number or (variable, left, right), not {node!r}")
+            raise ValueError(f"a node is a finite number or (variable, left, right), not {node!r}")
     return _tree(variables, children, labels, n, queue[-1][1])
 
 

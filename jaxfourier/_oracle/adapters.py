@@ -86,6 +86,11 @@ def from_table(table: ArrayLike, *, names: Names = None) -> Function:
             f"row {np.argmin(np.isfinite(values))} of the table is not finite; fill it in"
         )
     stored = values.astype(bool if values.dtype == bool else np.float32)
+    if (
+        values.dtype != bool
+        and np.abs(stored - values.astype(float)).max() > 1e-3 * values.std() > 0
+    ):
+        raise ValueError("float32 would blur this table's values; subtract their mean, or rescale")
     return Formula(Partial(_look_up, jnp.asarray(stored)), bits.log2(len(values)), _names(names))
 
 
@@ -110,9 +115,11 @@ def from_masking(
         frame = x.to_frame().T.infer_objects() if x.ndim == 1 else x
         if len(frame) != 1:
             raise ValueError(f"x must be one row, not {len(frame)}; pick one, as in x.iloc[0]")
-        x, names = frame.iloc[0], frame.columns if names is None else names
-        if hasattr(baseline, "iloc"):
-            baseline = baseline[frame.columns].squeeze()
+        x, names = frame.astype(object).iloc[0], frame.columns if names is None else names
+        if hasattr(baseline, "keys"):
+            if missing := [column for column in frame.columns if column not in baseline]:
+                raise ValueError(f"baseline lacks the column {missing[0]!r}; give it a value")
+            baseline = np.array([np.ravel(baseline[c]).item() for c in frame.columns], object)
     present = np.asarray(x)
     try:
         absent = np.broadcast_to(baseline, present.shape)
@@ -123,9 +130,10 @@ def from_masking(
 
     def masked(points: np.ndarray) -> Any:
         rows = np.where((points < 0).reshape(-1, *present.shape), present, absent)
-        return model(
-            rows if frame is None else type(frame)(rows, columns=frame.columns).infer_objects()
-        )
+        if frame is None:
+            return model(rows)
+        categories = frame.select_dtypes("category").dtypes.to_dict()
+        return model(type(frame)(rows, columns=frame.columns).infer_objects().astype(categories))
 
     return dataclasses.replace(
         from_numpy(masked, batch_size=batch_size, names=names), n=present.size

@@ -5,6 +5,7 @@ the old function's answer, with a certificate. The digest joins the identity as 
 """
 
 import hashlib
+import os
 import re
 from collections.abc import Iterator
 from typing import Any
@@ -15,8 +16,11 @@ import numpy as np
 
 
 def fingerprint(jaxpr: Any) -> bytes:
+    text = str(jaxpr)
+    if "callback[" in text:
+        return os.urandom(32)  # what the host will compute cannot be seen, so never reuse it
     # Addresses of helper objects differ from one trace to the next.
-    digest = hashlib.sha256(re.sub(r" at 0x[0-9a-fA-F]+", "", str(jaxpr)).encode())
+    digest = hashlib.sha256(re.sub(r" at 0x[0-9a-fA-F]+", "", text).encode())
     for constant in _constants(jaxpr, set()):
         if isinstance(constant, jax.core.Tracer):
             digest.update(str(id(constant)).encode())

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import jax
 import jax.numpy as jnp
 from jax import lax
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jax.sharding import Mesh, PartitionSpec
 
 from jaxfourier._core.results import static
 from jaxfourier._oracle.target import DeviceTarget, evaluate
@@ -128,19 +128,3 @@ def run_chunks(
         whole = PartitionSpec()
         run = jax.shard_map(run, mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False)
     return run(target, design, sink, span, units, peak)
-
-
-def replicate(tree: Any, mesh: Mesh) -> Any:
-    """Copy arrays to this process's devices. Every process holds the same, so none are sent."""
-    sharding = NamedSharding(mesh, PartitionSpec())
-
-    def place(array: Any) -> jax.Array:
-        if isinstance(array, jax.Array):
-            if array.sharding == sharding:
-                return array
-            if array.is_fully_replicated:
-                array = array.addressable_data(0)
-        copies = [jax.device_put(array, device) for device in mesh.local_devices]
-        return jax.make_array_from_single_device_arrays(copies[0].shape, sharding, copies)
-
-    return jax.tree.map(place, tree)

@@ -14,7 +14,7 @@ from jax.sharding import Mesh
 from jaxfourier._core import bits, checks
 from jaxfourier._core.padded import Terms, device_memory, on_cpu
 from jaxfourier._core.spectrum import Spectrum, check_names, from_words
-from jaxfourier._oracle import loops
+from jaxfourier._oracle import loops, placement
 from jaxfourier._oracle.loops import Design, Sink
 from jaxfourier._oracle.target import DeviceTarget, Function, HostTarget, prepare
 
@@ -98,12 +98,8 @@ class Oracle(PureOracle):
         mesh: Mesh | None = None,
         progress: bool = False,
     ) -> None:
-        if isinstance(jax.device_put(0), jax.core.Tracer):
-            raise ValueError("this function cannot be traced; under jit, use jaxfourier.pure")
         self.bound = math.inf if bound is None else checks.scale("bound", bound)
-        super().__init__(f, n, 1.0 if bound is None else self.bound)
-        if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(self.target)):
-            raise ValueError("f holds traced arrays; under vmap, use jaxfourier.pure")
+        super().__init__(jax.tree.map(placement.gather, f), n, 1.0 if bound is None else self.bound)
         self.budget = math.inf if budget is None else checks.integer("budget", budget, 1)
         named = self.target if isinstance(self.target, HostTarget) else f
         self.names = check_names(getattr(named, "names", None), self.n)
@@ -111,7 +107,7 @@ class Oracle(PureOracle):
         self._mesh = None if mesh is None else self._flatten(mesh)
         if isinstance(self.target, DeviceTarget):
             self.target = (
-                loops.replicate(self.target, self._mesh)
+                placement.replicate(self.target, self._mesh)
                 if self._mesh
                 else jax.device_put(self.target)
             )
@@ -164,6 +160,8 @@ class Oracle(PureOracle):
 
     def fetch(self, tree: Any) -> Any:
         """Wait for arrays, and raise if any value that they rest on was bad."""
+        if isinstance(self._peak, jax.core.Tracer):
+            raise ValueError("f reads traced arrays; under vmap, use jaxfourier.pure")
         tree, peak = jax.device_get((tree, self._peak))
         self._check(float(np.asarray(peak, np.int32).view(np.float32)))
         if self._bar is not None:
@@ -209,7 +207,7 @@ class Oracle(PureOracle):
         self.queries += (stop - start) * design.size
         if self._mesh is None:
             return super()._run(design, sink, start, stop)
-        arguments = loops.replicate((design, sink, *self._settings(start, stop)), self._mesh)
+        arguments = placement.replicate((design, sink, *self._settings(start, stop)), self._mesh)
         results = loops.run_chunks(self.target, *arguments, n=self.n, mesh=self._mesh)
         total, self._peak = (array.addressable_data(0) for array in results)
         return total

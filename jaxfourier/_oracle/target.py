@@ -123,6 +123,11 @@ def prepare(f: Any, n: int) -> DeviceTarget | HostTarget:
             f"JAX cannot trace f ({type(error).__name__}); write it with jax.numpy, with "
             "jnp.where in place of `if`, or wrap a host function in jaxfourier.from_numpy"
         ) from error
+    except (TypeError, IndexError) as error:
+        raise ValueError(
+            f"f fails on a traced point of {n} variables ({error}); check n, or wrap a host "
+            "function in jaxfourier.from_numpy"
+        ) from error
     if getattr(output, "shape", None) != () or jnp.issubdtype(output.dtype, jnp.complexfloating):
         shapes = jax.tree.map(lambda a: f"{a.dtype}{list(a.shape)}", output)
         raise ValueError(

@@ -12,12 +12,14 @@ from jaxfourier._core.checks import Key
 from jaxfourier._core.results import Found, share_explained
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._oracle.oracle import Oracle
+from jaxfourier._oracle.placement import driver
 from jaxfourier._oracle.target import Function
 from jaxfourier._sampling import bounds, estimators
 
 CHOSEN_SAMPLES = "the sample count was chosen by the caller"
 
 
+@driver
 def estimate_coefficients(
     f: Function,
     n: int,
@@ -77,6 +79,7 @@ def sample_spectrum(
     return oracle.spectrum(words, means[: len(words)]), variance
 
 
+@driver
 def exact_spectrum(f: Function, n: int, *, mesh: Mesh | None = None) -> Spectrum:
     """Return every nonzero coefficient, from all 2^n queries and one transform, for n ≤ 26.
 
@@ -93,6 +96,7 @@ def exact_spectrum(f: Function, n: int, *, mesh: Mesh | None = None) -> Spectrum
     return oracle.spectrum(rows.astype(np.uint32)[:, None], values[rows])
 
 
+@driver
 def estimate_restriction(
     f: Function,
     n: int,
@@ -128,6 +132,7 @@ def estimate_restriction(
         return float(estimators.host_mean(oracle.fetch(sums), count)) * oracle.scale
 
 
+@driver
 def prefix_energy(
     f: Function,
     n: int,
@@ -159,6 +164,7 @@ def prefix_energy(
         return float(estimators.host_mean(oracle.fetch(sums), pairs)[0, 0]) * oracle.scale**2
 
 
+@driver
 def dominant_parity(
     f: Function,
     n: int,

@@ -13,6 +13,7 @@ from jaxfourier._core.results import Found, share_explained
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._core.storage import PathLike
 from jaxfourier._oracle.oracle import Oracle
+from jaxfourier._oracle.placement import driver
 from jaxfourier._oracle.target import DeviceTarget, Function
 from jaxfourier._sampling import estimators
 from jaxfourier._search import cost, resume
@@ -22,6 +23,7 @@ from jaxfourier._search.hunt import Hunt
 Outcome = tuple[Spectrum, str, float, tuple[int, ...]]  # terms, reason, variance, frontier
 
 
+@driver
 def heavy_coefficients(
     f: Function,
     n: int,

@@ -49,8 +49,8 @@ class Hunt:
         self.chunk = cost.table_chunk(oracle.n, rows, oracle.budget)
         self.min_bits = bits.log2(self.chunk // COLUMNS)
         self.frontier: list[int] = []
-        self.residual = 1.0  # the estimated energy of f - h
-        self.largest = 1.0  # and its largest coefficient
+        self.residual = math.nan  # the estimated energy of f - h
+        self.largest = math.nan  # and its largest coefficient
         self._bits = self.min_bits
         self._stalls = 0  # rounds in a row that got nowhere
         self._shortcut_credit = int(descent.has_shortcut(oracle.n))
@@ -60,6 +60,8 @@ class Hunt:
         if np.abs(guess.values).max(initial=0) > abs(oracle.offset) + 100 * oracle.scale:
             guess = guess.top(0)
         self.terms = oracle.terms(guess, rows)
+        magnitudes = np.abs(guess.filter(min_degree=1).values) / oracle.scale
+        self._faint_start = float(np.quantile(magnitudes, 0.25)) if len(magnitudes) else math.inf
 
     @property
     def rows(self) -> int:
@@ -134,6 +136,11 @@ class Hunt:
             sharp = math.log2(_VISIBLE * max(self.residual, 1e-30) / theta**2)
             b += 2 if sharp > b + 1 and not self.frontier[-1] else 1
         b = max(b, bits.log2(bits.ceil_pow2(size / 4)))
+        if len(self.frontier) == 1:
+            # Rounds too coarse to show a start's faint terms would only repeat its work.
+            b = max(
+                b, bits.log2(bits.ceil_pow2(self.residual / max(theta, self._faint_start) ** 2))
+            )
         # Near the end of a budget, stay at this size. A smaller survey would blur the values.
         while b > self._bits and COLUMNS << b > self.oracle.remaining - self.reserve:
             b -= 1

@@ -7,12 +7,14 @@ from jaxfourier._core import checks
 from jaxfourier._core.checks import Key
 from jaxfourier._core.results import Found, SearchTree, share_explained
 from jaxfourier._oracle.oracle import Oracle
+from jaxfourier._oracle.placement import driver
 from jaxfourier._oracle.target import Function
 from jaxfourier._sampling import estimators
 from jaxfourier._sampling.estimate import CHOSEN_SAMPLES
 from jaxfourier._search import cost, prefix
 
 
+@driver
 def kushilevitz_mansour(
     f: Function,
     n: int,
