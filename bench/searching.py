@@ -50,7 +50,7 @@ def _mean(rows, column):
 def growth(options):
     """One long parity at 1.1·θ under full noise, which no shortcut helps with."""
     sweeps = {
-        "n": [(n, 0.05) for n in (100, 300, 1000, 3000, 10_000)],
+        "n": [(n, 0.1) for n in (100, 300, 1000, 3000, 10_000)],
         "θ": [(100, theta) for theta in (0.1, 0.05, 0.02, 0.01, 0.005)],
     }
     points = dict.fromkeys(point for sweep in sweeps.values() for point in sweep)
@@ -64,7 +64,7 @@ def growth(options):
                 x, [jf.predict_cost(*point).queries for point in sweep], ":", label="predict_cost"
             )
             ax.loglog(x, [n / theta**2 for n, theta in sweep], "--", color="grey", label="n/θ²")
-            ax.set(xlabel=name, ylabel="queries", title="θ = 0.05" if name == "n" else "n = 100")
+            ax.set(xlabel=name, ylabel="queries", title="θ = 0.1" if name == "n" else "n = 100")
             ax.legend()
 
     larger = [{"case": name} | isolated(_larger, name) for name in LARGER]
@@ -73,10 +73,7 @@ def growth(options):
 
 
 def _growth(n, theta):
-    row = timing.measure(workloads.noisy_parity(n, 1.1 * theta), theta, seeds=3)
-    return {column: row[column] for column in ("right", "queries", "warm, s")} | {
-        "peak GB": peak_gigabytes()
-    }
+    return _one_run(workloads.noisy_parity(n, 1.1 * theta), theta)
 
 
 LARGER = {
@@ -89,7 +86,10 @@ LARGER = {
 
 def _larger(name):
     build, theta = LARGER[name]
-    workload = build()
+    return _one_run(build(), theta)
+
+
+def _one_run(workload, theta):
     found, seconds = timed(
         lambda: jf.heavy_coefficients(workload.f, workload.n, theta, key=0, progress=False)
     )

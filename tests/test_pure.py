@@ -89,7 +89,7 @@ def certificate_kernels(f, key):
     design, _ = Uniform.of(key, 200, 32)
     return (
         sketch.loudest_joined(table, np.int32(5)),
-        sketch.residual_samples(table, terms, cosets),
+        sketch.residual_samples(table, terms, cosets, 512),
         certificate._energy_moments(terms, 1.0, design.points(0)[0], table[0]),
         exam._predict(terms, design),
     )

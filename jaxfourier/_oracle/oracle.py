@@ -112,7 +112,7 @@ class Oracle(PureOracle):
                 else jax.device_put(self.target)
             )
         self._peak = jax.device_put(self._peak)
-        self._checked = 0
+        self._checked = self._queued_bytes = 0
         # Queries between two waits: few enough for Ctrl-C and the progress bar to feel live.
         devices = self._mesh.size if self._mesh else 1
         self._stride = devices * (2**28 if on_cpu() else 2**35) // max(64, self.n)
@@ -166,8 +166,15 @@ class Oracle(PureOracle):
         self._check(float(np.asarray(peak, np.int32).view(np.float32)))
         if self._bar is not None:
             self._bar.update(self.queries - self._checked)
-        self._checked = self.queries
+        self._checked, self._queued_bytes = self.queries, 0
         return tree
+
+    def values(self, design: Design, chunks: int, shape: tuple[int, ...]) -> jax.Array:
+        # A queued step already holds its output, so large ones must not pile up.
+        if self._queued_bytes > device_memory() / 64:
+            self.fetch(())
+        self._queued_bytes += 4 * math.prod(shape)
+        return super().values(design, chunks, shape)
 
     def ask(self, points: np.ndarray) -> np.ndarray:
         """f itself, in float64, at packed points. A JAX function is padded to a multiple of 8."""

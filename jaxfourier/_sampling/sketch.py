@@ -130,10 +130,9 @@ def subtract(table: jax.Array, terms: Terms, cosets: Cosets) -> jax.Array:
     return over_blocks(remove, table, terms.size, len(terms.values))
 
 
-@jax.jit
-def residual_samples(table: jax.Array, terms: Terms, cosets: Cosets) -> jax.Array:
+@functools.partial(jax.jit, static_argnums=3)
+def residual_samples(table: jax.Array, terms: Terms, cosets: Cosets, capacity: int) -> jax.Array:
     """float32[capacity, 32]: from separate sketches of f, unbiased samples of c(S) - h(S)."""
-    capacity = len(terms.values)
     column = jnp.arange(COLUMNS, dtype=jnp.int32)[None]
     probes = jnp.concatenate([cosets.shifts[None], cosets.basis])
     place = jnp.arange(len(probes), dtype=jnp.int32)[None, :, None]

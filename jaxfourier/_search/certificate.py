@@ -117,13 +117,16 @@ class Certifier:
             delta, tails = _VALUES_SHARE * self._delta, 2 * len(values)
             return -(-bounds.catoni_samples(epsilon, energy / 2**b, delta, tails) // COLUMNS)
 
-        # Hashing the terms anew for each sketch is worth about half a query a term.
-        b = min(self._sizes(rows), key=lambda b: tables(b) * (2**b + len(values) / 2 + 64))
+        # Hashing the terms anew for each sketch is worth about half a query a term, and
+        # clearing a table has its price too.
+        b = min(
+            self._sizes(rows), key=lambda b: tables(b) * (2**b + len(values) / 2 + 64 + rows / 256)
+        )
         self._oracle.require(tables(b) * COLUMNS << b)
-        parts = []
+        parts, slots = [], min(rows, max(2**16, bits.ceil_pow2(len(values))))
         for turn in range(tables(b)):
             table, cosets = self._sketch(key, turn, b, sketch.SEPARATE, rows)
-            parts.append(sketch.residual_samples(table, terms, cosets))
+            parts.append(sketch.residual_samples(table, terms, cosets, slots))
         samples = np.concatenate(
             [part[: len(values)] for part in self._oracle.fetch(parts)], axis=1
         )
