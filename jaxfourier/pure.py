@@ -88,10 +88,9 @@ def estimate_coefficients(
 ) -> Padded:
     """Estimate coefficients, in the order given. `subsets` may also be the `words` of a result."""
     oracle, samples = PureOracle(f, n), checks.integer("samples", samples, 1)
-    if getattr(subsets, "dtype", None) == np.uint32:
-        words = jnp.asarray(subsets)
-    else:
-        words = jnp.asarray(bits.pack_subsets(subsets, oracle.n))
+    given: Any = subsets
+    packed = getattr(given, "dtype", None) == np.uint32
+    words = jnp.asarray(given if packed else bits.pack_subsets(given, oracle.n))
     count = len(words)
     padded = jnp.pad(words, ((0, bits.ceil_pow2(count) - count), (0, 0)))
     sums = estimators.coefficient_sums(oracle, checks.traceable_key(key), padded, count, samples)
