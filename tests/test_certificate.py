@@ -118,7 +118,7 @@ def test_a_search_that_stops_too_soon_is_sent_back(monkeypatch):
         calls.append(1)
         if len(calls) > 1:
             return real(self, *arguments)
-        self.largest = 0.0
+        self.residual, self.largest = 1.0, 0.0
         self.frontier.append(0)
         return True
 

@@ -111,7 +111,7 @@ def test_copies_of_a_held_out_row_are_held_out(rng):
     assert set(np.bincount(result.held_out % 200)) == {0, 3}
     error = np.mean((result.held_out_predictions - y[result.held_out]) ** 2)
     assert result.history[-1][1] == pytest.approx(error / y.var())
-    assert result.history[-1][1] > 0.95
+    assert error / y[result.held_out].var() > 0.95
 
 
 def test_held_out_values_reach_only_the_final_model(rng):
