@@ -31,7 +31,10 @@ def coefficient_sums(
 
 def _coefficients(words: jax.Array, count: Any, points: jax.Array, values: jax.Array) -> jax.Array:
     moments = jnp.stack([values.sum(), jnp.square(values).sum()])
-    return jnp.concatenate([correlate(words, count, points, values[:, None])[:, 0], moments])
+    # A long float32 dot product may drift. Multiples of 2^-10 add exactly, and the rest is small.
+    coarse = jnp.round(values * 1024) / 1024
+    parts = correlate(words, count, points, jnp.stack([coarse, values - coarse], axis=1))
+    return jnp.concatenate([parts.sum(axis=1), moments])
 
 
 def restriction_sum(
