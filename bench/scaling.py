@@ -8,7 +8,7 @@ import numpy as np
 
 import jaxfourier as jf
 from bench.isolate import figure, isolated, peak_gigabytes
-from jaxfourier._core.bits import pack_subsets
+from jaxfourier._kernels.bits import pack_subsets
 from jaxfourier.benchmark import workloads
 from jaxfourier.benchmark.timing import best_time, floor_time, markdown, timed
 

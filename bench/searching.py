@@ -8,7 +8,7 @@ import numpy as np
 import jaxfourier as jf
 from bench import peers
 from bench.isolate import Capped, figure, installed, isolated, peak_gigabytes
-from jaxfourier._search.cost import prefix_plan
+from jaxfourier._certify.hoeffding import prefix_plan
 from jaxfourier.benchmark import timing, workloads
 from jaxfourier.benchmark.timing import best_time, markdown, timed
 from jaxfourier.benchmark.workloads import SEARCH_CASES

@@ -1,37 +1,39 @@
 """Certified heavy Fourier coefficients of black-box functions on {±1}^n."""
 
 from jaxfourier import functions, plot, pure
-from jaxfourier._circuits.circuit import Circuit, read_circuit
+from jaxfourier._core.outcome import Outcome
 from jaxfourier._core.results import Found
 from jaxfourier._core.spectrum import Spectrum
-from jaxfourier._core.transform import fwht
-from jaxfourier._learn.fit import fit
-from jaxfourier._learn.learned import Learned
-from jaxfourier._learn.low_degree import learn_low_degree, lmn_degree
-from jaxfourier._learn.sparse import learn
-from jaxfourier._oracle.adapters import (
-    from_batched,
-    from_bits,
-    from_masking,
-    from_numpy,
-    from_table,
-)
-from jaxfourier._sampling.estimate import (
+from jaxfourier._estimate.estimate import (
     dominant_parity,
     estimate_coefficients,
     estimate_restriction,
     exact_spectrum,
     prefix_energy,
 )
+from jaxfourier._kernels.transform import fwht
+from jaxfourier._learn.fit import fit
+from jaxfourier._learn.learned import Learned
+from jaxfourier._learn.low_degree import learn_low_degree, lmn_degree
+from jaxfourier._learn.sparse import learn
+from jaxfourier._query.adapters import (
+    from_batched,
+    from_bits,
+    from_masking,
+    from_numpy,
+    from_table,
+)
 from jaxfourier._search.cost import predict_cost
-from jaxfourier._search.hashed import heavy_coefficients
+from jaxfourier._search.heavy import heavy_coefficients
 from jaxfourier._search.lectures import kushilevitz_mansour
 from jaxfourier._shapiq import to_shapiq
+from jaxfourier._targets.circuits.circuit import Circuit, read_circuit
 
 __all__ = [
     "Circuit",
     "Found",
     "Learned",
+    "Outcome",
     "Spectrum",
     "dominant_parity",
     "estimate_coefficients",

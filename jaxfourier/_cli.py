@@ -9,16 +9,20 @@ import runpy
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from jaxfourier import plot
-from jaxfourier._circuits.circuit import read_circuit
-from jaxfourier._core import tables
+from jaxfourier._core import display
+from jaxfourier._core.outcome import Outcome
 from jaxfourier._core.results import Found, Report
 from jaxfourier._learn.learned import Learned
 from jaxfourier._learn.sparse import learn
-from jaxfourier._search.hashed import heavy_coefficients
-from jaxfourier._search.resume import INTERRUPTED
+from jaxfourier._query.targets import Function
+from jaxfourier._search.heavy import heavy_coefficients
+from jaxfourier._targets.circuits.circuit import read_circuit
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -41,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, OSError, ImportError, SyntaxError) as error:
         print(f"jaxfourier: error: {error}", file=sys.stderr)
         return 2
-    return 130 if result.reason == INTERRUPTED else 0
+    return 130 if result.outcome is Outcome.INTERRUPTED else 0
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -104,7 +108,7 @@ def _run(args: argparse.Namespace) -> Report:
     return heavy_coefficients(f, n, args.theta, bound=args.bound, **shared)
 
 
-def _function(target: str) -> Any:
+def _function(target: str) -> Function:
     source, _, name = target.rpartition(":")
     is_file = source.endswith(".py")
     sys.path.insert(0, str(Path(source).resolve().parent if is_file else Path.cwd()))
@@ -114,7 +118,7 @@ def _function(target: str) -> Any:
     return namespace[name]
 
 
-def _circuit_output(path: str, output: str | None) -> Any:
+def _circuit_output(path: str, output: str | None) -> Function:
     if path.endswith(".py"):
         raise ValueError(f"name the function too, as in {path}:f")
     circuit = read_circuit(path)
@@ -137,7 +141,7 @@ def _circuit_output(path: str, output: str | None) -> Any:
     return circuit.output(output.removeprefix("name:"))
 
 
-def _figure(path: str) -> Any:
+def _figure(path: str) -> "Figure":
     """Fail on a bad file name now, not after the search."""
     try:
         from matplotlib.figure import Figure
@@ -154,9 +158,9 @@ def _figure(path: str) -> Any:
 def _as_table(result: Report, top: int) -> str:
     spectrum = result.spectrum
     rows = [
-        (tables.label(s, spectrum.names, None), c) for s, c in spectrum.top(top).to_dict().items()
+        (display.label(s, spectrum.names, None), c) for s, c in spectrum.top(top).to_dict().items()
     ]
-    return tables.as_text(result.summary(), rows, len(spectrum))
+    return display.as_text(result.summary(), rows, len(spectrum))
 
 
 def _as_json(result: Report) -> str:

@@ -3,8 +3,8 @@
 New arrays in the same structure compile nothing, and a family can be mapped over with `vmap`.
 """
 
-from jaxfourier._circuits.layered import random_circuit
-from jaxfourier._families.classic import (
+from jaxfourier._targets.circuits.layered import random_circuit
+from jaxfourier._targets.classic import (
     addressing,
     dnf,
     inner_product,
@@ -14,7 +14,7 @@ from jaxfourier._families.classic import (
     threshold,
     tribes,
 )
-from jaxfourier._families.trees import DecisionTree, decision_tree, random_tree, tree_from_sklearn
+from jaxfourier._targets.trees import DecisionTree, decision_tree, random_tree, tree_from_sklearn
 
 __all__ = [
     "DecisionTree",

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jaxfourier._core import checks, tables
+from jaxfourier._core import checks, display
 from jaxfourier._core.results import Found, Report
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._learn.learned import Learned
@@ -35,7 +35,7 @@ def coefficients(result: Report | Spectrum, ax: Axes | None = None, *, top: int 
     """The largest coefficients by name, with error bars where the result bounds its errors."""
     spectrum = _spectrum(result)
     terms = spectrum.top(top).to_dict()
-    labels = [tables.label(subset, spectrum.names, 14) for subset in terms]
+    labels = [display.label(subset, spectrum.names, 14) for subset in terms]
     ax = _bars(ax, labels, np.array(list(terms.values())), getattr(result, "tolerance", None))
     ax.set(xlabel="coefficient", title=f"Largest {len(terms)} of {len(spectrum):,} coefficients")
     return ax
@@ -48,7 +48,7 @@ def influences(result: Report | Spectrum, ax: Axes | None = None, *, top: int = 
     order = np.argsort(-values, kind="stable")[
         : min(checks.integer("top", top, 0), np.count_nonzero(values))
     ]
-    ax = _bars(ax, [tables.label((i,), spectrum.names)[1:-1] for i in order], values[order], None)
+    ax = _bars(ax, [display.label((i,), spectrum.names)[1:-1] for i in order], values[order], None)
     ax.set(xlabel="influence", title="Most influential variables")
     return ax
 

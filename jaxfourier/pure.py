@@ -14,21 +14,27 @@ Example:
 """
 
 from collections.abc import Iterable
-from typing import Any
+from typing import cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jax.typing import ArrayLike
 
-from jaxfourier._core import bits, checks
-from jaxfourier._core.checks import Key
-from jaxfourier._core.padded import Terms
+from jaxfourier._certify import freshness
+from jaxfourier._certify.verdicts import REPORTED
+from jaxfourier._core import checks
+from jaxfourier._core.randomness import Key, traceable_key
 from jaxfourier._core.results import Padded
-from jaxfourier._oracle.oracle import PureOracle, chunk_size
-from jaxfourier._oracle.target import Function
-from jaxfourier._sampling import estimators, sketch
-from jaxfourier._search import descent, prefix, survey
+from jaxfourier._estimate import estimators
+from jaxfourier._kernels import bits
+from jaxfourier._kernels.shapes import Shapes
+from jaxfourier._query.oracle import PureOracle
+from jaxfourier._query.queries import Peak
+from jaxfourier._query.targets import Function
+from jaxfourier._search import prefix as prefix_search
+from jaxfourier._search.hashed import fixed
 
 __all__ = [
     "Padded",
@@ -50,22 +56,11 @@ def heavy_coefficients(
     A capacity of 4 E[f²]/θ² and 3 rounds find nearly everything. Each round takes about
     capacity · (2n + 44) queries. `overflow` tells that the slots or the last frontier were full.
     """
-    oracle, key = PureOracle(f, n), checks.traceable_key(key)
-    capacity, rounds = _capacity(capacity, 8), checks.integer("rounds", rounds, 1)
-    n, b, chunk = oracle.n, bits.log2(capacity), chunk_size(oracle.n, sketch.COLUMNS * capacity)
-    threshold = jnp.asarray(theta, jnp.float32)
-    floor, code = threshold / 4, descent.Code(low_degree=False, noisy=True)
-
-    def one_round(turn: Any, carry: tuple[Terms, jax.Array]) -> tuple[Terms, jax.Array]:
-        cosets = sketch.draw(key, turn, b, sketch.SHARED, n=n, rows=capacity, chunk=chunk)
-        board, _ = survey.survey(oracle, carry[0], cosets, b, floor)
-        ratings = survey.rate(board.table, np.int32(b))
-        crowded = survey.is_live(ratings, floor).sum() > descent.frontier_capacity(n, capacity)
-        return descent.descend(oracle, board, ratings, cosets, b, floor, code, b).terms, crowded
-
-    empty = Terms.pad(np.zeros((1, bits.word_count(n)), np.uint32), np.zeros(1), capacity)
-    terms, crowded = oracle.loop(rounds, one_round, (empty, jnp.bool_(False)))
-    return _heavy(oracle, terms.words, terms.values, threshold, crowded | (terms.size == capacity))
+    oracle, key = PureOracle.of(f, n), traceable_key(key)
+    shapes = Shapes.exact(oracle.n, _capacity(capacity, 8))
+    threshold, rounds = jnp.asarray(theta, jnp.float32), checks.integer("rounds", rounds, 1)
+    state, full = fixed.search(oracle, key, threshold / 4, shapes, rounds)
+    return _heavy(state.h.words, state.h.values, threshold, full, state.peak, oracle.n)
 
 
 def kushilevitz_mansour(
@@ -75,62 +70,67 @@ def kushilevitz_mansour(
 
     A `capacity` of 4 E[f²]/θ² holds the frontier. The leaves take 2·samples more queries.
     """
-    oracle, threshold = PureOracle(f, n), jnp.asarray(theta, jnp.float32)
+    oracle, threshold = PureOracle.of(f, n), jnp.asarray(theta, jnp.float32)
     samples = checks.integer("samples", samples, 1)
-    levels_key, leaves_key = checks.streams(checks.traceable_key(key), 2)
-    walk = prefix.walk(oracle, levels_key, threshold, _capacity(capacity, 1), samples)
-    sums = estimators.coefficient_sums(oracle, leaves_key, walk.prefixes, walk.size, 2 * samples)
-    return _heavy(oracle, walk.prefixes, _mean(sums, 2 * samples)[:-2], threshold, walk.overflow)
+    levels_key, leaves_key = freshness.keys(traceable_key(key))
+    walk = prefix_search.search(oracle, levels_key, threshold, _capacity(capacity, 1), samples)
+    leaves = estimators.coefficients(oracle.n, leaves_key, walk.prefixes, walk.size, 2 * samples)
+    sums, peak = oracle(leaves, walk.peak)
+    values = _mean(sums, 2 * samples)[:-2]
+    return _heavy(walk.prefixes, values, threshold, walk.overflow, peak, oracle.n)
 
 
 def estimate_coefficients(
     f: Function, n: int, subsets: Iterable[Iterable[int]] | jax.Array, *, key: Key, samples: int
 ) -> Padded:
     """Estimate coefficients, in the order given. `subsets` may also be the `words` of a result."""
-    oracle, samples = PureOracle(f, n), checks.integer("samples", samples, 1)
-    given: Any = subsets
-    packed = getattr(given, "dtype", None) == np.uint32
-    words = jnp.asarray(given if packed else bits.pack_subsets(given, oracle.n))
+    oracle, samples = PureOracle.of(f, n), checks.integer("samples", samples, 1)
+    if isinstance(subsets, jax.Array | np.ndarray) and subsets.dtype == np.uint32:
+        words = jnp.asarray(subsets)
+    else:
+        words = jnp.asarray(bits.pack_subsets(cast(Iterable[Iterable[int]], subsets), oracle.n))
     count = len(words)
     padded = jnp.pad(words, ((0, bits.ceil_pow2(count) - count), (0, 0)))
-    sums = estimators.coefficient_sums(oracle, checks.traceable_key(key), padded, count, samples)
-    values = _mean(sums, samples)[:count]
-    return Padded(words, values, jnp.ones(count, bool), jnp.bool_(False), oracle.peak, oracle.n)
+    sums, peak = oracle(
+        estimators.coefficients(oracle.n, traceable_key(key), padded, np.int32(count), samples)
+    )
+    values, live = _mean(sums, samples)[:count], jnp.ones(count, bool)
+    return Padded(words, values, live, jnp.bool_(False), _magnitude(peak), oracle.n)
 
 
 def exact_spectrum(f: Function, n: int) -> jax.Array:
     """float32[2^n]: every coefficient, with variable i as bit i of the index."""
-    return estimators.table_coefficients(estimators.truth_table(PureOracle(f, n)))
+    oracle = PureOracle.of(f, n)
+    return estimators.table_coefficients(oracle(estimators.truth_table(oracle.n))[0])
 
 
 def estimate_restriction(
     f: Function, n: int, level: int, prefix: Iterable[int], z: ArrayLike, *, key: Key, samples: int
 ) -> jax.Array:
     """A float32 estimate of f_{level,prefix}(z). `z` may be traced."""
-    oracle, samples = PureOracle(f, n), checks.integer("samples", samples, 1)
+    oracle, samples = PureOracle.of(f, n), checks.integer("samples", samples, 1)
     level, words = estimators.node(level, prefix, oracle.n)
-    sums = estimators.restriction_sum(
-        oracle, checks.traceable_key(key), words, level, jnp.asarray(z), samples
+    query = estimators.restriction(
+        oracle.n, traceable_key(key), words, level, jnp.asarray(z), samples
     )
-    return _mean(sums, samples)
+    return _mean(oracle(query)[0], samples)[0]
 
 
 def prefix_energy(
     f: Function, n: int, level: int, prefix: Iterable[int], *, key: Key, samples: int
 ) -> jax.Array:
     """A float32 estimate of the energy below a prefix, from `samples` pairs."""
-    oracle, samples = PureOracle(f, n), checks.integer("samples", samples, 1)
+    oracle, samples = PureOracle.of(f, n), checks.integer("samples", samples, 1)
     level, words = estimators.node(level, prefix, oracle.n)
-    sums = estimators.child_energy_sums(
-        oracle, checks.traceable_key(key), words[None], 1, level, samples
-    )
-    return _mean(sums, samples)[0, 0]
+    node = words[None], np.int32(1), np.int32(level)
+    query = estimators.child_energies(oracle.n, traceable_key(key), *node, samples)
+    return _mean(oracle(query)[0], samples)[0, 0]
 
 
 def dominant_parity(f: Function, n: int, *, key: Key, samples: int) -> jax.Array:
     """bool[n]: the variables of the dominant subset, from `samples` pairs for each."""
     samples = checks.integer("samples", samples, 1)
-    return estimators.flip_agreements(PureOracle(f, n), checks.traceable_key(key), samples) < 0
+    return estimators.flip_agreements(PureOracle.of(f, n), traceable_key(key), samples) < 0
 
 
 def _capacity(capacity: int, least: int) -> int:
@@ -144,8 +144,12 @@ def _mean(sums: jax.Array, samples: int) -> jax.Array:
     return sums.sum(axis=0) / float(samples)
 
 
+def _magnitude(peak: Peak) -> jax.Array:
+    return lax.bitcast_convert_type(peak, jnp.float32)
+
+
 def _heavy(
-    oracle: PureOracle, words: jax.Array, values: jax.Array, theta: jax.Array, overflow: jax.Array
+    words: jax.Array, values: jax.Array, theta: jax.Array, overflow: jax.Array, peak: Peak, n: int
 ) -> Padded:
-    live = jnp.abs(values) >= 0.75 * theta
-    return Padded(words, jnp.where(live, values, 0), live, overflow, oracle.peak, oracle.n)
+    live = jnp.abs(values) >= REPORTED * theta
+    return Padded(words, jnp.where(live, values, 0), live, overflow, _magnitude(peak), n)

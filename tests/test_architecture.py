@@ -6,10 +6,12 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parent.parent / "jaxfourier"
 LAYERS = [
+    {"_kernels"},
     {"_core"},
-    {"_oracle"},
-    {"_families", "_circuits"},
-    {"_sampling"},
+    {"_query"},
+    {"_targets"},
+    {"_certify"},
+    {"_estimate"},
     {"_search"},
     {"_learn"},
     {"plot", "_shapiq", "pure", "functions"},
@@ -39,14 +41,24 @@ def import_graph():
 
 def test_imports_run_one_way():
     graph = import_graph()
-    assert "jaxfourier._core.bits" in graph["jaxfourier.pure"]
+    assert "jaxfourier._kernels.bits" in graph["jaxfourier.pure"]
     graphlib.TopologicalSorter(graph).prepare()  # raises on a cycle
     for module, imports in graph.items():
         for imported in imports:
             source, target = module.split(".")[1], imported.split(".")[1]
             assert source == target or HEIGHT[source] > HEIGHT[target], (module, imported)
-            if target in ("_families", "_circuits"):
-                assert source not in ("_sampling", "_search", "_learn"), (module, imported)
+            if target == "_targets":
+                assert not HEIGHT["_certify"] <= HEIGHT[source] <= HEIGHT["_learn"], module
+
+
+def test_only_one_package_can_certify():
+    naming = {
+        path.relative_to(PACKAGE).as_posix()
+        for path in PACKAGE.rglob("*.py")
+        if "CERTIFIED" in path.read_text(encoding="utf-8")
+    }
+    outside = {name for name in naming if not name.startswith("_certify/")}
+    assert outside == {"_core/outcome.py", "_core/results.py"}  # its definition, and its reader
 
 
 def test_importing_loads_no_extra_touches_no_device_and_changes_no_setting():

@@ -4,20 +4,22 @@ import numpy as np
 import pytest
 
 import jaxfourier as jf
-from jaxfourier._core import bits, transform
-from jaxfourier._search import bch, convolutional
+from jaxfourier._kernels import bits, transform
+from jaxfourier._kernels.polynomial import parities
+from jaxfourier._kernels.shapes import Device, width_class
+from jaxfourier._search.hashed import bch, convolutional
 from tests.helpers import cube
 
 
-@pytest.mark.parametrize("n", [1, 31, 32, 33, 65])
+@pytest.mark.parametrize("n", [1, 31, 32, 33, 65, 1050, 1280])
 def test_packing_and_both_forms_of_parity(n):
     rng = np.random.default_rng(n)
     subsets, points = rng.random((5, n)) < 0.5, rng.random((9, n)) < 0.5
     a, b = bits.pack(jnp.asarray(subsets)), bits.pack(jnp.asarray(points))
     np.testing.assert_array_equal(a, bits.pack_masks(subsets))
     np.testing.assert_array_equal(bits.unpack(a, n), subsets)
-    for form in bits._by_popcount, bits._by_product:
-        np.testing.assert_array_equal(form(a, b), subsets.astype(int) @ points.T % 2)
+    for device in Device("cpu", 0), Device("tpu", 0):
+        np.testing.assert_array_equal(parities(a, b, device), subsets.astype(int) @ points.T % 2)
 
 
 @pytest.mark.parametrize("b", [0, 1, 5, 9])
@@ -51,8 +53,10 @@ def test_other_lengths_are_refused(shape):
 def test_a_syndrome_gives_back_any_subset_of_up_to_six(n):
     rng = np.random.default_rng(n)
     masks = np.array([rng.permutation(n) < k % 7 for k in range(140)])
-    syndromes = masks.astype(int) @ bits.unpack_masks(bch.checks(n), n).T % 2 == 1
-    np.testing.assert_array_equal(jax.jit(jax.vmap(lambda s: bch.decode(s, n)))(syndromes), masks)
+    field = bch.field(n, width_class(n))
+    syndromes = bits.unpack_masks(field.checks, n) @ masks.astype(int).T % 2 == 1
+    decoded = np.asarray(jax.jit(bch.decode)(syndromes, field))
+    np.testing.assert_array_equal(decoded, np.pad(masks, ((0, 0), (0, decoded.shape[1] - n))))
 
 
 def test_viterbi_reads_through_noise_and_an_unknown_sign():

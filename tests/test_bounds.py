@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from jaxfourier._sampling import bounds
+from jaxfourier._certify import bounds
 from tests.helpers import allowed_failures
 
 

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxfourier._circuits.circuit import read_circuit
+from jaxfourier._targets.circuits.circuit import read_circuit
 
 
 @pytest.fixture(scope="module")
@@ -73,11 +73,15 @@ def test_equivalent_files(read, first, second):
     np.testing.assert_array_equal(simulate(read(first), bits), simulate(read(second), bits))
 
 
-def test_every_file_is_read_unless_it_has_latches(data, read):
+def test_every_file_is_read_or_refused_by_name(data, read):
+    dialects = "opt07.aag", "majority_abc.aig", "and_to_bad_out.aig"
     for path in (data / "circuits").glob("*/*"):
         name = f"{path.parent.name}/{path.name}"
         if path.parent.name == "sequential":
             with pytest.raises(ValueError, match=f"{path.name}.*latch"):
+                read(name)
+        elif path.suffix == ".blif" or path.name in dialects:
+            with pytest.raises(ValueError, match=path.name):
                 read(name)
         else:
             assert len(read(name).input_names) == read(name).n

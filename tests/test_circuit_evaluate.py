@@ -10,12 +10,12 @@ import numpy as np
 import pytest
 from jax import export
 
-from jaxfourier._circuits.circuit import Circuit
-from jaxfourier._circuits.evaluate import CircuitOutput
-from jaxfourier._circuits.graph import Graph
-from jaxfourier._circuits.layered import random_circuit, random_netlist
-from jaxfourier._circuits.netlist import Gate, Netlist, Port, negated
-from jaxfourier._circuits.schedule import schedule
+from jaxfourier._targets.circuits.circuit import Circuit
+from jaxfourier._targets.circuits.evaluate import CircuitOutput
+from jaxfourier._targets.circuits.graph import Graph
+from jaxfourier._targets.circuits.layered import random_circuit, random_netlist
+from jaxfourier._targets.circuits.netlist import Gate, Netlist, Port, negated
+from jaxfourier._targets.circuits.schedule import schedule
 
 NAND = negated(Graph.all)
 REFERENCE = {

@@ -1,4 +1,6 @@
 import json
+import os
+import subprocess
 import sys
 
 import pytest
@@ -54,3 +56,20 @@ def test_mistakes_get_a_message_and_status_2(arguments, message, capsys):
     captured = capsys.readouterr()
     assert message in captured.err
     assert not captured.out
+
+
+def test_a_second_run_finds_every_program_in_the_users_cache(tmp_path, pytestconfig):
+    home = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path / "cache")}
+    environment = os.environ | home | {"PYTHONPATH": str(pytestconfig.rootpath)}
+    environment.pop("JAX_COMPILATION_CACHE_DIR", None)
+    arguments = "-m jaxfourier heavy my_target.py:f -n 40 --theta 0.3"
+
+    def run():
+        command = [sys.executable, *arguments.split()]
+        output = subprocess.check_output(command, env=environment, text=True)
+        return output, set(tmp_path.rglob("jaxfourier/*"))
+
+    output, cached = run()
+    assert "certified: all" in output
+    assert len(cached) > 5
+    assert run() == (output, cached)

@@ -5,10 +5,11 @@ import pytest
 
 import jaxfourier as jf
 from jaxfourier import functions
-from jaxfourier._learn.exam import Exam
-from jaxfourier._learn.sample import Sample
-from jaxfourier._oracle.oracle import Oracle
-from jaxfourier._sampling import bounds
+from jaxfourier._certify import bounds
+from jaxfourier._certify.learning import Validation
+from jaxfourier._certify.sample import Sample
+from jaxfourier._core.randomness import Stream
+from jaxfourier._query.oracle import Oracle
 from jaxfourier.benchmark import workloads
 from tests.helpers import allowed_failures, planted, uniform
 
@@ -97,22 +98,22 @@ def test_a_budget_is_kept(learner, budget):
 
 
 @pytest.mark.parametrize("boolean", [True, False])
-def test_the_exam_seldom_passes_a_hypothesis_just_over_epsilon(boolean):
+def test_the_test_seldom_passes_a_hypothesis_just_over_epsilon(boolean):
     """The true error is 1/16. A flattering screen lets every trial reach the test itself."""
 
     def f(x):
         return jnp.where(x[1:5].sum() == 4, -x[0], x[0]) if boolean else x[0] + 15**-0.5 * x[1]
 
     def passes(epsilon, seed):
-        exam = Exam(Oracle(f, 8), jax.random.key(seed), epsilon, 0.01)
+        validation = Validation(Oracle(f, 8), Stream.of(seed), epsilon, 0.01)
         h, x = jf.Spectrum.from_dict({(0,): 1.0}, 8), uniform(256, 8, seed)
         truth = np.asarray(jax.vmap(f)(x))
-        return exam.test(h, Sample(truth, truth + 0.1 * (x[:, 0] - truth)))
+        return validation.test(h, Sample(truth, truth + 0.1 * (x[:, 0] - truth)))
 
     assert sum(passes(0.062, seed) for seed in range(150)) <= allowed_failures(150, 0.005)
     assert (
         sum(
-            Exam(Oracle(f, 8), jax.random.key(s), 0.12, 0.01).examine(
+            Validation(Oracle(f, 8), Stream.of(s), 0.12, 0.01).examine(
                 jf.Spectrum.from_dict({(0,): 1}, 8)
             )
             for s in range(20)
@@ -124,8 +125,8 @@ def test_the_exam_seldom_passes_a_hypothesis_just_over_epsilon(boolean):
 def test_repeated_tests_share_delta(monkeypatch):
     deltas, real = set(), bounds.rate_upper_bound
     monkeypatch.setattr(bounds, "rate_upper_bound", lambda *a: deltas.add(a[-1]) or real(*a))
-    exam = Exam(Oracle(lambda x: x[0], 8), jax.random.key(0), 0.1, 0.01)
-    assert all(exam.examine(jf.Spectrum.from_dict({(0,): 1}, 8)) for _ in range(6))
+    validation = Validation(Oracle(lambda x: x[0], 8), Stream.of(0), 0.1, 0.01)
+    assert all(validation.examine(jf.Spectrum.from_dict({(0,): 1}, 8)) for _ in range(6))
     assert len(deltas) == 6
     assert sum(deltas) <= 0.01
 
@@ -165,8 +166,8 @@ def test_a_real_certificate_states_what_it_leaves_out():
 def test_signs_that_rounding_decides_count_as_wrong():
     """h is zero on 12.5% of the points, where the order of the sum picks the sign."""
     ties = jf.Spectrum.from_dict({(i,): 0.1 for i in range(40)}, 40)
-    exam = Exam(Oracle(functions.majority(40), 40), jax.random.key(0), 0.11, 0.01)
-    assert not exam.examine(ties)
+    validation = Validation(Oracle(functions.majority(40), 40), Stream.of(0), 0.11, 0.01)
+    assert not validation.examine(ties)
 
 
 def test_host_values_beyond_float32():

@@ -10,11 +10,10 @@ from jax import export, lax
 
 import jaxfourier as jf
 from jaxfourier import functions, pure
-from jaxfourier._core.padded import Terms
-from jaxfourier._learn import exam, ridge
-from jaxfourier._sampling import sketch
-from jaxfourier._sampling.designs import Uniform
-from jaxfourier._search import certificate
+from jaxfourier._certify import heavy
+from jaxfourier._kernels import sketch
+from jaxfourier._kernels.shapes import Device, Shapes
+from jaxfourier._learn import prior, ridge
 from tests.helpers import planted
 
 KEY = jax.random.key(0)
@@ -83,27 +82,23 @@ def test_bad_values_come_back_as_a_flag():
 
 
 def certificate_kernels(f, key):
-    terms = Terms.pad(np.zeros((1, 7), np.uint32), np.zeros(1), 512)
-    cosets = sketch.draw(key, 0, 5, sketch.SEPARATE, n=200, rows=512, chunk=256)
-    table = jax.random.normal(key, (512, 32), jnp.float32)
-    design, _ = Uniform.of(key, 200, 32)
+    shapes = Shapes.for_search(200, 0.1)
+    _, h, cosets = sketch.examples(shapes)
+    table = jax.random.normal(key, (shapes.rows, 32), jnp.float32)
     return (
-        sketch.loudest_joined(table, np.int32(5)),
-        sketch.residual_samples(table, terms, cosets, 512),
-        certificate._energy_moments(terms, 1.0, design.points(0)[0], table[0]),
-        exam._predict(terms, design),
+        sketch.loudest_joined(table, np.int32(32), shapes.device),
+        sketch.residual_samples(table, h, cosets, shapes.device),
+        heavy._beside(table, h, cosets.shifts, np.int32(32), shapes.device),
     )
 
 
 def regression_kernels(f, key):
     y = jax.random.normal(key, (64,), jnp.float32)
-    square = y[:, None] * y[None]
+    square, words = y[:, None] * y[None], jax.random.bits(key, (64, 2), jnp.uint32)
     return (
-        ridge._evaluate(square > 0, y, square < 0),
-        ridge._add_moments((square, y), square > 0, square < 0, y, y),
-        ridge._add_products(square, square > 0, square < 0, y),
-        ridge._solve(square, y, y),
-        ridge._shrink(y, y, square[:, :4], y),
+        ridge._add_moments(jnp.c_[square, y], words, words, y, y, Device.current()),
+        ridge._add_products(square, words, words, y, Device.current()),
+        prior._scores(y[:13], square[:7], prior._posterior(y[:13], square[:7])[1]),
     )
 
 
@@ -125,7 +120,8 @@ KERNELS = {
 
 @pytest.mark.parametrize("platform", ["cuda", "tpu"])
 @pytest.mark.parametrize("name", KERNELS)
-def test_kernels_lower_in_32_bits_with_full_precision(name, platform):
+def test_kernels_lower_in_32_bits_with_full_precision(name, platform, monkeypatch):
+    monkeypatch.setattr(Device, "current", lambda: Device(platform, 2**33))
     text = export.export(jax.jit(KERNELS[name]), platforms=[platform])(
         functions.majority(200), KEY
     ).mlir_module()
@@ -145,3 +141,15 @@ def test_padding_that_is_estimated_again_counts_once():
         pure.estimate_coefficients(lambda x: 0.5, 3, words, key=0, samples=32).to_spectrum()[()]
         == 0.5
     )
+
+
+@pytest.mark.parametrize("capacity", [8, 256])
+def test_the_hashed_search_holds_each_subset_once(capacity):
+    truth = functions.random_tree(12, 12, key=3).spectrum()
+    found = pure.heavy_coefficients(truth, 12, 0.05, key=0, capacity=capacity, rounds=4)
+    words = np.asarray(found.words)[np.asarray(found.live)]
+    assert len(np.unique(words, axis=0)) == len(words)
+    assert bool(found.overflow) == (capacity == 8)
+    if capacity > 8:
+        expected = truth.filter(min_magnitude=0.0375).to_dict()
+        assert found.to_spectrum().to_dict() == pytest.approx(expected, abs=0.0125)

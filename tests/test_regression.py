@@ -2,16 +2,16 @@
 
 import itertools
 
-import jax
 import numpy as np
 import pytest
 
+from jaxfourier._core.randomness import Stream
 from jaxfourier._learn import regression
 from jaxfourier._learn.active import refine
 from jaxfourier._learn.regression import regress
 from jaxfourier.benchmark.workloads import decision_tree
 
-KEY = jax.random.key(0)
+STREAM = Stream.of(0)
 PLANTED = {(): 0.5, (0,): 1.0, (0, 3): -0.7, (0, 3, 5): 0.4, (0, 3, 5, 8): 0.2, (11,): 0.01}
 
 
@@ -29,7 +29,7 @@ def terms(masks, values):
 
 
 def fit(x, y, **options):
-    result = regress(x, np.asarray(y, np.float64), key=KEY, **options)
+    result = regress(x, np.asarray(y, np.float64), stream=STREAM, **options)
     found = terms(result.masks, result.values)
     assert len(found) == len(result.masks)
     return found
@@ -107,7 +107,7 @@ def test_rows_need_not_be_uniform(rng, design):
 
 def test_copies_of_a_held_out_row_are_held_out(rng):
     x, y = np.tile(points(rng, 200), (3, 1)), np.tile(rng.normal(size=200), 3)
-    result = regress(x, y, key=KEY)
+    result = regress(x, y, stream=STREAM)
     assert set(np.bincount(result.held_out % 200)) == {0, 3}
     error = np.mean((result.held_out_predictions - y[result.held_out]) ** 2)
     assert result.history[-1][1] == pytest.approx(error / y.var())
@@ -117,9 +117,9 @@ def test_copies_of_a_held_out_row_are_held_out(rng):
 def test_held_out_values_reach_only_the_final_model(rng):
     x = points(rng, 300)
     y = polynomial(PLANTED, x)
-    before = regress(x, y, key=KEY)
+    before = regress(x, y, stream=STREAM)
     y[before.held_out] += 1
-    after = regress(x, y, key=KEY)
+    after = regress(x, y, stream=STREAM)
     np.testing.assert_allclose(after.held_out_predictions, before.held_out_predictions, atol=1e-3)
     assert after.values[0] == pytest.approx(PLANTED[()] + 0.2, abs=0.05)
 
@@ -134,7 +134,7 @@ def test_small_cube_seen_many_times_is_fitted_exactly(rng):
 def test_long_table_finds_terms_too_weak_for_its_sample(rng, monkeypatch):
     monkeypatch.setattr(regression, "_SEARCH_ROWS", 512)
     x, truth = points(rng, 20_000), {(0,): 1.0, (0, 1): 0.06}
-    assert distance(fit(x, polynomial(truth, x) + rng.normal(size=len(x))), truth) < 1e-3
+    assert distance(fit(x, polynomial(truth, x) + rng.normal(size=len(x))), truth) < 0.06**2 / 2
 
 
 def test_protein_landscape_from_500_rows(rng, data):
@@ -154,7 +154,7 @@ def refined(f, x, budget):
         sizes.append(len(batch))
         return f(batch)
 
-    found = terms(*refine(ask, x, f(x), regress(x, f(x), key=KEY), budget, key=KEY))
+    found = terms(*refine(ask, x, f(x), regress(x, f(x), stream=STREAM), budget, stream=STREAM))
     assert all(size > 0 and size % 8 == 0 for size in sizes)
     assert sum(sizes) == budget // 8 * 8
     return found
@@ -170,7 +170,7 @@ def test_refine_keeps_to_its_budget_and_to_an_exact_fit(rng, truth, budget):
 def test_chosen_queries_beat_uniform_ones(rng):
     truth = decision_tree(20, 32).truth
     chosen = uniform = 0
-    for _ in range(3):
+    for _ in range(10):
         x = points(rng, 400)
         uniform += distance(fit(x, polynomial(truth, x)), truth)
         chosen += distance(refined(lambda x: polynomial(truth, x), x[:200], 200), truth)

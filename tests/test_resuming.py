@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import jaxfourier as jf
-from jaxfourier._search import resume
+from jaxfourier._certify import freshness
+from jaxfourier._core.randomness import Stream
 from tests.helpers import meets_guarantee, planted
 
 WORKLOAD = planted(64, [0.12] * 4, 0)
@@ -15,9 +16,9 @@ WORKLOAD = planted(64, [0.12] * 4, 0)
 # The child is stuck in the certificate, and says so, when the parent kills it.
 CHILD = """
 import sys, time, jaxfourier as jf
-from jaxfourier._search.certificate import Certifier
+from jaxfourier._certify.heavy import Certificate
 from tests.test_resuming import WORKLOAD
-Certifier.attempt = lambda *_: (print("ready", flush=True), time.sleep(300))
+Certificate.attempt = lambda *_: (print("ready", flush=True), time.sleep(300))
 found = jf.heavy_coefficients(WORKLOAD.f, 64, 0.1, key=0, checkpoint=sys.argv[1])
 print(found.reason, len(found.spectrum))
 """
@@ -61,9 +62,10 @@ def test_another_targets_checkpoint_cannot_mislead(scale, tmp_path):
 
 
 def test_a_start_is_not_tested_on_the_points_that_made_it():
-    key, start = jax.random.key(0), jf.Spectrum.from_dict({(0,): 0.5}, 3)
-    assert resume.fresh_key(key, start) != key
-    assert resume.fresh_key(key, start) != resume.fresh_key(key, start.restrict({0: 1}))
+    start = jf.Spectrum.from_dict({(0,): 0.5}, 3)
+    starts = None, start, start.restrict({0: 1})
+    streams = [stream for s in starts for stream in freshness.streams(Stream.of(0), s)]
+    assert len({stream.words(4).tobytes() for stream in streams}) == 6
 
 
 def test_an_unusable_checkpoint_is_refused_and_kept(tmp_path):

@@ -10,8 +10,9 @@ import pytest
 
 import jaxfourier as jf
 from bench.targets import QUERY_CEILINGS
+from jaxfourier._certify import hoeffding
 from jaxfourier._cli import main
-from jaxfourier._search import cost
+from jaxfourier._kernels import shapes
 from jaxfourier.benchmark import workloads
 from jaxfourier.benchmark.workloads import SEARCH_CASES, Workload
 from tests.helpers import allowed_failures, compilations, meets_guarantee, planted
@@ -102,7 +103,7 @@ def test_too_few_samples_are_never_certified():
 def test_an_overflow_is_reported(monkeypatch):
     f = workloads.bent(16, 2).f
     assert jf.pure.kushilevitz_mansour(f, 16, 0.25, key=0, capacity=8, samples=9000).overflow
-    monkeypatch.setattr(cost, "_MAX_PREFIX_NODES", 8 * 32)
+    monkeypatch.setattr(hoeffding, "_MAX_PREFIX_NODES", 8 * 32)
     found = jf.kushilevitz_mansour(f, 16, 0.25, key=0)
     assert not found.certified
     assert "overflowed its 8 slots" in found.reason
@@ -150,7 +151,7 @@ def test_a_small_cube_is_transformed_whole():
 def test_a_budget_is_kept(budget):
     found = jf.heavy_coefficients(planted(64, [0.1] * 4, 0).f, 64, 0.1, key=0, budget=budget)
     assert found.queries <= budget
-    assert not found.certified
+    assert (found.certified, found.outcome) == (False, jf.Outcome.OUT_OF_BUDGET)
     assert "budget" in found.reason
 
 
@@ -171,14 +172,44 @@ def test_queries_counts_every_evaluation():
         assert search(f, 33, 0.6, key=0).queries == sum(seen)
 
 
-def test_new_keys_and_new_weights_compile_nothing():
-    with compilations() as first:
-        jf.heavy_coefficients(planted(210, [1.0, 0.0], 0).f, 210, 0.2, key=0, start=None)
-    assert first
-    with compilations() as later:
-        for seed, magnitudes in enumerate([[0.0, 0.0], [0.25, 0.21], [0.5, 0.5]]):
-            jf.heavy_coefficients(planted(210, magnitudes, seed).f, 210, 0.2, key=seed)
-    assert later == []
+def test_within_a_size_class_only_f_is_compiled():
+    jf.heavy_coefficients(lambda x: x[0], 170, 0.3, key=0)
+    for n, theta, delta, bound in (211, 0.2, 0.01, 1.0), (320, 0.03, 1e-4, 1.5):
+        family = [planted(n, m, seed) for seed, m in enumerate([[0.25, 0.21], [0, 0], [0.5, 0.5]])]
+        with compilations() as compiled:
+            for seed, workload in enumerate(family):
+                found = jf.heavy_coefficients(
+                    workload.f, n, theta, key=seed, delta=delta, bound=bound
+                )
+                assert meets_guarantee(workload, found, theta)
+        assert len(compiled) == 1
+
+
+def test_the_host_waits_once_a_round_and_twice_for_the_certificate(monkeypatch):
+    waits, real = [], jax.device_get
+    monkeypatch.setattr(jax, "device_get", lambda tree: waits.append(1) or real(tree))
+    for seed in range(3):
+        waits.clear()
+        found = jf.heavy_coefficients(planted(64, [0.12] * 4, seed).f, 64, 0.1, key=seed)
+        assert found.certified
+        assert len(waits) == len(found.frontier) + 2
+
+
+def test_a_search_outgrows_its_rows_terms_and_lanes(monkeypatch):
+    monkeypatch.setattr(shapes, "_LEAST_ROWS", 256)
+    monkeypatch.setattr(shapes, "_MOST_FIRST_ROWS", 256)
+    workload = workloads.bent(64, 5)
+    assert meets_guarantee(workload, jf.heavy_coefficients(workload.f, 64, 2**-5, key=0), 2**-5)
+
+
+def test_a_search_that_fills_the_memory_returns_what_it_has(monkeypatch):
+    monkeypatch.setattr(shapes.Device, "current", lambda: shapes.Device("cpu", 2**19))
+    workload = planted(64, [0.5], 0)
+    found = jf.heavy_coefficients(workload.f, 64, 0.01, key=0)
+    assert (found.outcome, list(found.spectrum.top(1))) == (
+        jf.Outcome.OUT_OF_ROOM,
+        list(workload.truth),
+    )
 
 
 def test_a_seed_is_its_key_and_fixes_the_result():

@@ -1,6 +1,9 @@
 """What is compiled, and when: never a stale function, and never the same one twice."""
 
 import dataclasses
+import gc
+import time
+import weakref
 
 import jax
 import jax.numpy as jnp
@@ -8,7 +11,8 @@ import numpy as np
 import pytest
 
 import jaxfourier as jf
-from tests.helpers import compilations
+from jaxfourier._query import evaluators
+from tests.helpers import brute_force, compilations, cube
 
 WRAPPERS = {
     "plain": lambda g: g,
@@ -72,3 +76,144 @@ def test_a_rebound_callback_is_noticed():
     for i in 0, 2:
         model = lambda x, i=i: np.asarray(x)[..., i]  # noqa: E731
         assert largest(f) == (i,)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.int64, np.float32])
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda f: jf.heavy_coefficients(f, 40, 0.5, key=0).spectrum,
+        lambda f: jf.learn(f, 40, 0.1, key=0).spectrum.top(1),
+        lambda f: jf.pure.kushilevitz_mansour(
+            f, 40, 0.5, key=0, capacity=4, samples=200
+        ).to_spectrum(),
+    ],
+    ids=["search", "learn", "pure"],
+)
+def test_a_wide_array_changed_in_place_is_noticed(call, dtype):
+    """JAX keeps its 32-bit copy of such an array for as long as an earlier jaxpr lives."""
+    w = np.zeros(40, dtype)
+
+    def f(x):
+        return x @ w
+
+    gc.disable()  # the jaxpr must go at once, not at some later collection
+    try:
+        with jax.numpy_dtype_promotion("standard"):
+            for i in 1, 2:
+                w[:] = np.arange(40) == i
+                assert list(call(f)) == [(i,)]
+    finally:
+        gc.enable()
+
+
+def test_a_failed_call_keeps_no_stale_array():
+    w = np.full(40, 9.0)
+
+    def f(x):
+        return x @ w
+
+    with pytest.raises(ValueError, match="beyond bound") as kept_traceback:
+        jf.heavy_coefficients(f, 40, 0.5, key=0)
+    w[:] = np.arange(40) == 2
+    assert list(jf.heavy_coefficients(f, 40, 0.5, key=0).spectrum) == [(2,)]
+    assert kept_traceback.value
+
+
+class Network:
+    def __init__(self, seed):
+        rng = np.random.default_rng(seed)
+        self.hidden, self.out = rng.normal(size=(4, 50)), jnp.asarray(rng.normal(size=50))
+        self.bias, self.gain = jnp.float32(seed), np.float32(rng.random())
+
+    def __call__(self, x):
+        def layer(h, _):
+            return jnp.where(h > 0, h, h / 4), None
+
+        hidden = jax.lax.scan(layer, jax.nn.gelu(x @ self.hidden), length=2)[0]
+        return self.gain * (jax.nn.relu(hidden) @ self.out) + self.bias
+
+
+@pytest.mark.parametrize("wrap", [lambda g: g, jax.jit, jax.checkpoint])
+def test_checkpoints_share_one_program_and_are_freed(wrap):
+    def check(seed):
+        model = Network(seed)
+        with compilations() as compiled:
+            spectrum = jf.exact_spectrum(wrap(lambda x: model(x)), 4)
+        expected = brute_force(np.asarray(jax.vmap(model)(cube(4))))
+        assert spectrum.to_dict() == pytest.approx(expected, abs=1e-4)
+        return len(compiled), [weakref.ref(part) for part in (model, model.hidden, model.out)]
+
+    counts, references = zip(*map(check, range(4)), strict=True)
+    assert counts[1:] == (0, 0, 0)
+    gc.collect()
+    assert [reference() for group in references[:-1] for reference in group] == [None] * 9
+
+
+def test_functions_that_differ_only_in_a_setting_do_not_share_a_program():
+    variants = [
+        lambda x: x[0] * 2,
+        lambda x: x[0] * 3,
+        lambda x: x[1] * 3,
+        lambda x: jax.lax.cond(x[0] > 0, lambda: 0.25, lambda: 1.0),
+        lambda x: jax.lax.cond(x[0] > 0, lambda: 0.75, lambda: 1.0),
+        lambda x: jax.lax.scan(lambda c, v: (c / 2 + v, None), 0.0, x)[0],
+        lambda x: jax.lax.scan(lambda c, v: (c / 2 + v, None), 0.0, x, reverse=True)[0],
+        lambda x: jax.lax.scan(lambda c, v: (v / 2 + c, None), 0.0, x)[0],
+    ]
+    for f in variants:
+        expected = brute_force(np.asarray(jax.vmap(f)(cube(4))))
+        assert jf.exact_spectrum(f, 4).to_dict() == pytest.approx(expected)
+
+
+def test_a_batching_rule_that_closes_over_weights_is_noticed():
+    for i in 0, 3:
+        weights = np.eye(4, dtype=np.float32)[i]
+        f = jax.custom_batching.custom_vmap(lambda x: x @ weights)  # noqa: B023
+        f.def_vmap(lambda size, mapped, x: (x @ weights, True))  # noqa: B023
+        assert largest(f) == (i,)
+
+
+def test_fresh_lambdas_leave_nothing_behind(monkeypatch):
+    def run(count):
+        for i in range(count):
+            weights = np.full(4, i, np.float32)
+            jf.exact_spectrum(lambda x, weights=weights: x @ weights, 4)
+        gc.collect()
+        return len(jax.live_arrays()), len(gc.get_objects())
+
+    arrays, objects = run(5)
+    with compilations() as compiled:
+        later = run(200)
+    assert compiled == []
+    assert later[0] <= arrays
+    assert later[1] < objects + 200
+
+    monkeypatch.setattr(evaluators, "_programs", type(evaluators._programs)())
+    monkeypatch.setattr(evaluators, "_KEPT_PROGRAMS", 2)
+    for i in range(4):
+        assert largest(lambda x, i=i: x[i]) == (i,)
+    assert len(evaluators._programs) == 2
+
+
+@pytest.mark.parametrize("search", [jf.heavy_coefficients, jf.kushilevitz_mansour])
+def test_no_work_is_queued_behind_a_callback(search, monkeypatch):
+    """A callback that uses JAX needs the device's queue, and hangs if that is full."""
+    run, finished = evaluators.DeviceEvaluator.run, []
+
+    def spy(*arguments):
+        total, peak = run(*arguments)
+        finished.append(total.is_ready())
+        return total, peak
+
+    def on_host(rows):
+        time.sleep(0.001)
+        return rows[:, 0] * rows[:, 32]
+
+    def f(x):
+        scalar = jax.ShapeDtypeStruct((), jnp.float32)
+        return jax.pure_callback(on_host, scalar, x, vmap_method="expand_dims")
+
+    monkeypatch.setattr(evaluators.DeviceEvaluator, "run", spy)
+    assert list(search(f, 33, 0.6, key=0).spectrum) == [(0, 32)]
+    assert set(finished) == {True}

@@ -1,1 +1,1 @@
-"""Values and kernels: packed bits, the transform, spectra and results."""
+"""Values: `Spectrum`, results, random streams, checks on arguments, and the file format."""

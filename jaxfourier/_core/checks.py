@@ -1,20 +1,15 @@
 """Checks on the arguments that the public functions share."""
 
 import math
-import numbers
-from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 MAX_VARIABLES = 2**16
 MAX_UNBUDGETED_QUERIES = 10**11
 
-Key = jax.Array | int
 
-
-def integer(name: str, value: Any, low: int, high: float = math.inf) -> int:
+def integer(name: str, value: object, low: int, high: float = math.inf) -> int:
     """Return `value` as an int. Whole floats pass, since counts are often written as 1e9."""
     number = _scalar(value)
     if number is None or not math.isfinite(number) or number % 1 or not low <= number <= high:
@@ -23,7 +18,7 @@ def integer(name: str, value: Any, low: int, high: float = math.inf) -> int:
     return int(number)
 
 
-def positive(name: str, value: Any, below: float = math.inf) -> float:
+def positive(name: str, value: object, below: float = math.inf) -> float:
     number = _scalar(value)
     if number is None or not 0 < number < below:
         limit = "" if below == math.inf else f" and below {below:g}"
@@ -31,25 +26,25 @@ def positive(name: str, value: Any, below: float = math.inf) -> float:
     return float(number)
 
 
-def variables(n: Any) -> int:
+def variables(n: object) -> int:
     return integer("n, the number of variables,", n, 1, MAX_VARIABLES)
 
 
-def probability(delta: Any) -> float:
+def probability(delta: object) -> float:
     delta = positive("delta, the chance of failure,", delta, 1)
     if delta < 1e-100:
         raise ValueError(f"delta={delta:g} is too small to compute with; use at least 1e-100")
     return delta
 
 
-def scale(name: str, value: Any) -> float:
+def scale(name: str, value: object) -> float:
     """A magnitude of f, which the device must be able to divide by."""
     if not 1e-30 <= (value := positive(name, value)) <= 1e30:
         raise ValueError(f"{name} is {value:g}, but float32 needs 1e-30 to 1e30; rescale f")
     return value
 
 
-def relative(name: str, value: Any, bound: float) -> float:
+def relative(name: str, value: object, bound: float) -> float:
     """Return an accuracy or threshold in units of `bound`, which no coefficient can exceed."""
     ratio = positive(name, value) / positive("bound", bound)
     if ratio > 1:
@@ -70,45 +65,7 @@ def affordable(queries: int, remedy: str) -> None:
         )
 
 
-def random_key(key: Any) -> jax.Array:
-    if isinstance(key, jax.core.Tracer):
-        raise ValueError("this key cannot be traced; under jit or vmap, use jaxfourier.pure")
-    key = traceable_key(key)
-    # A key that lies on a mesh would draw every array after it there.
-    return jax.random.wrap_key_data(
-        jnp.asarray(np.asarray(jax.random.key_data(key))), impl=jax.random.key_impl(key)
-    )
-
-
-def traceable_key(key: Any) -> jax.Array:
-    """Return a typed key, given one, a raw key or an int seed."""
-    if isinstance(key, numbers.Integral):
-        seed = integer("a seed", key, 0, 2**64 - 1)
-        # Unlike jax.random.key, this keeps the high word whether x64 is on or off.
-        return jax.random.wrap_key_data(
-            jnp.asarray(np.array(divmod(seed, 2**32), np.uint32)), impl="threefry2x32"
-        )
-    if isinstance(key, jax.Array | np.ndarray):
-        if jnp.issubdtype(key.dtype, jax.dtypes.prng_key) and key.shape == ():
-            return key  # type: ignore[return-value]
-        if key.dtype == np.uint32 and key.shape == (2,):
-            return jax.random.wrap_key_data(jnp.asarray(key))
-        if jnp.issubdtype(key.dtype, jnp.integer) and key.shape == ():
-            return jax.random.key(key)
-    raise ValueError(f"key must be an int seed or one key from jax.random.key, not {key!r}")
-
-
-def streams(key: jax.Array, count: int) -> list[jax.Array]:
-    """Independent keys. Unlike `jax.random.split`, a new count compiles nothing."""
-    return [jax.random.fold_in(key, index) for index in range(count)]
-
-
-def host_generator(key: Any) -> np.random.Generator:
-    """A NumPy generator that depends on the key alone."""
-    return np.random.default_rng(np.asarray(jax.random.bits(random_key(key), (4,), jnp.uint32)))
-
-
-def _scalar(value: Any) -> Any:
+def _scalar(value: object) -> int | float | None:
     if isinstance(value, jax.core.Tracer):
         raise ValueError("this setting cannot be traced; under jit or vmap, use jaxfourier.pure")
     if isinstance(value, jax.Array | np.ndarray | np.generic) and value.shape == ():

@@ -8,7 +8,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable
 
-from jaxfourier._core.bits import Subset
+from jaxfourier._kernels.bits import Subset
 
 MAX_CONTRIBUTIONS = 10**7
 

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxfourier._core import tables
-from jaxfourier._core.spectrum import Spectrum, from_words, table_rows
+from jaxfourier._core import display
+from jaxfourier._core.outcome import Outcome
+from jaxfourier._core.spectrum import Spectrum, display_rows, from_words
 
 
 def static(**options: Any) -> Any:
@@ -31,10 +32,14 @@ class Report:
     """What every result holds, and how it prints."""
 
     spectrum: Spectrum
-    certified: bool = static()
+    outcome: Outcome = static()
     queries: int = static()
     reason: str = static()
     explained: float = static()
+
+    @property
+    def certified(self) -> bool:
+        return self.outcome is Outcome.CERTIFIED
 
     def _claim(self) -> str:
         raise NotImplementedError
@@ -44,17 +49,17 @@ class Report:
         source = f" from {self.queries:,} queries" if self.queries else ""
         share = f", explaining about {self.explained:.1%} of the variance"
         return [
-            tables.count(len(self.spectrum), "coefficient")
+            display.count(len(self.spectrum), "coefficient")
             + source
             + share * (self.explained >= 0),
             f"certified: {self._claim()}" if self.certified else f"not certified: {self.reason}",
         ]
 
     def __repr__(self) -> str:
-        return tables.as_text(self.summary(), table_rows(self.spectrum), len(self.spectrum))
+        return display.as_text(self.summary(), display_rows(self.spectrum), len(self.spectrum))
 
     def _repr_html_(self) -> str:
-        return tables.as_html(self.summary(), table_rows(self.spectrum), len(self.spectrum))
+        return display.as_html(self.summary(), display_rows(self.spectrum), len(self.spectrum))
 
 
 @jax.tree_util.register_dataclass
@@ -65,6 +70,7 @@ class Found(Report):
     Attributes:
         spectrum: The coefficients.
         certified: Whether the function's guarantee was proved, with probability 1 - `delta`.
+        outcome: How the run ended, as an `Outcome`.
         queries: The number of points at which f was evaluated, padding included.
         reason: Why the result is not certified; empty if it is.
         explained: An estimate of the share of f's variance (its energy beside the mean) that
@@ -75,7 +81,7 @@ class Found(Report):
         theta: The threshold of a search; None for an estimator.
         bound: The bound on |f|.
         frontier: The number of live nodes at each level of the prefix search, or of live buckets
-            in each round of the hashed search.
+            after each round (a survey or a descent) of the hashed search.
         tree: The nodes that the prefix search scored, for `plot.search_tree`; otherwise None.
     """
 

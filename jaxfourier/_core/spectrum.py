@@ -1,17 +1,20 @@
 """The `Spectrum`: a sparse set of Fourier coefficients."""
 
 import dataclasses
+import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jax.typing import ArrayLike
 
-from jaxfourier._core import bits, checks, indices, storage, tables
-from jaxfourier._core.bits import Subset
+from jaxfourier._core import checks, display, indices, storage
+from jaxfourier._kernels import bits
+from jaxfourier._kernels.bits import Subset
+from jaxfourier._kernels.blocks import Array
+from jaxfourier._kernels.polynomial import Polynomial, evaluate
+from jaxfourier._kernels.shapes import Device
 
 
 @jax.tree_util.register_dataclass
@@ -44,7 +47,7 @@ class Spectrum:
 
     @classmethod
     def from_dict(
-        cls, terms: Mapping[Any, float], n: int, names: Sequence[str] | None = None
+        cls, terms: Mapping[Subset, float], n: int, names: Sequence[str] | None = None
     ) -> "Spectrum":
         """Build a spectrum from {subset: coefficient}, with variables counted from 0."""
         n = checks.variables(n)
@@ -79,15 +82,14 @@ class Spectrum:
 
     def __call__(self, x: ArrayLike) -> jax.Array:
         """Evaluate h at points of ±1: [..., n] -> float32[...]."""
-        traced = isinstance(x, jax.core.Tracer)
-        points: Any = x if traced else np.asarray(x)
+        points: Array = x if isinstance(x, jax.core.Tracer) else np.asarray(x)
         if points.shape[-1:] != (self.n,):
             raise ValueError(f"x must have shape (..., {self.n}), not {points.shape}")
-        if points.dtype == bool:
-            return _evaluate(self.words, self.values, points)
-        if not traced and not (np.abs(points) == 1).all():
-            raise ValueError("x must hold only +1 and -1; for 0/1 bits, pass 1 - 2 * bits")
-        return _evaluate(self.words, self.values, points < 0)
+        if points.dtype != bool:
+            if isinstance(points, np.ndarray) and not (np.abs(points) == 1).all():
+                raise ValueError("x must hold only +1 and -1; for 0/1 bits, pass 1 - 2 * bits")
+            points = points < 0
+        return _at_points(self.words, self.values, points, Device.current())
 
     def __len__(self) -> int:
         return len(self.values)
@@ -113,10 +115,10 @@ class Spectrum:
     def __repr__(self) -> str:
         if type(self.values) is not np.ndarray:
             return f"Spectrum(n={self.n}, values={self.values!r})"
-        return tables.as_text([self._heading()], table_rows(self), len(self))
+        return display.as_text([self._heading()], display_rows(self), len(self))
 
     def _repr_html_(self) -> str:
-        return tables.as_html([self._heading()], table_rows(self), len(self))
+        return display.as_html([self._heading()], display_rows(self), len(self))
 
     @property
     def degrees(self) -> np.ndarray:
@@ -203,7 +205,7 @@ class Spectrum:
 
     def _heading(self) -> str:
         return (
-            f"Spectrum of {tables.count(len(self), 'term')} on {tables.count(self.n, 'variable')}"
+            f"Spectrum of {display.count(len(self), 'term')} on {display.count(self.n, 'variable')}"
         )
 
 
@@ -218,7 +220,7 @@ def from_words(
     return Spectrum(words[first], totals, n, names)._select(np.argsort(-abs(totals), kind="stable"))
 
 
-def check_names(names: Any, n: int) -> tuple[str, ...] | None:
+def check_names(names: Sequence[object] | None, n: int) -> tuple[str, ...] | None:
     if names is None:
         return None
     if isinstance(names, str) or not hasattr(names, "__len__") or len(names) != n:
@@ -226,29 +228,13 @@ def check_names(names: Any, n: int) -> tuple[str, ...] | None:
     return tuple(map(str, names))
 
 
-def table_rows(spectrum: Spectrum) -> list[tuple[str, float]]:
-    terms = spectrum.top(tables.ROWS).to_dict()
-    return [(tables.label(subset, spectrum.names), value) for subset, value in terms.items()]
+def display_rows(spectrum: Spectrum) -> list[tuple[str, float]]:
+    terms = spectrum.top(display.ROWS).to_dict()
+    return [(display.label(subset, spectrum.names), value) for subset, value in terms.items()]
 
 
-@jax.jit
-def _evaluate(words: jax.Array, values: jax.Array, negative: jax.Array) -> jax.Array:
-    """Sum over tiles of terms and points, so that memory does not grow with their product."""
-    points = bits.pack(negative).reshape(-1, words.shape[1])
-    term_tiles = _tiles(words, 64), _tiles(values.astype(jnp.float32), 64)
-
-    def on_tile(tile: jax.Array) -> jax.Array:
-        def add(total: jax.Array, terms: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
-            characters = bits.signs(bits.parities(terms[0], tile))
-            return total + jnp.matmul(terms[1], characters, precision="highest"), None
-
-        return lax.scan(add, jnp.zeros(len(tile), jnp.float32), term_tiles)[0]
-
-    totals = lax.map(on_tile, _tiles(points, 16384))
-    return totals.reshape(-1)[: len(points)].reshape(negative.shape[:-1])
-
-
-def _tiles(array: jax.Array, limit: int) -> jax.Array:
-    size = max(1, min(limit, len(array)))
-    padded = jnp.pad(array, [(0, -len(array) % size)] + [(0, 0)] * (array.ndim - 1))
-    return padded.reshape(len(padded) // size, size, *array.shape[1:])
+@functools.partial(jax.jit, static_argnames="device")
+def _at_points(words: Array, values: Array, negative: Array, device: Device) -> jax.Array:
+    h = Polynomial(jnp.asarray(words), jnp.asarray(values, jnp.float32), len(values))
+    points = bits.pack(jnp.asarray(negative)).reshape(-1, words.shape[1])
+    return evaluate(h, points, device).reshape(negative.shape[:-1])

@@ -8,7 +8,7 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-from jaxfourier._core.bits import Subset
+from jaxfourier._kernels.bits import Subset
 
 FORMAT = "jaxfourier-spectrum"
 VERSION = 1

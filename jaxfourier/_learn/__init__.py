@@ -1,1 +1,1 @@
-"""The learners and their test."""
+"""The learners and the regression."""

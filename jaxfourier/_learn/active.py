@@ -6,12 +6,11 @@ tree, or off the plateau of a saturated probability. So the prediction itself te
 
 from collections.abc import Callable
 
-import jax
 import numpy as np
 
-from jaxfourier._core.checks import host_generator
+from jaxfourier._core.randomness import Stream
 from jaxfourier._learn.regression import Regression, search, standardise
-from jaxfourier._learn.ridge import Table, evaluate
+from jaxfourier._learn.ridge import TrainingSet, evaluate
 
 _BATCHES = 3
 _POOL = 16  # uniform points considered for each one asked
@@ -20,12 +19,12 @@ _TEMPERING = 0.75  # full importance weights (1) cost more in variance than they
 
 
 def _error_profile(
-    masks: np.ndarray, values: np.ndarray, bits: np.ndarray, y: np.ndarray, weights: np.ndarray
+    masks: np.ndarray, values: np.ndarray, flags: np.ndarray, y: np.ndarray, weights: np.ndarray
 ) -> Callable[[np.ndarray], np.ndarray]:
     """The squared error to expect at new points, up to a factor, given their predictions."""
     scale = np.ptp(y) or 1  # keeps float32 in range
     values = np.r_[0, values[1:]] / scale  # the constant would only cost precision
-    fitted = evaluate(masks, values, bits)
+    fitted = evaluate(masks, values, flags)
     residual = y / scale - fitted
     squares = (residual - np.average(residual, weights=weights)) ** 2 + 1e-30
     bins = np.array_split(np.argsort(fitted), min(16, len(y)))
@@ -41,34 +40,34 @@ def refine(
     first: Regression,
     budget: int,
     *,
-    key: jax.Array,
+    stream: Stream,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Improve `first`, a fit to uniform examples (x, y), with at most `budget` more queries.
 
     `ask` maps float32[m, n] points to m values, and m is always a multiple of 8. Returns the masks
     and values of a model of the function under the uniform distribution.
     """
-    rng, (uniform, n) = host_generator(key), x.shape
-    bits, weights = x < 0, np.ones(uniform)
+    rng, (uniform, n) = stream.generator(), x.shape
+    flags, weights = x < 0, np.ones(uniform)
     masks, values, model = first.masks, first.values, first.model
     batches: list[tuple[float, Callable[[np.ndarray], np.ndarray]]] = []
     sizes = 8 * np.diff(np.arange(_BATCHES + 1) * (budget // 8) // _BATCHES)
     for size in sizes[sizes > 0]:
-        profile = _error_profile(masks, values, bits, y, weights)
+        profile = _error_profile(masks, values, flags, y, weights)
         pool = rng.integers(2, size=(_POOL * size, n), dtype=bool)
         errors = profile(pool)
         odds = _EXPLORATION + (1 - _EXPLORATION) * errors / errors.mean()
         # A race of exponential clocks draws without replacement, in proportion to the odds.
         chosen = pool[np.argsort(rng.exponential(size=len(pool)) / odds)[:size]]
-        bits, y = np.r_[bits, chosen], np.r_[y, ask(1 - 2 * chosen.astype(np.float32))]
+        flags, y = np.r_[flags, chosen], np.r_[y, ask(1 - 2 * chosen.astype(np.float32))]
 
         # Weigh each row against the density of all batches together at its point.
         uniform += _EXPLORATION * size
         batches.append(((1 - _EXPLORATION) * size / errors.mean(), profile))
-        density = uniform + np.sum([factor * error(bits) for factor, error in batches], axis=0)
+        density = uniform + np.sum([factor * error(flags) for factor, error in batches], axis=0)
         weights = density**-_TEMPERING
         z, mean, scale = standardise(y)
-        *_, model = search(Table(bits, z, weights / weights.mean()), model, max_degree=n)
+        *_, model = search(TrainingSet(flags, z, weights / weights.mean()), model, max_degree=n)
         masks, values = model.masks, scale * model.values
         values[0] += mean
     return masks, values

@@ -7,8 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxfourier._core import bits
+from jaxfourier._certify.learning import Validation
+from jaxfourier._core.outcome import Verdict
 from jaxfourier._core.results import Report, static
+from jaxfourier._kernels import bits
 from jaxfourier._learn import examples
 
 
@@ -20,6 +22,7 @@ class Learned(Report):
     Attributes:
         spectrum: The hypothesis h.
         certified: Whether a test on fresh points showed that the error is at most `epsilon`.
+        outcome: How the run ended, as an `Outcome`.
         queries: The number of points at which f was evaluated, padding included.
         reason: Why the result is not certified; empty if it is.
         explained: The share of the variance that h explained on points that it was not fitted to.
@@ -69,3 +72,21 @@ class Learned(Report):
         """The lines that stand above the table."""
         kind = "share of wrong signs" if self.boolean else "share of variance unexplained"
         return [*super().summary(), f"measured error: {self.error:.3g} ({kind})"]
+
+
+def from_validation(validation: Validation, queries: int, otherwise: Verdict) -> Learned:
+    """The hypothesis that passed, or else the best one seen and why the learner stopped."""
+    best, verdict = validation.best, validation.verdict(otherwise)
+    return Learned(
+        best.spectrum,
+        verdict.outcome,
+        queries,
+        verdict.reason,
+        float(np.maximum(1 - best.unexplained, 0)),
+        error=best.error,
+        boolean=validation.boolean,
+        epsilon=validation.epsilon,
+        delta=validation.delta,
+        history=tuple(validation.history.items()),
+        capped=validation.capped,
+    )

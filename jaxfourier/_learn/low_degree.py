@@ -3,17 +3,19 @@
 import itertools
 import math
 
-import jax
 from jax.sharding import Mesh
 
-from jaxfourier._core import bits, checks
-from jaxfourier._core.checks import Key
-from jaxfourier._learn.exam import MIN_BUDGET, Exam, check_epsilon, uniform_points
-from jaxfourier._learn.learned import Learned
-from jaxfourier._oracle.oracle import Oracle, Stopped
-from jaxfourier._oracle.placement import driver
-from jaxfourier._oracle.target import Function
-from jaxfourier._sampling.estimate import sample_spectrum
+from jaxfourier._certify import freshness
+from jaxfourier._certify.learning import MIN_BUDGET, Validation, check_epsilon
+from jaxfourier._core import checks
+from jaxfourier._core.outcome import Outcome, Stopped
+from jaxfourier._core.randomness import Key, Stream
+from jaxfourier._estimate.estimate import sample_spectrum
+from jaxfourier._kernels import bits
+from jaxfourier._learn.learned import Learned, from_validation
+from jaxfourier._query.oracle import Oracle
+from jaxfourier._query.placement import driver
+from jaxfourier._query.targets import Function
 from jaxfourier._search import resume
 
 MAX_SUBSETS = 100_000
@@ -73,27 +75,31 @@ def learn_low_degree(
         degrees = range(degree, degree + 1)
         if objection := _objection(n, degree, epsilon):
             raise ValueError(objection)
-    pilot_key, exam_key, examples_key = checks.streams(checks.random_key(key), 3)
+    guessing, testing = freshness.streams(Stream.of(key), None)
     with Oracle(f, n, budget=budget, mesh=mesh, progress=progress) as oracle:
-        exam = Exam(oracle, exam_key, epsilon, delta)
-        exam.calibrate(oracle.ask(uniform_points(pilot_key, n, 64 if oracle.budget > 512 else 16)))
-        reason = (
-            f"degree {degrees[-1]} did not pass the test; raise degree or epsilon, or use learn"
-        )
+        ledger, validation = oracle.ledger, Validation(oracle, testing, epsilon, delta)
+        pilot = guessing.child("pilot").words(64 if ledger.budget > 512 else 16, bits.word_count(n))
+        validation.calibrate(oracle.ask(pilot, validation.chunk))
         with resume.keeping_work() as ending:
             for top in degrees:
                 if objection := _objection(n, top, epsilon):
-                    raise Stopped(f"no lower degree passed the test, and {objection}")
+                    reason = f"no lower degree passed the test, and {objection}"
+                    raise Stopped(Outcome.OUT_OF_ROOM, reason)
                 subsets = (s for k in range(top + 1) for s in itertools.combinations(range(n), k))
                 words = bits.pack_subsets(subsets, n)
-                samples = max(math.ceil(4 * len(words) / epsilon), exam.screen_size)
-                oracle.require(samples + samples // 16 + 32 + exam.screen_size)
-                spectrum, _ = sample_spectrum(
-                    oracle, jax.random.fold_in(examples_key, top), words, samples
-                )
-                if exam.examine(spectrum):
+                samples = max(math.ceil(4 * len(words) / epsilon), validation.screen_size)
+                ledger.require(
+                    samples + samples // 16 + 32 + validation.screen_size
+                )  # with padding
+                spectrum, _ = sample_spectrum(oracle, guessing.child(top).key(), words, samples)
+                if validation.examine(spectrum):
                     break
-    return exam.result(ending.reason or reason)
+            else:
+                reason = (
+                    f"degree {top} did not pass the test; raise degree or epsilon, or use learn"
+                )
+                raise Stopped(Outcome.FAILED_TEST, reason)
+    return from_validation(validation, ledger.queries, ending.verdict)
 
 
 def _objection(n: int, degree: int, epsilon: float) -> str:

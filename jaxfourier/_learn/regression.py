@@ -7,11 +7,12 @@ and lets a prior, learned from all those scores, choose the next terms and their
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import jax
 import numpy as np
 
-from jaxfourier._core.checks import host_generator
-from jaxfourier._learn.ridge import BLOCK, Table, evaluate, shrink
+from jaxfourier._certify.sample import Sample
+from jaxfourier._core.randomness import Stream
+from jaxfourier._learn.prior import shrink
+from jaxfourier._learn.ridge import BLOCK, TrainingSet, evaluate
 
 MAX_TERMS = 1024
 MAX_ROUNDS = 24
@@ -37,7 +38,7 @@ class Model:
     """A ridge fit to a table. The first term is the constant."""
 
     masks: np.ndarray
-    leeway: np.ndarray  # prior variance over noise variance: the inverse of a term's penalty
+    prior: np.ndarray  # each term's prior variance over the noise's: the inverse of its penalty
     values: np.ndarray
     kept: np.ndarray  # the share of each least-squares value that its penalty leaves
     inflation: np.ndarray  # each estimate's variance over that of an orthogonal term
@@ -47,27 +48,28 @@ class Model:
     standard_error: float  # of an orthogonal term's estimate
 
 
-def solve(table: Table, masks: np.ndarray, leeway: np.ndarray, selection: float = 0) -> Model:
+def solve(
+    examples: TrainingSet, masks: np.ndarray, prior: np.ndarray, selection: float = 0
+) -> Model:
     """Fit the given terms, whose choice has cost `selection` degrees of freedom."""
     # These limits keep both the Cholesky factor and 1 - lost within reach of float32.
-    leeway = np.clip(np.r_[np.inf, leeway[1:]], 2e-3 / table.rows, 1e5 / table.rows)
-    values, lost = table.ridge(masks, leeway)
-    if not np.isfinite(values).all():  # rounding has broken the factor: hundreds of terms align
-        leeway = leeway / 100
-        values, lost = table.ridge(masks, leeway)
+    prior = np.clip(np.r_[np.inf, prior[1:]], 2e-3 / examples.rows, 1e5 / examples.rows)
+    while (solution := examples.ridge(masks, prior)) is None:  # hundreds of terms align
+        prior = prior / 100
+    values, lost = solution
     kept = np.maximum(1 - lost, 1e-6)
-    residual = (table.y - evaluate(masks, values, table.bits)) * table.weights
-    free_rows = max(table.rows - kept.sum(), 0.1)
-    inflation = leeway * lost / kept * free_rows
+    residual = (examples.y - evaluate(masks, values, examples.flags)) * examples.weights
+    free_rows = max(examples.rows - kept.sum(), 0.1)
+    inflation = prior * lost / kept * free_rows
     # Anything smaller is rounding error, which collinear terms magnify.
-    floor = min(1e-4, 1e-7 * inflation.max(where=kept > 0.5, initial=1) ** 2) * table.rows
+    floor = min(1e-4, 1e-7 * inflation.max(where=kept > 0.5, initial=1) ** 2) * examples.rows
     # Uncharged selection feeds on itself: chance terms lower the noise, which admits more. The
     # full charge, in turn, starves the weak terms of a dense spectrum.
     error = max(residual @ residual, floor) ** 0.5 / max(free_rows - 0.4 * selection, free_rows / 3)
-    return Model(masks, leeway, values, kept, inflation, residual, free_rows, selection, error)
+    return Model(masks, prior, values, kept, inflation, residual, free_rows, selection, error)
 
 
-def _advance(table: Table, model: Model, leads: np.ndarray, max_degree: int) -> Model:
+def _advance(examples: TrainingSet, model: Model, leads: np.ndarray, max_degree: int) -> Model:
     """Choose terms afresh, among the model's and the neighbours of its strongest and of `leads`."""
     masks, terms = model.masks, len(model.masks)
     strength = np.r_[0, model.values[1:] / model.standard_error] ** 2
@@ -78,12 +80,12 @@ def _advance(table: Table, model: Model, leads: np.ndarray, max_degree: int) -> 
 
     # An edge flips one variable of one parent. Candidates are the terms, then the edges' ends.
     sources, flips = np.concatenate([masks, parents]), 1 - 2 * parents
-    allowed = (parents.sum(axis=1, keepdims=True) + flips <= max_degree) & (table.variances > 0)
+    allowed = (parents.sum(axis=1, keepdims=True) + flips <= max_degree) & (examples.variances > 0)
     parent, variable = np.nonzero(allowed)
     source, sign = np.r_[:terms, terms + parent], flips[parent, variable]
     degree = sources.sum(axis=1)[source] + np.r_[np.zeros(terms, int), sign]
-    fingerprint = np.bitwise_xor.reduce(sources * table.fingerprints, axis=1)[source]
-    fingerprint[terms:] ^= table.fingerprints[variable]
+    fingerprint = np.bitwise_xor.reduce(sources * examples.fingerprints, axis=1)[source]
+    fingerprint[terms:] ^= examples.fingerprints[variable]
 
     # Of candidates that agree on every row, keep the current term, or else the lowest degree.
     order = np.r_[:terms, terms + np.argsort(degree[terms:], kind="stable")]
@@ -94,8 +96,8 @@ def _advance(table: Table, model: Model, leads: np.ndarray, max_degree: int) -> 
         return model
 
     # What the data say of each coefficient, with all the others fitted and itself unpenalised.
-    products = table.neighbour_products(parents, model.residual)[parent, variable]
-    inflation = np.r_[model.inflation, 1 / table.variances[variable]]
+    products = examples.neighbour_products(parents, model.residual)[parent, variable]
+    inflation = np.r_[model.inflation, 1 / examples.variances[variable]]
     estimate = np.r_[model.values / model.kept, products * inflation[terms:] / model.free_rows]
 
     # What its relatives say: the terms just below and above it, and its weakest variable.
@@ -121,56 +123,59 @@ def _advance(table: Table, model: Model, leads: np.ndarray, max_degree: int) -> 
     chosen = np.r_[0, unique[best]]
     masks, new = sources[source[chosen]], np.flatnonzero(chosen >= terms)
     masks[new, variable[chosen[new] - terms]] ^= True
-    return solve(table, masks, np.r_[0, prior[best]] / model.free_rows, selection.sum())
+    return solve(examples, masks, np.r_[0, prior[best]] / model.free_rows, selection.sum())
 
 
-def _find_leads(table: Table, model: Model, max_degree: int) -> np.ndarray:
+def _find_leads(examples: TrainingSet, model: Model, max_degree: int) -> np.ndarray:
     """Subsets next to a pair or triple that stands out in the residual, with no relatives' help."""
-    singles = np.eye(table.n, dtype=bool)
+    singles = np.eye(examples.n, dtype=bool)
     # Each scan reads as many rows as its allowance of multiplications covers.
     scans = [(singles, 2**36)] if max_degree >= 2 else []
-    if max_degree >= 3 and 3 <= table.n <= 256:
-        i, j = np.triu_indices(table.n, 1)
+    if max_degree >= 3 and 3 <= examples.n <= 256:
+        i, j = np.triu_indices(examples.n, 1)
         scans.append((singles[i] | singles[j], 2**32))
     leads = singles[:0]
     for subsets, multiplications in scans:
         residual = model.residual[: max(BLOCK, multiplications // subsets.size)]
         parts = np.split(subsets, range(_PARENTS, len(subsets), _PARENTS))
         peaks = np.concatenate(
-            [np.abs(table.neighbour_products(part, residual) * ~part).max(axis=1) for part in parts]
+            [
+                np.abs(examples.neighbour_products(part, residual) * ~part).max(axis=1)
+                for part in parts
+            ]
         )
-        noise = model.standard_error * model.free_rows * np.sqrt(len(residual) / table.rows)
+        noise = model.standard_error * model.free_rows * np.sqrt(len(residual) / examples.rows)
         top = np.argsort(-peaks)[: _PARENTS // 4]
         top = top[peaks[top] > noise * np.sqrt(2 * np.log(subsets.size) + 4)]
         leads = np.concatenate([leads, subsets[top]])
-    return leads[~(leads & (table.variances == 0)).any(axis=1)]
+    return leads[~(leads & (examples.variances == 0)).any(axis=1)]
 
 
 def search(
-    table: Table, start: Model | None, max_degree: int, rounds: int = MAX_ROUNDS
+    examples: TrainingSet, start: Model | None, max_degree: int, rounds: int = MAX_ROUNDS
 ) -> Iterator[Model]:
     """Yield ever better models, as judged by the table alone. The last has no negligible terms."""
-    none = np.zeros((0, table.n), bool)
+    none = np.zeros((0, examples.n), bool)
     if start is None:
-        model = solve(table, np.zeros((1, table.n), bool), np.ones(1))
+        model = solve(examples, np.zeros((1, examples.n), bool), np.ones(1))
     else:
-        model = solve(table, start.masks, start.leeway, start.selection)
+        model = solve(examples, start.masks, start.prior, start.selection)
     best, stalls = model, 0
     for _ in range(rounds):
         # After two rounds without progress, look further afield once, then stop.
-        leads = _find_leads(table, model, max_degree) if stalls == 2 else none
+        leads = _find_leads(examples, model, max_degree) if stalls == 2 else none
         if stalls >= 2 and not len(leads):
             break
-        model = _advance(table, model, leads, max_degree)
+        model = _advance(examples, model, leads, max_degree)
         # Generalised cross-validation: the error to expect on new rows, where y has variance 1.
-        before, after = (m.standard_error**2 * table.rows for m in (best, model))
-        progress = before - after > 0.03 * min(before, abs(1 - before)) + 2 * before / table.rows
+        before, after = (m.standard_error**2 * examples.rows for m in (best, model))
+        progress = before - after > 0.03 * min(before, abs(1 - before)) + 2 * before / examples.rows
         stalls = 0 if progress else stalls + 1
         if after < before:
             best = model
             yield best
     matters = np.r_[True, np.abs(best.values[1:]) > 0.2 * best.standard_error]
-    yield solve(table, best.masks[matters], best.leeway[matters], best.selection)
+    yield solve(examples, best.masks[matters], best.prior[matters], best.selection)
 
 
 def standardise(y: np.ndarray) -> tuple[np.ndarray, float, float]:
@@ -183,22 +188,22 @@ def standardise(y: np.ndarray) -> tuple[np.ndarray, float, float]:
 
 
 def regress(
-    x: np.ndarray, y: np.ndarray, *, key: jax.Array, max_degree: int | None = None
+    x: np.ndarray, y: np.ndarray, *, stream: Stream, max_degree: int | None = None
 ) -> Regression:
     """Fit at most `MAX_TERMS` Fourier terms to points x (±1, [rows, n]) and finite values y.
 
     A fifth of the distinct points is held out from a first model, and steers none of its choices.
-    The final model carries on from the first, on all rows. `key` draws the split.
+    The final model carries on from the first, on all rows. `stream` draws the split.
     """
-    bits, (z, mean, scale) = x < 0, standardise(y)
+    flags, (z, mean, scale) = x < 0, standardise(y)
     max_degree = x.shape[1] if max_degree is None else max_degree
-    packed = np.ascontiguousarray(np.packbits(bits, axis=1))
+    packed = np.ascontiguousarray(np.packbits(flags, axis=1))
     _, first, point = np.unique(
         packed.view(f"V{packed.shape[1]}").ravel(), return_index=True, return_inverse=True
     )
-    rng = host_generator(key)
+    rng = stream.generator()
     # A table that covers its cube many times over has no unseen points, only unseen rows.
-    varying = int((bits != bits[0]).any(axis=0).sum())
+    varying = int((flags != flags[0]).any(axis=0).sum())
     covered = varying and len(x) >= 8 * len(first) >= 8 * 2**varying
     units = np.arange(len(x)) if covered else point
     count = units.max() + 1
@@ -218,15 +223,27 @@ def regress(
 
     model, history, predictions = None, [], np.zeros(0)
     for part, rounds in stages:
-        improvements = search(Table(bits[part], target[part]), model, max_degree, rounds)
+        improvements = search(TrainingSet(flags[part], target[part]), model, max_degree, rounds)
         for model in improvements:
             if len(held_out):
-                predictions = evaluate(model.masks, model.values, bits[held_out])
+                predictions = evaluate(model.masks, model.values, flags[held_out])
                 error = np.mean((predictions - z[held_out]) ** 2)
                 history.append((len(model.masks), float(error)))
     # The held-out rows add little to a long table, and may change everything in a short one.
     rounds = 0 if is_long else 2 if len(rows) > BLOCK else MAX_ROUNDS
-    *_, model = search(Table(bits[rows], target[rows]), model, max_degree, rounds)
+    *_, model = search(TrainingSet(flags[rows], target[rows]), model, max_degree, rounds)
     values = scale * model.values
     values[0] += mean
     return Regression(model.masks, values, held_out, mean + scale * predictions, history, model)
+
+
+def held_out_error(fitted: Regression, y: np.ndarray, boolean: bool) -> tuple[float, float]:
+    """A regression's error, and its share of variance unexplained.
+
+    The held-out rows may miss y's rare values. So the variance is that of all rows, and the error
+    is never put below the final model's on the rows that it was fitted to.
+    """
+    held = Sample(y[fitted.held_out], fitted.held_out_predictions)
+    held_share = float(np.square((held.f - held.h) / y.std()).mean()) if np.ptp(y) else 0.0
+    unexplained = max(held_share, float(np.square(fitted.model.residual).mean()))
+    return held.wrong() if boolean else unexplained, unexplained

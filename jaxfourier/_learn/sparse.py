@@ -3,30 +3,39 @@
 import dataclasses
 import math
 
-import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from jaxfourier._core import bits, checks
-from jaxfourier._core.checks import Key
+from jaxfourier._certify import freshness
+from jaxfourier._certify.learning import MIN_BUDGET, Measured, Validation, check_epsilon
+from jaxfourier._certify.sample import Sample
+from jaxfourier._core import checks
+from jaxfourier._core.outcome import Outcome, Stopped
+from jaxfourier._core.randomness import Key, Stream
 from jaxfourier._core.spectrum import Spectrum, from_words
 from jaxfourier._core.storage import PathLike
-from jaxfourier._core.transform import fwht
+from jaxfourier._estimate import estimators
+from jaxfourier._kernels import bits, sketch
+from jaxfourier._kernels.compiler import compiling
+from jaxfourier._kernels.shapes import Shapes
+from jaxfourier._kernels.transform import fwht
 from jaxfourier._learn import active
-from jaxfourier._learn.exam import MIN_BUDGET, Exam, Graded, check_epsilon, uniform_points
-from jaxfourier._learn.learned import Learned
-from jaxfourier._learn.regression import regress
-from jaxfourier._learn.sample import Sample, held_out_error
-from jaxfourier._oracle.oracle import Oracle, Stopped
-from jaxfourier._oracle.placement import driver
-from jaxfourier._oracle.target import Function
-from jaxfourier._sampling import estimators
-from jaxfourier._search import cost, resume
-from jaxfourier._search.hunt import Hunt
+from jaxfourier._learn.learned import Learned, from_validation
+from jaxfourier._learn.regression import held_out_error, regress
+from jaxfourier._query.oracle import Oracle
+from jaxfourier._query.placement import driver
+from jaxfourier._query.targets import Function
+from jaxfourier._search import resume
+from jaxfourier._search.hashed import state
+from jaxfourier._search.hashed.policy import Goal
+from jaxfourier._search.hashed.rounds import Search
 
 DEFAULT_BUDGET = 30_000_000
 _SMALL_BUDGET = 20_000  # up to here, queries are dearer than the arithmetic of a regression
 _SMALL_TABLE = 2**13
+_SMALL_CHUNK = 8  # a small budget cannot spare more padding
+_PILOT = 256  # points that show f's mean and spread
+_FINEST_CLASS = 1 / 64  # the θ whose size class a search starts in; most pass long before it
 
 
 @driver
@@ -67,94 +76,110 @@ def learn(
     """
     epsilon, delta = check_epsilon(epsilon), checks.probability(delta)
     budget = DEFAULT_BUDGET if budget is None else checks.integer("budget", budget, MIN_BUDGET)
-    key = checks.random_key(key)
+    stream = Stream.of(key)
     with Oracle(f, n, budget=budget, mesh=mesh, progress=progress) as oracle:
         start = resume.first_guess(oracle.n, start, checkpoint)
-        exam_key, pilot_key, hunt_key = checks.streams(resume.fresh_key(key, start), 3)
-        exam = Exam(oracle, exam_key, epsilon, delta)
+        guessing, testing = freshness.streams(stream, start)
+        by_table = 2**oracle.n <= min(budget, _SMALL_TABLE)
+        chunk = _SMALL_CHUNK if by_table or budget <= _SMALL_BUDGET else 0
+        validation = Validation(oracle, testing, epsilon, delta, chunk)
         with resume.keeping_work() as ending:
-            if 2**oracle.n <= min(budget, _SMALL_TABLE):
-                _from_table(oracle, exam)
+            if by_table:
+                _from_table(oracle, validation)
             elif start is None and budget <= _SMALL_BUDGET:
-                _from_examples(oracle, exam, pilot_key, checkpoint)
+                _from_examples(oracle, validation, guessing, checkpoint)
             else:
-                pilot = uniform_points(pilot_key, oracle.n, min(256, budget // 128 * 8))
-                exam.calibrate(oracle.ask(pilot))
-                if start is None or not exam.examine(
-                    dataclasses.replace(start, names=oracle.names)
-                ):
-                    _from_rounds(oracle, exam, hunt_key, start, checkpoint)
-    learned = exam.result(ending.reason)
+                _from_start(oracle, validation, guessing, start, checkpoint)
+    learned = from_validation(validation, oracle.ledger.queries, ending.verdict)
     if len(learned.spectrum):
         resume.save(learned.spectrum, checkpoint)
     return learned
 
 
+def _from_start(
+    oracle: Oracle,
+    validation: Validation,
+    stream: Stream,
+    start: Spectrum | None,
+    checkpoint: PathLike | None,
+) -> None:
+    count = min(_PILOT, int(oracle.ledger.budget) // 128 * _SMALL_CHUNK)
+    pilot = stream.child("pilot").words(count, bits.word_count(oracle.n))
+    validation.calibrate(oracle.ask(pilot, validation.chunk))
+    if start is None or not validation.examine(dataclasses.replace(start, names=oracle.names)):
+        _from_rounds(oracle, validation, stream, start, checkpoint)
+
+
 def _from_rounds(
-    oracle: Oracle, exam: Exam, key: jax.Array, start: Spectrum | None, checkpoint: PathLike | None
+    oracle: Oracle,
+    validation: Validation,
+    stream: Stream,
+    start: Spectrum | None,
+    checkpoint: PathLike | None,
 ) -> None:
     """Halve θ, which doubles the guess L1 = ε/2θ, whenever nothing of that size is left."""
-    hunt = Hunt(
-        oracle, key, cost.first_rows(oracle.n, max(exam.epsilon, 1 / 64), oracle.budget), start
-    )
-    hunt.reserve = exam.screen_size
-    theta, spread = 0.5, 1.0
-    while True:
-        if hunt.round(theta * spread, min(theta / 4, exam.epsilon / 8) * spread):
-            theta = max(theta / 2, 1e-9)
-        spectrum = hunt.spectrum()
-        resume.save(spectrum, checkpoint)
-        if exam.examine(spectrum):
-            return
-        # A first look may miss f's rare values, so its standard deviation is tracked as it goes.
-        held = spectrum.weight_by_degree()[1:].sum() / oracle.scale**2
-        spread = math.sqrt(held + hunt.residual) or spread
+    epsilon, theta, spread = validation.epsilon, 0.5, 1.0
+    shapes = Shapes.for_search(oracle.n, max(epsilon, _FINEST_CLASS), oracle.ledger.budget)
+    with compiling(shapes, sketch.programs, state.programs):
+        search = Search.begin(oracle, stream.child("rounds"), shapes, start)
+        while True:
+            goal = Goal(theta * spread, min(theta / 4, epsilon / 8) * spread)
+            search = search.advance(oracle, goal, validation.screen_size)
+            if search.course.descents:
+                continue
+            if search.course.settled:
+                theta = max(theta / 2, 1e-9)
+            spectrum = search.spectrum(oracle)
+            resume.save(spectrum, checkpoint)
+            if validation.examine(spectrum):
+                return
+            # A first look may miss f's rare values, so its spread is tracked as it goes.
+            held = spectrum.weight_by_degree()[1:].sum() / oracle.units.scale**2
+            spread = math.sqrt(held + search.course.residual) or spread
 
 
-def _from_examples(oracle: Oracle, exam: Exam, key: jax.Array, checkpoint: PathLike | None) -> None:
+def _from_examples(
+    oracle: Oracle, validation: Validation, stream: Stream, checkpoint: PathLike | None
+) -> None:
     """Spend half the budget on uniform examples, and the rest where their fit errs."""
-    n = oracle.n
-    points_key, fit_key, rest_key = checks.streams(key, 3)
+    n, ledger = oracle.n, oracle.ledger
 
     def spectrum(masks: np.ndarray, values: np.ndarray) -> Spectrum:
         return from_words(bits.pack_masks(masks), values, n, oracle.names)
 
     def ask(x: np.ndarray) -> np.ndarray:
-        return oracle.ask(bits.pack_masks(x < 0))
+        return oracle.ask(bits.pack_masks(x < 0), _SMALL_CHUNK)
 
-    points = uniform_points(points_key, n, int(oracle.budget) // 16 * 8)
-    x, y = 1 - 2 * bits.unpack_masks(points, n).astype(np.float32), oracle.ask(points)
-    exam.calibrate(y)
-    first = regress(x, y, key=fit_key)
-    held_out = y[first.held_out], first.held_out_predictions
-    screen = Sample(*((values - oracle.offset) / oracle.scale for values in held_out))
-    error, unexplained = held_out_error(first, y, exam.boolean)
+    count = int(ledger.budget) // (2 * _SMALL_CHUNK) * _SMALL_CHUNK
+    points = stream.child("examples").words(count, bits.word_count(n))
+    x = 1 - 2 * bits.unpack_masks(points, n).astype(np.float32)
+    validation.calibrate(y := ask(x))
+    first = regress(x, y, stream=stream.child("split"))
+    screen = Sample(*map(oracle.units.inward, (y[first.held_out], first.held_out_predictions)))
+    error, unexplained = held_out_error(first, y, validation.boolean)
     hypothesis = spectrum(first.masks, first.values)
-    exam.adopt(Graded(hypothesis, error, unexplained))
+    validation.adopt(Measured(hypothesis, error, unexplained))
     resume.save(hypothesis, checkpoint)
-    if error <= exam.epsilon and exam.test(hypothesis, screen):
+    if error <= validation.epsilon and validation.test(hypothesis, screen):
         return
     # If neighbours ran dry and left much, the rest may be long terms, which only a descent reads.
-    ran_dry = len(hypothesis) <= len(y) / 40 or oracle.budget >= 5000
+    ran_dry = len(hypothesis) <= len(y) / 40 or ledger.budget >= 5000
     if unexplained > (0.25 if ran_dry else 0.7):
-        _from_rounds(oracle, exam, rest_key, hypothesis, None)
+        _from_rounds(oracle, validation, stream, hypothesis, None)
         return
-    refined = spectrum(*active.refine(ask, x, y, first, int(oracle.remaining), key=rest_key))
-    exam.best = exam.best._replace(spectrum=refined)
-    raise Stopped(f"the budget of {oracle.budget:,} queries ran out; error was measured halfway")
+    refined = active.refine(ask, x, y, first, int(ledger.remaining), stream=stream.child("active"))
+    validation.adopt(validation.best._replace(spectrum=spectrum(*refined)), record=False)
+    reason = f"the budget of {ledger.budget:,} queries ran out; error was measured halfway"
+    raise Stopped(Outcome.OUT_OF_BUDGET, reason)
 
 
-def _from_table(oracle: Oracle, exam: Exam) -> None:
-    """With f known everywhere, the error is known exactly."""
+def _from_table(oracle: Oracle, validation: Validation) -> None:
     points = np.arange(2**oracle.n, dtype=np.uint32)[:, None]
-    values = oracle.ask(points)
-    exam.calibrate(values)
-    table = ((values - oracle.offset) / oracle.scale).astype(np.float32)
+    values = oracle.ask(points, _SMALL_CHUNK)
+    validation.calibrate(values)
+    table = oracle.units.inward(values).astype(np.float32)
     coefficients = np.asarray(estimators.table_coefficients(table))
-    kept = np.abs(coefficients) > 1e-6 * table.std()
-    kept[0] |= oracle.offset != 0
-    fitted = np.asarray(fwht(coefficients * kept))
-    sample = Sample(table, fitted)
-    error = sample.error(exam.boolean)
-    exam.adopt(Graded(oracle.spectrum(points[kept], coefficients[kept]), error, sample.unexplained))
-    exam.passed = error <= exam.epsilon
+    kept = np.abs(coefficients) > 1e-6 * table.std()  # the rest is float32's rounding
+    kept[0] |= oracle.units.offset != 0
+    cube = Sample(table, np.asarray(fwht(coefficients * kept)))
+    validation.test_everywhere(oracle.spectrum(points[kept], coefficients[kept]), cube)

@@ -1,1 +1,1 @@
-"""The searches for heavy coefficients, and their certificate."""
+"""The searches for heavy coefficients. They propose, and `_certify` decides."""

@@ -3,15 +3,15 @@
 import numpy as np
 from jax.sharding import Mesh
 
-from jaxfourier._core import checks
-from jaxfourier._core.checks import Key
-from jaxfourier._core.results import Found, SearchTree, share_explained
-from jaxfourier._oracle.oracle import Oracle
-from jaxfourier._oracle.placement import driver
-from jaxfourier._oracle.target import Function
-from jaxfourier._sampling import estimators
-from jaxfourier._sampling.estimate import CHOSEN_SAMPLES
-from jaxfourier._search import cost, prefix
+from jaxfourier._certify import freshness, hoeffding, verdicts
+from jaxfourier._core import checks, randomness
+from jaxfourier._core.randomness import Key
+from jaxfourier._core.results import Found, SearchTree
+from jaxfourier._estimate import estimators
+from jaxfourier._query.oracle import Oracle
+from jaxfourier._query.placement import driver
+from jaxfourier._query.targets import Function
+from jaxfourier._search import prefix
 
 
 @driver
@@ -45,33 +45,28 @@ def kushilevitz_mansour(
     """
     ratio, delta = checks.relative("theta", theta, bound), checks.probability(delta)
     with Oracle(f, n, bound=bound, mesh=mesh, progress=progress) as oracle:
-        plan = cost.prefix_plan(oracle.n, ratio, delta, samples)
+        plan = hoeffding.prefix_plan(oracle.n, ratio, delta, samples)
         if samples is None:
             remedy = f"use heavy_coefficients, or allow it with samples={plan.pairs:.3g}"
             checks.affordable(plan.queries, remedy)
-        oracle.expect(plan.queries)
-        levels_key, leaves_key = checks.streams(checks.random_key(key), 2)
-        walk = prefix.walk(oracle, levels_key, np.float32(ratio), plan.capacity, plan.pairs)
-        sums = estimators.coefficient_sums(
-            oracle, leaves_key, walk.prefixes, walk.size, plan.leaves
+        oracle.ledger.expect(plan.queries)
+        levels_key, leaves_key = freshness.keys(randomness.device_key(key))
+        walk = prefix.search(oracle, levels_key, np.float32(ratio), plan.capacity, plan.pairs)
+        leaves = estimators.coefficients(
+            oracle.n, leaves_key, walk.prefixes, walk.size, plan.leaves
         )
-        (words, size, overflow, energies, kept), sums = oracle.fetch((walk, sums))
+        walk, sums = oracle.wait((walk, oracle.run(leaves)))
 
-    means = estimators.host_mean(sums, plan.leaves)
-    spectrum = oracle.spectrum(words[:size], means[:size]).filter(min_magnitude=0.75 * theta)
-    reasons = [CHOSEN_SAMPLES] if samples is not None else []
-    if overflow:
-        reasons.append(f"the frontier overflowed its {plan.capacity:,} slots; raise samples")
-    return Found(
-        spectrum,
-        not reasons,
-        oracle.queries,
-        ", and ".join(reasons),
-        share_explained(spectrum, float(means[-1] - means[-2] ** 2) * oracle.scale**2),
-        tolerance=None if reasons else float(theta) / 4,
+    means, energy_scale = estimators.host_mean(sums, plan.leaves), oracle.units.scale**2
+    return verdicts.heavy_terms(
+        oracle.spectrum(np.asarray(walk.prefixes)[: walk.size], means[: walk.size]),
+        plan.verdict(bool(walk.overflow)),
+        oracle.ledger,
+        theta=theta,
         delta=delta,
-        theta=float(theta),
-        bound=oracle.bound,
-        frontier=tuple((kept >= 0).sum(axis=1).tolist()),
-        tree=SearchTree(energies.astype(np.float64) * oracle.scale**2, kept),
+        variance=float(means[-1] - means[-2] ** 2) * energy_scale,
+        frontier=tuple((walk.kept >= 0).sum(axis=1).tolist()),
+        tree=SearchTree(
+            np.asarray(walk.energies, np.float64) * energy_scale, np.asarray(walk.kept)
+        ),
     )

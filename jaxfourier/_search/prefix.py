@@ -1,18 +1,20 @@
-"""The lectures' breadth-first search over prefixes, as fixed-shape steps."""
+"""The lectures' breadth-first search over prefixes, as `init` and `step`."""
 
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxfourier._core import bits
-from jaxfourier._oracle.oracle import PureOracle
-from jaxfourier._sampling.estimators import child_energy_sums
+from jaxfourier._certify.hoeffding import KEPT_ENERGY
+from jaxfourier._estimate import estimators
+from jaxfourier._kernels import bits
+from jaxfourier._kernels.blocks import Int, Real
+from jaxfourier._query.queries import NO_PEAK, Evaluate, Peak
 
 
-class Walk(NamedTuple):
+class State(NamedTuple):
     """The frontier, live nodes first, and a record of each level."""
 
     prefixes: jax.Array  # uint32[capacity, words]
@@ -20,41 +22,53 @@ class Walk(NamedTuple):
     overflow: jax.Array
     energies: jax.Array  # as in SearchTree
     kept: jax.Array
+    peak: Peak
 
 
-def walk(oracle: PureOracle, key: jax.Array, theta: Any, capacity: int, pairs: int) -> Walk:
+def search(evaluate: Evaluate, key: jax.Array, theta: Real, capacity: int, pairs: int) -> State:
     """Keep, level by level, the prefixes whose estimated energy reaches θ²/2."""
 
-    def descend(variable: Any, state: Walk) -> Walk:
-        frontier = state.prefixes, state.size
-        level_key = jax.random.fold_in(key, variable)
-        sums = child_energy_sums(oracle, level_key, *frontier, variable + 1, pairs)
-        return _extend(state, sums, jnp.float32(pairs), variable, theta)
+    def level(variable: Int, state: State) -> State:
+        return step(state, variable, jax.random.fold_in(key, variable), evaluate, theta, pairs)
 
-    return oracle.loop(oracle.n, descend, _root(oracle.n, capacity))
+    return evaluate.loop(evaluate.n, level, init(evaluate.n, capacity))
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _root(n: int, capacity: int) -> Walk:
-    return Walk(
+def init(n: int, capacity: int) -> State:
+    return State(
         prefixes=jnp.zeros((capacity, bits.word_count(n)), jnp.uint32),
         size=jnp.int32(1),
         overflow=jnp.bool_(False),
         energies=jnp.zeros((n, 2 * capacity), jnp.float32),
         kept=jnp.zeros((n, capacity), jnp.int32),
+        peak=NO_PEAK,
+    )
+
+
+def step(
+    state: State, variable: Int, key: jax.Array, evaluate: Evaluate, theta: Real, pairs: int
+) -> State:
+    """Score both children of each live node, and keep the best."""
+    query = estimators.child_energies(
+        evaluate.n, key, state.prefixes, state.size, variable + 1, pairs
+    )
+    sums, peak = evaluate(query, state.peak)
+    return _extend(state._replace(peak=NO_PEAK), sums, float(pairs), variable, theta)._replace(
+        peak=peak
     )
 
 
 @functools.partial(jax.jit, donate_argnums=0)
-def _extend(state: Walk, sums: jax.Array, pairs: jax.Array, variable: Any, theta: Any) -> Walk:
+def _extend(state: State, sums: jax.Array, pairs: Real, variable: Int, theta: Real) -> State:
     n, capacity = state.kept.shape
     slots = jnp.arange(capacity, dtype=jnp.int32)
     born = jnp.repeat(slots < state.size, 2)
     energies = sums.sum(axis=0).reshape(-1) / pairs
-    live = jnp.sum(born & (energies >= theta**2 / 2), dtype=jnp.int32)
+    live = jnp.sum(born & (energies >= KEPT_ENERGY * theta**2), dtype=jnp.int32)
     _, best = lax.top_k(jnp.where(born, energies, -jnp.inf), capacity)
-    taken = bits.singletons(jnp.where(best % 2 == 1, variable, -1), n)
-    return Walk(
+    taken = bits.singletons(jnp.where(best % 2 == 1, variable, -1), bits.word_count(n))
+    return state._replace(
         prefixes=state.prefixes[best // 2] | taken,
         size=jnp.minimum(live, capacity),
         overflow=state.overflow | (live > capacity),

@@ -5,37 +5,34 @@ A start or a checkpoint is only a first guess, so a wrong one costs only queries
 
 import contextlib
 import dataclasses
-import functools
-import hashlib
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
 import jax
-import numpy as np
 
+from jaxfourier._core.outcome import Outcome, Stopped, Verdict
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._core.storage import PathLike
-from jaxfourier._oracle.oracle import Stopped
-
-INTERRUPTED = "it was interrupted"
 
 
 @dataclasses.dataclass
 class Ending:
-    reason: str = ""  # why the work stopped early, if it did
+    """Why the work ended, unless it earned a certificate."""
+
+    verdict: Verdict
 
 
 @contextlib.contextmanager
 def keeping_work() -> Iterator[Ending]:
-    """Turn a spent budget or Ctrl-C into a reason, so that the caller returns what it has."""
-    ending = Ending()
+    """Turn a spent budget or Ctrl-C into a verdict, so that the caller returns what it has."""
+    ending = Ending(Verdict(Outcome.FAILED_TEST, "no hypothesis passed the test"))
     try:
         yield ending
     except Stopped as stop:
-        ending.reason = str(stop)
+        ending.verdict = stop.verdict
     except KeyboardInterrupt:
-        ending.reason = INTERRUPTED
+        ending.verdict = Verdict(Outcome.INTERRUPTED, "it was interrupted")
         warnings.warn("interrupted: returning what was found so far, uncertified", stacklevel=4)
 
 
@@ -58,12 +55,3 @@ def first_guess(n: int, start: Spectrum | None, checkpoint: PathLike | None) -> 
 def save(spectrum: Spectrum, checkpoint: PathLike | None) -> None:
     if checkpoint is not None and jax.process_index() == 0:
         spectrum.save(checkpoint)
-
-
-def fresh_key(key: jax.Array, start: Spectrum | None) -> jax.Array:
-    """A start may have come from this very key, and must not be tested on the points it fits."""
-    if start is None:
-        return key
-    content = np.asarray(start.words).tobytes() + np.asarray(start.values).tobytes()
-    words = np.frombuffer(hashlib.sha256(content).digest(), "<u4", count=3) | np.uint32(2**31)
-    return functools.reduce(jax.random.fold_in, words, key)

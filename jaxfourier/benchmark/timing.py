@@ -5,15 +5,15 @@ import platform
 import statistics
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxfourier._core import bits
-from jaxfourier._oracle.oracle import chunk_size
-from jaxfourier._search.hashed import heavy_coefficients
+from jaxfourier._kernels import bits
+from jaxfourier._kernels.shapes import Device
+from jaxfourier._search.heavy import heavy_coefficients
 from jaxfourier.benchmark.workloads import SEARCH_CASES, Workload
 
 Result = TypeVar("Result")
@@ -26,7 +26,7 @@ def table(cases: Iterable[str] = tuple(SEARCH_CASES), seeds: int = 5) -> str:
     return f"{device()}\n\n{markdown(rows)}"
 
 
-def measure(workload: Workload, theta: float, seeds: int) -> dict[str, Any]:
+def measure(workload: Workload, theta: float, seeds: int) -> dict[str, str | float]:
     """Medians over the seeds, after one first call."""
     search = functools.partial(heavy_coefficients, workload.f, workload.n, theta, progress=False)
     _, first = timed(lambda: search(key=0))
@@ -53,7 +53,7 @@ def measure(workload: Workload, theta: float, seeds: int) -> dict[str, Any]:
     }
 
 
-def floor_time(f: Callable[[jax.Array], Any], n: int, queries: int) -> float:
+def floor_time(f: Callable[[jax.Array], jax.Array], n: int, queries: int) -> float:
     """Seconds for jit(vmap(f)) on random points made on the device, at the best of three chunks."""
 
     @functools.partial(jax.jit, static_argnums=1)
@@ -69,7 +69,7 @@ def floor_time(f: Callable[[jax.Array], Any], n: int, queries: int) -> float:
         chunks = -(-min(queries, 2048 * size) // size)
         return best_time(lambda: run(chunks, size)) * queries / (chunks * size)
 
-    usual = chunk_size(n, queries)
+    usual = Device.current().chunk(n, queries)
     return min(map(seconds, (usual // 4, usual, usual * 4)))
 
 
@@ -79,7 +79,7 @@ def timed(call: Callable[[], Result]) -> tuple[Result, float]:
     return result, time.perf_counter() - start
 
 
-def best_time(call: Callable[[], Any], repeats: int = 3) -> float:
+def best_time(call: Callable[[], object], repeats: int = 3) -> float:
     """The least of a few runs, after one that compiles."""
     return min([timed(call)[1] for _ in range(repeats + 1)][1:])
 
@@ -90,7 +90,7 @@ def device() -> str:
     )
 
 
-def markdown(rows: Sequence[Mapping[str, Any]]) -> str:
+def markdown(rows: Sequence[Mapping[str, object]]) -> str:
     columns = list(dict.fromkeys(column for row in rows for column in row))
     lines = [
         columns,
@@ -100,7 +100,7 @@ def markdown(rows: Sequence[Mapping[str, Any]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.3g}" if value < 999.5 else f"{value:,.0f}"
     return f"{value:,}" if type(value) is int else str(value)

@@ -1,0 +1,1 @@
+"""All that `certified` rests on. No other package can give that verdict."""

@@ -1,0 +1,26 @@
+"""A test is valid only on points that played no part in making what it tests."""
+
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from jaxfourier._core.randomness import Stream
+from jaxfourier._core.spectrum import Spectrum
+
+
+class Streams(NamedTuple):
+    guessing: Stream
+    testing: Stream
+
+
+def streams(root: Stream, start: Spectrum | None) -> Streams:
+    """A start may have come from this very key, so a hash of it enters both streams."""
+    if start is not None:
+        root = root.child(np.asarray(start.words).tobytes(), np.asarray(start.values).tobytes())
+    return Streams(root.child("guessing"), root.child("testing"))
+
+
+def keys(key: jax.Array) -> tuple[jax.Array, jax.Array]:
+    """The same for points that are drawn on the device."""
+    return jax.random.fold_in(key, 0), jax.random.fold_in(key, 1)

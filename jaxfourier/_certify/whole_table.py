@@ -1,0 +1,28 @@
+"""When every point was queried nothing is random, and only rounding stands in the way."""
+
+import math
+
+import numpy as np
+
+from jaxfourier._certify.verdicts import CERTIFIED
+from jaxfourier._core.outcome import Outcome, Verdict
+from jaxfourier._kernels.shapes import Device
+from jaxfourier._query.oracle import Oracle
+
+_FLOAT32_BITS = 24
+
+
+def verdict(oracle: Oracle, truth_table: np.ndarray, theta: float) -> Verdict:
+    """Whether the transform of this table, in the oracle's units, is within θ/4 everywhere."""
+    largest = float(np.abs(truth_table).max())
+    if math.ldexp(_roundings(oracle, truth_table) * largest, -_FLOAT32_BITS) < theta / 4:
+        return CERTIFIED
+    return Verdict(Outcome.BELOW_PRECISION, "theta is below float32's rounding error; raise it")
+
+
+def _roundings(oracle: Oracle, truth_table: np.ndarray) -> int:
+    """The most roundings that lie between a value of f and a coefficient."""
+    if oracle.n > _FLOAT32_BITS or (truth_table != np.rint(truth_table)).any():
+        return 2 + (oracle.n if Device.current().is_cpu else 128 * math.ceil(oracle.n / 7))
+    # Sums of -1, 0 and 1 are exact, but the table may have been rounded to those.
+    return 0 if oracle.units.scale == 1 and not oracle.on_host else 2

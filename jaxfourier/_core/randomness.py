@@ -1,0 +1,86 @@
+"""Keys as users give them, and the random streams that the host draws from them."""
+
+import dataclasses
+import hashlib
+import math
+import numbers
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxfourier._core import checks
+
+Key = jax.Array | int
+
+
+@dataclasses.dataclass(frozen=True)
+class Stream:
+    """A key for the host. Unlike a JAX key, it splits and draws without compiling anything."""
+
+    digest: bytes
+
+    @classmethod
+    def of(cls, key: Key) -> "Stream":
+        words = _seed_words(key) if isinstance(key, numbers.Integral) else _key_words(key)
+        return cls(hashlib.sha256(words.astype("<u4").tobytes()).digest())
+
+    def child(self, *labels: str | int | bytes) -> "Stream":
+        """An independent stream for each distinct sequence of labels."""
+        return Stream(hashlib.sha256(self.digest + repr(labels).encode()).digest())
+
+    def generator(self) -> np.random.Generator:
+        return np.random.Generator(np.random.PCG64(int.from_bytes(self.digest)))
+
+    def key(self) -> jax.Array:
+        """For points that are drawn on the device."""
+        return jax.random.wrap_key_data(jnp.asarray(self.words(2)), impl="threefry2x32")
+
+    def words(self, *shape: int) -> np.ndarray:
+        """Uniform uint32. One stream always gives the same."""
+        return uniform_words(self.generator(), *shape)
+
+
+def uniform_words(generator: np.random.Generator, *shape: int) -> np.ndarray:
+    count = math.prod(shape)
+    pairs = np.asarray(generator.bit_generator.random_raw(-(-count // 2)))
+    return pairs.view(np.uint32)[:count].reshape(shape)
+
+
+def device_key(key: Key) -> jax.Array:
+    """A typed JAX key for a function that runs on the host."""
+    words = _key_words(key)
+    # A key that lies on a mesh would draw every array after it there.
+    return jax.random.wrap_key_data(
+        jnp.asarray(words), impl=jax.random.key_impl(traceable_key(key))
+    )
+
+
+def traceable_key(key: Key) -> jax.Array:
+    """Return a typed key, given one, a raw key or an int seed."""
+    if isinstance(key, numbers.Integral):
+        return jax.random.wrap_key_data(jnp.asarray(_seed_words(key)), impl="threefry2x32")
+    if isinstance(key, jax.Array | np.ndarray):
+        if jnp.issubdtype(key.dtype, jax.dtypes.prng_key) and key.shape == ():
+            return key
+        if key.dtype == np.uint32 and key.shape == (2,):
+            return jax.random.wrap_key_data(jnp.asarray(key))
+        if jnp.issubdtype(key.dtype, jnp.integer) and key.shape == ():
+            return jax.random.key(key)
+    raise ValueError(f"key must be an int seed or one key from jax.random.key, not {key!r}")
+
+
+def family_generator(key: Key) -> np.random.Generator:
+    """The generator of random trees and circuits. A key names one function in every release."""
+    return np.random.default_rng(np.asarray(jax.random.bits(device_key(key), (4,), jnp.uint32)))
+
+
+def _seed_words(seed: object) -> np.ndarray:
+    """Unlike `jax.random.key`, this keeps the high word whether x64 is on or off."""
+    return np.array(divmod(checks.integer("a seed", seed, 0, 2**64 - 1), 2**32), np.uint32)
+
+
+def _key_words(key: Key) -> np.ndarray:
+    if isinstance(key, jax.core.Tracer):
+        raise ValueError("this key cannot be traced; under jit or vmap, use jaxfourier.pure")
+    return np.asarray(jax.random.key_data(traceable_key(key)))

@@ -1,0 +1,1 @@
+"""Estimates of given coefficients, restrictions and energies."""

@@ -1,0 +1,195 @@
+"""Public estimators: given subsets, the whole table, and the lectures' building blocks."""
+
+from collections.abc import Iterable
+
+import jax
+import numpy as np
+from jax.sharding import Mesh
+from jax.typing import ArrayLike
+
+from jaxfourier._certify import hoeffding
+from jaxfourier._core import checks
+from jaxfourier._core.randomness import Key, device_key
+from jaxfourier._core.results import Found, share_explained
+from jaxfourier._core.spectrum import Spectrum
+from jaxfourier._estimate import estimators
+from jaxfourier._kernels import bits
+from jaxfourier._query.oracle import Oracle
+from jaxfourier._query.placement import driver
+from jaxfourier._query.targets import Function
+
+
+@driver
+def estimate_coefficients(
+    f: Function,
+    n: int,
+    subsets: Iterable[Iterable[int]],
+    *,
+    key: Key,
+    epsilon: float | None = None,
+    samples: int | None = None,
+    delta: float = 0.01,
+    bound: float = 1.0,
+    mesh: Mesh | None = None,
+    progress: bool = True,
+) -> Found:
+    """Estimate the coefficients of K given subsets from one batch of uniform points.
+
+    Given `epsilon`, every value is within it with probability 1 - `delta`, for
+    2 (bound/ε)² ln(2K/δ) queries. Given `samples` instead, the result is not marked certified,
+    and its `tolerance` is the ε that this many samples buy. Memory does not grow with the samples.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> f = lambda x: x[:2].max()
+        >>> found = jf.estimate_coefficients(f, 50, [(0, 1)], key=0, epsilon=0.01)
+        >>> round(found.spectrum[0, 1], 1)
+        -0.5
+    """
+    with Oracle(f, n, bound=bound, mesh=mesh, progress=progress) as oracle:
+        words = np.unique(bits.pack_subsets(subsets, oracle.n), axis=0)
+        ledger = oracle.ledger
+        plan = hoeffding.means_plan(epsilon, samples, delta, ledger.bound, len(words))
+        ledger.expect(plan.samples)
+        spectrum, variance = sample_spectrum(oracle, device_key(key), words, plan.samples)
+    return Found(
+        spectrum,
+        plan.verdict.outcome,
+        ledger.queries,
+        plan.verdict.reason,
+        share_explained(spectrum, variance),
+        tolerance=plan.tolerance,
+        delta=float(delta),
+        theta=None,
+        bound=ledger.bound,
+    )
+
+
+def sample_spectrum(
+    oracle: Oracle, key: jax.Array, words: np.ndarray, samples: int
+) -> tuple[Spectrum, float]:
+    """Return the estimated coefficients of distinct subsets, and f's estimated variance."""
+    padded = np.pad(words, ((0, bits.ceil_pow2(len(words)) - len(words)), (0, 0)))
+    query = estimators.coefficients(
+        oracle.n, key, jax.device_put(padded), np.int32(len(words)), samples
+    )
+    means = estimators.host_mean(oracle.wait(oracle.run(query)), samples)
+    variance = float(means[-1] - means[-2] ** 2) * oracle.units.scale**2
+    return oracle.spectrum(words, means[: len(words)]), variance
+
+
+@driver
+def exact_spectrum(f: Function, n: int, *, mesh: Mesh | None = None) -> Spectrum:
+    """Return every nonzero coefficient, from all 2^n queries and one transform, for n ≤ 26.
+
+    The values are exact for a ±1 function with n ≤ 24, and otherwise right to float32 rounding.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> jf.exact_spectrum(lambda x: x.sum() < 0, 3).to_dict()
+        {(0,): 0.5, (1,): 0.5, (2,): 0.5, (0, 1, 2): -0.5}
+    """
+    with Oracle(f, n, mesh=mesh) as oracle:
+        table = oracle.run(estimators.truth_table(oracle.n))
+        values = oracle.wait(estimators.table_coefficients(table))
+    rows = np.flatnonzero(values)
+    return oracle.spectrum(rows.astype(np.uint32)[:, None], values[rows])
+
+
+@driver
+def estimate_restriction(
+    f: Function,
+    n: int,
+    level: int,
+    prefix: Iterable[int],
+    z: ArrayLike,
+    *,
+    key: Key,
+    epsilon: float | None = None,
+    samples: int | None = None,
+    delta: float = 0.01,
+    bound: float = 1.0,
+    mesh: Mesh | None = None,
+) -> float:
+    """Estimate the lectures' f_{k,S}(z) = E_y[f(y, z) χ_S(y)], for k = `level` and S = `prefix`.
+
+    `z` gives ±1 to variables k to n - 1. The error is within `epsilon` with probability
+    1 - `delta`, for 2 (bound/ε)² ln(2/δ) queries; or give `samples`.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> jf.estimate_restriction(lambda x: x[0] * x[3], 4, 2, (0,), [1, -1], key=0, epsilon=0.1)
+        -1.0
+    """
+    with Oracle(f, n, bound=bound, mesh=mesh) as oracle:
+        level, words = estimators.node(level, prefix, oracle.n)
+        if not (np.abs(np.asarray(z)) == 1).all():
+            raise ValueError("z must hold only +1 and -1")
+        count = hoeffding.means_plan(epsilon, samples, delta, oracle.ledger.bound, 1).samples
+        query = estimators.restriction(
+            oracle.n, device_key(key), words, level, np.asarray(z), count
+        )
+        means = estimators.host_mean(oracle.wait(oracle.run(query)), count)
+    return float(means[0]) * oracle.units.scale
+
+
+@driver
+def prefix_energy(
+    f: Function,
+    n: int,
+    level: int,
+    prefix: Iterable[int],
+    *,
+    key: Key,
+    epsilon: float | None = None,
+    samples: int | None = None,
+    delta: float = 0.01,
+    bound: float = 1.0,
+    mesh: Mesh | None = None,
+) -> float:
+    """Estimate Σ c(S)² over the S that agree with `prefix` on the first `level` variables.
+
+    The error is within `epsilon` with probability 1 - `delta`, for 2 (bound²/ε)² ln(2/δ) pairs of
+    queries; or give the number of pairs as `samples`.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> round(jf.prefix_energy(lambda x: x[:2].max(), 40, 1, (0,), key=0, epsilon=0.02), 1)
+        0.5
+    """
+    with Oracle(f, n, bound=bound, mesh=mesh) as oracle:
+        level, words = estimators.node(level, prefix, oracle.n)
+        pairs = hoeffding.means_plan(epsilon, samples, delta, oracle.ledger.bound**2, 1).samples
+        node = words[None], np.int32(1), np.int32(level)
+        query = estimators.child_energies(oracle.n, device_key(key), *node, pairs)
+        means = estimators.host_mean(oracle.wait(oracle.run(query)), pairs)
+    return float(means[0, 0]) * oracle.units.scale**2
+
+
+@driver
+def dominant_parity(
+    f: Function,
+    n: int,
+    theta: float,
+    *,
+    key: Key,
+    delta: float = 0.01,
+    bound: float = 1.0,
+    mesh: Mesh | None = None,
+) -> bits.Subset:
+    """The lectures' warm-up: read one dominant subset bit by bit.
+
+    If some S has |c(S)| ≥ θ > bound/√2, this returns it with probability 1 - `delta`, for
+    4n ln(n/δ) / (2θ²/bound² - 1)² queries. Otherwise the answer means nothing.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> jf.dominant_parity(lambda x: x[4] * x[17] * x[20:26].max(), 40, 0.9, key=0)
+        (4, 17)
+    """
+    with Oracle(f, n, bound=bound, mesh=mesh) as oracle:
+        ratio = checks.relative("theta", theta, bound)
+        pairs = hoeffding.dominant_pairs(oracle.n, ratio, checks.probability(delta))
+        checks.affordable(2 * pairs * oracle.n, "use heavy_coefficients")
+        sums = oracle.wait(estimators.flip_agreements(oracle, device_key(key), pairs))
+    return tuple(np.flatnonzero(sums < 0).tolist())

@@ -1,0 +1,130 @@
+"""Sample means as queries, which run both from the host and inside a trace."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.tree_util import Partial
+
+from jaxfourier._core import checks
+from jaxfourier._kernels import bits, blocks
+from jaxfourier._kernels.blocks import Array, Int
+from jaxfourier._kernels.polynomial import correlate, parities
+from jaxfourier._kernels.shapes import Device
+from jaxfourier._kernels.transform import fwht
+from jaxfourier._query.designs import Counting, Pairs, Uniform
+from jaxfourier._query.queries import NO_PEAK, Evaluate, Peak, Query, Store, summing
+
+MAX_TABLE_VARIABLES = 26  # 256 MB of float32
+
+# A long float32 dot product may drift. Multiples of this add exactly, and the rest is small.
+_GRAIN = 2.0**-10
+
+
+def coefficients(n: int, key: jax.Array, words: Array, count: Int, samples: int) -> Query:
+    """Σ f χ_S for each row of `words`, then Σ f and Σ f², over one batch of uniform points."""
+    score = Partial(_coefficients, Device.current(), words, count)
+    return summing(*Uniform.of(key, n, samples), score, len(words) + 2)
+
+
+def _coefficients(
+    device: Device, words: jax.Array, count: Int, points: jax.Array, values: jax.Array
+) -> jax.Array:
+    moments = jnp.stack([values.sum(), jnp.square(values).sum()])
+    coarse = jnp.round(values / _GRAIN) * _GRAIN
+    parts = correlate(words, count, points, jnp.stack([coarse, values - coarse], axis=1), device)
+    return jnp.concatenate([parts.sum(axis=1), moments])
+
+
+def restriction(n: int, key: jax.Array, prefix: Array, level: int, z: Array, samples: int) -> Query:
+    """As `coefficients` of `prefix`, for uniform y on the first `level` variables and z after."""
+    if z.shape != (n - level,):
+        raise ValueError(f"z must give a value to each of the last {n - level} variables")
+    query = coefficients(n, key, prefix[None], np.int32(1), samples)
+    assert isinstance(query.design, Uniform)
+    free, fixed = _first_variables(level, n), bits.pack(jnp.pad(z < 0, (level, 0)))
+    return query._replace(design=dataclasses.replace(query.design, free=free, fixed=fixed))
+
+
+def child_energies(
+    n: int, key: jax.Array, prefixes: Array, count: Int, level: Int, pairs: int
+) -> Query:
+    """Σ f(y,z) f(y',z) χ_P(y) χ_P(y') with y, y' on the first `level` variables.
+
+    One batch of pairs serves every prefix P, without and with the last of those variables:
+    the sums have shape (len(prefixes), 2).
+    """
+    uniform, chunks = Uniform.of(key, n, 2 * pairs)
+    design = Pairs(uniform, _first_variables(level, n), uniform.fixed)
+    score = Partial(_child_energies, Device.current(), prefixes, count, level)
+    return summing(design, chunks, score, len(prefixes), 2)
+
+
+def _child_energies(
+    device: Device,
+    prefixes: jax.Array,
+    count: Int,
+    level: Int,
+    points: jax.Array,
+    values: jax.Array,
+) -> jax.Array:
+    difference, product = points[0::2] ^ points[1::2], values[0::2] * values[1::2]
+    last = bits.singletons(jnp.asarray(level - 1, jnp.int32)[None], points.shape[1])
+    taken = product * bits.signs(parities(last, difference, device)[0])
+    return correlate(prefixes, count, difference, jnp.stack([product, taken], axis=1), device)
+
+
+def flip_agreements(evaluate: Evaluate, key: jax.Array, pairs: int) -> jax.Array:
+    """float32[n]: Σ f(x) f(x with variable i flipped). It is negative where a dominant S has i."""
+    n = evaluate.n
+
+    def measure(i: Int, carry: tuple[jax.Array, Peak]) -> tuple[jax.Array, Peak]:
+        uniform, chunks = Uniform.of(jax.random.fold_in(key, i), n, 2 * pairs)
+        design = Pairs(uniform, uniform.fixed, bits.singletons(jnp.asarray(i), bits.word_count(n)))
+        total, peak = evaluate(summing(design, chunks, Partial(_agreement)), carry[1])
+        return carry[0].at[i].set(total[0]), peak
+
+    return evaluate.loop(n, measure, (jnp.zeros(n, jnp.float32), NO_PEAK))[0]
+
+
+def _agreement(points: jax.Array, values: jax.Array) -> jax.Array:
+    return (values[0::2] * values[1::2]).sum()
+
+
+def truth_table(n: int) -> Query:
+    """f at all 2^n points."""
+    if n > MAX_TABLE_VARIABLES:
+        raise ValueError(
+            f"a truth table on {n} variables has 2^{n} rows, over the limit of "
+            f"2^{MAX_TABLE_VARIABLES}; use heavy_coefficients"
+        )
+    design = Counting(min(2**n, Device.current().chunk(n, 2**n)))
+    return Query(design, 2**n // design.size, Store(), blocks.zeros((2**n,), jnp.float32))
+
+
+@jax.jit
+def table_coefficients(table: jax.Array) -> jax.Array:
+    return fwht(table / float(len(table)))
+
+
+def node(level: int, prefix: Iterable[int], n: int) -> tuple[int, np.ndarray]:
+    """Check and pack a node of the prefix tree."""
+    level = checks.integer("level", level, 0, n)
+    words = bits.pack_subsets([prefix], n)[0]
+    if bits.unpack_masks(words, n)[level:].any():
+        raise ValueError(f"a prefix at level {level} may hold only variables below {level}")
+    return level, words
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _first_variables(level: Int, n: int) -> jax.Array:
+    """The subset {0, ..., level - 1}."""
+    return bits.pack(jnp.arange(n, dtype=jnp.int32) < level)
+
+
+def host_mean(sums: Array, samples: int) -> np.ndarray:
+    """Join sums and their rounding errors in float64."""
+    return np.asarray(sums, np.float64).sum(axis=0) / samples

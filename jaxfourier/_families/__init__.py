@@ -1,1 +1,0 @@
-"""Families of targets with known structure. This layer knows no search."""

@@ -1,0 +1,117 @@
+"""Subsets and points as packed words: variable i is bit i % 32 of word i // 32, and bit 1 is -1.
+
+Bits past n are zero in a subset. In a point they may be anything, as no subset reads them.
+"""
+
+import operator
+from collections.abc import Iterable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.typing import ArrayLike
+
+Subset = tuple[int, ...]
+
+
+def word_count(n: int) -> int:
+    return -(-n // 32)
+
+
+def ceil_pow2(x: float) -> int:
+    return 1 << max(0, int(-(-x // 1)) - 1).bit_length()
+
+
+def floor_pow2(x: float) -> int:
+    return 1 << max(1, int(x)).bit_length() - 1
+
+
+def log2(power_of_two: int) -> int:
+    return power_of_two.bit_length() - 1
+
+
+def pack_masks(masks: np.ndarray) -> np.ndarray:
+    """bool[..., n] -> uint32[..., words], on the host."""
+    padding = [(0, 0)] * (masks.ndim - 1) + [(0, -masks.shape[-1] % 32)]
+    packed = np.packbits(np.pad(masks, padding), axis=-1, bitorder="little")
+    return np.ascontiguousarray(packed).view("<u4")
+
+
+def unpack_masks(words: ArrayLike, n: int) -> np.ndarray:
+    """uint32[..., words] -> bool[..., n], on the host."""
+    octets = np.ascontiguousarray(words, "<u4").view(np.uint8)
+    return np.unpackbits(octets, axis=-1, count=n, bitorder="little").view(bool)
+
+
+def pack_subsets(subsets: Iterable[Iterable[int]], n: int) -> np.ndarray:
+    """Subsets as users write them -> uint32[count, words]."""
+    octets = 4 * word_count(n)
+    rows = b"".join(_as_integer(subset, n).to_bytes(octets, "little") for subset in subsets)
+    return np.frombuffer(rows, "<u4").reshape(-1, word_count(n))
+
+
+def unpack_subsets(words: ArrayLike, n: int) -> list[Subset]:
+    return [tuple(np.flatnonzero(unpack_masks(row, n)).tolist()) for row in np.asarray(words)]
+
+
+def _as_integer(subset: Iterable[int], n: int) -> int:
+    try:
+        members = [operator.index(i) for i in subset]
+    except TypeError:
+        raise ValueError(f"a subset is a tuple of ints, such as (3,); got {subset!r}") from None
+    if len(set(members)) < len(members) or not all(0 <= i < n for i in members):
+        raise ValueError(f"subset {subset!r} must hold distinct variables from 0 to {n - 1}")
+    return sum(1 << i for i in members)
+
+
+def pack(bits: jax.Array) -> jax.Array:
+    """bool[..., n] -> uint32[..., words]."""
+    *batch, n = bits.shape
+    if n % 32:
+        bits = jnp.pad(bits, [(0, 0)] * len(batch) + [(0, -n % 32)])
+    return pack_word(bits.reshape(*batch, word_count(n), 32))
+
+
+def pack_word(bits: jax.Array, axis: int = -1) -> jax.Array:
+    """Turn an axis of at most 32 bools into one uint32."""
+    axis %= bits.ndim
+    places = lax.broadcasted_iota(np.uint32, bits.shape, axis)
+    return lax.reduce_sum(lax.shift_left(lax.convert_element_type(bits, np.uint32), places), [axis])
+
+
+def unpack(words: jax.Array, n: int) -> jax.Array:
+    """uint32[..., words] -> bool[..., n]."""
+    *batch, count = words.shape
+    return lax.slice_in_dim(unpack_word(words).reshape(*batch, 32 * count), 0, n, axis=-1)
+
+
+def unpack_word(word: jax.Array, count: int = 32) -> jax.Array:
+    """uint32[...] -> bool[..., count]."""
+    shape = *word.shape, count
+    spread = lax.broadcast_in_dim(word, shape, range(word.ndim))
+    return is_odd(
+        lax.shift_right_logical(spread, lax.broadcasted_iota(np.uint32, shape, word.ndim))
+    )
+
+
+def is_odd(numbers: jax.Array) -> jax.Array:
+    one = numbers.dtype.type(1)
+    return lax.eq(lax.bitwise_and(numbers, one), one)
+
+
+def signs(bits: jax.Array) -> jax.Array:
+    return lax.select(bits, *(lax.full(bits.shape, sign, np.float32) for sign in (-1, 1)))
+
+
+def singletons(variables: jax.Array, width: int) -> jax.Array:
+    """int32[...] -> the subsets {i}, uint32[..., width]. An i out of range gives the empty set."""
+    shape = *variables.shape, width
+    i = lax.broadcast_in_dim(variables, shape, range(variables.ndim))
+    place = i - 32 * lax.broadcasted_iota(np.int32, shape, variables.ndim)
+    # XLA defines a shift by 32 or more, as any negative place now is, to give zero.
+    return lax.shift_left(np.uint32(1), lax.convert_element_type(place, np.uint32))
+
+
+def xor_reduce(words: jax.Array, axis: int) -> jax.Array:
+    return lax.reduce_xor(words, [axis % words.ndim])

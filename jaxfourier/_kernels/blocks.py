@@ -1,0 +1,161 @@
+"""Padded arrays whose work follows their live rows, so that one compiled shape serves any count.
+
+Indexing here goes straight to `lax`. NumPy's rules for negative and stray indices would add
+operations that take longer to trace and compile than a search takes to run.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.typing import DTypeLike
+
+Carry = TypeVar("Carry")
+Int = jax.Array | np.integer | int  # a scalar that may be traced
+Real = jax.Array | np.floating | float
+Array = jax.Array | np.ndarray
+
+EXACT = lax.Precision.HIGHEST  # an accelerator would otherwise round a product's inputs
+_SHORT_AXIS = 32  # the longest that XLA reduces in one kernel on a CPU
+
+
+class Block(NamedTuple):
+    """A window of `size` rows on padded arrays, of which the first `stop` rows are live."""
+
+    start: jax.Array
+    size: int
+    stop: Int
+
+    @property
+    def rows(self) -> jax.Array:
+        return self.start + lax.iota(np.int32, self.size)
+
+    @property
+    def live(self) -> jax.Array:
+        return self.rows < self.stop
+
+    def read(self, array: Array, axis: int = 0) -> jax.Array:
+        return window(array, self.start, self.size, axis)
+
+    def write(self, array: jax.Array, part: jax.Array) -> jax.Array:
+        return overwrite(array, part, self.start)
+
+
+def over_blocks(
+    body: Callable[[Block, Carry], Carry], carry: Carry, count: Int, size: int
+) -> Carry:
+    """Fold `body` over the first `count` rows. Their arrays hold a whole number of blocks."""
+
+    def step(state: tuple[jax.Array, Carry]) -> tuple[jax.Array, Carry]:
+        return state[0] + size, body(Block(state[0], size, count), state[1])
+
+    return lax.while_loop(lambda state: state[0] < count, step, (jnp.int32(0), carry))[1]
+
+
+def over_grid(
+    body: Callable[[jax.Array, Block, Carry], Carry],
+    carry: Carry,
+    turns: Int,
+    count: Int,
+    size: int,
+) -> Carry:
+    """`over_blocks` for each of `turns` turns, as one loop, since each loop is slow to compile.
+
+    With Python ints for both counts it is a scan, which has a gradient.
+    """
+
+    def step(state: tuple[jax.Array, Carry]) -> tuple[jax.Array, Carry]:
+        (turn, start), carry = state
+        last = start + size >= count
+        after = jnp.stack([turn + last.astype(jnp.int32), jnp.where(last, 0, start + size)])
+        return after, body(turn, Block(start, size, count), carry)
+
+    first = jnp.asarray(np.zeros(2, np.int32)), carry
+    if isinstance(turns, int) and isinstance(count, int):
+        length = turns * -(-count // size)
+        return lax.scan(lambda state, _: (step(state), None), first, length=length)[0][1]
+    return lax.while_loop(lambda state: state[0][0] < turns, step, first)[1]
+
+
+def window(array: Array, start: Int, size: int, axis: int = 0) -> jax.Array:
+    return lax.dynamic_slice_in_dim(array, start, size, axis, allow_negative_indices=False)
+
+
+def entry(array: Array, index: Int) -> jax.Array:
+    return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
+
+
+def overwrite(array: jax.Array, part: jax.Array, *corner: Int) -> jax.Array:
+    starts = [*corner, *[np.int32(0)] * (array.ndim - len(corner))]
+    return lax.dynamic_update_slice(array, part, starts, allow_negative_indices=False)
+
+
+def take(array: Array, rows: Array) -> jax.Array:
+    """array[rows]. An index out of range reads some row."""
+    numbers = lax.GatherDimensionNumbers(tuple(range(1, array.ndim)), (0,), (0,))
+    taken = lax.gather(array, rows.reshape(-1, 1), numbers, (1, *array.shape[1:]), mode="clip")
+    return taken.reshape(*rows.shape, *array.shape[1:])
+
+
+def put(array: jax.Array, rows: jax.Array, values: jax.Array) -> jax.Array:
+    """array.at[rows].set(values). An index out of range is dropped."""
+    return lax.scatter(array, *_scattered(array, rows, values), mode="drop")
+
+
+def add(array: jax.Array, rows: jax.Array, values: jax.Array) -> jax.Array:
+    """array.at[rows].add(values). An index out of range is dropped."""
+    return lax.scatter_add(array, *_scattered(array, rows, values), mode="drop")
+
+
+def _scattered(
+    array: jax.Array, rows: jax.Array, values: jax.Array
+) -> tuple[jax.Array, jax.Array, lax.ScatterDimensionNumbers]:
+    """Flat indices spare XLA a transposed copy of them, and of the values."""
+    numbers = lax.ScatterDimensionNumbers(tuple(range(1, array.ndim)), (0,), (0,))
+    return rows.reshape(-1, 1), values.reshape(-1, *array.shape[1:]), numbers
+
+
+def reduce(
+    array: jax.Array, operation: Callable[[jax.Array, jax.Array], jax.Array], axis: int = -1
+) -> jax.Array:
+    """Reduce an axis with an operation whose identity is zero, as one kernel.
+
+    On a CPU, XLA turns a long reduction into a chain of kernels and stores its input. It leaves
+    alone one with two operands, so a long axis goes in two halves.
+    """
+    axis, length = axis % array.ndim, array.shape[axis]
+    if length <= _SHORT_AXIS or length % 2:
+        return lax.reduce(array, array.dtype.type(0), operation, [axis])
+    halves = tuple(lax.split(array, [length // 2] * 2, axis))
+    return operation(*reduce_each(halves, (operation,) * 2, axis))
+
+
+def reduce_each(
+    arrays: tuple[jax.Array, ...],
+    operations: tuple[Callable[[jax.Array, jax.Array], jax.Array], ...],
+    axis: int,
+) -> tuple[jax.Array, ...]:
+    """Several reductions over arrays of one shape, as one kernel."""
+
+    def combine(left: tuple[jax.Array, ...], right: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+        return tuple(apply(a, b) for apply, a, b in zip(operations, left, right, strict=True))
+
+    return lax.reduce(arrays, tuple(array.dtype.type(0) for array in arrays), combine, [axis])
+
+
+def slots_after(size: Int, chosen: jax.Array, capacity: int) -> tuple[jax.Array, jax.Array]:
+    """Where to append the chosen rows of a block, past the end for the others; and the new size."""
+    # A cumulative sum would be eight kernels.
+    earlier = chosen[None] & np.tri(len(chosen), dtype=bool)
+    rank = reduce(earlier.astype(jnp.int32), lax.add)
+    return jnp.where(chosen, size + rank - 1, capacity), jnp.minimum(size + rank[-1], capacity)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def zeros(shape: tuple[int, ...], dtype: DTypeLike) -> jax.Array:
+    """`jnp.zeros` as one program, which can be compiled ahead."""
+    return jnp.zeros(shape, dtype)

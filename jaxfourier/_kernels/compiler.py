@@ -1,0 +1,67 @@
+"""Compiling is most of a first call, so kernels compile lightly and side by side."""
+
+import contextlib
+import functools
+import inspect
+import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Generic, ParamSpec, TypeVar
+
+import jax
+
+from jaxfourier._kernels.shapes import Shapes
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+Programs = Callable[[Shapes], Iterable[jax.stages.Lowered]]
+
+_started: set[tuple[Programs, Shapes]] = set()
+
+
+# These cut the compile time on a CPU by a third. A kernel's loops are over small blocks, which gain
+# nothing from threads, and each value hoisted out of one would be compiled apart.
+_LIGHT_ON_CPU = {
+    "xla_backend_optimization_level": 1,
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,while-loop-invariant-code-motion",
+}
+
+
+class Kernel(Generic[Arguments, Result]):
+    """A jitted function. The argument `device` is static, and those in `spent` are donated."""
+
+    def __init__(self, function: Callable[Arguments, Result], spent: tuple[str, ...]) -> None:
+        static = [name for name in inspect.signature(function).parameters if name == "device"]
+        jit = functools.partial(jax.jit, function, static_argnames=static, donate_argnames=spent)
+        self._plain, self._light = jit(), jit(compiler_options=_LIGHT_ON_CPU)
+
+    def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        return self._choose(args[0])(*args, **kwargs)
+
+    def lower(self, *args: object) -> jax.stages.Lowered:
+        return self._choose(args[0]).lower(*args)
+
+    def _choose(self, first: object) -> jax.stages.Wrapped:
+        # Only an outermost jit may carry options.
+        alone = not isinstance(first, jax.core.Tracer) and jax.default_backend() == "cpu"
+        return self._light if alone else self._plain
+
+
+def kernel(*spent: str) -> Callable[[Callable[Arguments, Result]], Kernel[Arguments, Result]]:
+    """Decorate a function as a `Kernel`. Inside a trace, its first argument must be traced."""
+    return functools.partial(Kernel, spent=spent)
+
+
+@contextlib.contextmanager
+def compiling(shapes: Shapes, *families: Programs) -> Iterator[None]:
+    """Compile a size class's programs while the block runs, and wait for them at its end.
+
+    A jitted call finds its program in JAX's own cache, or waits for it there.
+    """
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        for family in families:
+            if (family, shapes) not in _started:
+                for lowered in family(shapes):
+                    pool.submit(lowered.compile)
+                _started.add((family, shapes))
+        yield

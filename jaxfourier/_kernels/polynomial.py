@@ -1,0 +1,107 @@
+"""The sparse polynomial on the device, and the characters χ_S that it is made of."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxfourier._kernels import bits, blocks
+from jaxfourier._kernels.blocks import EXACT, Array, Block, Int
+from jaxfourier._kernels.compiler import kernel
+from jaxfourier._kernels.shapes import Device, width_class
+
+_TERM_BLOCK, _POINT_TILE = 64, 256  # 64 KB of characters
+_HOST_TERMS, _HOST_POINTS = 2**14, 1024  # the least class of `on_host`
+
+
+class Polynomial(NamedTuple):
+    """h = Σ values[t] χ_words[t]. The first `size` slots are in use, and later values are zero."""
+
+    words: jax.Array  # uint32[capacity, width]
+    values: jax.Array  # float32[capacity]
+    size: jax.Array | int
+
+    @classmethod
+    def pad(cls, words: np.ndarray, values: np.ndarray, capacity: int, width: int) -> "Polynomial":
+        subsets, weights = np.zeros((capacity, width), np.uint32), np.zeros(capacity, np.float32)
+        subsets[: len(words), : words.shape[1]], weights[: len(values)] = words, values
+        return cls(*jax.device_put((subsets, weights, np.int32(len(values)))))
+
+    def unpad(self, n: int) -> tuple[np.ndarray, np.ndarray]:
+        words, values, size = map(np.asarray, self)
+        return words[:size, : bits.word_count(n)].copy(), values[:size].astype(np.float64)
+
+
+def parities(subsets: jax.Array, points: Array, device: Device) -> jax.Array:
+    """uint32[k, width], uint32[..., width] -> bool[k, ...]: whether χ_S(x) is -1."""
+    points = jnp.asarray(points)
+    if device.platform == "tpu":
+        left, right = (bits.unpack(a, 32 * a.shape[-1]).astype(jnp.int8) for a in (subsets, points))
+        return bits.is_odd(jnp.inner(left, right, preferred_element_type=jnp.int32))
+    both = lax.expand_dims(subsets, range(1, points.ndim)) & points[None]
+    return bits.is_odd(lax.population_count(blocks.reduce(both, lax.bitwise_xor)))
+
+
+def evaluate(h: Polynomial, points: Array, device: Device, count: Int | None = None) -> jax.Array:
+    """uint32[m, width] -> float32[m]: h at the first `count` points, by default at all.
+
+    It sums over tiles of terms and points, so that memory does not grow with their product.
+    """
+    tile = device.block(_POINT_TILE, max(1, len(points)))
+    size = device.block(_TERM_BLOCK, max(1, len(h.values)))
+    tiles = _whole(points, tile).reshape(-1, tile, points.shape[1])
+    words, values = _whole(h.words, size), _whole(h.values, size)
+
+    def include(turn: jax.Array, block: Block, totals: jax.Array) -> jax.Array:
+        odd = parities(block.read(words), blocks.entry(tiles, turn), device)
+        part = jnp.dot(block.read(values), bits.signs(odd), precision=EXACT)
+        return blocks.overwrite(totals, blocks.window(totals, turn, 1) + part[None], turn)
+
+    totals = jnp.zeros((len(tiles), tile), jnp.float32)
+    if len(values) and len(points):
+        turns = len(tiles) if count is None else (count + (tile - 1)) >> bits.log2(tile)
+        totals = blocks.over_grid(include, totals, turns, h.size, size)
+    return totals.reshape(-1)[: len(points)]
+
+
+def _whole(array: Array, size: int) -> Array:
+    """Pad the first axis to a whole number of blocks."""
+    spare = -len(array) % size
+    return jnp.pad(array, [(0, spare)] + [(0, 0)] * (array.ndim - 1)) if spare else array
+
+
+_evaluate = kernel()(evaluate)
+
+
+def for_host(words: np.ndarray, values: np.ndarray) -> Polynomial:
+    """Pad terms to a class of `on_host`."""
+    capacity = max(_HOST_TERMS, bits.ceil_pow2(len(values)))
+    return Polynomial.pad(words, values, capacity, width_class(32 * words.shape[1]))
+
+
+def on_host(h: Polynomial, points: np.ndarray) -> np.ndarray:
+    """`evaluate` from NumPy to float64, in blocks of one size, so that it compiles once."""
+    device, parts = Device.current(), []
+    for start in range(0, len(points), _HOST_POINTS):
+        part = points[start : start + _HOST_POINTS]
+        padded = np.zeros((_HOST_POINTS, h.words.shape[1]), np.uint32)
+        padded[: len(part), : part.shape[1]] = part
+        parts.append(_evaluate(h, padded, device, np.int32(len(part))))
+    return np.concatenate(parts, dtype=np.float64)[: len(points)]
+
+
+def correlate(
+    words: jax.Array, count: Int, points: jax.Array, weights: jax.Array, device: Device
+) -> jax.Array:
+    """Σ_x χ_S(x) weights[x] for the first `count` subsets, and 0 for the rest."""
+
+    def score(block: Block, sums: jax.Array) -> jax.Array:
+        characters = bits.signs(parities(block.read(words), points, device))
+        part = jnp.matmul(characters, weights, precision=EXACT)
+        return block.write(sums, jnp.where(block.live[:, None], part, 0))
+
+    sums = jnp.zeros((len(words), weights.shape[1]), jnp.float32)
+    size = device.block(max(8, len(words) // 256), len(words))
+    return blocks.over_blocks(score, sums, count, size)

@@ -1,0 +1,131 @@
+"""Every shape that a compiled program depends on, rounded up to a few size classes.
+
+n, θ, δ and `bound` reach the programs as traced values, so one class compiles once.
+"""
+
+import dataclasses
+import math
+
+import jax
+
+from jaxfourier._kernels import bits
+
+COLUMNS = 32  # sketches in a table, so that the signs of one bucket fill one word
+
+_UNKNOWN_MEMORY = 2**33  # a CPU reports none
+_CACHED_BITS = 2**21  # points times variables whose float32 form a CPU's cache holds
+_CPU_CHUNK, _ACCELERATOR_CHUNK = 2**13, 2**20  # past these, a larger chunk gains nothing
+_LEAST_WIDTH = 5  # classes end at n = 160, 320, 640, ..., clear of the usual 128, 256, 1000
+_LEAST_ROWS = (
+    2**14
+)  # enough for θ down to 1/128; work follows the live rows, so spare ones are free
+_MOST_FIRST_ROWS = 2**16  # past this, a table grows only once a search needs it
+_GROWTH = 4
+_TERM_WORDS = 2**20  # 4 MB of subsets, which each round copies
+_FIRST_READINGS, _MOST_READINGS = 2**21, 2**27  # a descent's bfloat16 values: 4 MB and 256 MB
+_LEAST_LANES = 16
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class Device:
+    """The kind of device that programs are shaped for, and its memory in bytes."""
+
+    platform: str
+    memory: int
+
+    @classmethod
+    def current(cls) -> "Device":
+        stats = jax.local_devices()[0].memory_stats() or {}
+        return cls(jax.default_backend(), stats.get("bytes_limit") or _UNKNOWN_MEMORY)
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.platform == "cpu"
+
+    def block(self, on_cpu: int, capacity: int) -> int:
+        """Rows for one step of a loop. A CPU wants them in cache; an accelerator pays by steps."""
+        return min(capacity, on_cpu if self.is_cpu else 32 * on_cpu)
+
+    def chunk(self, n: int, wanted: float) -> int:
+        """Points for one call of f: the power of two, up to `wanted`, that suits the device."""
+        if self.is_cpu:
+            fitting = min(_CPU_CHUNK, _CACHED_BITS / n)
+        else:
+            fitting = min(_ACCELERATOR_CHUNK, self.memory / 256 / n)  # a 64th, in float32
+        return max(COLUMNS, bits.floor_pow2(min(wanted, fitting)))
+
+
+@dataclasses.dataclass(frozen=True)
+class Shapes:
+    """The static sizes of a hashed search and its certificate."""
+
+    device: Device
+    width: int  # words in a subset
+    rows: int  # buckets that a table has room for
+    terms: int  # slots for the polynomial h
+    lanes: int  # buckets that a descent reads
+    tables: int  # the most that one launch of f fills
+    # Points in one call of f. Only f's own program depends on it, so it is no part of the class.
+    chunk: int = dataclasses.field(compare=False)
+    padded: bool = True  # whether these are a class's sizes, or one search's own
+
+    @classmethod
+    def for_search(cls, n: int, theta: float, budget: float = math.inf) -> "Shapes":
+        """The class with a row for each coefficient of θ. Most searches never outgrow it."""
+        device, width = Device.current(), width_class(n)
+        needed = bits.ceil_pow2(min(4 / theta**2, budget / COLUMNS))
+        rows = min(
+            _grown(_LEAST_ROWS, min(needed // 4, _MOST_FIRST_ROWS)), _most_rows(device, width)
+        )
+        terms = min(rows, bits.floor_pow2(_TERM_WORDS / width))
+        lanes = min(rows // 4, _lanes(width, _FIRST_READINGS))
+        # A chunk is also the smallest table, so it must stay small beside the job.
+        wanted, largest = (needed / 4, rows / 4) if device.is_cpu else (2 * needed, 2 * rows)
+        tables = device.chunk(16 * width, largest) // COLUMNS
+        chunk = device.chunk(n, min(max(256, wanted), budget / 16, COLUMNS * tables))
+        return cls(device, width, rows, terms, lanes, tables, chunk)
+
+    @classmethod
+    def exact(cls, n: int, capacity: int) -> "Shapes":
+        """Sizes with no padding, for a search inside the caller's own program."""
+        device, width = Device.current(), bits.word_count(n)
+        lanes = min(capacity // 4, _lanes(width, _MOST_READINGS))
+        chunk = device.chunk(n, COLUMNS * capacity)
+        return cls(device, width, capacity, capacity, lanes, 1, chunk, padded=False)
+
+    @property
+    def depth(self) -> int:
+        """The most bits that a hash can have."""
+        return bits.log2(self.rows)
+
+    @property
+    def most_rows(self) -> int:
+        return _most_rows(self.device, self.width)
+
+    def holding(self, *, rows: int = 0, terms: int = 0, lanes: int = 0) -> "Shapes":
+        """The least class from this one on with that much room, as far as memory allows."""
+        rows = min(_grown(self.rows, rows), self.most_rows)
+        lanes = min(_grown(self.lanes, lanes), rows // 4, _lanes(self.width, _MOST_READINGS))
+        return dataclasses.replace(self, rows=rows, terms=_grown(self.terms, terms), lanes=lanes)
+
+
+def width_class(n: int) -> int:
+    """Words for n variables. The bits past n are zero in every subset."""
+    return _LEAST_WIDTH * bits.ceil_pow2(bits.word_count(n) / _LEAST_WIDTH)
+
+
+def _grown(size: int, needed: int) -> int:
+    while size < needed:
+        size *= _GROWTH
+    return size
+
+
+def _most_rows(device: Device, width: int) -> int:
+    """A row takes 4(32 + width) bytes with its term, and a search holds up to 8 such arrays."""
+    return bits.floor_pow2(device.memory / (32 * (COLUMNS + width)))
+
+
+def _lanes(width: int, readings: int) -> int:
+    """The longest code reads two shifts for each variable."""
+    return max(_LEAST_LANES, bits.floor_pow2(readings / (2 * 32 * width)))

@@ -1,0 +1,245 @@
+"""Sketches: the spectrum hashed into buckets, from one transform of f on an affine subspace.
+
+For a hash A of b rows and a shift d, bucket j holds U_d(j) = Σ_{S: AS = j} c(S) χ_S(d). A *table*
+is 32 sketches side by side: 2^b rows of an array float32[rows, 32]. Several tables may lie one
+after another in that array, and the rows after them hold nothing of use. b and the number of
+tables are traced, so one compiled shape serves them all.
+"""
+
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxfourier._kernels import bits, blocks
+from jaxfourier._kernels.blocks import EXACT, Array, Block, Int
+from jaxfourier._kernels.compiler import kernel
+from jaxfourier._kernels.polynomial import Polynomial, parities
+from jaxfourier._kernels.shapes import COLUMNS, Device, Shapes
+from jaxfourier._kernels.transform import hadamard
+
+_RADIX_BITS = 5  # levels of the transform in one product with a Hadamard matrix
+_ROW_BLOCK, _TERM_BLOCK = 256, 128  # 32 KB of a table, and 32 KB of parities
+
+
+class Cosets(NamedTuple):
+    """Where tables are read: row u, column r of table t is at shifts[t, r] ⊕ u·basis[:, r]."""
+
+    basis: Array  # uint32[depth, 32, width], zero from row b on
+    shifts: Array  # uint32[room for tables, 32, width]
+    b: Int
+    tables: Int  # how many are read
+    sketches: Int  # columns after this many, counting through the tables, are padding
+
+
+class Places(NamedTuple):
+    """Where subsets fall under a hash that a table's columns share. It is linear in the subset."""
+
+    packed: jax.Array  # uint32[count, 2]: each subset's signature, and its bucket
+
+    @property
+    def signatures(self) -> jax.Array:
+        """Bit r tells whether χ_S is -1 at shift r."""
+        return lax.index_in_dim(self.packed, 0, 1, keepdims=False)
+
+    @property
+    def buckets(self) -> jax.Array:
+        return lax.index_in_dim(self.packed, 1, 1, keepdims=False).astype(jnp.int32)
+
+    def signs(self) -> jax.Array:
+        return bits.signs(bits.unpack_word(self.signatures))
+
+
+def shared(words: Array, b: int, shapes: Shapes) -> Cosets:
+    """One hash and 32 independent shifts, from uniform uint32[depth + 32, width]."""
+    return _one_table(words[: shapes.depth, None], words[shapes.depth :], b, shapes)
+
+
+def separate(words: np.ndarray, b: int, shapes: Shapes) -> Cosets:
+    """32 independent sketches, from uniform uint32[depth + 1, 32, width]."""
+    return _one_table(words[1:], words[0], b, shapes)
+
+
+def joined(words: np.ndarray, b: int, shapes: Shapes) -> Cosets:
+    """The 32 parts of one sketch with b + 5 hash bits, from uniform uint32[depth + 6, width]."""
+    shifts = words[shapes.depth][None]
+    for row in words[shapes.depth + 1 :]:
+        shifts = np.concatenate([shifts, shifts ^ row])
+    return _one_table(words[: shapes.depth, None], shifts, b, shapes)
+
+
+def nowhere(shapes: Shapes) -> Cosets:
+    """A placeholder of the right shapes."""
+    return shared(np.zeros((shapes.depth + COLUMNS, shapes.width), np.uint32), 0, shapes)
+
+
+def first_rows(basis: Array, b: int) -> Array:
+    """A hash of only the first b bits, for each of 32 columns."""
+    mask = np.zeros((len(basis), COLUMNS, 1), np.uint32)
+    mask[:b] = ~np.uint32(0)
+    return basis & mask
+
+
+def _one_table(basis: Array, shifts: Array, b: int, shapes: Shapes) -> Cosets:
+    # An OR with zeros broadcasts both a NumPy array and a traced one.
+    shifts = shifts[None] | np.zeros((shapes.tables, 1, 1), np.uint32)
+    return Cosets(first_rows(basis, b), shifts, np.int32(b), np.int32(1), np.int32(COLUMNS))
+
+
+def blank(shapes: Shapes) -> jax.Array:
+    """Room for tables."""
+    return blocks.zeros((shapes.rows, COLUMNS), jnp.float32)
+
+
+def span(basis: jax.Array, u: jax.Array) -> jax.Array:
+    """uint32[depth, 32, width], int32[m] -> uint32[m, 32, width]: the points u·basis."""
+    chosen = bits.unpack_word(u.astype(jnp.uint32), len(basis))
+    return bits.xor_reduce(jnp.where(chosen[:, :, None, None], basis[None], 0), 1)
+
+
+def probes(cosets: Cosets, table: Int) -> jax.Array:
+    """uint32[2, 32, width]: the points whose parities with a subset give its place in a table."""
+    hash_rows = jnp.pad(cosets.basis[:, 0], ((0, COLUMNS - len(cosets.basis)), (0, 0)))
+    return jnp.stack([blocks.entry(cosets.shifts, table), hash_rows])
+
+
+def locate(words: jax.Array, cosets: Cosets, table: Int, device: Device) -> Places:
+    return Places(bits.pack_word(parities(words, probes(cosets, table), device)))
+
+
+def of_residual(
+    values: jax.Array, h: Polynomial, cosets: Cosets, device: Device
+) -> tuple[jax.Array, Places]:
+    """From f's values under a shared hash, tables of f - h, and h's places in the last of them."""
+    return subtract(transform(values, cosets, device), h, cosets, device)
+
+
+def residual_samples(
+    values: jax.Array, h: Polynomial, cosets: Cosets, device: Device
+) -> tuple[jax.Array, jax.Array]:
+    """From f's values under separate hashes, the table of f - h, and float32[capacity, 32]:
+    unbiased samples of c(S) - h(S) for each term.
+    """
+    return remove_separate(transform(values, cosets, device), h, cosets, device)
+
+
+def transform(values: jax.Array, cosets: Cosets, device: Device) -> jax.Array:
+    """Turn f's values into tables: a transform of each run of 2^b rows, divided by 2^b."""
+    passes = _Passes.of(int(cosets.b), bits.log2(len(values)))
+    groups = -(-(int(cosets.tables) << int(cosets.b)) // passes.matrices.shape[1])
+    return _mix(values, passes, np.int32(groups), device)
+
+
+class _Passes(NamedTuple):
+    """Pass p multiplies by matrices[p] each group of rows that differ only in bits from lows[p]."""
+
+    matrices: Array
+    lows: Array
+    used: Int
+
+    @staticmethod
+    @functools.cache
+    def of(b: int, depth: int) -> "_Passes":
+        levels = min(_RADIX_BITS, depth)
+        room = -(-depth // levels)
+        matrices, lows = (
+            np.zeros((room, 2**levels, 2**levels), np.float32),
+            np.zeros(room, np.int32),
+        )
+        for index, done in enumerate(range(0, b, levels)):
+            # The last window of bits reaches back over some that are done, to stay in the table.
+            lows[index] = low = max(0, min(done, b - levels))
+            active = 2 ** (min(b, low + levels) - done)
+            within = np.kron(hadamard(active) / active, np.eye(2 ** (done - low)))
+            matrices[index] = np.kron(np.eye(2**levels // len(within)), within)
+        return _Passes(matrices, lows, np.int32(-(-b // levels)))
+
+
+@kernel("values")
+def _mix(values: jax.Array, passes: _Passes, groups: Int, device: Device) -> jax.Array:
+    radix = passes.matrices.shape[1]
+
+    def mix(turn: jax.Array, block: Block, values: jax.Array) -> jax.Array:
+        matrix, low = blocks.entry(passes.matrices, turn), blocks.entry(passes.lows, turn)
+        group, member = block.rows[None], lax.iota(np.int32, radix)[:, None]
+        above = group >> low << low
+        rows = (above * radix | member << low | group - above).reshape(-1)
+        mixed = jnp.dot(matrix, blocks.take(values, rows).reshape(radix, -1), precision=EXACT)
+        return blocks.put(values, rows, mixed.reshape(-1, COLUMNS))
+
+    size = device.block(_ROW_BLOCK, len(values)) // radix
+    return blocks.over_grid(mix, values, passes.used, groups, size)
+
+
+@kernel("tables")
+def subtract(
+    tables: jax.Array, h: Polynomial, cosets: Cosets, device: Device
+) -> tuple[jax.Array, Places]:
+    """Take h out of tables whose columns share a hash, without queries."""
+    Carry = tuple[jax.Array, jax.Array]
+
+    def remove(table: jax.Array, block: Block, carry: Carry) -> Carry:
+        places = locate(block.read(h.words), cosets, table, device)
+        known = block.read(h.values)[:, None] * places.signs()
+        tables = blocks.add(carry[0], (table << cosets.b) + places.buckets, -known)
+        return tables, block.write(carry[1], places.packed)
+
+    start = tables, jnp.zeros((len(h.values), 2), jnp.uint32)
+    size = device.block(_TERM_BLOCK, len(h.values))
+    tables, packed = blocks.over_grid(remove, start, cosets.tables, h.size, size)
+    return tables, Places(packed)
+
+
+@kernel("table")
+def remove_separate(
+    table: jax.Array, h: Polynomial, cosets: Cosets, device: Device
+) -> tuple[jax.Array, jax.Array]:
+    """Take h out of a table whose columns have separate hashes, and read each term's buckets."""
+    points, column = jnp.concatenate([cosets.shifts[:1], cosets.basis]), lax.iota(np.int32, COLUMNS)
+    Carry = tuple[jax.Array, jax.Array]
+
+    # The first turn takes h out, and the second reads what is left. One body compiles faster.
+    def visit(turn: jax.Array, block: Block, carry: Carry) -> Carry:
+        odd = parities(block.read(h.words), points, device)
+        code = bits.pack_word(odd, 1).astype(jnp.int32)  # the bucket, then the sign's bit
+        cells, signs = (code >> 1) * COLUMNS + column[None], bits.signs(bits.is_odd(code))
+        known = jnp.where(turn == 0, block.read(h.values), 0)[:, None] * signs
+        flat = blocks.add(carry[0], cells, -known)
+        return flat, block.write(carry[1], blocks.take(flat, cells) * signs)
+
+    start = table.reshape(-1), jnp.zeros((len(h.values), COLUMNS), jnp.float32)
+    flat, samples = blocks.over_grid(visit, start, 2, h.size, device.block(32, len(h.values)))
+    return flat.reshape(table.shape), samples
+
+
+@kernel()
+def loudest_joined(table: jax.Array, rows: Int, device: Device) -> jax.Array:
+    """A few numbers whose largest is max |U| over the one sketch that a table's columns make.
+
+    The columns share a hash, and their shifts form a coset: five more bits of that hash.
+    """
+    size = device.block(_ROW_BLOCK, len(table))
+
+    def read(block: Block, loudest: jax.Array) -> jax.Array:
+        buckets = jnp.matmul(block.read(table), hadamard(COLUMNS) / COLUMNS, precision=EXACT)
+        return jnp.maximum(loudest, jnp.where(block.live[:, None], jnp.abs(buckets), 0))
+
+    return blocks.over_blocks(read, jnp.zeros((size, COLUMNS), jnp.float32), rows, size)
+
+
+def examples(shapes: Shapes) -> tuple[jax.ShapeDtypeStruct, Polynomial, Cosets]:
+    """A table, a polynomial and cosets, as arguments to lower a program with."""
+    h = Polynomial.pad(np.zeros((0, 0), np.uint32), np.zeros(0), shapes.terms, shapes.width)
+    return jax.ShapeDtypeStruct((shapes.rows, COLUMNS), np.float32), h, nowhere(shapes)
+
+
+def programs(shapes: Shapes) -> Iterator[jax.stages.Lowered]:
+    """What `blank` and `of_residual` run, for `compiling`."""
+    table, h, cosets = examples(shapes)
+    yield blocks.zeros.lower(table.shape, jnp.float32)
+    yield _mix.lower(table, _Passes.of(0, shapes.depth), cosets.b, shapes.device)
+    yield subtract.lower(table, h, cosets, shapes.device)

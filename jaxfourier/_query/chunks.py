@@ -1,0 +1,42 @@
+"""The compiled loop that calls a JAX function chunk by chunk. No other program holds f."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxfourier._kernels import bits, blocks
+from jaxfourier._kernels.blocks import Array, Int
+from jaxfourier._query.designs import Design
+from jaxfourier._query.queries import Peak, Sink
+
+
+def run_chunks(
+    f: Callable[[jax.Array], object],
+    n: int,
+    design: Design,
+    sink: Sink,
+    total: Array,
+    peak: Peak,
+    units: Array,
+    indices: tuple[Int, Int, int],
+) -> tuple[jax.Array, jax.Array]:
+    """Feed the chunks in range(*indices) to the sink, as (f - units[0]) / units[1]."""
+    first, stop, stride = indices
+    chunk = design.chunks(bits.word_count(n))
+    Carry = tuple[jax.Array, jax.Array, jax.Array]
+
+    def step(carry: Carry) -> Carry:
+        index, total, peaks = carry
+        points, wanted = chunk(index)
+        values = jnp.asarray(jax.vmap(f)(bits.signs(bits.unpack(points, n))))
+        values = bits.signs(values) if values.dtype == bool else values.astype(jnp.float32)
+        peaks = lax.max(peaks, lax.bitcast_convert_type(lax.abs(values), np.int32))
+        scaled = jnp.where(wanted, (values - units[0]) / units[1], 0)
+        return index + stride, sink.add(total, index, points, scaled), peaks
+
+    start = jnp.asarray(first, jnp.int32), jnp.asarray(total), jnp.full(design.size, peak)
+    _, total, peaks = lax.while_loop(lambda carry: carry[0] < stop, step, start)
+    return total, blocks.reduce(peaks, lax.max)

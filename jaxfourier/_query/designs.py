@@ -1,0 +1,140 @@
+"""Where to query. A design is a pytree that makes chunk i of its points from i alone."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxfourier._core.results import static
+from jaxfourier._kernels import bits, blocks, sketch
+from jaxfourier._kernels.blocks import Array
+from jaxfourier._kernels.shapes import COLUMNS, Device
+from jaxfourier._kernels.sketch import Cosets
+
+# From a chunk's index to uint32[size, words], and bool[size]: which points are not padding.
+Chunks = Callable[[jax.Array], tuple[jax.Array, jax.Array]]
+
+
+class Design(Protocol):
+    @property
+    def size(self) -> int:
+        """The number of points in a chunk."""
+
+    def chunks(self, width: int) -> Chunks:
+        """Do the work that all chunks share. Only the first `width` words of a point are read."""
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Uniform:
+    """Independent points, uniform on the variables in `free` and equal to `fixed` elsewhere."""
+
+    key: jax.Array
+    free: Array
+    fixed: Array
+    last: Array  # the index of the last chunk, and how many of its points are wanted
+    size: int = static()
+
+    @classmethod
+    def of(cls, key: jax.Array, n: int, count: int) -> tuple["Uniform", int]:
+        """Return `count` points of the whole cube, and the number of chunks that they fill."""
+        size = Device.current().chunk(n, count / 16)  # so that padding adds at most a 16th
+        chunks = -(-count // size)
+        if chunks >= 2**31:
+            raise ValueError(f"{count:.2g} samples are too many to index; ask for fewer")
+        none = np.zeros(bits.word_count(n), np.uint32)
+        last = np.array([chunks - 1, count - (chunks - 1) * size], np.int32)
+        return cls(key, ~none, none, last, size), chunks
+
+    def chunks(self, width: int) -> Chunks:
+        def chunk(index: jax.Array) -> tuple[jax.Array, jax.Array]:
+            key = jax.random.fold_in(self.key, index)
+            words = jax.random.bits(key, (self.size, width), jnp.uint32)
+            wanted = (index < self.last[0]) | (lax.iota(np.int32, self.size) < self.last[1])
+            return (words & self.free[None]) | self.fixed[None], wanted
+
+        return chunk
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Pairs:
+    """Uniform points, each followed by a copy with `redrawn` drawn again and `flipped` flipped."""
+
+    uniform: Uniform
+    redrawn: Array
+    flipped: Array
+
+    @property
+    def size(self) -> int:
+        return self.uniform.size
+
+    def chunks(self, width: int) -> Chunks:
+        def chunk(index: jax.Array) -> tuple[jax.Array, jax.Array]:
+            words, wanted = self.uniform.chunks(width)(index)
+            first, noise = words[0::2], words[1::2]
+            second = first ^ (noise & self.redrawn[None]) ^ self.flipped[None]
+            return jnp.stack([first, second], axis=1).reshape(words.shape), wanted
+
+        return chunk
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Counting:
+    """The rows of the truth table, in order."""
+
+    size: int = static()
+
+    def chunks(self, width: int) -> Chunks:
+        def chunk(index: jax.Array) -> tuple[jax.Array, jax.Array]:
+            rows = index * self.size + lax.iota(np.int32, self.size)
+            return rows.astype(jnp.uint32)[:, None], jnp.ones(self.size, bool)
+
+        return chunk
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Listed:
+    """Points that the host chose."""
+
+    words: Array
+    size: int = static()
+
+    def chunks(self, width: int) -> Chunks:
+        def chunk(index: jax.Array) -> tuple[jax.Array, jax.Array]:
+            return blocks.window(self.words, index * self.size, self.size), jnp.ones(
+                self.size, bool
+            )
+
+        return chunk
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class OnCosets:
+    """The points of tables, row by row. With b = 0 they are the shifts themselves."""
+
+    cosets: Cosets
+    size: int = static()
+
+    def chunks(self, width: int) -> Chunks:
+        basis, shifts, b, _, sketches = self.cosets
+        basis, row = jnp.asarray(basis[..., :width]), lax.iota(np.int32, self.size // COLUMNS)
+        # A row is a chunk's first row plus one of these, so a point takes one XOR a word.
+        steps = sketch.span(basis[: max(1, bits.log2(len(row)))], row)
+
+        def chunk(index: jax.Array) -> tuple[jax.Array, jax.Array]:
+            first = index * len(row)
+            table = first + row >> b
+            corner = sketch.span(basis, first[None])
+            points = steps ^ corner ^ blocks.take(shifts, table)[..., :width]
+            wanted = table[:, None] * COLUMNS + lax.iota(np.int32, COLUMNS)[None] < sketches
+            return points.reshape(self.size, width), wanted.reshape(-1)
+
+        return chunk

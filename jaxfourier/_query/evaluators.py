@@ -1,0 +1,196 @@
+"""Three ways to answer a query: on a device, across a mesh, and on the host."""
+
+import collections
+import functools
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from typing import Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.sharding import Mesh, PartitionSpec
+
+from jaxfourier._kernels import bits
+from jaxfourier._kernels.blocks import Array, Int
+from jaxfourier._query import placement
+from jaxfourier._query.chunks import run_chunks
+from jaxfourier._query.designs import Design
+from jaxfourier._query.ledger import Ledger
+from jaxfourier._query.queries import Peak, Query, Sink
+from jaxfourier._query.targets import HostTarget
+from jaxfourier._query.tracing import Traced
+from jaxfourier._query.units import Units
+
+_AXIS = "queries"
+_KEPT_PROGRAMS = 64  # each takes a few megabytes
+
+# Only executables outlive a call. A jaxpr would keep the user's model alive.
+_programs: collections.OrderedDict[Hashable, jax.stages.Compiled] = collections.OrderedDict()
+_programs_lock = threading.Lock()
+
+
+class Evaluator(Protocol):
+    def run(self, query: Query, first: int, units: Units, peak: Peak) -> tuple[jax.Array, Peak]:
+        """Answer the query's chunks from `first` on."""
+
+
+class DeviceEvaluator:
+    """Runs a JAX function on the default device, without waiting for it."""
+
+    def __init__(self, traced: Traced, n: int) -> None:
+        self._traced, self._n = traced, n
+        self._place = self._placement()
+        self._arrays = self._put([placement.gather(array) for array in traced.arrays])
+        self._compiled: dict[Hashable, jax.stages.Compiled] = {}
+
+    def run(self, query: Query, first: int, units: Units, peak: Peak) -> tuple[jax.Array, Peak]:
+        settings = np.array([first, query.chunks], np.int32), np.array(units, np.float32)
+        result = self._launch(query.design, query.sink, query.total, peak, *settings)
+        # A callback may need the device's queue, and would hang behind work that waits for it.
+        return jax.block_until_ready(result) if self._traced.structure is None else result
+
+    def _placement(self) -> Hashable:
+        return jax.device_put(np.int32(0)).device
+
+    def _put(self, arrays: list[Array]) -> list[Array]:
+        return jax.device_put(arrays, self._place)
+
+    def _launch(self, *arguments: object) -> tuple[jax.Array, jax.Array]:
+        leaves, tree = jax.tree.flatten(arguments)
+        signature = tree, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
+        if signature not in self._compiled:
+            self._compiled[signature] = self._program(signature, (self._arrays, *arguments))
+        return self._compiled[signature](self._arrays, *arguments)
+
+    def _program(self, signature: Hashable, arguments: object) -> jax.stages.Compiled:
+        """The program for these shapes, which every function of this structure shares."""
+
+        def build() -> jax.stages.Compiled:
+            shapes = jax.tree.map(self._abstract, arguments)
+            return jax.jit(self._function(), donate_argnums=3).lower(*shapes).compile()
+
+        if self._traced.structure is None:
+            return build()
+        held = tuple((array.shape, array.dtype) for array in self._arrays)
+        key = self._traced.structure, held, signature, self._place
+        with _programs_lock:
+            program = _programs.pop(key, None)
+        program = program or build()
+        with _programs_lock:
+            _programs[key] = program
+            if len(_programs) > _KEPT_PROGRAMS:
+                _programs.popitem(last=False)
+        return program
+
+    def _abstract(self, array: Array) -> jax.ShapeDtypeStruct:
+        # With no sharding, results are not tied to a device, just as the kernels were compiled.
+        return jax.ShapeDtypeStruct(array.shape, array.dtype)
+
+    def _function(self) -> Callable[..., tuple[jax.Array, jax.Array]]:
+        return functools.partial(_on_device, self._traced, self._n)
+
+
+class MeshEvaluator(DeviceEvaluator):
+    """Deals the chunks out to a mesh's devices. Everything but the queries stays on one."""
+
+    def __init__(self, traced: Traced, n: int, mesh: Mesh) -> None:
+        self._mesh = Mesh(mesh.devices.reshape(-1), (_AXIS,))
+        super().__init__(traced, n)
+
+    def _placement(self) -> Hashable:
+        return self._mesh
+
+    def _put(self, arrays: list[Array]) -> list[Array]:
+        return placement.replicate(arrays, self._mesh)
+
+    def _launch(self, *arguments: object) -> tuple[jax.Array, jax.Array]:
+        total, peak = super()._launch(*placement.replicate(arguments, self._mesh))
+        return total.addressable_data(0), peak.addressable_data(0)
+
+    def _abstract(self, array: Array) -> jax.ShapeDtypeStruct:
+        return jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=placement.whole(self._mesh))
+
+    def _function(self) -> Callable[..., tuple[jax.Array, jax.Array]]:
+        each = functools.partial(_on_mesh, self._traced, self._n, self._mesh.size)
+        whole = PartitionSpec()
+        return jax.shard_map(
+            each, mesh=self._mesh, in_specs=whole, out_specs=whole, check_vma=False
+        )
+
+
+def _on_device(
+    traced: Traced,
+    n: int,
+    arrays: Sequence[jax.Array],
+    design: Design,
+    sink: Sink,
+    total: jax.Array,
+    peak: jax.Array,
+    span: jax.Array,
+    units: jax.Array,
+) -> tuple[jax.Array, jax.Array]:
+    f = functools.partial(traced, arrays)
+    return run_chunks(f, n, design, sink, total, peak, units, (span[0], span[1], 1))
+
+
+def _on_mesh(
+    traced: Traced,
+    n: int,
+    devices: int,
+    arrays: Sequence[jax.Array],
+    design: Design,
+    sink: Sink,
+    total: jax.Array,
+    peak: jax.Array,
+    span: jax.Array,
+    units: jax.Array,
+) -> tuple[jax.Array, jax.Array]:
+    f, mine = functools.partial(traced, arrays), (span[0] + lax.axis_index(_AXIS), span[1], devices)
+    part, peak = run_chunks(f, n, design, sink, jnp.zeros_like(total), peak, units, mine)
+    total = sink.merge(total, lax.psum(part, _AXIS), *span * design.size)
+    return total, lax.pmax(peak, _AXIS)
+
+
+class HostEvaluator:
+    """Calls a host function on exactly the points that are wanted, and books each batch."""
+
+    def __init__(self, target: HostTarget, n: int, ledger: Ledger) -> None:
+        self._target, self._n, self._ledger = target, n, ledger
+
+    def run(self, query: Query, first: int, units: Units, peak: Peak) -> tuple[jax.Array, Peak]:
+        design, total, width = jax.device_put(query.design), query.total, bits.word_count(self._n)
+        group = max(1, self._target.batch_size // design.size)
+        for start in range(first, query.chunks, group):
+            indices = np.arange(start, min(start + group, query.chunks), dtype=np.int32)
+            chunks = jax.device_get([_chunk(design, index, width) for index in indices])
+            points, wanted = map(np.stack, zip(*chunks, strict=True))
+            values = np.zeros(wanted.shape, np.float32)
+            values[wanted] = units.inward(self.ask(points[wanted]))
+            for chunk in zip(indices, points, values, strict=True):
+                total = _add(query.sink, total, *chunk)
+        return jax.device_put(total), peak
+
+    def ask(self, points: np.ndarray) -> np.ndarray:
+        """f in float64 at packed points."""
+        values = np.zeros(len(points))
+        for start in range(0, len(points), self._target.batch_size):
+            rows = slice(start, start + self._target.batch_size)
+            x = 1 - 2 * bits.unpack_masks(points[rows], self._n).astype(np.float32)
+            self._ledger.charge(len(x))
+            values[rows] = self._target(x)
+            self._ledger.settle(float(np.abs(values[rows]).max()))
+        return values
+
+
+@functools.partial(jax.jit, static_argnums=2)
+def _chunk(design: Design, index: jax.Array, width: int) -> tuple[jax.Array, jax.Array]:
+    return design.chunks(width)(index)
+
+
+@functools.partial(jax.jit, donate_argnums=1)
+def _add(
+    sink: Sink, total: jax.Array, index: Int, points: jax.Array, values: jax.Array
+) -> jax.Array:
+    return sink.add(total, index, points, values)

@@ -1,0 +1,64 @@
+"""The ledger of a run: its queries, its budget, the bound on values, and the progress bar."""
+
+import math
+from typing import TYPE_CHECKING
+
+from jaxfourier._core import checks
+from jaxfourier._core.outcome import Outcome, Stopped
+
+if TYPE_CHECKING:
+    from tqdm import tqdm
+
+_ROUNDING = 4e-6  # how far past its bound float32 arithmetic may carry f
+_QUIET_SECONDS = 5  # a shorter run shows no bar
+
+
+class Ledger:
+    """Queries are charged when they are queued, and settled once their values have been checked."""
+
+    def __init__(self, bound: float | None, budget: int | None) -> None:
+        self.bound = math.inf if bound is None else checks.scale("bound", bound)
+        self.budget = math.inf if budget is None else checks.integer("budget", budget, 1)
+        self.queries = self.unsettled = 0
+        self._bar: tqdm | None = None
+
+    @property
+    def remaining(self) -> float:
+        return self.budget - self.queries
+
+    def require(self, queries: int) -> None:
+        if queries > self.remaining:
+            reason = f"the budget of {self.budget:,} queries ran out; raise budget"
+            raise Stopped(Outcome.OUT_OF_BUDGET, reason)
+
+    def charge(self, queries: int) -> None:
+        self.queries += queries
+        self.unsettled += queries
+
+    def settle(self, peak: float) -> None:
+        """Accept the queries charged so far, given the largest |f| among them, or raise."""
+        if not math.isfinite(peak):
+            what = "NaN" if math.isnan(peak) else "infinity"
+            raise ValueError(f"f returned {what} at a queried point; make it finite everywhere")
+        if peak > self.bound * (1 + _ROUNDING):
+            raise ValueError(
+                f"f returned a value of magnitude {peak:.7g}, beyond bound={self.bound:g}; "
+                "set bound to at least the largest |f|"
+            )
+        if self._bar is not None:
+            self._bar.update(self.unsettled)
+        self.unsettled = 0
+
+    def show_progress(self) -> None:
+        from tqdm.auto import tqdm  # importing it looks for a notebook, so wait until it is wanted
+
+        self._bar = tqdm(unit=" queries", unit_scale=True, delay=_QUIET_SECONDS, leave=False)
+
+    def expect(self, queries: int) -> None:
+        """Tell the progress bar the total, where it is known."""
+        if self._bar is not None:
+            self._bar.total = queries
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()

@@ -1,0 +1,59 @@
+"""Where arrays live. Drivers work on one device, and only the queries go to a mesh."""
+
+import functools
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+Tree = TypeVar("Tree")
+
+
+def is_traced(*trees: object) -> bool:
+    """Whether jit or a loop is tracing, or any of these arrays is traced, as under vmap."""
+    leaves = jax.device_put(np.int32(0)), *jax.tree.leaves(trees)
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in leaves)
+
+
+def driver(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Mark a function that runs on the host: outside any trace, and any `jax.set_mesh`."""
+
+    @functools.wraps(function)
+    def wrapper(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        if is_traced():
+            raise ValueError("this function cannot be traced; under jit, use jaxfourier.pure")
+        if jax.sharding.get_abstract_mesh().empty:
+            return function(*args, **kwargs)
+        with jax.set_mesh(Mesh(np.empty((), object), ())):
+            return function(*args, **kwargs)
+
+    return wrapper
+
+
+def gather(leaf: Tree) -> Tree | jax.Array:
+    """Bring an array that lies on a mesh to one device, whole."""
+    if isinstance(leaf, jax.core.Tracer):
+        raise ValueError("f reads traced arrays; under vmap, use jaxfourier.pure")
+    if not isinstance(leaf, jax.Array) or isinstance(leaf.sharding, SingleDeviceSharding):
+        return leaf
+    if not (leaf.is_fully_addressable or leaf.is_fully_replicated):
+        raise ValueError("f's arrays are split across processes; replicate them first")
+    return jax.device_put(jax.device_get(leaf))
+
+
+def whole(mesh: Mesh) -> NamedSharding:
+    return NamedSharding(mesh, PartitionSpec())
+
+
+def replicate(tree: Tree, mesh: Mesh) -> Tree:
+    """Copy arrays to this process's devices. Every process holds the same, so none are sent."""
+
+    def place(array: jax.Array | np.ndarray) -> jax.Array:
+        copies = [jax.device_put(array, device) for device in mesh.local_devices]
+        return jax.make_array_from_single_device_arrays(copies[0].shape, whole(mesh), copies)
+
+    return jax.tree.map(place, tree)

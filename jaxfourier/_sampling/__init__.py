@@ -1,1 +1,0 @@
-"""Statistics: sample-size bounds, estimators and sketches."""

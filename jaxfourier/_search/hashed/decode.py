@@ -1,0 +1,141 @@
+"""The descent: read the subset that dominates each live bucket, 32 shifts at a time."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxfourier._kernels import bits, blocks, sketch
+from jaxfourier._kernels.blocks import Array, Block, Int
+from jaxfourier._kernels.compiler import kernel
+from jaxfourier._kernels.polynomial import Polynomial
+from jaxfourier._kernels.shapes import COLUMNS, Device, Shapes
+from jaxfourier._kernels.sketch import Cosets, Places
+from jaxfourier._search.hashed import bch, codes, convolutional
+
+_LANE_BLOCK = 16  # with both signs, the decoder's choices fill one word
+
+
+class Message(NamedTuple):
+    """A `Code` as traced values, so that one program serves them all."""
+
+    low_degree: np.bool_
+    noisy: np.bool_
+    length: Int
+    field: bch.Field | None  # None where the shortcut is never taken
+
+    @classmethod
+    def of(cls, code: codes.Code, n: int, field: bch.Field | None) -> "Message":
+        length = np.int32(code.message_length(n))
+        return cls(np.bool_(code.low_degree), np.bool_(code.noisy), length, field)
+
+
+def readings_shape(shapes: Shapes) -> tuple[int, int]:
+    """Room for each lane's bucket at every shift of the longest code."""
+    return COLUMNS * codes.ROBUST.tables(32 * shapes.width), shapes.lanes
+
+
+@kernel()
+def spell(shifts: Array, message: Message, first: Int) -> jax.Array:
+    """The shifts of the descent's tables from `first` on, around the survey's first shift."""
+    tables, _, width = shifts.shape
+    position = (first * COLUMNS + lax.iota(np.int32, tables * COLUMNS))[None]
+    back = lax.iota(np.int32, convolutional.MEMORY + 1)[:, None]
+    even, odd = convolutional.TAPS[..., None]
+    taps = jnp.where(bits.is_odd(position), odd, even)
+    bit = jnp.where(message.noisy, (position >> 1) - back, position)
+    used = jnp.where(message.noisy, taps, back == 0) & (bit >= 0) & (bit < message.length)
+    sets = bits.singletons(bit, width)
+    if message.field is not None:
+        sets = jnp.where(message.low_degree, blocks.take(message.field.checks, bit), sets)
+    offsets = bits.xor_reduce(jnp.where(used[..., None], sets, 0), 0)
+    return offsets.reshape(shifts.shape) ^ shifts[:1, :1]
+
+
+@kernel("readings")
+def record(
+    readings: jax.Array,
+    tables: jax.Array,
+    power: Array,
+    lanes: Int,
+    b: Int,
+    count: Int,
+    first: Int,
+    device: Device,
+) -> jax.Array:
+    """Keep what the first `lanes` live buckets show in `count` tables of 2^b rows."""
+    frontier = _frontier(power, readings)
+
+    def read(table: jax.Array, block: Block, readings: jax.Array) -> jax.Array:
+        rows = blocks.take(tables, table << b | block.read(frontier) & (1 << b) - 1)
+        seen = rows.T.astype(readings.dtype)
+        return blocks.overwrite(readings, seen, (first + table) * COLUMNS, block.start)
+
+    return blocks.over_grid(read, readings, count, lanes, device.block(64, readings.shape[1]))
+
+
+@kernel("places")
+def propose(
+    readings: jax.Array,
+    table: jax.Array,
+    h: Polynomial,
+    places: Places,
+    power: Array,
+    lanes: Int,
+    cosets: Cosets,
+    message: Message,
+    device: Device,
+) -> tuple[Polynomial, Places, jax.Array]:
+    """Append to h, as candidates of value zero, the decoded subsets that lie in their buckets.
+
+    Also returns a few numbers whose largest is the highest degree among them, or -1.
+    """
+    frontier, (capacity, width) = _frontier(power, readings), h.words.shape
+    Carry = tuple[Polynomial, Places, jax.Array]
+
+    def decode(block: Block, carry: Carry) -> Carry:
+        h, places, degrees = carry
+        buckets = block.read(frontier)
+        # The survey's first shift is the base of all these, and gives the coefficient's sign.
+        signs = blocks.take(table, buckets)[:, 0]
+        subsets = _subsets(
+            block.read(readings, 1).astype(jnp.float32) * signs[None], message, width
+        )
+        found = sketch.locate(subsets, cosets, np.int32(0), device)
+        landed = block.live & (found.buckets == buckets)
+        slots, size = blocks.slots_after(h.size, landed, capacity)
+        degree = jnp.where(
+            landed, blocks.reduce(lax.population_count(subsets).astype(jnp.int32), lax.add), -1
+        )
+        return (
+            Polynomial(blocks.put(h.words, slots, subsets), h.values, size),
+            Places(blocks.put(places.packed, slots, found.packed)),
+            lax.max(degrees, degree),
+        )
+
+    size = device.block(_LANE_BLOCK, readings.shape[1])
+    return blocks.over_blocks(decode, (h, places, jnp.full(size, -1, jnp.int32)), lanes, size)
+
+
+def _frontier(power: Array, readings: jax.Array) -> jax.Array:
+    """The bucket of each lane: the live ones, loudest first."""
+    return lax.top_k(power, readings.shape[1])[1]
+
+
+def _subsets(soft: jax.Array, message: Message, width: int) -> jax.Array:
+    """float32[shifts, lanes] -> uint32[lanes, width]."""
+    longest, field = 32 * width, message.field
+    read = lax.cond(
+        message.noisy,
+        lambda: convolutional.decode(soft, message.length)[:longest],
+        lambda: soft[:longest] < 0,
+    )
+
+    def whole() -> jax.Array:
+        return bits.pack(read.T & (lax.iota(np.int32, longest) < message.length)[None])
+
+    if field is None:
+        return whole()
+    return lax.cond(message.low_degree, lambda: bits.pack(bch.decode(read, field)), whole)

@@ -1,0 +1,50 @@
+"""The hashed search for a fixed number of rounds, with no host in the loop."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxfourier._kernels.blocks import Int
+from jaxfourier._kernels.polynomial import Polynomial
+from jaxfourier._kernels.shapes import Shapes
+from jaxfourier._kernels.sketch import Places
+from jaxfourier._query.queries import Evaluate
+from jaxfourier._search.hashed import policy, state
+from jaxfourier._search.hashed.state import State
+
+
+def search(
+    evaluate: Evaluate, key: jax.Array, floor: jax.Array, shapes: Shapes, hashes: int
+) -> tuple[State, jax.Array]:
+    """Survey and descend under each hash. Also tell whether slots or lanes ran out at the end."""
+
+    def one_hash(turn: Int, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
+        def draw(*shape: int) -> jax.Array:
+            return jax.random.bits(jax.random.fold_in(key, turn), shape, jnp.uint32)
+
+        survey, descent = policy.blind_actions(shapes)
+        current, info = state.step(carry[0], survey, draw, evaluate, floor, shapes)
+        live = jnp.sum(info.power > 0, dtype=jnp.int32)
+        descent = descent._replace(lanes=jnp.minimum(live, shapes.lanes))
+        current, _ = state.step(current, descent, draw, evaluate, floor, shapes)
+        residual = current.residual._replace(h=_distinct(current.h, current.residual.places))
+        full = (live > shapes.lanes) | (residual.h.size == shapes.terms)
+        return current._replace(residual=residual), full
+
+    empty = state.init(np.zeros((1, shapes.width), np.uint32), np.zeros(1), shapes)
+    return evaluate.loop(hashes, one_hash, (empty, jnp.bool_(False)))
+
+
+def _distinct(h: Polynomial, places: Places) -> Polynomial:
+    """Add up the copies of a subset, and drop zeros, as the driver does on the host."""
+    slots = lax.iota(np.int32, len(h.values))
+    unused = slots >= h.size
+    order = jnp.lexsort((places.buckets, places.signatures, unused)).astype(jnp.int32)
+    repeats = jnp.pad((h.words[order[1:]] == h.words[order[:-1]]).all(axis=1), (1, 0))
+    first = order[lax.cummax(jnp.where(repeats, 0, slots))]
+    values = jnp.zeros_like(h.values).at[first].add(h.values[order])
+    kept = (values != 0) | (slots == 0)
+    order = jnp.argsort(~kept, stable=True)
+    words = jnp.where(kept[order, None], h.words[order], 0)
+    return Polynomial(words, values[order], jnp.sum(kept, dtype=jnp.int32))

@@ -1,0 +1,121 @@
+"""New terms without queries: a heavy subset is often one step away from a known one."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxfourier._kernels import bits, blocks, sketch
+from jaxfourier._kernels.blocks import Block
+from jaxfourier._kernels.polynomial import Polynomial
+from jaxfourier._kernels.shapes import COLUMNS, Device
+from jaxfourier._kernels.sketch import Cosets, Places
+from jaxfourier._search.hashed.residual import Limits, Residual, bar, fit, pattern
+
+_FACTORS = 32  # how many of the first terms are tried as steps, beside the single variables
+_SCORE_SHIFT = 16  # a neighbour's score and its parent's place share one exact float32
+_MATCHES = 2**16  # parents times steps in one turn, for a CPU's cache
+_OFFERS = 64  # the best matches of a turn, which are fitted to their buckets
+_FRUITFUL = 8  # parents that gave this many terms are asked again
+
+
+def variable_places(cosets: Cosets) -> jax.Array:
+    """The packed places of {0}, {1}, ...: the shifts and the hash, transposed bit by bit."""
+    flags = bits.unpack_word(sketch.probes(cosets, np.int32(0)))
+    return bits.pack_word(flags, 1).reshape(2, -1).T
+
+
+def grow(
+    residual: Residual,
+    patterns: jax.Array,
+    variables: jax.Array,
+    limits: Limits,
+    wanted: jax.Array,
+    device: Device,
+) -> Residual:
+    """Try every term times every step, then the terms so found, until none stands out.
+
+    A step is one variable, one of the first terms, or the product of two of them: a function of
+    a few long parities has its spectrum on their products.
+    """
+
+    def as_factors(array: jax.Array) -> jax.Array:
+        first = array[1 : _FACTORS + 1]
+        return jnp.concatenate([first, first ^ first[:1]])
+
+    (capacity, width), factors = residual.h.words.shape, as_factors(residual.h.words)
+    steps = Places(jnp.concatenate([variables, as_factors(residual.places.packed)]))
+    size = device.block(min(128, max(8, bits.floor_pow2(_MATCHES / len(steps.packed)))), capacity)
+    State = tuple[Residual, jax.Array, jax.Array]
+
+    def turn(state: State) -> State:
+        (table, h, places), patterns, first = state
+        parent, step, offered = _best_matches(
+            h, places, Block(first, size, h.size), steps, patterns, limits, device
+        )
+        new = Places(blocks.take(places.packed, parent) ^ blocks.take(steps.packed, step))
+        rows, signs = blocks.take(table, new.buckets), new.signs()
+        value, energy = fit(rows, signs)
+        # A wrong term or two for each hundred known is a good price for finding faint ones early.
+        caution = jnp.maximum(1.5, 8 / jnp.float32(h.size))
+        share = bar(jnp.float32(limits.variables + 2 * _FACTORS) * caution)
+        clear = value * value >= jnp.maximum(limits.least_power, share * energy)
+        slots, grown = blocks.slots_after(
+            h.size, _first_in_bucket(new.buckets, offered & clear), capacity
+        )
+
+        factor = jnp.where(
+            (step >= 32 * width)[:, None], blocks.take(factors, step - 32 * width), 0
+        )
+        words = blocks.take(h.words, parent) ^ bits.singletons(step, width) ^ factor
+        changed = jnp.where(slots < capacity, new.buckets, len(table))
+        rows = rows - value[:, None] * signs
+        residual = Residual(
+            blocks.put(table, changed, rows),
+            Polynomial(
+                blocks.put(h.words, slots, words), blocks.put(h.values, slots, value), grown
+            ),
+            Places(blocks.put(places.packed, slots, new.packed)),
+        )
+        patterns = blocks.put(patterns, changed, pattern(rows, energy - value * value, limits))
+        after = jnp.where(grown - h.size >= _FRUITFUL, first, jnp.minimum(first + size, h.size))
+        return residual, patterns, after
+
+    def unfinished(state: State) -> jax.Array:
+        return wanted & (state[2] < state[0].h.size)
+
+    return lax.while_loop(unfinished, turn, (residual, patterns, jnp.int32(0)))[0]
+
+
+def _best_matches(
+    h: Polynomial,
+    places: Places,
+    parents: Block,
+    steps: Places,
+    patterns: jax.Array,
+    limits: Limits,
+    device: Device,
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """The (parent, step) pairs whose signs agree best with their buckets', and which are real."""
+    slots, count = parents.rows, len(steps.packed)
+    placed = Places(blocks.take(places.packed, slots))
+    seen = blocks.take(patterns, placed.buckets[:, None] ^ steps.buckets[None])
+    differences = lax.population_count(seen ^ placed.signatures[:, None] ^ steps.signatures[None])
+    score = jnp.abs(differences.astype(jnp.int32) - COLUMNS // 2)
+    fertile = parents.live & ((blocks.take(h.values, slots) != 0) | (slots == 0))
+    ranked = score << _SCORE_SHIFT | lax.iota(np.int32, parents.size)[:, None]
+    # Of each 32 parents only the best for a step takes part, which keeps the selection short.
+    ranked = jnp.where(fertile[:, None], ranked, 0).reshape(-1, min(32, parents.size), count)
+    step = lax.iota(np.int32, count)
+    usable = (step < limits.variables) | ((step >= 32 * h.words.shape[1]) & (steps.signatures != 0))
+    ranked = jnp.where(usable[None], lax.reduce_max(ranked, [1]), 0).reshape(-1)
+    best, where = lax.top_k(ranked.astype(jnp.float32), device.block(_OFFERS, len(ranked)))
+    best = best.astype(jnp.int32)
+    parent = parents.start + (best & 2**_SCORE_SHIFT - 1)
+    return parent, lax.rem(where, np.int32(count)), best >> _SCORE_SHIFT > 0
+
+
+def _first_in_bucket(buckets: jax.Array, chosen: jax.Array) -> jax.Array:
+    """Several parents often lead to one subset."""
+    earlier = (buckets[:, None] == buckets[None]) & np.tri(len(buckets), k=-1, dtype=bool)
+    return chosen & ~blocks.reduce(earlier & chosen[None], lax.bitwise_or)

@@ -1,0 +1,233 @@
+"""What the hashed search does next: plain functions from a few numbers to an action.
+
+These are heuristics. They decide how many queries are spent, and never what is certified. All
+amounts are in the oracle's units.
+"""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxfourier._kernels import bits
+from jaxfourier._kernels.blocks import Int
+from jaxfourier._kernels.shapes import COLUMNS, Shapes
+from jaxfourier._search.hashed import bch, codes
+from jaxfourier._search.hashed.codes import Code
+from jaxfourier._search.hashed.survey import Info
+
+_LOUD = 0.65  # the share of θ from which a coefficient is cheaper to find than to certify around
+_VISIBLE = 1.8  # the signal-to-noise ratio from which a survey shows a coefficient
+_CLEAR = 16  # at this ratio for θ, a bucket that still will not decode holds many light terms
+_QUERIES_PER_ENERGY = 500  # what the certificate costs, times θ², for each unit of residual
+_TERMS_PER_BUCKET = 4  # 32 shifts fit this many values well
+_MUCH = 0.25  # a share of the residual that is worth a round, whatever the size of its terms
+_READ_SHARE = 0.85  # of the wanted power, that a descent should expect to read
+_SUCCESS_SHARE = 0.6  # of the wanted power, that a descent must remove to count as progress
+_PATIENCE = 3  # surveys that neighbours may take to spare a descent
+_NOISE_SPREAD = 0.35  # the loudest of 2^b buckets of noise exceeds the typical by this times √b
+_TINY = 1e-30
+
+
+class Survey(NamedTuple):
+    """Read one table under a new hash of b bits."""
+
+    b: int
+
+    def queries(self, n: int) -> int:
+        return COLUMNS << self.b
+
+
+class Descent(NamedTuple):
+    """Read the first `lanes` live buckets, under only the first b bits of the survey's hash.
+
+    Fewer bits mean fewer queries, and more noise.
+    """
+
+    code: Code
+    b: int
+    lanes: Int
+
+    def queries(self, n: int) -> int:
+        return self.code.tables(n) * COLUMNS << self.b
+
+
+Action = Survey | Descent
+
+
+class Goal(NamedTuple):
+    theta: float
+    floor: float  # smaller terms are not kept
+    # The price of leaving the residual's largest coefficient unfound, from the residual's energy
+    # and that coefficient.
+    surcharge: Callable[[float, float], float] = lambda energy, largest: math.inf
+
+
+@dataclasses.dataclass(frozen=True)
+class Course:
+    """All that the policy remembers."""
+
+    n: int
+    least_bits: int
+    most_bits: int
+    b: int  # the bits of the last hash
+    shortcut_credit: int  # failures that the low-degree shortcut has left
+    faint_start: float = math.inf  # the size of the lighter terms of a warm start
+    frontier: tuple[int, ...] = ()  # live buckets after each round
+    surveys: int = 0
+    stalls: int = 0  # hashes in a row that got nowhere
+    terms: int = 1
+    residual: float = math.nan  # the estimated energy of f - h
+    largest: float = math.nan  # and its largest coefficient
+    settled: bool = False  # whether nothing near θ seems to be left
+    # What the last survey showed: the residual, the energy of new neighbours, the power worth a
+    # descent, and the descents still to try.
+    surveyed: float = math.nan
+    neighbours: float = 0.0
+    wanted: float = 0.0
+    descents: tuple[Descent, ...] = ()
+
+    @classmethod
+    def start(cls, n: int, shapes: Shapes, magnitudes: np.ndarray) -> "Course":
+        """Begin from terms of these magnitudes, beside the constant."""
+        b, most = bits.log2(shapes.chunk // COLUMNS), bits.log2(shapes.most_rows)
+        faint = float(np.quantile(magnitudes, 0.25)) if len(magnitudes) else math.inf
+        return cls(n, b, most, b, int(codes.has_shortcut(n)), faint, terms=1 + len(magnitudes))
+
+
+def blind_actions(shapes: Shapes) -> tuple[Survey, Descent]:
+    """The choice that suits any f, for a trace, where no number can be looked at."""
+    return Survey(shapes.depth), Descent(codes.ROBUST, shapes.depth, shapes.lanes)
+
+
+def next_action(course: Course, goal: Goal, spendable: float) -> Action:
+    """A descent if the last survey left one to try, and otherwise a survey under a new hash."""
+    if course.descents:
+        return course.descents[0]
+    b = course.b
+    if course.stalls:
+        sharp = math.log2(_VISIBLE * max(course.residual, _TINY) / goal.theta**2)
+        b += 2 if sharp > b + 1 and not course.frontier[-1] else 1
+    b = max(b, _bits_for(course.terms / _TERMS_PER_BUCKET))
+    if course.surveys == 1:
+        # Rounds too coarse to show a start's faint terms would only repeat its work.
+        b = max(b, _bits_for(course.residual / max(goal.theta, course.faint_start) ** 2))
+    # Try the largest table that fits before asking for one that does not.
+    b = min(b, max(course.most_bits, course.b + 1))
+    # Near the end of a budget, stay at this size. A smaller survey would blur the values.
+    while b > course.b and COLUMNS << b > spendable:
+        b -= 1
+    return Survey(b)
+
+
+def review(course: Course, action: Action, info: Info, goal: Goal, spendable: float) -> Course:
+    """Take in what a round showed."""
+    b = action.b if isinstance(action, Survey) else course.b
+    frontier = np.flatnonzero(info.power[: 2**b])
+    power, snr = (np.asarray(numbers[frontier], float) for numbers in (info.power, info.snr))
+    loudest_noise = float(info.noise) * (1 + _NOISE_SPREAD * math.sqrt(b))
+    dominant = power.max(where=snr >= _VISIBLE, initial=0)
+    course = dataclasses.replace(
+        course,
+        b=b,
+        frontier=(*course.frontier, len(frontier)),
+        terms=int(info.terms),
+        residual=float(info.energy),
+        largest=math.sqrt(max(float(info.loudest) - loudest_noise, dominant)),
+        settled=False,
+    )
+    if isinstance(action, Survey):
+        course, done = _after_survey(course, float(info.gain), power, snr, goal)
+    else:
+        assert info.degrees is not None
+        course = _after_descent(course, action, int(info.degrees.max()) if info.gain else -1)
+        done = course.largest < _LOUD * goal.theta
+    if len(frontier) and course.descents and course.descents[0].queries(course.n) <= spendable:
+        descents = tuple(descent._replace(lanes=len(frontier)) for descent in course.descents)
+        return dataclasses.replace(course, descents=descents)
+    return _after_hash(course, done, goal)
+
+
+def look_closer(course: Course) -> Course:
+    """The certificate found that something was missed, so the next hash has more buckets."""
+    return dataclasses.replace(course, stalls=course.stalls + 1, settled=False)
+
+
+def _after_survey(
+    course: Course, gain: float, power: np.ndarray, snr: np.ndarray, goal: Goal
+) -> tuple[Course, bool]:
+    """Plan descents if they pay, and tell whether none is needed."""
+    # Worth a descent are the loud buckets, or all the visible if together they are much.
+    wanted = snr >= _VISIBLE
+    if power[wanted].sum() < _MUCH * course.residual:
+        wanted &= (power >= (_LOUD * goal.theta) ** 2) & _is_sharp(course, goal)
+    power, snr = power[wanted], snr[wanted]
+    surcharge, descents = goal.surcharge(course.residual, course.largest), []
+    done = course.largest < _LOUD * goal.theta or surcharge <= _next_survey(course)
+    if not done and power.sum() > 2 * gain:
+        kinds = [True, False] if course.shortcut_credit else [False]
+        plans = [_cheapest_descent(course, power, power / snr, low_degree) for low_degree in kinds]
+        done = surcharge <= plans[0].queries(course.n)
+        # While neighbours still turn up, a few more surveys may spare a far dearer descent.
+        limit = _PATIENCE * _next_survey(course) if gain else math.inf
+        descents = [plan for plan in plans if plan.queries(course.n) <= limit and not done]
+    return dataclasses.replace(
+        course,
+        surveys=course.surveys + 1,
+        surveyed=course.residual,
+        neighbours=gain,
+        wanted=float(power.sum()),
+        descents=tuple(descents),
+    ), done
+
+
+def _cheapest_descent(
+    course: Course, power: np.ndarray, noise: np.ndarray, low_degree: bool
+) -> Descent:
+    options = [Descent(Code(low_degree, True), course.b, 0)]
+    for b in range(course.least_bits, course.b + 1):
+        snr = power / (noise + course.residual * (2.0**-b - 2.0**-course.b) + _TINY)
+        for code in Code(low_degree, False), Code(low_degree, True):
+            if power[snr >= code.snr(course.n)].sum() >= _READ_SHARE * power.sum():
+                options.append(Descent(code, b, 0))
+    return min(options, key=lambda descent: descent.queries(course.n))
+
+
+def _after_descent(course: Course, descent: Descent, degree: int) -> Course:
+    """`degree` is the highest among the subsets read, or -1 if none was admitted."""
+    credit = course.shortcut_credit
+    if descent.code.low_degree:
+        # A shortcut that has worked may fail once, on a collision, before it is given up.
+        credit = 2 if degree >= 0 else credit - 1
+    elif codes.has_shortcut(course.n) and degree <= bch.MAX_DEGREE:
+        credit = 1
+    descents = () if credit else course.descents[1:]
+    return dataclasses.replace(course, shortcut_credit=credit, descents=descents)
+
+
+def _after_hash(course: Course, done: bool, goal: Goal) -> Course:
+    """Judge a survey and its descents together."""
+    removed, theta, largest = course.surveyed - course.residual, goal.theta, course.largest
+    thriving = course.neighbours + removed >= _MUCH * course.residual
+    stalls = 0 if thriving or removed > _SUCCESS_SHARE * course.wanted else course.stalls + 1
+    if not done and stalls >= 2 and theta**2 * 2**course.b >= _CLEAR * course.residual:
+        # Many light coefficients in one bucket look loud. The certificate can tell them apart.
+        done, largest = True, _LOUD * theta
+    cheapening = course.neighbours * _QUERIES_PER_ENERGY / theta**2 > _next_survey(course)
+    settled = done and _is_sharp(course, goal) and not cheapening
+    return dataclasses.replace(course, stalls=stalls, largest=largest, settled=settled, descents=())
+
+
+def _is_sharp(course: Course, goal: Goal) -> bool:
+    """Whether the hash has buckets enough to show a coefficient of θ."""
+    return goal.theta**2 * 2**course.b >= _VISIBLE * course.residual
+
+
+def _next_survey(course: Course) -> int:
+    return Survey(course.b + 1).queries(course.n)
+
+
+def _bits_for(buckets: float) -> int:
+    return bits.log2(bits.ceil_pow2(buckets))

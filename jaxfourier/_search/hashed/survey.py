@@ -1,0 +1,102 @@
+"""What one table of the residual tells: better values, new neighbours, and the live buckets.
+
+Nothing here bears on the guarantee. A wrong term costs queries, and a later refit zeroes it.
+"""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxfourier._kernels import blocks
+from jaxfourier._kernels.blocks import Block, Int, Real
+from jaxfourier._kernels.compiler import kernel
+from jaxfourier._kernels.polynomial import Polynomial
+from jaxfourier._kernels.shapes import COLUMNS, Device
+from jaxfourier._kernels.sketch import Cosets, Places
+from jaxfourier._search.hashed.neighbours import grow, variable_places
+from jaxfourier._search.hashed.residual import Limits, Residual, pattern, refit
+
+_SWEEPS = 2  # of the search for neighbours; a refit before and after each settles the values
+_NOISE_SAMPLE = 256  # buckets whose median gives the typical energy
+_LIVE_SNR = 1.0  # about one bucket of pure noise in a thousand is rated higher
+_LONE_STEADINESS = 8  # pure noise has about 1.75, and a lone coefficient has no limit
+_TINY = 1e-30  # keeps an empty bucket from dividing by zero
+
+
+class Info(NamedTuple):
+    """What the policy learns from a round. Energies are means of U² over the shifts."""
+
+    energy: Real  # of f - h
+    loudest: Real  # the energy of the loudest bucket
+    noise: Real  # and of a typical one
+    gain: Real  # the energy of the terms that this round added
+    terms: Int  # how many are not zero
+    slots: Int  # how many slots are in use
+    # For each bucket, the square of its largest coefficient, or zero if none may dominate it; and
+    # the ratio of that to the rest of its energy. The buckets with power are the live ones.
+    power: jax.Array | np.ndarray
+    snr: jax.Array | np.ndarray
+    degrees: jax.Array | np.ndarray | None = (
+        None  # the largest is that of a descent's subsets, or -1
+    )
+
+
+@kernel("table", "places")
+def refine(
+    table: jax.Array, h: Polynomial, places: Places, cosets: Cosets, limits: Limits, device: Device
+) -> tuple[Residual, Info]:
+    """Improve h from its table, and rate the buckets of what is left."""
+    variables = variable_places(cosets)
+
+    # Inside a loop each part compiles once. The last turn stops before the neighbours.
+    def sweep(turn: jax.Array, carry: tuple[Residual, jax.Array]) -> tuple[Residual, jax.Array]:
+        residual = refit(carry[0], limits, device)
+        patterns, moments = _summarise(residual.table, carry[1], limits, device)
+        return grow(residual, patterns, variables, limits, turn < _SWEEPS, device), moments
+
+    start = Residual(table, h, places), jnp.zeros((2, len(table)), jnp.float32)
+    residual, moments = lax.fori_loop(np.int32(0), np.int32(_SWEEPS + 1), sweep, start)
+    magnitude, energy = moments
+    noise, snr = _rate(magnitude, energy, limits.rows)
+    power = energy * snr / (1 + snr)
+    live = (snr >= _LIVE_SNR) & (power >= limits.least_power)
+    total, loudest = blocks.reduce_each((energy, energy), (lax.add, lax.max), 0)
+    _, values, size = residual.h
+    new = jnp.where(lax.iota(np.int32, len(values)) >= limits.known, values * values, 0)
+    gain, terms = blocks.reduce_each((new, (values != 0).astype(jnp.int32)), (lax.add, lax.add), 0)
+    return residual, Info(total, loudest, noise, gain, terms, size, jnp.where(live, power, 0), snr)
+
+
+def _summarise(
+    table: jax.Array, moments: jax.Array, limits: Limits, device: Device
+) -> tuple[jax.Array, jax.Array]:
+    """Each bucket's pattern of signs, and its means of |U| and U²."""
+
+    def read(block: Block, carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        rows = block.read(table)
+        sums = blocks.reduce_each((jnp.abs(rows), rows * rows), (lax.add, lax.add), 1)
+        patterns = block.write(carry[0], pattern(rows, sums[1] / COLUMNS, limits))
+        part = jnp.where(block.live[None], jnp.stack(sums) / COLUMNS, 0)
+        return patterns, blocks.overwrite(carry[1], part, np.int32(0), block.start)
+
+    empty = jnp.zeros(len(table), jnp.uint32), moments
+    return blocks.over_blocks(read, empty, limits.rows, device.block(256, len(table)))
+
+
+def _rate(magnitude: jax.Array, energy: jax.Array, rows: Int) -> tuple[jax.Array, jax.Array]:
+    """The typical energy, and each bucket's largest coefficient squared over the rest of it.
+
+    A bucket is judged by how far it stands over the typical one, and by how steady |U| is.
+    """
+    sample = energy[:_NOISE_SAMPLE]
+    # Unused rows are zero, and come last.
+    middle = (jnp.minimum(rows, len(sample)) - 1) >> 1
+    noise = blocks.entry(lax.top_k(sample, len(sample) // 2)[0], middle)
+    steady = magnitude * magnitude
+    steadiness = steady / jnp.maximum(energy - steady, 1e-4 * energy + _TINY)
+    excess = energy / (noise + _TINY) - 1
+    snr = jnp.where(excess <= 2 * steadiness, excess, steadiness - 1)
+    return noise, jnp.maximum(jnp.where(steadiness >= _LONE_STEADINESS, steadiness, snr), 0)

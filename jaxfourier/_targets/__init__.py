@@ -1,0 +1,1 @@
+"""Families of functions, and circuits. They know no search."""

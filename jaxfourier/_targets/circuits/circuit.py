@@ -1,0 +1,107 @@
+"""A combinational circuit, and the function that reads one from a file."""
+
+import operator
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from jaxfourier._targets.circuits.aiger import read_aiger
+from jaxfourier._targets.circuits.bench import read_bench
+from jaxfourier._targets.circuits.evaluate import CircuitOutput
+from jaxfourier._targets.circuits.netlist import Netlist, NetlistError, link
+from jaxfourier._targets.circuits.schedule import schedule
+
+READERS = {".bench": read_bench, ".aag": read_aiger, ".aig": read_aiger}
+
+
+class Circuit:
+    """A combinational circuit, each of whose outputs is a target. `read_circuit` makes one.
+
+    Attributes:
+        n: The number of inputs. Variable i is the i-th input declared.
+        input_names: The inputs' names; "i0", "i1", ... where the file gives none.
+        output_names: The outputs' names; "o0", "o1", ... where the file gives none.
+    """
+
+    def __init__(self, netlist: Netlist) -> None:
+        self.n = len(netlist.inputs)
+        self.input_names = tuple(port.name for port in netlist.inputs)
+        self.output_names = tuple(port.name for port in netlist.outputs)
+        self._graph, self._outputs = link(netlist)
+
+    def output(self, index_or_name: int | str) -> CircuitOutput:
+        """One output as a function of all n inputs. Only the gates that feed it are evaluated.
+
+        Args:
+            index_or_name: An int is a position, from 0. A str is a name, even if it is all digits.
+
+        Returns:
+            A callable pytree from one point, float32[n] of ±1, to a float32 scalar ±1, where True
+            is -1. It has attributes `n` and `names`, and is fast under `jax.vmap`.
+
+        Raises:
+            ValueError: If no output matches, or several different ones do.
+        """
+        names = self.output_names
+        if isinstance(index_or_name, str):
+            matches = [i for i, name in enumerate(names) if name == index_or_name]
+        else:
+            matches = [index_or_name] if 0 <= operator.index(index_or_name) < len(names) else []
+        if not matches:
+            choices = f"Give an index from 0 to {len(names) - 1} or a name: {_some(names)}"
+            raise ValueError(
+                f"The circuit has no output {index_or_name!r}. "
+                f"{choices if names else 'It declares none'}."
+            )
+        if len({self._outputs[i] for i in matches}) > 1:
+            raise ValueError(
+                f"Several outputs are named {index_or_name!r}. Give an index: {_some(matches)}."
+            )
+        return CircuitOutput(*schedule(self._graph, self._outputs[matches[0]]), self.input_names)
+
+    def __repr__(self) -> str:
+        return f"Circuit(n={self.n}, outputs={len(self.output_names)})"
+
+
+def read_circuit(path: str | os.PathLike[str]) -> Circuit:
+    r"""Reads a combinational circuit from an ISCAS or AIGER file.
+
+    Args:
+        path: A file whose name ends in `.bench`, `.aag` or `.aig`.
+
+    Returns:
+        The circuit, with inputs and outputs in the order that the file declares them.
+
+    Raises:
+        ValueError: If the file is malformed or has latches. The message names the file and, in a
+            text file, the line.
+        OSError: If the file cannot be opened.
+
+    Example:
+        >>> import pathlib, tempfile
+        >>> import jax.numpy as jnp
+        >>> import jaxfourier as jf
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "and.bench")
+        ...     _ = path.write_text("INPUT(a)\nINPUT(b)\nOUTPUT(y)\ny = AND(a, b)\n")
+        ...     circuit = jf.read_circuit(path)
+        >>> circuit.input_names
+        ('a', 'b')
+        >>> float(circuit.output("y")(jnp.array([-1.0, -1.0])))  # True is -1.
+        -1.0
+    """
+    path = Path(path)
+    if (reader := READERS.get(path.suffix.lower())) is None:
+        raise ValueError(
+            f"{path}: unknown suffix {path.suffix!r}. "
+            f"Convert or rename the circuit to one of {', '.join(READERS)}."
+        )
+    try:
+        return Circuit(reader(path))
+    except NetlistError as error:
+        place = path if error.line is None else f"{path}, line {error.line}"
+        raise ValueError(f"{place}: {error}.") from None
+
+
+def _some(choices: Sequence[object], limit: int = 6) -> str:
+    return ", ".join(map(repr, choices[:limit])) + (", ..." if len(choices) > limit else "")

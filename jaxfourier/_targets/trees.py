@@ -1,0 +1,170 @@
+"""Decision trees as targets, with their exact spectra."""
+
+import dataclasses
+import math
+import numbers
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.typing import ArrayLike
+
+from jaxfourier._core import checks, randomness
+from jaxfourier._core.randomness import Key
+from jaxfourier._core.results import static
+from jaxfourier._core.spectrum import Spectrum, check_names, from_words
+from jaxfourier._kernels import bits
+
+_MAX_TERMS = 2**23
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False)
+class DecisionTree:
+    """A callable pytree. Node 0 is the root, and a leaf is its own child.
+
+    Attributes:
+        variables: int32[nodes], the variable that each node tests.
+        children: int32[nodes, 2], where to go if it is -1 (left) and if it is +1 (right).
+        labels: float32[nodes], the value at each leaf.
+        n: The number of variables.
+        depth: No path is longer than this.
+        names: A name for each variable, or None.
+    """
+
+    variables: jax.Array
+    children: jax.Array
+    labels: jax.Array
+    n: int = static()
+    depth: int = static()
+    names: tuple[str, ...] | None = static(default=None)
+
+    def __call__(self, x: ArrayLike) -> jax.Array:
+        x = jnp.asarray(x)
+        if x.shape != (self.n,):
+            raise ValueError(f"this tree takes one point of shape ({self.n},), not {x.shape}")
+
+        def step(_: jax.Array, node: jax.Array) -> jax.Array:
+            return self.children[node, (x[self.variables[node]] > 0).astype(jnp.int32)]
+
+        return self.labels[
+            lax.fori_loop(0, self.depth, step, jnp.int32(0), unroll=min(16, self.depth + 1))
+        ]
+
+    def spectrum(self) -> Spectrum:
+        """The exact spectrum. A leaf at depth d costs 2^d terms; the limit is 2^23 in all."""
+        variables, children, labels = jax.device_get((self.variables, self.children, self.labels))
+        leaves: list[tuple[float, dict[int, int]]] = []
+        pending: list[tuple[int, dict[int, int]]] = [(0, {})]
+        while pending:
+            node, path = pending.pop()
+            if children[node, 0] == node:
+                leaves.append((float(labels[node]), path))
+                continue
+            i = int(variables[node])
+            for child, sign in zip(children[node], (-1, 1), strict=True):
+                if path.get(i, sign) == sign:
+                    pending.append((child, {**path, i: sign}))
+        if sum(2 ** len(path) for _, path in leaves) * -(-self.n // 256) > _MAX_TERMS:
+            raise ValueError("this tree is too deep to expand; use heavy_coefficients on it")
+        words, values = zip(*(self._expand(label, path) for label, path in leaves), strict=True)
+        merged = from_words(np.concatenate(words), np.concatenate(values), self.n, self.names)
+        return merged.filter(min_magnitude=np.finfo(float).tiny)
+
+    def _expand(self, label: float, path: dict[int, int]) -> tuple[np.ndarray, np.ndarray]:
+        """label · Π (1 + sign · x_i)/2, multiplied out."""
+        words, values = bits.pack_subsets([()], self.n), np.array([label])
+        for i, sign in path.items():
+            words = np.concatenate([words, words | bits.pack_subsets([(i,)], self.n)])
+            values = np.concatenate([values, sign * values]) / 2
+        return words, values
+
+
+def decision_tree(n: int, nodes: Any) -> DecisionTree:
+    """Build a tree by hand. A node is a number, or (variable, node if it is -1, node if it is +1).
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> jf.functions.decision_tree(3, (0, 1.0, (2, -1.0, 1.0))).spectrum().to_dict()
+        {(): 0.5, (0,): -0.5, (2,): 0.5, (0, 2): 0.5}
+    """
+    n = checks.variables(n)
+    queue, variables, children, labels = [(nodes, 0)], [], [], []
+    for index, (node, depth) in enumerate(queue):
+        if isinstance(node, numbers.Real | np.bool_) and math.isfinite(node):
+            variables.append(0)
+            children.append((index, index))
+            labels.append(1 - 2 * int(node) if isinstance(node, bool | np.bool_) else node)
+        elif isinstance(node, tuple | list) and len(node) == 3:
+            variables.append(checks.integer("a node's variable", node[0], 0, n - 1))
+            children.append((len(queue), len(queue) + 1))
+            labels.append(0)
+            queue += [(node[1], depth + 1), (node[2], depth + 1)]
+        else:
+            raise ValueError(f"a node is a finite number or (variable, left, right), not {node!r}")
+    return _tree(variables, children, labels, n, queue[-1][1])
+
+
+def random_tree(n: int, leaves: int, *, key: Key, max_depth: int = 10) -> DecisionTree:
+    """Grow a tree with ±1 labels by splitting random leaves on variables new to their path."""
+    n = checks.variables(n)
+    depth = min(n, checks.integer("max_depth", max_depth, 0))
+    leaves = checks.integer(f"leaves, at depth {depth},", leaves, 1, 2 ** min(depth, 20))
+    rng = randomness.family_generator(key)
+    size = 2 * leaves - 1
+    variables, children = np.zeros(size), np.repeat(np.arange(size)[:, None], 2, axis=1)
+    open_leaves: list[tuple[int, tuple[int, ...]]] = [(0, ())]
+    for left in range(1, size, 2):
+        node, path = open_leaves.pop(rng.integers(len(open_leaves)))
+        while (i := int(rng.integers(n))) in path:
+            pass
+        variables[node], children[node] = i, (left, left + 1)
+        if len(path) + 1 < depth:
+            open_leaves += [(left, (*path, i)), (left + 1, (*path, i))]
+    return _tree(variables, children, rng.choice([-1, 1], size), n, depth)
+
+
+def tree_from_sklearn(model: Any) -> DecisionTree:
+    """Convert a scikit-learn decision tree that was fitted on 0/1, bool or ±1 features.
+
+    The target returns what `model.predict` does, with bit 1 and True as -1 in the input, and a
+    predicted True as -1.
+    """
+    tree = getattr(model, "tree_", None)
+    if tree is None or tree.n_outputs != 1:
+        raise ValueError(
+            "expected a fitted DecisionTreeClassifier or DecisionTreeRegressor with one output"
+        )
+    leaf, on_bits = tree.children_left < 0, tree.threshold == 0.5
+    if (odd := ~leaf & ~on_bits & (tree.threshold != 0)).any():
+        node = np.argmax(odd)
+        raise ValueError(
+            f"feature {tree.feature[node]} is split at {tree.threshold[node]:g}, so it is not "
+            "0/1 or ±1; binarise the features and fit again"
+        )
+    labels = tree.value[:, 0, 0]
+    if hasattr(model, "classes_"):
+        if model.classes_.dtype.kind not in "biuf":
+            raise ValueError("the classes must be numbers or bools; fit on, say, y == 'yes'")
+        labels = model.classes_[tree.value[:, 0].argmax(axis=1)]
+        labels = np.where(labels, -1, 1) if labels.dtype == bool else labels
+    children = np.stack([tree.children_left, tree.children_right], axis=1)
+    children = np.where(on_bits[:, None], children[:, ::-1], children)
+    children = np.where(leaf[:, None], np.arange(len(leaf))[:, None], children)
+    names = check_names(getattr(model, "feature_names_in_", None), tree.n_features)
+    built = _tree(
+        np.where(leaf, 0, tree.feature), children, labels, tree.n_features, tree.max_depth
+    )
+    return dataclasses.replace(built, names=names)
+
+
+def _tree(variables: Any, children: Any, labels: Any, n: int, depth: int) -> DecisionTree:
+    arrays = (
+        np.asarray(variables, np.int32),
+        np.asarray(children, np.int32),
+        np.asarray(labels, np.float32),
+    )
+    variables, children, labels = jax.device_put(arrays)
+    return DecisionTree(variables, children, labels, int(n), int(depth))
