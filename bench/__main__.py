@@ -3,12 +3,15 @@
 import argparse
 import os
 
-from bench import learning, scaling, searching
+from bench import learning, scaling, searching, waiting
 from bench.isolate import isolated
 from jaxfourier.benchmark.timing import device
 
 SECTIONS = {
     "search": searching.cases,
+    "first": waiting.first_calls,
+    "waits": waiting.long_waits,
+    "command": waiting.command,
     "growth": searching.growth,
     "prefix": searching.prefix,
     "transform": searching.transform,
@@ -23,6 +26,8 @@ if __name__ == "__main__":
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)} (default: all)")
     parser.add_argument("--no-peers", action="store_true", help="skip the slow peers")
     parser.add_argument("--out", default="bench/out", help="the folder for pictures")
+    parser.add_argument("--baseline", default="60760ab", help="the commit to time beside this one")
+    parser.add_argument("--repeats", type=int, default=3, help="fresh processes for each figure")
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"unknown sections {sorted(unknown)}; choose from {', '.join(SECTIONS)}")
