@@ -200,3 +200,11 @@ def test_a_small_budget_still_reads_long_terms():
         lambda x: jnp.where(x[0] < 0, x[5:25].prod(), x[30]), 64, 0.02, key=0, budget=4000
     )
     assert learned.error == 0
+
+
+def test_integers_that_float32_cannot_tell_apart_are_not_taken_for_a_constant():
+    def f(x):
+        return 2**26 + (x[0] > 0).astype(jnp.int32)
+
+    assert jf.learn(f, 3, 0.01, key=0).spectrum[(0,)] == 0.5
+    assert not jf.learn_low_degree(f, 20, 0.1, key=0, degree=0).certified

@@ -128,7 +128,7 @@ class Network:
 
     def __call__(self, x):
         def layer(h, _):
-            return jnp.where(h > 0, h, h / 4), None
+            return jnp.where(h > 1, h / 4, jax.nn.relu(h)), None
 
         hidden = jax.lax.scan(layer, jax.nn.gelu(x @ self.hidden), length=2)[0]
         return self.gain * (jax.nn.relu(hidden) @ self.out) + self.bias
@@ -217,3 +217,31 @@ def test_no_work_is_queued_behind_a_callback(search, monkeypatch):
     monkeypatch.setattr(evaluators.DeviceEvaluator, "run", spy)
     assert list(search(f, 33, 0.6, key=0).spectrum) == [(0, 32)]
     assert set(finished) == {True}
+
+
+def test_two_batching_rules_for_one_function_do_not_share_a_program():
+    for i in 0, 3:
+        f = jax.custom_batching.custom_vmap(lambda x: x[0])
+        f.def_vmap(lambda size, mapped, x, i=i: (x[:, i], True))
+        assert largest(f) == (i,)
+
+
+def test_an_array_in_a_jit_inside_a_loop_is_noticed_without_a_collection():
+    w = np.zeros(4)
+
+    def f(x):
+        return jax.lax.scan(lambda c, _: (jax.jit(lambda v: v @ w)(x), None), 0.0, length=1)[0]
+
+    gc.disable()
+    try:
+        for i in 1, 2:
+            w[:] = np.arange(4) == i
+            assert largest(f) == (i,)
+    finally:
+        gc.enable()
+
+
+def test_a_long_sum_of_floats_keeps_its_accuracy():
+    """Added in order, a million tenths come to 100,958."""
+    spectrum = jf.exact_spectrum(lambda x: (x[0] * jnp.full(10**6, 0.1) + x[1] * 0).sum(), 2)
+    assert spectrum[(0,)] == pytest.approx(1e5, rel=1e-5)

@@ -81,4 +81,4 @@ def value_bits(epsilon: float, energy: float, terms: int, delta: float, shapes: 
 
 
 def _hash_bits(shapes: Shapes, rows: int) -> range:
-    return range(bits.log2(shapes.chunk // COLUMNS), bits.log2(rows) + 1)
+    return range(shapes.least_bits, bits.log2(rows) + 1)

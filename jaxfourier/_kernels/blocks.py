@@ -20,7 +20,7 @@ Real = jax.Array | np.floating | float
 Array = jax.Array | np.ndarray
 
 EXACT = lax.Precision.HIGHEST  # an accelerator would otherwise round a product's inputs
-_SHORT_AXIS = 32  # the longest that XLA reduces in one kernel on a CPU
+SHORT_AXIS = 32  # the longest that XLA reduces in one kernel on a CPU
 
 
 class Block(NamedTuple):
@@ -128,7 +128,7 @@ def reduce(
     alone one with two operands, so a long axis goes in two halves.
     """
     axis, length = axis % array.ndim, array.shape[axis]
-    if length <= _SHORT_AXIS or length % 2:
+    if length <= SHORT_AXIS or length % 2:
         return lax.reduce(array, array.dtype.type(0), operation, [axis])
     halves = tuple(lax.split(array, [length // 2] * 2, axis))
     return operation(*reduce_each(halves, (operation,) * 2, axis))

@@ -13,13 +13,16 @@ from jaxfourier._kernels import bits
 COLUMNS = 32  # sketches in a table, so that the signs of one bucket fill one word
 
 _UNKNOWN_MEMORY = 2**33  # a CPU reports none
-_CACHED_BITS = 2**21  # points times variables whose float32 form a CPU's cache holds
+_CACHED_BITS = 2**19  # points times variables whose float32 form a CPU's cache holds
+_ROUND_BITS = 2**21  # and those for which f takes as long as a round's fixed costs
+_LEAST_POINTS = 256  # a smaller table shows nothing
 _CPU_CHUNK, _ACCELERATOR_CHUNK = 2**13, 2**20  # past these, a larger chunk gains nothing
 _LEAST_WIDTH = 5  # classes end at n = 160, 320, 640, ..., clear of the usual 128, 256, 1000
 _LEAST_ROWS = (
     2**14
 )  # enough for θ down to 1/128; work follows the live rows, so spare ones are free
 _MOST_FIRST_ROWS = 2**16  # past this, a table grows only once a search needs it
+_MOST_ROWS = 2**25  # so that an int32 numbers every point of a table
 _GROWTH = 4
 _TERM_WORDS = 2**20  # 4 MB of subsets, which each round copies
 _FIRST_READINGS, _MOST_READINGS = 2**21, 2**27  # a descent's bfloat16 values: 4 MB and 256 MB
@@ -66,8 +69,9 @@ class Shapes:
     terms: int  # slots for the polynomial h
     lanes: int  # buckets that a descent reads
     tables: int  # the most that one launch of f fills
-    # Points in one call of f. Only f's own program depends on it, so it is no part of the class.
-    chunk: int = dataclasses.field(compare=False)
+    # These two are no part of the class: no kernel depends on them.
+    chunk: int = dataclasses.field(compare=False)  # points in one call of f
+    least_bits: int = dataclasses.field(compare=False)  # of a hash that is worth a round
     padded: bool = True  # whether these are a class's sizes, or one search's own
 
     @classmethod
@@ -80,11 +84,21 @@ class Shapes:
         )
         terms = min(rows, bits.floor_pow2(_TERM_WORDS / width))
         lanes = min(rows // 4, _lanes(width, _FIRST_READINGS))
-        # A chunk is also the smallest table, so it must stay small beside the job.
-        wanted, largest = (needed / 4, rows / 4) if device.is_cpu else (2 * needed, 2 * rows)
-        tables = device.chunk(16 * width, largest) // COLUMNS
-        chunk = device.chunk(n, min(max(256, wanted), budget / 16, COLUMNS * tables))
-        return cls(device, width, rows, terms, lanes, tables, chunk)
+        # The smallest table should dwarf a round's fixed costs, yet stay small beside the job.
+        if device.is_cpu:
+            wanted, room = (
+                min(needed / 4, _ROUND_BITS / n),
+                min(rows / 4, _ROUND_BITS / (16 * width)),
+            )
+            wanted = max(wanted, min(_LEAST_POINTS, _ROUND_BITS / n))
+        else:
+            wanted, room = (
+                device.chunk(n, max(_LEAST_POINTS, 2 * needed)),
+                device.chunk(16 * width, 2 * rows),
+            )
+        tables = bits.floor_pow2(room / COLUMNS)
+        b = bits.log2(bits.floor_pow2(min(wanted, room, budget / 16) / COLUMNS))
+        return cls(device, width, rows, terms, lanes, tables, device.chunk(n, COLUMNS << b), b)
 
     @classmethod
     def exact(cls, n: int, capacity: int) -> "Shapes":
@@ -92,7 +106,9 @@ class Shapes:
         device, width = Device.current(), bits.word_count(n)
         lanes = min(capacity // 4, _lanes(width, _MOST_READINGS))
         chunk = device.chunk(n, COLUMNS * capacity)
-        return cls(device, width, capacity, capacity, lanes, 1, chunk, padded=False)
+        return cls(
+            device, width, capacity, capacity, lanes, 1, chunk, bits.log2(capacity), padded=False
+        )
 
     @property
     def depth(self) -> int:
@@ -123,7 +139,7 @@ def _grown(size: int, needed: int) -> int:
 
 def _most_rows(device: Device, width: int) -> int:
     """A row takes 4(32 + width) bytes with its term, and a search holds up to 8 such arrays."""
-    return bits.floor_pow2(device.memory / (32 * (COLUMNS + width)))
+    return min(_MOST_ROWS, bits.floor_pow2(device.memory / (32 * (COLUMNS + width))))
 
 
 def _lanes(width: int, readings: int) -> int:

@@ -23,7 +23,10 @@ def run_chunks(
     units: Array,
     indices: tuple[Int, Int, int],
 ) -> tuple[jax.Array, jax.Array]:
-    """Feed the chunks in range(*indices) to the sink, as (f - units[0]) / units[1]."""
+    """Feed the chunks in range(*indices) to the sink, as (f - units[0]) / units[1].
+
+    A total that is not float32 has f's own type, and takes its values as they are.
+    """
     first, stop, stride = indices
     chunk = design.chunks(bits.word_count(n))
     Carry = tuple[jax.Array, jax.Array, jax.Array]
@@ -32,9 +35,11 @@ def run_chunks(
         index, total, peaks = carry
         points, wanted = chunk(index)
         values = jnp.asarray(jax.vmap(f)(bits.signs(bits.unpack(points, n))))
-        values = bits.signs(values) if values.dtype == bool else values.astype(jnp.float32)
+        exact = bits.signs(values) if values.dtype == bool else values
+        values = exact.astype(jnp.float32)
         peaks = lax.max(peaks, lax.bitcast_convert_type(lax.abs(values), np.int32))
-        scaled = jnp.where(wanted, (values - units[0]) / units[1], 0)
+        scaled = (values - units[0]) / units[1] if total.dtype == jnp.float32 else exact
+        scaled = jnp.where(wanted, scaled, 0)
         return index + stride, sink.add(total, index, points, scaled), peaks
 
     start = jnp.asarray(first, jnp.int32), jnp.asarray(total), jnp.full(design.size, peak)

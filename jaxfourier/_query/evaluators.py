@@ -14,17 +14,21 @@ from jax.sharding import Mesh, PartitionSpec
 
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.blocks import Array, Int
-from jaxfourier._query import placement
+from jaxfourier._kernels.shapes import Device
+from jaxfourier._query import placement, structure
 from jaxfourier._query.chunks import run_chunks
 from jaxfourier._query.designs import Design
 from jaxfourier._query.ledger import Ledger
-from jaxfourier._query.queries import Peak, Query, Sink
+from jaxfourier._query.queries import Peak, Query, Sink, Store
 from jaxfourier._query.targets import HostTarget
 from jaxfourier._query.tracing import Traced
 from jaxfourier._query.units import Units
 
 _AXIS = "queries"
 _KEPT_PROGRAMS = 64  # each takes a few megabytes
+# On a CPU, XLA stores the input of each long reduction, to add it up as a tree. Where the order
+# cannot change a value, leaving the reduction fused runs up to twice as fast.
+_FUSED_REDUCTIONS = {"xla_disable_hlo_passes": "tree_reduction_rewriter"}
 
 # Only executables outlive a call. A jaxpr would keep the user's model alive.
 _programs: collections.OrderedDict[Hashable, jax.stages.Compiled] = collections.OrderedDict()
@@ -32,6 +36,8 @@ _programs_lock = threading.Lock()
 
 
 class Evaluator(Protocol):
+    dtype: np.dtype  # a type that holds f's values exactly
+
     def run(self, query: Query, first: int, units: Units, peak: Peak) -> tuple[jax.Array, Peak]:
         """Answer the query's chunks from `first` on."""
 
@@ -39,8 +45,9 @@ class Evaluator(Protocol):
 class DeviceEvaluator:
     """Runs a JAX function on the default device, without waiting for it."""
 
-    def __init__(self, traced: Traced, n: int) -> None:
-        self._traced, self._n = traced, n
+    def __init__(self, traced: Traced) -> None:
+        self._traced = traced
+        self.dtype = traced.dtype if traced.dtype.itemsize >= 4 else np.dtype(np.float32)
         self._place = self._placement()
         self._arrays = self._put([placement.gather(array) for array in traced.arrays])
         self._compiled: dict[Hashable, jax.stages.Compiled] = {}
@@ -64,12 +71,13 @@ class DeviceEvaluator:
             self._compiled[signature] = self._program(signature, (self._arrays, *arguments))
         return self._compiled[signature](self._arrays, *arguments)
 
-    def _program(self, signature: Hashable, arguments: object) -> jax.stages.Compiled:
+    def _program(self, signature: Hashable, arguments: tuple[object, ...]) -> jax.stages.Compiled:
         """The program for these shapes, which every function of this structure shares."""
 
         def build() -> jax.stages.Compiled:
             shapes = jax.tree.map(self._abstract, arguments)
-            return jax.jit(self._function(), donate_argnums=3).lower(*shapes).compile()
+            lowered = jax.jit(self._function(), donate_argnums=3).lower(*shapes)
+            return lowered.compile(_FUSED_REDUCTIONS if self._may_fuse(arguments[2]) else None)
 
         if self._traced.structure is None:
             return build()
@@ -84,20 +92,24 @@ class DeviceEvaluator:
                 _programs.popitem(last=False)
         return program
 
+    def _may_fuse(self, sink: object) -> bool:
+        exact = not any(map(structure.rounds_by_order, self._traced.equations()))
+        return exact and isinstance(sink, Store) and Device.current().is_cpu
+
     def _abstract(self, array: Array) -> jax.ShapeDtypeStruct:
         # With no sharding, results are not tied to a device, just as the kernels were compiled.
         return jax.ShapeDtypeStruct(array.shape, array.dtype)
 
     def _function(self) -> Callable[..., tuple[jax.Array, jax.Array]]:
-        return functools.partial(_on_device, self._traced, self._n)
+        return functools.partial(_on_device, self._traced)
 
 
 class MeshEvaluator(DeviceEvaluator):
     """Deals the chunks out to a mesh's devices. Everything but the queries stays on one."""
 
-    def __init__(self, traced: Traced, n: int, mesh: Mesh) -> None:
+    def __init__(self, traced: Traced, mesh: Mesh) -> None:
         self._mesh = Mesh(mesh.devices.reshape(-1), (_AXIS,))
-        super().__init__(traced, n)
+        super().__init__(traced)
 
     def _placement(self) -> Hashable:
         return self._mesh
@@ -113,7 +125,7 @@ class MeshEvaluator(DeviceEvaluator):
         return jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=placement.whole(self._mesh))
 
     def _function(self) -> Callable[..., tuple[jax.Array, jax.Array]]:
-        each = functools.partial(_on_mesh, self._traced, self._n, self._mesh.size)
+        each = functools.partial(_on_mesh, self._traced, self._mesh.size)
         whole = PartitionSpec()
         return jax.shard_map(
             each, mesh=self._mesh, in_specs=whole, out_specs=whole, check_vma=False
@@ -122,7 +134,6 @@ class MeshEvaluator(DeviceEvaluator):
 
 def _on_device(
     traced: Traced,
-    n: int,
     arrays: Sequence[jax.Array],
     design: Design,
     sink: Sink,
@@ -132,12 +143,11 @@ def _on_device(
     units: jax.Array,
 ) -> tuple[jax.Array, jax.Array]:
     f = functools.partial(traced, arrays)
-    return run_chunks(f, n, design, sink, total, peak, units, (span[0], span[1], 1))
+    return run_chunks(f, traced.n, design, sink, total, peak, units, (span[0], span[1], 1))
 
 
 def _on_mesh(
     traced: Traced,
-    n: int,
     devices: int,
     arrays: Sequence[jax.Array],
     design: Design,
@@ -148,7 +158,7 @@ def _on_mesh(
     units: jax.Array,
 ) -> tuple[jax.Array, jax.Array]:
     f, mine = functools.partial(traced, arrays), (span[0] + lax.axis_index(_AXIS), span[1], devices)
-    part, peak = run_chunks(f, n, design, sink, jnp.zeros_like(total), peak, units, mine)
+    part, peak = run_chunks(f, traced.n, design, sink, jnp.zeros_like(total), peak, units, mine)
     total = sink.merge(total, lax.psum(part, _AXIS), *span * design.size)
     return total, lax.pmax(peak, _AXIS)
 
@@ -158,6 +168,7 @@ class HostEvaluator:
 
     def __init__(self, target: HostTarget, n: int, ledger: Ledger) -> None:
         self._target, self._n, self._ledger = target, n, ledger
+        self.dtype: np.dtype = np.dtype(np.float64)
 
     def run(self, query: Query, first: int, units: Units, peak: Peak) -> tuple[jax.Array, Peak]:
         design, total, width = jax.device_put(query.design), query.total, bits.word_count(self._n)

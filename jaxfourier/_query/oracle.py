@@ -56,6 +56,7 @@ class Oracle:
         self.names = check_names(getattr(target, "names", None), self.n)
         self.on_host = isinstance(target, HostTarget)
         self._evaluator = _evaluator(target, self.n, self.ledger, mesh)
+        self.dtype = self._evaluator.dtype
         self._peak: Peak = NO_PEAK
         work = _CPU_STRIDE if Device.current().is_cpu else _ACCELERATOR_STRIDE
         self._stride = (mesh.size if mesh else 1) * work // max(128, self.n)
@@ -106,7 +107,7 @@ class Oracle:
         for start in range(0, len(points), room):
             part = points[start : start + room]
             design = Listed(np.pad(part, ((0, room - len(part)), (0, 0))), chunk)
-            query = Query(design, -(-len(part) // chunk), Store(), np.zeros(room, np.float32))
+            query = Query(design, -(-len(part) // chunk), Store(), np.zeros(room, self.dtype))
             parts.append(self._launch(query, 0, Units()))
         return np.concatenate(self.wait(parts), dtype=np.float64)[: len(points)]
 
@@ -137,7 +138,7 @@ def _evaluator(target: Function, n: int, ledger: Ledger, mesh: Mesh | None) -> E
             raise ValueError("a host function runs on the host, not on a mesh; leave mesh out")
         return HostEvaluator(target, n, ledger)
     traced = trace(jax.tree.map(placement.gather, target), n)
-    return DeviceEvaluator(traced, n) if mesh is None else MeshEvaluator(traced, n, mesh)
+    return DeviceEvaluator(traced) if mesh is None else MeshEvaluator(traced, mesh)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -163,7 +164,7 @@ class PureOracle:
         if not placement.is_traced(query, peak):
             traced = trace(self.f, self.n)
             if not placement.is_traced(traced.arrays):
-                return DeviceEvaluator(traced, self.n).run(query, 0, Units(), peak)
+                return DeviceEvaluator(traced).run(query, 0, Units(), peak)
         units = np.array(Units(), np.float32)
         # A NumPy leaf could not be indexed by a traced point.
         f = jax.tree.map(lambda leaf: jnp.asarray(leaf) if is_array(leaf) else leaf, self.f)

@@ -6,16 +6,17 @@ become arguments, and a compiled program is shared by every function with the sa
 """
 
 import dataclasses
-import weakref
+import functools
 from collections.abc import Hashable, Iterator, Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
-from jax.sharding import Mesh
 
 from jaxfourier._kernels.blocks import Array
+from jaxfourier._query import structure
+from jaxfourier._query.structure import AnyJaxpr
 from jaxfourier._query.targets import Function
 
 # Calls that are run in line, so that the arrays inside them become arguments too.
@@ -25,16 +26,8 @@ _BODIES = {
     "custom_jvp_call": "call_jaxpr",
     "custom_vjp_call": "call_jaxpr",
 }
-# Primitives whose Python callables only restate their jaxprs, or give derivatives.
-_RESTATED = {"custom_jvp_call", "custom_vjp_call", "custom_vmap_call", "reduce", "remat2"}
-
 
 _Operand = int | core.Literal  # the number of an earlier value, or a literal
-_AnyJaxpr = core.ClosedJaxpr | core.Jaxpr
-
-
-class _Opaque(Exception):
-    """The function holds something that cannot be compared, such as a callback."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,7 +47,8 @@ class Traced:
     steps: tuple[_Step | int, ...]  # an int stands for that array
     output: _Operand
     arrays: tuple[Array, ...]
-    structure: Hashable | None  # equal only if the computations are; None if that is unknown
+    n: int
+    dtype: np.dtype  # of f's value
 
     def __call__(self, arrays: Sequence[Array], x: jax.Array) -> object:
         values: list[object] = [x]
@@ -74,6 +68,33 @@ class Traced:
                 result = primitive.bind(*functions, *map(read, step.operands), **parameters)
             values += result if primitive.multiple_results else [result]
         return read(self.output)
+
+    def equations(self) -> Iterator[core.JaxprEqn]:
+        return structure.nested(step.equation for step in self.steps if isinstance(step, _Step))
+
+    @functools.cached_property
+    def structure(self) -> Hashable | None:
+        """Equal only for functions that differ in nothing but `arrays`. None if that is unknown."""
+        try:
+            if any(equation.primitive.name == "custom_vmap_call" for equation in self.equations()):
+                return self._batched_structure()
+            return self.n, *map(_describe, self.steps), structure.of_operand(self.output)
+        except structure.Opaque:
+            return None
+
+    def _batched_structure(self) -> Hashable:
+        """What runs is the batching rule, which may differ from f or hold arrays of its own."""
+        batch = jax.ShapeDtypeStruct((2, self.n), jnp.float32)
+        closed = jax.make_jaxpr(jax.vmap(self.__call__, (None, 0)))(self.arrays, batch)
+        if closed.consts:
+            raise structure.Opaque
+        return structure.of_jaxpr(closed.jaxpr)
+
+
+def _describe(step: _Step | int) -> Hashable:
+    if isinstance(step, int):
+        return step
+    return structure.of_equation(step.equation), *map(structure.of_operand, step.operands)
 
 
 def trace(f: Function, n: int) -> Traced:
@@ -98,12 +119,16 @@ def trace(f: Function, n: int) -> Traced:
             "function in jaxfourier.from_numpy"
         ) from error
     if getattr(output, "shape", None) != () or jnp.issubdtype(output.dtype, jnp.complexfloating):
+        del jaxpr  # a notebook keeps the traceback
         shapes = jax.tree.map(lambda a: f"{a.dtype}{list(a.shape)}", output)
         raise ValueError(
             f"f must map one point, float32[{n}], to a real scalar, but it returns {shapes}; "
             "select one output, as in lambda x: f(x)[0]"
         )
-    return _flatten(jaxpr, list(held.values()))
+    flat = _Flattened()
+    inputs = map(flat.lift, held.values(), jaxpr.jaxpr.invars[1:])
+    (result,) = flat.inline(jaxpr, [0, *inputs])
+    return Traced(tuple(flat.steps), result, tuple(flat.arrays), n, output.dtype)
 
 
 def is_array(leaf: object) -> bool:
@@ -111,114 +136,47 @@ def is_array(leaf: object) -> bool:
     return numeric or isinstance(leaf, jax.Array)
 
 
-def _flatten(closed: core.ClosedJaxpr, held: list[Array]) -> Traced:
-    steps: list[_Step | int] = []
-    arrays: list[Array] = []
-    count = 1
+class _Flattened:
+    """The steps and arrays of a `Traced`, while they are collected."""
 
-    def append(step: _Step | int, results: int) -> list[_Operand]:
-        nonlocal count
-        steps.append(step)
-        count += results
-        return list(range(count - results, count))
+    def __init__(self) -> None:
+        self.steps: list[_Step | int] = []
+        self.arrays: list[Array] = []
+        self._values = 1
 
-    def lift(array: Array, atom: core.Var | core.Literal) -> _Operand:
+    def lift(self, array: Array, atom: core.Var | core.Literal) -> _Operand:
         on_device = isinstance(array, jax.Array)
-        arrays.append(array if on_device else np.asarray(array, _dtype(atom)))
-        return append(len(arrays) - 1, 1)[0]
+        self.arrays.append(array if on_device else np.asarray(array, structure.shaped(atom).dtype))
+        return self._append(len(self.arrays) - 1, 1)[0]
 
-    def inline(body: _AnyJaxpr, inputs: list[_Operand]) -> list[_Operand]:
-        jaxpr, constants = _open(body)
+    def inline(self, body: AnyJaxpr, inputs: list[_Operand]) -> list[_Operand]:
+        jaxpr, constants = structure.unclosed(body)
         named = dict(zip(jaxpr.invars, inputs, strict=True))
-        for var, constant in zip(jaxpr.constvars, constants, strict=True):
-            named[var] = lift(constant, var)
+        named.update(zip(jaxpr.constvars, map(self.lift, constants, jaxpr.constvars), strict=True))
 
         def read(atom: core.Var | core.Literal) -> _Operand:
             if not isinstance(atom, core.Literal):
                 return named[atom]
-            return lift(atom.val, atom) if _is_weight(atom) else atom
+            return self.lift(atom.val, atom) if _is_weight(atom) else atom
 
         for equation in jaxpr.eqns:
-            operands = [read(atom) for atom in equation.invars]
-            if equation.primitive.name in _BODIES:
-                results = inline(equation.params[_BODIES[equation.primitive.name]], operands)
+            operands, name = [read(atom) for atom in equation.invars], equation.primitive.name
+            if name in _BODIES:
+                results = self.inline(equation.params[_BODIES[name]], operands)
             else:
-                results = append(_Step(equation, tuple(operands)), len(equation.outvars))
+                results = self._append(_Step(equation, tuple(operands)), len(equation.outvars))
             named.update(zip(equation.outvars, results, strict=True))
         return [read(atom) for atom in jaxpr.outvars]
 
-    inputs = [lift(a, var) for a, var in zip(held, closed.jaxpr.invars[1:], strict=True)]
-    (output,) = inline(closed, [0, *inputs])
-    try:
-        parts = (_describe_step(step) for step in steps)
-        structure = closed.in_avals[0], *parts, _describe_atom(output)
-    except _Opaque:
-        structure = None
-    return Traced(tuple(steps), output, tuple(arrays), structure)
-
-
-def _open(body: _AnyJaxpr) -> tuple[core.Jaxpr, Sequence[Array]]:
-    return (body.jaxpr, body.consts) if isinstance(body, core.ClosedJaxpr) else (body, ())
-
-
-def _dtype(atom: core.Var | core.Literal) -> np.dtype:
-    assert isinstance(atom.aval, jax.core.ShapedArray)
-    return atom.aval.dtype
+    def _append(self, step: _Step | int, results: int) -> list[_Operand]:
+        self.steps.append(step)
+        self._values += results
+        return list(range(self._values - results, self._values))
 
 
 def _is_weight(literal: core.Literal) -> bool:
     """JAX writes a scalar array into the jaxpr. Whole numbers stay there, for XLA to fold."""
     if isinstance(literal.val, jax.Array):
         return True
-    return jnp.issubdtype(_dtype(literal), jnp.floating) and float(literal.val) % 1 > 0
-
-
-def _describe_step(step: _Step | int) -> Hashable:
-    if isinstance(step, int):
-        return step
-    return _describe_equation(step.equation), *map(_describe_atom, step.operands)
-
-
-def _describe_atom(atom: _Operand) -> Hashable:
-    return atom if isinstance(atom, int) else (atom.aval, np.asarray(atom.val).tobytes())
-
-
-def _describe_equation(equation: core.JaxprEqn) -> Hashable:
-    name, parameters = equation.primitive.name, equation.params
-    # A batching rule reads the arrays that it closes over for itself, not as arguments.
-    if name == "custom_vmap_call" and parameters["in_tree"].children()[0].num_leaves:
-        raise _Opaque
-    if name in _RESTATED:
-        parameters = {key: value for key, value in parameters.items() if not callable(value)}
-    return equation.primitive, equation.ctx, _describe(parameters)
-
-
-def _describe(value: object) -> Hashable:
-    """A parameter of an equation, with no reference to a jaxpr or to the user's objects."""
-    if isinstance(value, _AnyJaxpr):
-        # Only the user's own jit keeps arrays this deep. They are frozen for as long as it lives.
-        return weakref.ref(value) if _open(value)[1] else tuple(_describe_jaxpr(value))
-    if isinstance(value, dict):
-        return tuple((key, _describe(part)) for key, part in value.items())
-    if type(value).__name__ == "PRNGImpl":
-        return value
-    if isinstance(value, tuple | list):
-        return tuple(map(_describe, value))
-    runs_python = callable(value) and not isinstance(value, type | Mesh)
-    if runs_python or not isinstance(value, Hashable):
-        raise _Opaque
-    return type(value), value
-
-
-def _describe_jaxpr(value: _AnyJaxpr) -> Iterator[Hashable]:
-    jaxpr = _open(value)[0]
-    numbers = {var: i for i, var in enumerate([*jaxpr.constvars, *jaxpr.invars])}
-
-    def operands(atoms: Sequence[core.Var | core.Literal]) -> Iterator[Hashable]:
-        return (_describe_atom(a if isinstance(a, core.Literal) else numbers[a]) for a in atoms)
-
-    yield tuple(var.aval for var in numbers)
-    for equation in jaxpr.eqns:
-        yield _describe_equation(equation), *operands(equation.invars)
-        numbers.update({var: len(numbers) + i for i, var in enumerate(equation.outvars)})
-    yield tuple(operands(jaxpr.outvars))
+    floating = jnp.issubdtype(structure.shaped(literal).dtype, jnp.floating)
+    return floating and float(literal.val) % 1 > 0

@@ -92,7 +92,7 @@ class Course:
     @classmethod
     def start(cls, n: int, shapes: Shapes, magnitudes: np.ndarray) -> "Course":
         """Begin from terms of these magnitudes, beside the constant."""
-        b, most = bits.log2(shapes.chunk // COLUMNS), bits.log2(shapes.most_rows)
+        b, most = shapes.least_bits, bits.log2(shapes.most_rows)
         faint = float(np.quantile(magnitudes, 0.25)) if len(magnitudes) else math.inf
         return cls(n, b, most, b, int(codes.has_shortcut(n)), faint, terms=1 + len(magnitudes))
 
