@@ -11,7 +11,7 @@ from jaxfourier._search.hashed.policy import Course, Descent, Goal, Survey
 from jaxfourier._search.hashed.survey import Info
 
 GOAL, PLENTY = Goal(theta=0.1, floor=0.025), 1e12
-START = Course(n=1000, least_bits=3, most_bits=20, b=10, shortcut_credit=1)
+START = Course(n=1000, least_bits=3, roomy_bits=14, most_bits=20, b=10, shortcut_credit=1)
 
 
 def seen(energy, b=10, loud=(), gain=0.0, degree=None):
@@ -65,3 +65,14 @@ def test_a_clean_bucket_is_read_plain_from_the_fewest_bits():
 )
 def test_no_descent_is_planned_when(info, spendable):
     assert isinstance(policy.next_action(after(START, info, spendable), GOAL, spendable), Survey)
+
+
+def test_a_long_descent_waits_for_surveys_that_cost_next_to_nothing():
+    course = dataclasses.replace(START, n=65_536, b=3, shortcut_credit=0)
+    surveys = 0
+    while isinstance(action := policy.next_action(course, GOAL, PLENTY), Survey):
+        surveys += action.queries(course.n)
+        course = after(course, seen(0.25, b=action.b, loud=[0.5]))
+        assert not course.settled
+    assert 1 < course.surveys < 8
+    assert surveys < action.queries(course.n) / 25

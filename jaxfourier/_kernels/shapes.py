@@ -15,7 +15,7 @@ COLUMNS = 32  # sketches in a table, so that the signs of one bucket fill one wo
 _UNKNOWN_MEMORY = 2**33  # a CPU reports none
 _CACHED_BITS = 2**19  # points times variables whose float32 form a CPU's cache holds
 _ROUND_BITS = 2**21  # and those for which f takes as long as a round's fixed costs
-_LEAST_POINTS = 256  # a smaller table shows nothing
+_LEAST_POINTS = 256  # with under 8 buckets, even a few terms collide
 _CPU_CHUNK, _ACCELERATOR_CHUNK = 2**13, 2**20  # past these, a larger chunk gains nothing
 _LEAST_WIDTH = 5  # classes end at n = 160, 320, 640, ..., clear of the usual 128, 256, 1000
 _LEAST_ROWS = (
@@ -90,14 +90,11 @@ class Shapes:
                 min(needed / 4, _ROUND_BITS / n),
                 min(rows / 4, _ROUND_BITS / (16 * width)),
             )
-            wanted = max(wanted, min(_LEAST_POINTS, _ROUND_BITS / n))
         else:
-            wanted, room = (
-                device.chunk(n, max(_LEAST_POINTS, 2 * needed)),
-                device.chunk(16 * width, 2 * rows),
-            )
-        tables = bits.floor_pow2(room / COLUMNS)
-        b = bits.log2(bits.floor_pow2(min(wanted, room, budget / 16) / COLUMNS))
+            wanted, room = device.chunk(n, 2 * needed), device.chunk(16 * width, 2 * rows)
+        tables = bits.floor_pow2(max(_LEAST_POINTS, room) / COLUMNS)
+        least = min(max(_LEAST_POINTS, wanted), COLUMNS * tables, budget / 16)
+        b = bits.log2(bits.floor_pow2(least / COLUMNS))
         return cls(device, width, rows, terms, lanes, tables, device.chunk(n, COLUMNS << b), b)
 
     @classmethod

@@ -24,6 +24,7 @@ from jaxfourier._kernels.transform import hadamard
 
 _RADIX_BITS = 5  # levels of the transform in one product with a Hadamard matrix
 _ROW_BLOCK, _TERM_BLOCK = 256, 128  # 32 KB of a table, and 32 KB of parities
+_BLOCK_WORDS = 4096  # long subsets go in smaller blocks, or a few would cost as much as many
 
 
 class Cosets(NamedTuple):
@@ -189,7 +190,8 @@ def subtract(
         return tables, block.write(carry[1], places.packed)
 
     start = tables, jnp.zeros((len(h.values), 2), jnp.uint32)
-    size = device.block(_TERM_BLOCK, len(h.values))
+    capacity, width = h.words.shape
+    size = device.block(min(_TERM_BLOCK, bits.ceil_pow2(_BLOCK_WORDS / width)), capacity)
     tables, packed = blocks.over_grid(remove, start, cosets.tables, h.size, size)
     return tables, Places(packed)
 

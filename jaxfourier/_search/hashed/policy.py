@@ -27,6 +27,7 @@ _MUCH = 0.25  # a share of the residual that is worth a round, whatever the size
 _READ_SHARE = 0.85  # of the wanted power, that a descent should expect to read
 _SUCCESS_SHARE = 0.6  # of the wanted power, that a descent must remove to count as progress
 _PATIENCE = 3  # surveys that neighbours may take to spare a descent
+_NEGLIGIBLE = 1 / 64  # of a descent: a survey this cheap goes first, in case it finds neighbours
 _NOISE_SPREAD = 0.35  # the loudest of 2^b buckets of noise exceeds the typical by this times √b
 _TINY = 1e-30
 
@@ -70,7 +71,8 @@ class Course:
     """All that the policy remembers."""
 
     n: int
-    least_bits: int
+    least_bits: int  # that a descent may read: a table is at least a chunk
+    roomy_bits: int  # the most that need no larger size class
     most_bits: int
     b: int  # the bits of the last hash
     shortcut_credit: int  # failures that the low-degree shortcut has left
@@ -88,13 +90,24 @@ class Course:
     neighbours: float = 0.0
     wanted: float = 0.0
     descents: tuple[Descent, ...] = ()
+    postponed: bool = False  # whether a descent waits for surveys that cost next to nothing
 
     @classmethod
     def start(cls, n: int, shapes: Shapes, magnitudes: np.ndarray) -> "Course":
         """Begin from terms of these magnitudes, beside the constant."""
         b, most = shapes.least_bits, bits.log2(shapes.most_rows)
         faint = float(np.quantile(magnitudes, 0.25)) if len(magnitudes) else math.inf
-        return cls(n, b, most, b, int(codes.has_shortcut(n)), faint, terms=1 + len(magnitudes))
+        least = bits.log2(shapes.chunk // COLUMNS)
+        return cls(
+            n,
+            least,
+            shapes.depth,
+            most,
+            b,
+            int(codes.has_shortcut(n)),
+            faint,
+            terms=1 + len(magnitudes),
+        )
 
 
 def blind_actions(shapes: Shapes) -> tuple[Survey, Descent]:
@@ -165,14 +178,18 @@ def _after_survey(
         wanted &= (power >= (_LOUD * goal.theta) ** 2) & _is_sharp(course, goal)
     power, snr = power[wanted], snr[wanted]
     surcharge, descents = goal.surcharge(course.residual, course.largest), []
+    postponed = False
     done = course.largest < _LOUD * goal.theta or surcharge <= _next_survey(course)
     if not done and power.sum() > 2 * gain:
         kinds = [True, False] if course.shortcut_credit else [False]
         plans = [_cheapest_descent(course, power, power / snr, low_degree) for low_degree in kinds]
         done = surcharge <= plans[0].queries(course.n)
         # While neighbours still turn up, a few more surveys may spare a far dearer descent.
-        limit = _PATIENCE * _next_survey(course) if gain else math.inf
+        limit = _next_survey(course) * (_PATIENCE if gain else 1 / _NEGLIGIBLE)
+        if not gain and course.b >= course.roomy_bits:
+            limit = math.inf
         descents = [plan for plan in plans if plan.queries(course.n) <= limit and not done]
+        postponed = not gain and len(descents) < len(plans)
     return dataclasses.replace(
         course,
         surveys=course.surveys + 1,
@@ -180,6 +197,7 @@ def _after_survey(
         neighbours=gain,
         wanted=float(power.sum()),
         descents=tuple(descents),
+        postponed=postponed,
     ), done
 
 
@@ -188,7 +206,9 @@ def _cheapest_descent(
 ) -> Descent:
     options = [Descent(Code(low_degree, True), course.b, 0)]
     for b in range(course.least_bits, course.b + 1):
-        snr = power / (noise + course.residual * (2.0**-b - 2.0**-course.b) + _TINY)
+        snr = power / (
+            noise + np.maximum(course.residual - power, 0) * (2.0**-b - 2.0**-course.b) + _TINY
+        )
         for code in Code(low_degree, False), Code(low_degree, True):
             if power[snr >= code.snr(course.n)].sum() >= _READ_SHARE * power.sum():
                 options.append(Descent(code, b, 0))
@@ -200,7 +220,8 @@ def _after_descent(course: Course, descent: Descent, degree: int) -> Course:
     credit = course.shortcut_credit
     if descent.code.low_degree:
         # A shortcut that has worked may fail once, on a collision, before it is given up.
-        credit = 2 if degree >= 0 else credit - 1
+        # While the full descent waits, there is nothing to give it up for.
+        credit = 2 if degree >= 0 else max(credit - 1, int(course.postponed))
     elif codes.has_shortcut(course.n) and degree <= bch.MAX_DEGREE:
         credit = 1
     descents = () if credit else course.descents[1:]
@@ -212,7 +233,8 @@ def _after_hash(course: Course, done: bool, goal: Goal) -> Course:
     removed, theta, largest = course.surveyed - course.residual, goal.theta, course.largest
     thriving = course.neighbours + removed >= _MUCH * course.residual
     stalls = 0 if thriving or removed > _SUCCESS_SHARE * course.wanted else course.stalls + 1
-    if not done and stalls >= 2 and theta**2 * 2**course.b >= _CLEAR * course.residual:
+    clear = theta**2 * 2**course.b >= _CLEAR * course.residual
+    if not done and not course.postponed and stalls >= 2 and clear:
         # Many light coefficients in one bucket look loud. The certificate can tell them apart.
         done, largest = True, _LOUD * theta
     cheapening = course.neighbours * _QUERIES_PER_ENERGY / theta**2 > _next_survey(course)
