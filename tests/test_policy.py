@@ -69,10 +69,14 @@ def test_no_descent_is_planned_when(info, spendable):
 
 def test_a_long_descent_waits_for_surveys_that_cost_next_to_nothing():
     course = dataclasses.replace(START, n=65_536, b=3, shortcut_credit=0)
-    surveys = 0
-    while isinstance(action := policy.next_action(course, GOAL, PLENTY), Survey):
-        surveys += action.queries(course.n)
-        course = after(course, seen(0.25, b=action.b, loud=[0.5]))
+    spent = 0
+    while True:
+        action = policy.next_action(course, GOAL, PLENTY)
+        if isinstance(action, Descent) and not action.code.low_degree:
+            break
+        spent += action.queries(course.n)
+        b = action.b if isinstance(action, Survey) else course.b
+        course = after(course, seen(0.25, b=b, loud=[0.5], degree=-1))
         assert not course.settled
     assert 1 < course.surveys < 8
-    assert surveys < action.queries(course.n) / 25
+    assert spent < action.queries(course.n) / 15

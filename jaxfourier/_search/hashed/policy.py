@@ -177,38 +177,39 @@ def _after_survey(
     if power[wanted].sum() < _MUCH * course.residual:
         wanted &= (power >= (_LOUD * goal.theta) ** 2) & _is_sharp(course, goal)
     power, snr = power[wanted], snr[wanted]
-    surcharge, descents = goal.surcharge(course.residual, course.largest), []
-    postponed = False
-    done = course.largest < _LOUD * goal.theta or surcharge <= _next_survey(course)
-    if not done and power.sum() > 2 * gain:
-        kinds = [True, False] if course.shortcut_credit else [False]
-        plans = [_cheapest_descent(course, power, power / snr, low_degree) for low_degree in kinds]
-        done = surcharge <= plans[0].queries(course.n)
-        # While neighbours still turn up, a few more surveys may spare a far dearer descent.
-        limit = _next_survey(course) * (_PATIENCE if gain else 1 / _NEGLIGIBLE)
-        if not gain and course.b >= course.roomy_bits:
-            limit = math.inf
-        descents = [plan for plan in plans if plan.queries(course.n) <= limit and not done]
-        postponed = not gain and len(descents) < len(plans)
-    return dataclasses.replace(
+    course = dataclasses.replace(
         course,
         surveys=course.surveys + 1,
         surveyed=course.residual,
         neighbours=gain,
         wanted=float(power.sum()),
-        descents=tuple(descents),
-        postponed=postponed,
-    ), done
+        postponed=False,
+    )
+    surcharge, survey = goal.surcharge(course.residual, course.largest), _next_survey(course)
+    done = course.largest < _LOUD * goal.theta or surcharge <= survey
+    if done or power.sum() <= 2 * gain:
+        return course, done
+
+    full = _cheapest_descent(course, power, power / snr, low_degree=False)
+    postponed = survey < _NEGLIGIBLE * full.queries(course.n) and course.b < course.roomy_bits
+    plans = [full]
+    if course.shortcut_credit or (postponed and codes.has_shortcut(course.n)):
+        plans.insert(0, _cheapest_descent(course, power, power / snr, low_degree=True))
+    if surcharge <= plans[0].queries(course.n):
+        return course, True
+    # While neighbours still turn up, a few more surveys may spare a far dearer descent.
+    limit = _PATIENCE * survey if gain else math.inf
+    plans = [p for p in plans if p.queries(course.n) <= limit and not (postponed and p == full)]
+    return dataclasses.replace(course, descents=tuple(plans), postponed=postponed), False
 
 
 def _cheapest_descent(
     course: Course, power: np.ndarray, noise: np.ndarray, low_degree: bool
 ) -> Descent:
     options = [Descent(Code(low_degree, True), course.b, 0)]
+    others = np.maximum(course.residual - power, 0)  # fewer bits bring more of it into each bucket
     for b in range(course.least_bits, course.b + 1):
-        snr = power / (
-            noise + np.maximum(course.residual - power, 0) * (2.0**-b - 2.0**-course.b) + _TINY
-        )
+        snr = power / (noise + others * (2.0**-b - 2.0**-course.b) + _TINY)
         for code in Code(low_degree, False), Code(low_degree, True):
             if power[snr >= code.snr(course.n)].sum() >= _READ_SHARE * power.sum():
                 options.append(Descent(code, b, 0))
@@ -220,8 +221,7 @@ def _after_descent(course: Course, descent: Descent, degree: int) -> Course:
     credit = course.shortcut_credit
     if descent.code.low_degree:
         # A shortcut that has worked may fail once, on a collision, before it is given up.
-        # While the full descent waits, there is nothing to give it up for.
-        credit = 2 if degree >= 0 else max(credit - 1, int(course.postponed))
+        credit = 2 if degree >= 0 else max(credit - 1, 0)
     elif codes.has_shortcut(course.n) and degree <= bch.MAX_DEGREE:
         credit = 1
     descents = () if credit else course.descents[1:]
