@@ -27,13 +27,14 @@ def cases(options):
             peer = isolated(
                 peers.sparse_transform, row["case"], seconds=PEER_SECONDS, gigabytes=PEER_GIGABYTES
             )
+            peer["peer / first"] = peer["peer, s"] / row["first call, s"]
             peer["peer / warm"] = peer["peer, s"] / row["warm, s"]
         except Capped as cap:
             peer = {"peer, s": str(cap)}
         others.append({"case": row["case"]} | peer)
     solved = [row for row in others if row.get("peer missed") == 0]
-    ratio = _mean(solved, "peer / warm")
-    verdict = f"Geometric mean of peer / warm, on the {len(solved)} solved: {ratio:.0f}"
+    ratios = ", ".join(f"{c} {_mean(solved, c):.3g}" for c in ("peer / first", "peer / warm"))
+    verdict = f"Geometric means on the {len(solved)} solved: {ratios}"
     return f"{text}\n\n{markdown(others)}\n\n{verdict}"
 
 

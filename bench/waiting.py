@@ -35,10 +35,9 @@ def first_calls(options):
             )
             for key in now[0]
         }
-        seconds = {
-            f"{k}, s": statistics.median(a[k] for a in now) for k in ("first call", "next search")
-        }
-        rows.append({"case": name} | seconds | ratios)
+        plain = "first call", "next search", "host share"
+        figures = {key: statistics.median(run[key] for run in now) for key in plain}
+        rows.append({"case": name} | figures | ratios)
     means = {key: statistics.geometric_mean(row[key] for row in rows) for key in list(rows[0])[1:]}
     return markdown([*rows, {"case": "geometric mean"} | means])
 

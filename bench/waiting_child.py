@@ -25,7 +25,7 @@ NEXT = {
     "majority": lambda: workloads.majority(103),
     "tribes": lambda: workloads.tribes(5, 23),
 }
-WARM_SEEDS = 9
+WARM_SEEDS = 15
 
 
 def timed(call, *arguments, **options):
@@ -34,26 +34,30 @@ def timed(call, *arguments, **options):
 
 
 def search(workload, theta, key=0, bound=1.0):
-    found, seconds = timed(
-        jf.heavy_coefficients, workload.f, workload.n, theta, key=key, bound=bound, progress=False
-    )
+    """The queries and seconds of one search, and the seconds for which the host was busy."""
+    busy, options = time.thread_time(), {"key": key, "bound": bound, "progress": False}
+    found, seconds = timed(jf.heavy_coefficients, workload.f, workload.n, theta, **options)
+    busy = time.thread_time() - busy
     if not found.certified or workload.judge(found.spectrum.to_dict(), theta)[:2] != (0, 0):
         raise AssertionError(f"a wrong or uncertified answer at n={workload.n}, theta={theta}")
-    return found.queries, seconds
+    return found.queries, seconds, busy
 
 
 def case(name):
     build, theta = workloads.SEARCH_CASES[name]
     workload = build()
     first = search(workload, theta)[1]
-    queries, warm = zip(*(search(workload, theta, key) for key in range(WARM_SEEDS)), strict=True)
+    queries, warm, busy = zip(
+        *(search(workload, theta, key) for key in range(WARM_SEEDS)), strict=True
+    )
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return {
         "first call": first,
         "next search": search(NEXT[name](), 0.8 * theta, bound=1.5)[1],
         "warm": statistics.median(warm),
-        "queries": statistics.mean(queries),
+        "queries": statistics.median(queries),
         "peak memory": peak,
+        "host share": sum(busy) / sum(warm),
     }
 
 

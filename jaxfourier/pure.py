@@ -101,7 +101,7 @@ def estimate_coefficients(
 def exact_spectrum(f: Function, n: int) -> jax.Array:
     """float32[2^n]: every coefficient, with variable i as bit i of the index."""
     oracle = PureOracle.of(f, n)
-    return estimators.table_coefficients(oracle(estimators.truth_table(oracle.n))[0])
+    return estimators.cube_coefficients(oracle(estimators.truth_table(oracle.n))[0])
 
 
 def estimate_restriction(

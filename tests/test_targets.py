@@ -245,3 +245,20 @@ def test_a_long_sum_of_floats_keeps_its_accuracy():
     """Added in order, a million tenths come to 100,958."""
     spectrum = jf.exact_spectrum(lambda x: (x[0] * jnp.full(10**6, 0.1) + x[1] * 0).sum(), 2)
     assert spectrum[(0,)] == pytest.approx(1e5, rel=1e-5)
+
+
+def test_a_program_that_holds_frozen_weights_goes_with_them():
+    def search(model):
+        def f(x):
+            return jax.lax.cond(x[1] > 0, model, model, x)
+
+        assert largest(f) == (2,)
+        with compilations() as compiled:
+            largest(f)
+        assert compiled == []
+        return set(evaluators._programs)
+
+    before, weights = set(evaluators._programs), np.eye(4, dtype=np.float32)[[2] * 600].T
+    (added,) = search(jax.jit(lambda x: (x @ weights).mean())) - before
+    gc.collect()
+    assert added not in evaluators._programs

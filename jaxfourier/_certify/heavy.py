@@ -32,6 +32,10 @@ _ALPHA = 1.25  # nearer 1, the energy's samples vary less but have a higher ceil
 _ROUNDING = 1e-6  # an allowance for float32, relative to that ceiling
 _RESOLUTION = 1e-4  # from this θ on, `SLACK` is well above the usual rounding of a sketch
 _NEAR_THETA = 0.9  # no plan allows for a larger share of θ, since its price has no limit
+_WORTH_FINDING = 0.85  # a coefficient this near θ may really be over it, and fail any test
+_BOUND_OVER_ENERGY = 1.2  # about how far step 1's bound lies above the energy
+_ENERGY_BUDGET = 1 / 8  # the most of a budget that step 1 may take from the others
+_TIGHTENING = 1.4  # a failure narrows the gap under θ by this, which doubles the next test
 _TOLERATED = 0.92  # of the level that a plan asks for; lower, and the test would fail in vain
 
 
@@ -95,10 +99,10 @@ class Certificate:
 
     def surcharge(self, residual: float, largest: float) -> float:
         """The queries that a residual coefficient of `largest`, in place of θ/2, adds to a test."""
-        if self._failures or largest >= 0.85 * self._theta:
+        if self._failures or largest >= _WORTH_FINDING * self._theta:
             return math.inf
-        # The bound on the energy will be somewhat above the energy.
-        dear, cheap = (self._quiet_plan(1.2 * residual, c) for c in (largest, self._theta / 2))
+        energy = _BOUND_OVER_ENERGY * residual
+        dear, cheap = (self._quiet_plan(energy, c) for c in (largest, self._theta / 2))
         return dear.queries - cheap.queries if dear and cheap else math.inf
 
     def hypothesis(self, guess: Spectrum) -> Hypothesis:
@@ -177,7 +181,7 @@ class Certificate:
         chunk, ledger, weight = self._shapes.chunk, self._oracle.ledger, h.weight
         spread = math.sqrt(residual * weight)
         wanted = sizes.energy_samples(self._theta, h.ceiling, spread, len(h.values), self._oracle.n)
-        samples = chunk * math.ceil(min(wanted, ledger.budget / 8) / chunk)
+        samples = chunk * math.ceil(min(wanted, _ENERGY_BUDGET * ledger.budget) / chunk)
         ledger.require(samples)
         # If |h| ≤ 1, the variance of h² is at most Σh²(1 - Σh²).
         mean_square = residual**2 + 4 * spread**2 + _ALPHA**2 * max(weight * (1 - weight), 0)
@@ -185,7 +189,7 @@ class Certificate:
 
     def _least_level(self) -> float:
         """Each failure demands a level closer to θ, so that a search ends whatever it guesses."""
-        return self._theta * (1 - 0.5 / 1.4**self._failures) if self._failures else 0.0
+        return self._theta * (1 - 0.5 / _TIGHTENING**self._failures) if self._failures else 0.0
 
     def _is_likely_to_pass(self, plan: QuietPlan, energy: float, largest: float) -> bool:
         expected = _TOLERATED * sizes.expected_loudest(plan, energy, largest)

@@ -20,6 +20,8 @@ from jaxfourier._query.oracle import Oracle
 MIN_BUDGET = 128  # room for a few examples and one batch of the test
 
 _LEAST_BATCH, _LEAST_SCREEN = 256, 512  # fewer points would say little at any ε
+_BATCH, _SCREEN, _LONGEST_TEST = 4, 16, 400  # sizes, as the errors expected at a rate of ε
+_SIZE_STEP = 1.25  # a test is at most this much longer than it need be
 _PLANNING_MARGIN = 0.2  # of the room under ε: a test may come out a little worse than its screen
 _SLIVER = 0.1  # of ε: the share of the points that a real target's claim may cap
 _HIDDEN_SLIVER = 1e-4  # a target that looks constant may keep all its variance on so few points
@@ -52,10 +54,10 @@ class Validation:
     ) -> None:
         self._oracle, self._stream = oracle, stream
         self.epsilon, self.delta, budget = epsilon, delta, oracle.ledger.budget
-        wanted = min(max(_LEAST_BATCH, 4 / epsilon), budget / 32)
+        wanted = min(max(_LEAST_BATCH, _BATCH / epsilon), budget / 32)
         self._batch = Device.current().chunk(oracle.n, wanted)
         self.chunk = chunk or min(self._batch, _LEAST_BATCH)
-        self.screen_size = self._whole(min(max(_LEAST_SCREEN, 16 / epsilon), budget / 16))
+        self.screen_size = self._whole(min(max(_LEAST_SCREEN, _SCREEN / epsilon), budget / 16))
         self._batches = self._tests = 0
         self._pool: list[tuple[int, np.ndarray]] = []  # batches to measure on, and f there
         self._passed = False
@@ -109,12 +111,12 @@ class Validation:
             return _unexplained_upper_bound(sample, count, delta, spread, 1 + planning) + margin
 
         sliver = min(_SLIVER * self.epsilon, 1.0 if np.ptp(screen.f) else _HIDDEN_SLIVER)
-        least = 4 / self.epsilon if boolean else math.log(3 / delta) / sliver
+        least = _BATCH / self.epsilon if boolean else math.log(3 / delta) / sliver
         count = self._whole(max(_LEAST_BATCH, least))
         while upper_bound(screen, count, planning=True) > self.epsilon:
-            count = self._whole(1.25 * count)
+            count = self._whole(_SIZE_STEP * count)
             # Past this, a better hypothesis is cheaper than a longer test.
-            if count > max(ledger.queries / 2, 400 / self.epsilon):
+            if count > max(ledger.queries / 2, _LONGEST_TEST / self.epsilon):
                 return False
         if count > ledger.remaining:
             return False
@@ -159,8 +161,8 @@ class Validation:
     def _draw(self, h: Polynomial, count: int) -> list[Sample]:
         """Add `count` fresh points to the pool, or fewer once the hypothesis has plainly failed."""
         batches: list[Sample] = []
-        errors = 0.0
-        while len(batches) * self._batch < count and errors <= 2 * self.epsilon * count + 8:
+        errors, hopeless = 0.0, 2 * self.epsilon * count + 8  # far more than could still pass
+        while len(batches) * self._batch < count and errors <= hopeless:
             self._batches += 1
             points = self._points(self._batches)
             f = self._oracle.units.inward(self._oracle.ask(points, self.chunk))

@@ -91,7 +91,7 @@ def exact_spectrum(f: Function, n: int, *, mesh: Mesh | None = None) -> Spectrum
     """
     with Oracle(f, n, mesh=mesh) as oracle:
         table = oracle.run(estimators.truth_table(oracle.n))
-        values = oracle.wait(estimators.table_coefficients(table))
+        values = oracle.wait(estimators.cube_coefficients(table))
     rows = np.flatnonzero(values)
     return oracle.spectrum(rows.astype(np.uint32)[:, None], values[rows])
 

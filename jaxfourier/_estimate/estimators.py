@@ -18,7 +18,7 @@ from jaxfourier._kernels.transform import fwht
 from jaxfourier._query.designs import Counting, Pairs, Uniform
 from jaxfourier._query.queries import NO_PEAK, Evaluate, Peak, Query, Store, summing
 
-MAX_TABLE_VARIABLES = 26  # 256 MB of float32
+MAX_CUBE_VARIABLES = 26  # 256 MB of float32
 
 # A long float32 dot product may drift. Multiples of this add exactly, and the rest is small.
 _GRAIN = 2.0**-10
@@ -96,17 +96,17 @@ def _agreement(points: jax.Array, values: jax.Array) -> jax.Array:
 
 def truth_table(n: int) -> Query:
     """f at all 2^n points."""
-    if n > MAX_TABLE_VARIABLES:
+    if n > MAX_CUBE_VARIABLES:
         raise ValueError(
             f"a truth table on {n} variables has 2^{n} rows, over the limit of "
-            f"2^{MAX_TABLE_VARIABLES}; use heavy_coefficients"
+            f"2^{MAX_CUBE_VARIABLES}; use heavy_coefficients"
         )
     design = Counting(min(2**n, Device.current().chunk(n, 2**n)))
     return Query(design, 2**n // design.size, Store(), blocks.zeros((2**n,), jnp.float32))
 
 
 @jax.jit
-def table_coefficients(table: jax.Array) -> jax.Array:
+def cube_coefficients(table: jax.Array) -> jax.Array:
     return fwht(table / float(len(table)))
 
 

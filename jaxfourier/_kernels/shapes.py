@@ -18,15 +18,13 @@ _ROUND_BITS = 2**21  # and those for which f takes as long as a round's fixed co
 _LEAST_POINTS = 256  # with under 8 buckets, even a few terms collide
 _CPU_CHUNK, _ACCELERATOR_CHUNK = 2**13, 2**20  # past these, a larger chunk gains nothing
 _LEAST_WIDTH = 5  # classes end at n = 160, 320, 640, ..., clear of the usual 128, 256, 1000
-_LEAST_ROWS = (
-    2**14
-)  # enough for θ down to 1/128; work follows the live rows, so spare ones are free
+_LEAST_ROWS = 2**14  # enough for θ down to 1/128; spare rows take no time
 _MOST_FIRST_ROWS = 2**16  # past this, a table grows only once a search needs it
 _MOST_ROWS = 2**25  # so that an int32 numbers every point of a table
-_GROWTH = 4
+_GROWTH = 4  # each step up compiles again
 _TERM_WORDS = 2**20  # 4 MB of subsets, which each round copies
 _FIRST_READINGS, _MOST_READINGS = 2**21, 2**27  # a descent's bfloat16 values: 4 MB and 256 MB
-_LEAST_LANES = 16
+_LEAST_LANES = 16  # one block of the decoder
 
 
 @jax.tree_util.register_static
@@ -79,17 +77,14 @@ class Shapes:
         """The class with a row for each coefficient of θ. Most searches never outgrow it."""
         device, width = Device.current(), width_class(n)
         needed = bits.ceil_pow2(min(4 / theta**2, budget / COLUMNS))
-        rows = min(
-            _grown(_LEAST_ROWS, min(needed // 4, _MOST_FIRST_ROWS)), _most_rows(device, width)
-        )
+        first = _grown(_LEAST_ROWS, min(needed // 4, _MOST_FIRST_ROWS))
+        rows = min(first, _most_rows(device, width))
         terms = min(rows, bits.floor_pow2(_TERM_WORDS / width))
         lanes = min(rows // 4, _lanes(width, _FIRST_READINGS))
         # The smallest table should dwarf a round's fixed costs, yet stay small beside the job.
         if device.is_cpu:
-            wanted, room = (
-                min(needed / 4, _ROUND_BITS / n),
-                min(rows / 4, _ROUND_BITS / (16 * width)),
-            )
+            wanted = min(needed / 4, _ROUND_BITS / n)
+            room = min(rows / 4, _ROUND_BITS / (16 * width))  # for the least n of the class
         else:
             wanted, room = device.chunk(n, 2 * needed), device.chunk(16 * width, 2 * rows)
         tables = bits.floor_pow2(max(_LEAST_POINTS, room) / COLUMNS)
@@ -102,10 +97,8 @@ class Shapes:
         """Sizes with no padding, for a search inside the caller's own program."""
         device, width = Device.current(), bits.word_count(n)
         lanes = min(capacity // 4, _lanes(width, _MOST_READINGS))
-        chunk = device.chunk(n, COLUMNS * capacity)
-        return cls(
-            device, width, capacity, capacity, lanes, 1, chunk, bits.log2(capacity), padded=False
-        )
+        chunk, b = device.chunk(n, COLUMNS * capacity), bits.log2(capacity)
+        return cls(device, width, capacity, capacity, lanes, 1, chunk, b, padded=False)
 
     @property
     def depth(self) -> int:

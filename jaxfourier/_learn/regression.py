@@ -18,7 +18,14 @@ MAX_TERMS = 1024
 MAX_ROUNDS = 24
 _PARENTS = 256  # terms whose neighbours a round scores
 _SEARCH_ROWS = 2**15  # a longer table is searched on a sample first
-_MAX_HELD_OUT = 2**13
+_MAX_HELD_OUT = 2**13  # enough to measure an error within a few percent
+# Uncharged selection feeds on itself: chance terms lower the noise, which admits more. The full
+# charge, in turn, starves the weak terms of a dense spectrum.
+_SELECTION_CHARGE = 0.4
+_PARENT_SHARE, _MEMBER_SHARE = 0.2, 0.1  # a term that keeps less of its estimate is mostly noise
+_PROGRESS = 0.03  # of the error, or of what is explained: a round that gains less has stalled
+_NEGLIGIBLE = 0.2  # standard errors under which a term changes no prediction
+_COPIES = 8  # rows for each distinct point, from which the points seen are all that matter
 
 
 @dataclass(frozen=True)
@@ -63,9 +70,9 @@ def solve(
     inflation = prior * lost / kept * free_rows
     # Anything smaller is rounding error, which collinear terms magnify.
     floor = min(1e-4, 1e-7 * inflation.max(where=kept > 0.5, initial=1) ** 2) * examples.rows
-    # Uncharged selection feeds on itself: chance terms lower the noise, which admits more. The
-    # full charge, in turn, starves the weak terms of a dense spectrum.
-    error = max(residual @ residual, floor) ** 0.5 / max(free_rows - 0.4 * selection, free_rows / 3)
+    error = max(residual @ residual, floor) ** 0.5 / max(
+        free_rows - _SELECTION_CHARGE * selection, free_rows / 3
+    )
     return Model(masks, prior, values, kept, inflation, residual, free_rows, selection, error)
 
 
@@ -74,7 +81,7 @@ def _advance(examples: TrainingSet, model: Model, leads: np.ndarray, max_degree:
     masks, terms = model.masks, len(model.masks)
     strength = np.r_[0, model.values[1:] / model.standard_error] ** 2
     strongest = 1 + np.argsort(-strength[1:])[: _PARENTS - 1 - len(leads)]
-    strongest = strongest[model.kept[strongest] > 0.2]
+    strongest = strongest[model.kept[strongest] > _PARENT_SHARE]
     parents = np.concatenate([masks[:1], masks[strongest], leads])
     parent_strength = np.r_[strength.max(), strength[strongest], np.zeros(len(leads))]
 
@@ -118,7 +125,7 @@ def _advance(examples: TrainingSet, model: Model, leads: np.ndarray, max_degree:
         estimate[unique] / model.standard_error, inflation[unique], traits[rest], unbiased[rest]
     )
     # Leave room for runners-up: only the refit shows how collinear they are.
-    wanted = min(2 * int(np.sum(kept > 0.1)) + 16, 2 * terms, MAX_TERMS)
+    wanted = min(2 * int(np.sum(kept > _MEMBER_SHARE)) + 16, 2 * terms, MAX_TERMS)
     best = np.argsort(-prior)[: max(64, 1 << (wanted - 1).bit_length()) - 1]
     chosen = np.r_[0, unique[best]]
     masks, new = sources[source[chosen]], np.flatnonzero(chosen >= terms)
@@ -169,12 +176,14 @@ def search(
         model = _advance(examples, model, leads, max_degree)
         # Generalised cross-validation: the error to expect on new rows, where y has variance 1.
         before, after = (m.standard_error**2 * examples.rows for m in (best, model))
-        progress = before - after > 0.03 * min(before, abs(1 - before)) + 2 * before / examples.rows
+        progress = (
+            before - after > _PROGRESS * min(before, abs(1 - before)) + 2 * before / examples.rows
+        )
         stalls = 0 if progress else stalls + 1
         if after < before:
             best = model
             yield best
-    matters = np.r_[True, np.abs(best.values[1:]) > 0.2 * best.standard_error]
+    matters = np.r_[True, np.abs(best.values[1:]) > _NEGLIGIBLE * best.standard_error]
     yield solve(examples, best.masks[matters], best.prior[matters], best.selection)
 
 
@@ -204,7 +213,7 @@ def regress(
     rng = stream.generator()
     # A table that covers its cube many times over has no unseen points, only unseen rows.
     varying = int((flags != flags[0]).any(axis=0).sum())
-    covered = varying and len(x) >= 8 * len(first) >= 8 * 2**varying
+    covered = varying and len(x) >= _COPIES * len(first) >= _COPIES * 2**varying
     units = np.arange(len(x)) if covered else point
     count = units.max() + 1
     is_held = (rng.permutation(count) < min((count + 3) // 5, _MAX_HELD_OUT))[units]
@@ -212,7 +221,7 @@ def regress(
 
     # Copies of a row say nothing new about other points, so they count once, with their mean.
     # But where nearly all rows are copies, the points seen are the ones worth fitting closely.
-    if len(x) >= 8 * len(first):
+    if len(x) >= _COPIES * len(first):
         rows, target = rng.permutation(len(x)), z
     else:
         rows, target = rng.permutation(first), (np.bincount(point, z) / np.bincount(point))[point]

@@ -32,9 +32,12 @@ from jaxfourier._search.hashed.rounds import Search
 
 DEFAULT_BUDGET = 30_000_000
 _SMALL_BUDGET = 20_000  # up to here, queries are dearer than the arithmetic of a regression
-_SMALL_TABLE = 2**13
+_SMALL_CUBE = 2**13  # fewer points than rounds and a test would ask
 _SMALL_CHUNK = 8  # a small budget cannot spare more padding
 _PILOT = 256  # points that show f's mean and spread
+_ROWS_PER_TERM = 40  # a fit with fewer terms ran out of neighbours, not of rows
+_DESCENT_BUDGET = 5000  # half of this pays for a few descents
+_LEFT_BY_LONG_TERMS, _LEFT_BY_A_FAILURE = 0.25, 0.7  # shares of variance that call for descents
 _FINEST_CLASS = 1 / 64  # the θ whose size class a search starts in; most pass long before it
 
 
@@ -80,12 +83,12 @@ def learn(
     with Oracle(f, n, budget=budget, mesh=mesh, progress=progress) as oracle:
         start = resume.first_guess(oracle.n, start, checkpoint)
         guessing, testing = freshness.streams(stream, start)
-        by_table = 2**oracle.n <= min(budget, _SMALL_TABLE)
-        chunk = _SMALL_CHUNK if by_table or budget <= _SMALL_BUDGET else 0
+        by_cube = 2**oracle.n <= min(budget, _SMALL_CUBE)
+        chunk = _SMALL_CHUNK if by_cube or budget <= _SMALL_BUDGET else 0
         validation = Validation(oracle, testing, epsilon, delta, chunk)
         with resume.keeping_work() as ending:
-            if by_table:
-                _from_table(oracle, validation)
+            if by_cube:
+                _from_cube(oracle, validation)
             elif start is None and budget <= _SMALL_BUDGET:
                 _from_examples(oracle, validation, guessing, checkpoint)
             else:
@@ -163,8 +166,8 @@ def _from_examples(
     if error <= validation.epsilon and validation.test(hypothesis, screen):
         return
     # If neighbours ran dry and left much, the rest may be long terms, which only a descent reads.
-    ran_dry = len(hypothesis) <= len(y) / 40 or ledger.budget >= 5000
-    if unexplained > (0.25 if ran_dry else 0.7):
+    ran_dry = len(hypothesis) <= len(y) / _ROWS_PER_TERM or ledger.budget >= _DESCENT_BUDGET
+    if unexplained > (_LEFT_BY_LONG_TERMS if ran_dry else _LEFT_BY_A_FAILURE):
         _from_rounds(oracle, validation, stream, hypothesis, None)
         return
     refined = active.refine(ask, x, y, first, int(ledger.remaining), stream=stream.child("active"))
@@ -173,12 +176,12 @@ def _from_examples(
     raise Stopped(Outcome.OUT_OF_BUDGET, reason)
 
 
-def _from_table(oracle: Oracle, validation: Validation) -> None:
+def _from_cube(oracle: Oracle, validation: Validation) -> None:
     points = np.arange(2**oracle.n, dtype=np.uint32)[:, None]
     values = oracle.ask(points, _SMALL_CHUNK)
     validation.calibrate(values)
     table = oracle.units.inward(values).astype(np.float32)
-    coefficients = np.asarray(estimators.table_coefficients(table))
+    coefficients = np.asarray(estimators.cube_coefficients(table))
     kept = np.abs(coefficients) > 1e-6 * table.std()  # the rest is float32's rounding
     kept[0] |= oracle.units.offset != 0
     cube = Sample(table, np.asarray(fwht(coefficients * kept)))

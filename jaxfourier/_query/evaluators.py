@@ -3,6 +3,7 @@
 import collections
 import functools
 import threading
+import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Protocol
 
@@ -85,7 +86,10 @@ class DeviceEvaluator:
         key = self._traced.structure, held, signature, self._place
         with _programs_lock:
             program = _programs.pop(key, None)
-        program = program or build()
+        if program is None:
+            program = build()
+            for body in structure.frozen(self._traced.equations()):
+                weakref.finalize(body, _programs.pop, key, None)
         with _programs_lock:
             _programs[key] = program
             if len(_programs) > _KEPT_PROGRAMS:

@@ -41,14 +41,23 @@ def shaped(atom: core.Var | core.Literal) -> jax.core.ShapedArray:
     return atom.aval
 
 
+def bodies(equation: core.JaxprEqn) -> Iterator[AnyJaxpr]:
+    for value in equation.params.values():
+        parts = value if isinstance(value, tuple) else [value]
+        yield from (part for part in parts if isinstance(part, AnyJaxpr))
+
+
 def nested(equations: Iterable[core.JaxprEqn]) -> Iterator[core.JaxprEqn]:
     """These equations, and all those inside them."""
     for equation in equations:
         yield equation
-        for value in equation.params.values():
-            for body in value if isinstance(value, tuple) else [value]:
-                if isinstance(body, AnyJaxpr):
-                    yield from nested(unclosed(body)[0].eqns)
+        for body in bodies(equation):
+            yield from nested(unclosed(body)[0].eqns)
+
+
+def frozen(equations: Iterable[core.JaxprEqn]) -> Iterator[AnyJaxpr]:
+    """The bodies that hold arrays of their own, which a compiled program then holds too."""
+    return (body for equation in equations for body in bodies(equation) if unclosed(body)[1])
 
 
 def rounds_by_order(equation: core.JaxprEqn) -> bool:

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from jaxfourier._certify.hoeffding import prefix_plan
 from jaxfourier._core import checks
-from jaxfourier._estimate.estimators import MAX_TABLE_VARIABLES
+from jaxfourier._estimate.estimators import MAX_CUBE_VARIABLES
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.shapes import COLUMNS, Device, Shapes
 from jaxfourier._search.hashed import decode
 
-_SMALL_TABLE = 2**13  # fewer queries than the shortest hashed search with its certificate
+_SMALL_CUBE = 2**13  # fewer queries than the shortest hashed search with its certificate
 
 
 class Cost(NamedTuple):
@@ -49,7 +49,7 @@ def predict_cost(
         return Cost(plan.queries, 4 * n * points + plan.capacity * (25 * n + 128))
     if search != "heavy_coefficients":
         raise ValueError(f"search is 'heavy_coefficients' or 'kushilevitz_mansour', not {search!r}")
-    if table_is_cheaper(n, ratio, delta):
+    if cube_is_cheaper(n, ratio, delta):
         return Cost(2**n, 16 * 2**n)
     shapes = Shapes.for_search(n, ratio)
     rows = max(shapes.rows, bits.ceil_pow2(4 / ratio**2))
@@ -63,7 +63,5 @@ def hashed_queries(n: int, theta: float, delta: float) -> int:
     return math.ceil((12 * n + 400 + 48 * math.log(4 / (theta**2 * delta))) / theta**2)
 
 
-def table_is_cheaper(n: int, theta: float, delta: float) -> bool:
-    return n <= MAX_TABLE_VARIABLES and 2**n <= max(
-        _SMALL_TABLE, hashed_queries(n, theta, delta) / 2
-    )
+def cube_is_cheaper(n: int, theta: float, delta: float) -> bool:
+    return n <= MAX_CUBE_VARIABLES and 2**n <= max(_SMALL_CUBE, hashed_queries(n, theta, delta) / 2)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jax.sharding import Mesh
 
-from jaxfourier._certify import freshness, heavy, verdicts, whole_table
+from jaxfourier._certify import freshness, heavy, verdicts, whole_cube
 from jaxfourier._core import checks
 from jaxfourier._core.outcome import Verdict
 from jaxfourier._core.randomness import Key, Stream
@@ -80,13 +80,13 @@ def heavy_coefficients(
     stream = Stream.of(key)
     with Oracle(f, n, bound=bound, budget=budget, mesh=mesh, progress=progress) as oracle:
         n, ledger = oracle.n, oracle.ledger
-        by_table = cost.table_is_cheaper(n, ratio, delta) and 2**n <= ledger.budget
-        if budget is None and not by_table:
+        by_cube = cost.cube_is_cheaper(n, ratio, delta) and 2**n <= ledger.budget
+        if budget is None and not by_cube:
             queries = cost.hashed_queries(n, ratio, delta)
             checks.affordable(queries, "raise theta, or pass budget= to allow it or to cap it")
         start = resume.first_guess(n, start, checkpoint)
-        if by_table:
-            terms, verdict, variance, frontier = _from_table(oracle, ratio)
+        if by_cube:
+            terms, verdict, variance, frontier = _from_cube(oracle, ratio)
         else:
             terms, verdict, variance, frontier = _search(
                 oracle, stream, ratio, delta, start, checkpoint
@@ -131,9 +131,9 @@ def _search(
     return _Measured(*proved, variance, search.course.frontier)
 
 
-def _from_table(oracle: Oracle, theta: float) -> _Measured:
+def _from_cube(oracle: Oracle, theta: float) -> _Measured:
     table = oracle.run(estimators.truth_table(oracle.n))
-    table, values = oracle.wait((table, estimators.table_coefficients(table)))
+    table, values = oracle.wait((table, estimators.cube_coefficients(table)))
     rows = np.flatnonzero(np.abs(values) >= theta / 2)
     variance = float(np.square(values[1:]).sum()) * oracle.units.scale**2
     terms = oracle.spectrum(rows.astype(np.uint32)[:, None], values[rows])
@@ -141,5 +141,5 @@ def _from_table(oracle: Oracle, theta: float) -> _Measured:
     kept = rows[np.abs(values[rows]) >= verdicts.REPORTED * theta]
     frontier = tuple(len(np.unique(kept % 2**level)) for level in range(1, oracle.n + 1))
     return _Measured(
-        terms, whole_table.verdict(oracle, np.asarray(table), theta), variance, frontier
+        terms, whole_cube.verdict(oracle, np.asarray(table), theta), variance, frontier
     )

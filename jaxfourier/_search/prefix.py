@@ -54,9 +54,9 @@ def step(
         evaluate.n, key, state.prefixes, state.size, variable + 1, pairs
     )
     sums, peak = evaluate(query, state.peak)
-    return _extend(state._replace(peak=NO_PEAK), sums, float(pairs), variable, theta)._replace(
-        peak=peak
-    )
+    # The oracle still holds the old peak, so it must not be donated with the rest.
+    state = _extend(state._replace(peak=NO_PEAK), sums, float(pairs), variable, theta)
+    return state._replace(peak=peak)
 
 
 @functools.partial(jax.jit, donate_argnums=0)

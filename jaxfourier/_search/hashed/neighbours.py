@@ -17,6 +17,9 @@ _SCORE_SHIFT = 16  # a neighbour's score and its parent's place share one exact 
 _MATCHES = 2**16  # parents times steps in one turn, for a CPU's cache
 _OFFERS = 64  # the best matches of a turn, which are fitted to their buckets
 _FRUITFUL = 8  # parents that gave this many terms are asked again
+# The bar allows for this many trials a step. A wrong term or two for each hundred known is a good
+# price for finding faint ones early, but among a few terms one would mislead the policy.
+_CAUTION, _FEW_TERMS = 1.5, 8
 
 
 def variable_places(cosets: Cosets) -> jax.Array:
@@ -56,8 +59,7 @@ def grow(
         new = Places(blocks.take(places.packed, parent) ^ blocks.take(steps.packed, step))
         rows, signs = blocks.take(table, new.buckets), new.signs()
         value, energy = fit(rows, signs)
-        # A wrong term or two for each hundred known is a good price for finding faint ones early.
-        caution = jnp.maximum(1.5, 8 / jnp.float32(h.size))
+        caution = jnp.maximum(_CAUTION, _FEW_TERMS / jnp.float32(h.size))
         share = bar(jnp.float32(limits.variables + 2 * _FACTORS) * caution)
         clear = value * value >= jnp.maximum(limits.least_power, share * energy)
         slots, grown = blocks.slots_after(

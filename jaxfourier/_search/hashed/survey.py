@@ -23,6 +23,7 @@ _SWEEPS = 2  # of the search for neighbours; a refit before and after each settl
 _NOISE_SAMPLE = 256  # buckets whose median gives the typical energy
 _LIVE_SNR = 1.0  # about one bucket of pure noise in a thousand is rated higher
 _LONE_STEADINESS = 8  # pure noise has about 1.75, and a lone coefficient has no limit
+_MOST_STEADINESS = 1e4  # beyond this, float32 cannot tell the difference of the moments
 _TINY = 1e-30  # keeps an empty bucket from dividing by zero
 
 
@@ -96,7 +97,7 @@ def _rate(magnitude: jax.Array, energy: jax.Array, rows: Int) -> tuple[jax.Array
     middle = (jnp.minimum(rows, len(sample)) - 1) >> 1
     noise = blocks.entry(lax.top_k(sample, len(sample) // 2)[0], middle)
     steady = magnitude * magnitude
-    steadiness = steady / jnp.maximum(energy - steady, 1e-4 * energy + _TINY)
+    steadiness = steady / jnp.maximum(energy - steady, energy / _MOST_STEADINESS + _TINY)
     excess = energy / (noise + _TINY) - 1
     snr = jnp.where(excess <= 2 * steadiness, excess, steadiness - 1)
     return noise, jnp.maximum(jnp.where(steadiness >= _LONE_STEADINESS, steadiness, snr), 0)
