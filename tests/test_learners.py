@@ -207,4 +207,6 @@ def test_integers_that_float32_cannot_tell_apart_are_not_taken_for_a_constant():
         return 2**26 + (x[0] > 0).astype(jnp.int32)
 
     assert jf.learn(f, 3, 0.01, key=0).spectrum[(0,)] == 0.5
-    assert not jf.learn_low_degree(f, 20, 0.1, key=0, degree=0).certified
+    learned = jf.learn(f, 40, 0.01, key=0, budget=100_000)
+    assert learned.certified
+    assert learned.spectrum[(0,)] == pytest.approx(0.5, abs=0.01)

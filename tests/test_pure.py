@@ -153,3 +153,11 @@ def test_the_hashed_search_holds_each_subset_once(capacity):
     if capacity > 8:
         expected = truth.filter(min_magnitude=0.0375).to_dict()
         assert found.to_spectrum().to_dict() == pytest.approx(expected, abs=0.0125)
+
+
+def test_the_hashed_search_has_a_forward_derivative():
+    def total(weight):
+        f = lambda x: weight * x[1]  # noqa: E731
+        return pure.heavy_coefficients(f, 10, 0.5, key=0, capacity=16, rounds=2).values.sum()
+
+    assert np.array(jax.jvp(total, (0.9,), (1.0,))) == pytest.approx([0.9, 1.0])

@@ -9,6 +9,7 @@ import pytest
 import jaxfourier as jf
 from jaxfourier._certify import freshness
 from jaxfourier._core.randomness import Stream
+from jaxfourier._kernels import sketch
 from tests.helpers import meets_guarantee, planted
 
 WORKLOAD = planted(64, [0.12] * 4, 0)
@@ -101,3 +102,12 @@ def test_a_learner_resumes_and_survives_ctrl_c(tmp_path):
     resumed = learn(checkpoint=tmp_path / "h")
     assert resumed.certified
     assert learn(start=resumed.spectrum).queries < learn().queries / 2
+
+
+def test_ctrl_c_while_compiling_still_returns(monkeypatch):
+    def interrupted(shapes):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(sketch, "programs", interrupted)
+    with pytest.warns(UserWarning, match="interrupted"):
+        assert search().outcome is jf.Outcome.INTERRUPTED

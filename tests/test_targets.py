@@ -262,3 +262,20 @@ def test_a_program_that_holds_frozen_weights_goes_with_them():
     (added,) = search(jax.jit(lambda x: (x @ weights).mean())) - before
     gc.collect()
     assert added not in evaluators._programs
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.int64])
+def test_an_array_that_another_jit_has_read_is_still_seen_as_it_is_now(dtype):
+    w, decoy = np.zeros(4, dtype), np.ones(4, dtype)
+    unrelated = jax.jit(lambda x: (x * w).sum() + (x * decoy).sum())
+    with jax.numpy_dtype_promotion("standard"):
+        unrelated(np.ones(4, np.float32))
+        for i in 1, 2:
+            w[:] = np.arange(4) == i
+            assert list(jf.exact_spectrum(lambda x: x @ w, 4)) == [(i,)]
+
+
+def test_it_runs_with_jit_disabled():
+    with jax.disable_jit():
+        assert list(jf.heavy_coefficients(lambda x: x[9], 40, 0.5, key=0).spectrum) == [(9,)]
+        assert jf.pure.exact_spectrum(lambda x: x[0], 1).tolist() == [0, 1]

@@ -38,10 +38,20 @@ def run_chunks(
         exact = bits.signs(values) if values.dtype == bool else values
         values = exact.astype(jnp.float32)
         peaks = lax.max(peaks, lax.bitcast_convert_type(lax.abs(values), np.int32))
-        scaled = (values - units[0]) / units[1] if total.dtype == jnp.float32 else exact
+        centred = values - units[0]
+        if exact.dtype != jnp.float32 and exact.dtype.itemsize >= 4:
+            centred += _rounded_off(exact, values)
+        scaled = centred / units[1] if total.dtype == jnp.float32 else exact
         scaled = jnp.where(wanted, scaled, 0)
         return index + stride, sink.add(total, index, points, scaled), peaks
 
     start = jnp.asarray(first, jnp.int32), jnp.asarray(total), jnp.full(design.size, peak)
     _, total, peaks = lax.while_loop(lambda carry: carry[0] < stop, step, start)
     return total, blocks.reduce(peaks, lax.max)
+
+
+def _rounded_off(exact: jax.Array, rounded: jax.Array) -> jax.Array:
+    """What float32 drops from a wider value. Beside a large mean, it may be all that varies."""
+    back = rounded.astype(exact.dtype)
+    above, below = (exact - back).astype(jnp.float32), (back - exact).astype(jnp.float32)
+    return jnp.where(exact >= back, above, -below)  # an unsigned difference would wrap

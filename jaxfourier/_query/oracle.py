@@ -164,7 +164,8 @@ class PureOracle:
         if not placement.is_traced(query, peak):
             traced = trace(self.f, self.n)
             if not placement.is_traced(traced.arrays):
-                return DeviceEvaluator(traced).run(query, 0, Units(), peak)
+                with jax.disable_jit(False):
+                    return DeviceEvaluator(traced).run(query, 0, Units(), peak)
         units = np.array(Units(), np.float32)
         # A NumPy leaf could not be indexed by a traced point.
         f = jax.tree.map(lambda leaf: jnp.asarray(leaf) if is_array(leaf) else leaf, self.f)

@@ -1,5 +1,6 @@
 """Where arrays live. Drivers work on one device, and only the queries go to a mesh."""
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
@@ -20,15 +21,16 @@ def is_traced(*trees: object) -> bool:
 
 
 def driver(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Mark a function that runs on the host: outside any trace, and any `jax.set_mesh`."""
+    """Mark a function that runs on the host: outside any trace, `set_mesh` or `disable_jit`."""
 
     @functools.wraps(function)
     def wrapper(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         if is_traced():
             raise ValueError("this function cannot be traced; under jit, use jaxfourier.pure")
-        if jax.sharding.get_abstract_mesh().empty:
-            return function(*args, **kwargs)
-        with jax.set_mesh(Mesh(np.empty((), object), ())):
+        with contextlib.ExitStack() as settings:
+            settings.enter_context(jax.disable_jit(False))
+            if not jax.sharding.get_abstract_mesh().empty:
+                settings.enter_context(jax.set_mesh(Mesh(np.empty((), object), ())))
             return function(*args, **kwargs)
 
     return wrapper

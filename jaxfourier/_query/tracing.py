@@ -7,6 +7,7 @@ become arguments, and a compiled program is shared by every function with the sa
 
 import dataclasses
 import functools
+import weakref
 from collections.abc import Hashable, Iterator, Sequence
 
 import jax
@@ -15,7 +16,7 @@ import numpy as np
 from jax.extend import core
 
 from jaxfourier._kernels.blocks import Array
-from jaxfourier._query import structure
+from jaxfourier._query import copies, structure
 from jaxfourier._query.structure import AnyJaxpr
 from jaxfourier._query.targets import Function
 
@@ -40,8 +41,7 @@ class _Step:
 class Traced:
     """f as a list of equations. Value 0 is the point; each array and each result takes the next.
 
-    Keep it no longer than one call: while a jaxpr lives, JAX reuses its 32-bit copy of a float64
-    array, even after that array has changed.
+    Keep it no longer than one call, since its equations may keep the user's model alive.
     """
 
     steps: tuple[_Step | int, ...]  # an int stands for that array
@@ -119,7 +119,6 @@ def trace(f: Function, n: int) -> Traced:
             "function in jaxfourier.from_numpy"
         ) from error
     if getattr(output, "shape", None) != () or jnp.issubdtype(output.dtype, jnp.complexfloating):
-        del jaxpr  # a notebook keeps the traceback
         shapes = jax.tree.map(lambda a: f"{a.dtype}{list(a.shape)}", output)
         raise ValueError(
             f"f must map one point, float32[{n}], to a real scalar, but it returns {shapes}; "
@@ -128,6 +127,12 @@ def trace(f: Function, n: int) -> Traced:
     flat = _Flattened()
     inputs = map(flat.lift, held.values(), jaxpr.jaxpr.invars[1:])
     (result,) = flat.inline(jaxpr, [0, *inputs])
+    # A copy that outlives this trace is held by an older one, and may be out of date.
+    places = {i: weakref.ref(c) for i, c in enumerate(jaxpr.consts, len(held)) if copies.is_copy(c)}
+    del jaxpr
+    if older := {i: copy for i, ref in places.items() if (copy := ref()) is not None}:
+        for i, array in zip(older, copies.renewed(list(older.values())), strict=True):
+            flat.arrays[i] = array
     return Traced(tuple(flat.steps), result, tuple(flat.arrays), n, output.dtype)
 
 
@@ -145,8 +150,12 @@ class _Flattened:
         self._values = 1
 
     def lift(self, array: Array, atom: core.Var | core.Literal) -> _Operand:
+        if not isinstance(atom.aval, jax.core.ShapedArray):
+            raise ValueError(
+                f"f holds a {atom.aval}, but must be pure; read it into an array first"
+            )
         on_device = isinstance(array, jax.Array)
-        self.arrays.append(array if on_device else np.asarray(array, structure.shaped(atom).dtype))
+        self.arrays.append(array if on_device else np.asarray(array, atom.aval.dtype))
         return self._append(len(self.arrays) - 1, 1)[0]
 
     def inline(self, body: AnyJaxpr, inputs: list[_Operand]) -> list[_Operand]:

@@ -109,20 +109,18 @@ def _search(
     shapes = Shapes.for_search(oracle.n, theta, oracle.ledger.budget)
     certificate = heavy.Certificate(oracle, testing, theta, delta, shapes)
     goal, proved = policy.Goal(theta, theta / 4, certificate.surcharge), None
-    with compiling(shapes, sketch.programs, state.programs, heavy.programs):
-        search = Search.begin(oracle, guessing, shapes, start)
-        with resume.keeping_work() as ending:
-            while proved is None:
-                search = search.advance(oracle, goal)
-                course = search.course
-                if checkpoint is not None:
-                    resume.save(search.spectrum(oracle), checkpoint)
-                if course.settled:
-                    guess = search.spectrum(oracle)
-                    proved = certificate.attempt(
-                        guess, course.residual, course.largest, search.shapes
-                    )
-                    search = dataclasses.replace(search, course=policy.look_closer(course))
+    search = Search.begin(oracle, guessing, shapes, start)
+    programs = sketch.programs, state.programs, heavy.programs
+    with resume.keeping_work() as ending, compiling(shapes, *programs):
+        while proved is None:
+            search = search.advance(oracle, goal)
+            course = search.course
+            if checkpoint is not None:
+                resume.save(search.spectrum(oracle), checkpoint)
+            if course.settled:
+                guess = search.spectrum(oracle)
+                proved = certificate.attempt(guess, course.residual, course.largest, search.shapes)
+                search = dataclasses.replace(search, course=policy.look_closer(course))
     if proved is None:
         oracle.wait(())
         proved = search.spectrum(oracle), ending.verdict

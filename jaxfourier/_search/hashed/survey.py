@@ -55,7 +55,7 @@ def refine(
     # Inside a loop each part compiles once. The last turn stops before the neighbours.
     def sweep(turn: jax.Array, carry: tuple[Residual, jax.Array]) -> tuple[Residual, jax.Array]:
         residual = refit(carry[0], limits, device)
-        patterns, moments = _summarise(residual.table, carry[1], limits, device)
+        patterns, moments = _summarise(lax.stop_gradient(residual.table), carry[1], limits, device)
         return grow(residual, patterns, variables, limits, turn < _SWEEPS, device), moments
 
     start = Residual(table, h, places), jnp.zeros((2, len(table)), jnp.float32)
@@ -65,7 +65,7 @@ def refine(
     power = energy * snr / (1 + snr)
     live = (snr >= _LIVE_SNR) & (power >= limits.least_power)
     total, loudest = blocks.reduce_each((energy, energy), (lax.add, lax.max), 0)
-    _, values, size = residual.h
+    _, values, size = lax.stop_gradient(residual.h)
     new = jnp.where(lax.iota(np.int32, len(values)) >= limits.known, values * values, 0)
     gain, terms = blocks.reduce_each((new, (values != 0).astype(jnp.int32)), (lax.add, lax.add), 0)
     return residual, Info(total, loudest, noise, gain, terms, size, jnp.where(live, power, 0), snr)
