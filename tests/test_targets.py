@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import jaxfourier as jf
-from jaxfourier._query import evaluators
+from jaxfourier._query import copies, evaluators
 from tests.helpers import brute_force, compilations, cube
 
 WRAPPERS = {
@@ -279,3 +279,10 @@ def test_it_runs_with_jit_disabled():
     with jax.disable_jit():
         assert list(jf.heavy_coefficients(lambda x: x[9], 40, 0.5, key=0).spectrum) == [(9,)]
         assert jf.pure.exact_spectrum(lambda x: x[0], 1).tolist() == [0, 1]
+
+
+def test_an_array_that_no_one_else_has_traced_needs_no_renewing(monkeypatch):
+    monkeypatch.delattr(copies, "renewed")
+    wide, narrow, index = np.eye(4)[1], np.zeros(4, np.float32), np.arange(4)
+    for _ in range(2):
+        assert largest(lambda x: x[jnp.asarray(index)] @ wide + x @ narrow) == (1,)

@@ -129,7 +129,7 @@ def trace(f: Function, n: int) -> Traced:
     (result,) = flat.inline(jaxpr, [0, *inputs])
     # A copy that outlives this trace is held by an older one, and may be out of date.
     places = {i: weakref.ref(c) for i, c in enumerate(jaxpr.consts, len(held)) if copies.is_copy(c)}
-    del jaxpr
+    del jaxpr, call  # JAX caches the trace for as long as the function lives
     if older := {i: copy for i, ref in places.items() if (copy := ref()) is not None}:
         for i, array in zip(older, copies.renewed(list(older.values())), strict=True):
             flat.arrays[i] = array
