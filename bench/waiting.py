@@ -16,8 +16,8 @@ ROOT = Path(__file__).resolve().parent.parent
 JOBS = {
     "sweep of 30 searches": ["sweep"],
     "noisy parity, n = 10,000": ["long_parity"],
-    "three variables of 16,384": ["wide", "16384"],
-    "three variables of 65,536": ["wide", "65536"],
+    "four variables of 16,384": ["wide", "16384"],
+    "four variables of 65,536": ["wide", "65536"],
     "learn, tree": ["learn", "tree"],
     "learn, tribes": ["learn", "tribes"],
     "fit, 2000 rows": ["fit"],
