@@ -13,7 +13,7 @@ from jaxfourier._kernels.shapes import COLUMNS, Shapes
 SLACK = 0.02  # the part of θ/4 that is left for locating Catoni's root, and for rounding
 
 _MOST_SKETCHES = 64
-_QUERIES_PER_ENERGY = 500  # what steps 2 and 3 cost, times θ², for each unit of residual
+QUERIES_PER_ENERGY = 500  # what steps 2 and 3 cost, times θ², for each unit of residual
 _PARITIES_PER_QUERY = 8192  # words of subsets that take as long to evaluate as a query does
 _COMPILE_PENALTY = 4  # for a table larger than the search's own, which would have to be compiled
 _TABLE_OVERHEAD = 128  # rows that take as long as launching one table's programs
@@ -31,7 +31,7 @@ class QuietPlan(NamedTuple):
 def energy_samples(theta: float, ceiling: float, spread: float, terms: int, n: int) -> float:
     """Each sample tightens the bound on the energy, and so saves queries in the other two steps."""
     price = 1 + terms * (bits.word_count(n) + 8) / _PARITIES_PER_QUERY
-    worth = _QUERIES_PER_ENERGY / theta**2 / price
+    worth = QUERIES_PER_ENERGY / theta**2 / price
     return math.sqrt(10 * ceiling * worth) + (4 * worth * spread) ** (2 / 3)
 
 

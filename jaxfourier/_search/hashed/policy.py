@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jaxfourier._certify.sizes import QUERIES_PER_ENERGY
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.blocks import Int
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
@@ -21,7 +22,6 @@ from jaxfourier._search.hashed.survey import Info
 _LOUD = 0.65  # the share of θ from which a coefficient is cheaper to find than to certify around
 _VISIBLE = 1.8  # the signal-to-noise ratio from which a survey shows a coefficient
 _CLEAR = 16  # at this ratio for θ, a bucket that still will not decode holds many light terms
-_QUERIES_PER_ENERGY = 500  # what the certificate costs, times θ², for each unit of residual
 _TERMS_PER_BUCKET = 4  # 32 shifts fit this many values well
 _MUCH = 0.25  # a share of the residual that is worth a round, whatever the size of its terms
 _READ_SHARE = 0.85  # of the wanted power, that a descent should expect to read
@@ -237,7 +237,7 @@ def _after_hash(course: Course, done: bool, goal: Goal) -> Course:
     if not done and not course.postponed and stalls >= 2 and clear:
         # Many light coefficients in one bucket look loud. The certificate can tell them apart.
         done, largest = True, _LOUD * theta
-    cheapening = course.neighbours * _QUERIES_PER_ENERGY / theta**2 > _next_survey(course)
+    cheapening = course.neighbours * QUERIES_PER_ENERGY / theta**2 > _next_survey(course)
     settled = done and _is_sharp(course, goal) and not cheapening
     return dataclasses.replace(course, stalls=stalls, largest=largest, settled=settled, descents=())
 
