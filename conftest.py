@@ -5,6 +5,9 @@ from pathlib import Path
 import jax
 import pytest
 
+from bench.t4 import MEMORY
+from jaxfourier._kernels.device import Device
+
 jax.config.update("jax_numpy_dtype_promotion", "strict")
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
@@ -16,3 +19,18 @@ def data():
     if not folder.is_dir():
         pytest.skip("the public data in ../shared/data is absent")
     return folder
+
+
+@pytest.fixture
+def shape_for(monkeypatch):
+    """Give the kernels the forms and sizes of another platform, with a T4's memory."""
+
+    def choose(platform, memory=MEMORY):
+        monkeypatch.setattr(Device, "current", lambda: Device(platform, memory))
+
+    return choose
+
+
+@pytest.fixture(params=["cpu", "gpu"])
+def each_form(request, shape_for):
+    shape_for(request.param)

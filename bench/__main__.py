@@ -3,11 +3,13 @@
 import argparse
 import os
 
-from bench import learning, scaling, searching, waiting
+from bench import learning, quick, scaling, searching, t4, waiting
 from bench.isolate import isolated
 from jaxfourier.benchmark.timing import device
 
 SECTIONS = {
+    "quick": quick.table,
+    "t4": t4.section,
     "search": searching.cases,
     "first": waiting.first_calls,
     "waits": waiting.long_waits,

@@ -9,8 +9,7 @@ import numpy as np
 import jaxfourier as jf
 from bench.isolate import figure, isolated, peak_gigabytes
 from jaxfourier._kernels.bits import pack_subsets
-from jaxfourier.benchmark import workloads
-from jaxfourier.benchmark.timing import best_time, floor_time, markdown, timed
+from jaxfourier.benchmark.timing import best_time, markdown, timed
 
 N, THETA, SECRET, TRIALS = 16, 0.5, (1, 4, 5, 11, 15), 1000
 
@@ -34,12 +33,12 @@ def trials(options):
     return f"{markdown(rows)}\n\n{figure(f'{options.out}/success.png', draw)}"
 
 
-def _target(x):
+def target(x):
     return x[np.array(SECRET)].prod() * x[2:4].max()
 
 
-def _trial(key, samples):
-    found = jf.pure.kushilevitz_mansour(_target, N, THETA, key=key, capacity=16, samples=samples)
+def trial(key, samples):
+    found = jf.pure.kushilevitz_mansour(target, N, THETA, key=key, capacity=16, samples=samples)
     return (found.live & (found.words[:, 0] == pack_subsets([SECRET], N)[0, 0])).any()
 
 
@@ -47,12 +46,12 @@ def _trials():
     keys, rows = jax.random.split(jax.random.key(0), TRIALS), []
     singles = list(keys)
     for pairs in 16, 64, 256, 1024, 2048:
-        one = jax.jit(functools.partial(_trial, samples=pairs))
+        one = jax.jit(functools.partial(trial, samples=pairs))
         many = functools.partial(jax.jit(jax.vmap(one)), keys)
         # Hoeffding at each level and at the leaf. It takes for granted that nothing overflows.
         failure = N * math.exp(-pairs * THETA**4 / 8) + math.exp(-pairs * THETA**2 / 16)
         driver = functools.partial(
-            jf.kushilevitz_mansour, _target, N, THETA, samples=pairs, progress=False
+            jf.kushilevitz_mansour, target, N, THETA, samples=pairs, progress=False
         )
         rows.append(
             {
@@ -69,7 +68,7 @@ def _trials():
 
 
 def billions(options):
-    return f"{markdown([isolated(_estimate)])}\n\n{markdown([isolated(_search)])}"
+    return markdown([isolated(_estimate)])
 
 
 def _estimate(samples=5 * 10**9):
@@ -82,19 +81,3 @@ def _estimate(samples=5 * 10**9):
     error = max(abs(found.spectrum[subset] - value) for subset, value in truth.items())
     row = {"samples": found.queries, "worst error": error, "stated error": found.tolerance}
     return row | {"seconds": seconds, "peak GB": peak_gigabytes()}
-
-
-def _search(n=100, theta=0.0012):
-    """A search of about 1e9 queries, which is the size at which to compare devices."""
-    workload = workloads.noisy_parity(n, 1.1 * theta)
-    found, seconds = timed(
-        lambda: jf.heavy_coefficients(workload.f, n, theta, key=0, progress=False)
-    )
-    return {
-        "search": f"noisy parity, n = {n}, θ = {theta}",
-        "right": found.certified and set(found.spectrum) == set(workload.truth),
-        "queries": found.queries,
-        "first call, s": seconds,
-        "floor, s": floor_time(workload.f, n, found.queries),
-        "peak GB": peak_gigabytes(),
-    }

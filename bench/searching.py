@@ -17,7 +17,7 @@ PEER_SECONDS, PEER_GIGABYTES = 200, 16
 
 
 def cases(options):
-    rows = [{"case": name} | isolated(_case, name) for name in SEARCH_CASES]
+    rows = [{"case": name} | isolated(case, name) for name in SEARCH_CASES]
     text = f"{markdown(rows)}\n\nGeometric mean of warm / floor: {_mean(rows, 'warm / floor'):.2f}"
     if options.no_peers or not installed("sparse_transform"):
         return text + "\n\nsparse-transform was not run; it comes with the extra `bench`."
@@ -38,7 +38,7 @@ def cases(options):
     return f"{text}\n\n{markdown(others)}\n\n{verdict}"
 
 
-def _case(name):
+def case(name):
     build, theta = SEARCH_CASES[name]
     workload = build()
     return timing.measure(workload, theta, seeds=5) | {"peak GB": peak_gigabytes()}

@@ -57,7 +57,7 @@ def heavy_coefficients(
     capacity · (2n + 44) queries. `overflow` tells that the slots or the last frontier were full.
     """
     oracle, key = PureOracle.of(f, n), traceable_key(key)
-    shapes = Shapes.exact(oracle.n, _capacity(capacity, 8))
+    shapes = Shapes.exact(oracle.sizing, _capacity(capacity, 8))
     threshold, rounds = jnp.asarray(theta, jnp.float32), checks.integer("rounds", rounds, 1)
     state, full = fixed.search(oracle, key, threshold / 4, shapes, rounds)
     return _heavy(state.h.words, state.h.values, threshold, full, state.peak, oracle.n)
@@ -74,7 +74,9 @@ def kushilevitz_mansour(
     samples = checks.integer("samples", samples, 1)
     levels_key, leaves_key = freshness.keys(traceable_key(key))
     walk = prefix_search.search(oracle, levels_key, threshold, _capacity(capacity, 1), samples)
-    leaves = estimators.coefficients(oracle.n, leaves_key, walk.prefixes, walk.size, 2 * samples)
+    leaves = estimators.coefficients(
+        oracle.sizing, leaves_key, walk.prefixes, walk.size, 2 * samples
+    )
     sums, peak = oracle(leaves, walk.peak)
     values = _mean(sums, 2 * samples)[:-2]
     return _heavy(walk.prefixes, values, threshold, walk.overflow, peak, oracle.n)
@@ -92,7 +94,7 @@ def estimate_coefficients(
     count = len(words)
     padded = jnp.pad(words, ((0, bits.ceil_pow2(count) - count), (0, 0)))
     sums, peak = oracle(
-        estimators.coefficients(oracle.n, traceable_key(key), padded, np.int32(count), samples)
+        estimators.coefficients(oracle.sizing, traceable_key(key), padded, np.int32(count), samples)
     )
     values, live = _mean(sums, samples)[:count], jnp.ones(count, bool)
     return Padded(words, values, live, jnp.bool_(False), _magnitude(peak), oracle.n)
@@ -101,7 +103,7 @@ def estimate_coefficients(
 def exact_spectrum(f: Function, n: int) -> jax.Array:
     """float32[2^n]: every coefficient, with variable i as bit i of the index."""
     oracle = PureOracle.of(f, n)
-    return estimators.cube_coefficients(oracle(estimators.truth_table(oracle.n))[0])
+    return estimators.cube_coefficients(oracle(estimators.truth_table(oracle.sizing))[0])
 
 
 def estimate_restriction(
@@ -111,7 +113,7 @@ def estimate_restriction(
     oracle, samples = PureOracle.of(f, n), checks.integer("samples", samples, 1)
     level, words = estimators.node(level, prefix, oracle.n)
     query = estimators.restriction(
-        oracle.n, traceable_key(key), words, level, jnp.asarray(z), samples
+        oracle.sizing, traceable_key(key), words, level, jnp.asarray(z), samples
     )
     return _mean(oracle(query)[0], samples)[0]
 
@@ -123,7 +125,7 @@ def prefix_energy(
     oracle, samples = PureOracle.of(f, n), checks.integer("samples", samples, 1)
     level, words = estimators.node(level, prefix, oracle.n)
     node = words[None], np.int32(1), np.int32(level)
-    query = estimators.child_energies(oracle.n, traceable_key(key), *node, samples)
+    query = estimators.child_energies(oracle.sizing, traceable_key(key), *node, samples)
     return _mean(oracle(query)[0], samples)[0, 0]
 
 

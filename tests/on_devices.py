@@ -3,8 +3,10 @@
 Arguments: x64 (0 or 1), the sizes of the meshes (0 for none), and optionally a port and a rank.
 """
 
+import itertools
 import json
 import sys
+import types
 
 import jax
 import numpy as np
@@ -24,6 +26,7 @@ def results(mesh):
         "prefix": jf.kushilevitz_mansour(f, 64, 0.3, samples=2000, **options),
         "estimate": jf.estimate_coefficients(tribes, 18, [(), (0,)], samples=10_001, **options),
         "learn": jf.learn(tribes, 18, 0.1, **options),
+        "examples": jf.learn(tribes, 18, 0.001, budget=1024, **options),
         "low-degree": jf.learn_low_degree(tribes, 18, 0.2, **options),
     }
     numbers = {
@@ -63,6 +66,19 @@ def check_composition(mesh):
     np.testing.assert_allclose(jax.jit(spread)(keys), jax.vmap(trial)(keys), atol=1e-6)
 
 
+def disagree():
+    """Far worse than another order of adding: this process's own sums are all wrong."""
+    from jaxfourier._kernels import blocks, polynomial
+    from jaxfourier._learn import regression
+    from jaxfourier._query import oracle
+
+    add, on_host = blocks.add, polynomial.on_host
+    blocks.add = lambda array, rows, values: add(array, rows, values * 0.5)
+    polynomial.on_host = lambda *arguments: -on_host(*arguments)
+    regression.MAX_TERMS = 1
+    oracle.time = types.SimpleNamespace(perf_counter=itertools.count(step=60).__next__)
+
+
 if __name__ == "__main__":
     x64, sizes, *cluster = sys.argv[1:]
     jax.config.update("jax_platforms", "cpu")
@@ -79,6 +95,11 @@ if __name__ == "__main__":
             process_id=int(cluster[1]),
             cluster_detection_method="deactivate",
         )
+        from jaxfourier._query import pace
+
+        pace._SECONDS = 0.002  # so that the clock has a say
+        if cluster[1] == "1":
+            disagree()
     meshes = {
         0: lambda: None,
         8: lambda: jax.make_mesh((2, 4), ("a", "b")),

@@ -5,8 +5,9 @@ import pytest
 
 import jaxfourier as jf
 from jaxfourier._kernels import bits, transform
+from jaxfourier._kernels.device import Device
 from jaxfourier._kernels.polynomial import parities
-from jaxfourier._kernels.shapes import Device, width_class
+from jaxfourier._kernels.shapes import width_class
 from jaxfourier._search.hashed import bch, convolutional
 from tests.helpers import cube
 
@@ -18,7 +19,7 @@ def test_packing_and_both_forms_of_parity(n):
     a, b = bits.pack(jnp.asarray(subsets)), bits.pack(jnp.asarray(points))
     np.testing.assert_array_equal(a, bits.pack_masks(subsets))
     np.testing.assert_array_equal(bits.unpack(a, n), subsets)
-    for device in Device("cpu", 0), Device("tpu", 0):
+    for device in (Device(platform, 0) for platform in ("cpu", "gpu", "tpu")):
         np.testing.assert_array_equal(parities(a, b, device), subsets.astype(int) @ points.T % 2)
 
 
@@ -68,5 +69,5 @@ def test_viterbi_reads_through_noise_and_an_unknown_sign():
     clean = (1 - 2 * np.reshape(code, (64, -1))) * rng.choice([-1, 1], (64, 1))
     noisy = (clean + rng.normal(size=clean.shape) / np.sqrt(3)).astype(np.float32)
     assert (np.sign(noisy) != clean).any(axis=1).all()
-    decoded = np.asarray(convolutional.decode(jnp.asarray(noisy.T), jnp.int32(100)))[:100].T
+    decoded = np.asarray(convolutional.decode(jnp.asarray(noisy.T), 100, 100, Device.current())).T
     assert (decoded == messages).all(axis=1).sum() >= 63

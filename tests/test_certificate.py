@@ -11,6 +11,7 @@ from jaxfourier._certify import bounds, sizes
 from jaxfourier._certify.heavy import Certificate
 from jaxfourier._core.randomness import Stream
 from jaxfourier._kernels import sketch
+from jaxfourier._kernels.device import Device, Sizing
 from jaxfourier._kernels.shapes import Shapes
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.queries import on_cosets
@@ -27,7 +28,9 @@ TARGETS = {
 
 def certificate(workload, theta, seed, delta=0.01):
     oracle = Oracle(workload.f, workload.n, bound=1.0)
-    return Certificate(oracle, Stream.of(seed), theta, delta, Shapes.for_search(64, theta))
+    return Certificate(
+        oracle, Stream.of(seed), theta, delta, Shapes.for_search(oracle.sizing, theta)
+    )
 
 
 def spectrum(terms):
@@ -48,7 +51,7 @@ def test_it_rejects_a_spectrum_with_a_heavy_coefficient_removed(name):
     assert passes["whole"] >= 36
 
 
-def test_it_corrects_wrong_values_and_exposes_junk():
+def test_it_corrects_wrong_values_and_exposes_junk(each_form):
     workload = TARGETS["noise"][0]()
     guess = spectrum({s: c + 0.04 for s, c in workload.truth.items()} | {(1, 2): 0.05})
     errors = []
@@ -125,14 +128,14 @@ def test_a_search_that_stops_too_soon_is_sent_back(monkeypatch):
 
 @pytest.mark.parametrize("kind", ["shared", "separate", "joined"])
 @pytest.mark.parametrize("b", [3, 5, 9, 11])
-def test_a_table_holds_the_hashed_spectrum(kind, b):
-    workload, shapes = workloads.bent(64, 2), Shapes.for_search(64, 0.2)
+def test_a_table_holds_the_hashed_spectrum(kind, b, each_form):
+    workload, shapes = workloads.bent(64, 2), Shapes.for_search(Sizing(Device.current(), 64), 0.2)
     shape = {"shared": (14 + 32,), "separate": (14 + 1, 32), "joined": (14 + 6,)}[kind]
     cosets = getattr(sketch, kind)(Stream.of(0).words(*shape, shapes.width), b, shapes)
     values = Oracle(workload.f, 64).run(on_cosets(cosets, shapes, sketch.blank(shapes)))
     table = sketch.transform(values, cosets, shapes.device)
     basis, shifts = (
-        a[..., :2].copy().view(np.uint64)[..., 0] for a in (cosets.basis, cosets.shifts[0])
+        np.array(a[..., :2]).view(np.uint64)[..., 0] for a in (cosets.basis, cosets.shifts[0])
     )
     expected = np.zeros((2**b, 32))
     for subset, value in workload.truth.items():

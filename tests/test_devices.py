@@ -1,10 +1,12 @@
 """One key gives one answer: on any mesh, across processes, and with x64 on."""
 
+import contextlib
 import ipaddress
 import json
 import socket
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -19,16 +21,17 @@ def expected():
 
 def run(*commands):
     root, script = Path(__file__).parent.parent, [sys.executable, "-m", "tests.on_devices"]
-    children = [
-        subprocess.Popen([*script, *c.split()], stdout=subprocess.PIPE, cwd=root) for c in commands
-    ]
-    try:
-        outputs = [child.communicate(timeout=900)[0] for child in children]
-    finally:
-        for child in children:
-            child.kill()
-    assert [child.returncode for child in children] == [0] * len(children)
-    return [result for output in outputs for result in json.loads(output.splitlines()[-1])]
+    with contextlib.ExitStack() as stack:
+        # A full pipe would stop one process while the other waits for it.
+        outputs = [stack.enter_context(tempfile.TemporaryFile()) for _ in commands]
+        children = []
+        for command, output in zip(commands, outputs, strict=True):
+            children.append(subprocess.Popen([*script, *command.split()], stdout=output, cwd=root))
+            stack.callback(children[-1].kill)
+        assert [child.wait(timeout=600) for child in children] == [0] * len(children)
+        for output in outputs:
+            output.seek(0)
+        return [result for output in outputs for result in json.loads(output.readlines()[-1])]
 
 
 def test_meshes_of_1_2_3_and_8_devices(expected):
@@ -39,7 +42,7 @@ def test_x64(expected):
     assert run("1 0") == [expected]
 
 
-def test_two_processes_on_loopback(expected):
+def test_two_processes_that_disagree_on_loopback(expected):
     # Gloo connects through the machine's own name.
     if not ipaddress.ip_address(socket.gethostbyname(socket.gethostname())).is_loopback:
         pytest.skip("this machine's name does not resolve to a loopback address")

@@ -1,19 +1,13 @@
-"""The fixed-shape forms: composition, and lowering for accelerators."""
-
-import re
+"""The fixed-shape forms: they compose with jit, vmap and scan."""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jax import export, lax
+from jax import lax
 
 import jaxfourier as jf
 from jaxfourier import functions, pure
-from jaxfourier._certify import heavy
-from jaxfourier._kernels import sketch
-from jaxfourier._kernels.shapes import Device, Shapes
-from jaxfourier._learn import prior, ridge
 from tests.helpers import planted
 
 KEY = jax.random.key(0)
@@ -79,60 +73,6 @@ def test_bad_values_come_back_as_a_flag():
     assert np.isnan(found.peak)
     with pytest.raises(ValueError, match="finite"):
         found.to_spectrum()
-
-
-def certificate_kernels(f, key):
-    shapes = Shapes.for_search(200, 0.1)
-    _, h, cosets = sketch.examples(shapes)
-    table = jax.random.normal(key, (shapes.rows, 32), jnp.float32)
-    return (
-        sketch.loudest_joined(table, np.int32(32), shapes.device),
-        sketch.residual_samples(table, h, cosets, shapes.device),
-        heavy._beside(table, h, cosets.shifts, np.int32(32), shapes.device),
-    )
-
-
-def regression_kernels(f, key):
-    y = jax.random.normal(key, (64,), jnp.float32)
-    square, words = y[:, None] * y[None], jax.random.bits(key, (64, 2), jnp.uint32)
-    return (
-        ridge._add_moments(jnp.c_[square, y], words, words, y, y, Device.current()),
-        ridge._add_products(square, words, words, y, Device.current()),
-        prior._scores(y[:13], square[:7], prior._posterior(y[:13], square[:7])[1]),
-    )
-
-
-KERNELS = {
-    "regression": regression_kernels,
-    "hashed": lambda f, key: pure.heavy_coefficients(f, 200, 0.1, key=key, capacity=512, rounds=2),
-    "prefix": lambda f, key: pure.kushilevitz_mansour(
-        f, 200, 0.1, key=key, capacity=16, samples=999
-    ),
-    "certificate": certificate_kernels,
-    "estimators": lambda f, key: (
-        pure.estimate_restriction(f, 200, 199, (), jnp.ones(1), key=key, samples=99),
-        pure.dominant_parity(f, 200, key=key, samples=9),
-        pure.exact_spectrum(functions.dnf(9, [{0: 1}]), 9),
-        jf.Spectrum.from_dict({(1,): 1.0}, 200)(jax.random.rademacher(key, (5, 200))),
-    ),
-}
-
-
-@pytest.mark.parametrize("platform", ["cuda", "tpu"])
-@pytest.mark.parametrize("name", KERNELS)
-def test_kernels_lower_in_32_bits_with_full_precision(name, platform, monkeypatch):
-    monkeypatch.setattr(Device, "current", lambda: Device(platform, 2**33))
-    text = export.export(jax.jit(KERNELS[name]), platforms=[platform])(
-        functions.majority(200), KEY
-    ).mlir_module()
-    products = [
-        line
-        for line in text.splitlines()
-        if "dot_general" in line and "stablehlo" in line and "f32" in line
-    ]
-    assert products
-    assert all("[HIGHEST, HIGHEST]" in line for line in products)
-    assert not re.search(r"tensor<[\dx]*f64>", text)
 
 
 def test_padding_that_is_estimated_again_counts_once():

@@ -202,8 +202,8 @@ def test_a_search_outgrows_its_rows_terms_and_lanes(monkeypatch):
     assert meets_guarantee(workload, jf.heavy_coefficients(workload.f, 64, 2**-5, key=0), 2**-5)
 
 
-def test_a_search_that_fills_the_memory_returns_what_it_has(monkeypatch):
-    monkeypatch.setattr(shapes.Device, "current", lambda: shapes.Device("cpu", 2**19))
+def test_a_search_that_fills_the_memory_returns_what_it_has(shape_for):
+    shape_for("cpu", 2**19)
     workload = planted(64, [0.5], 0)
     found = jf.heavy_coefficients(workload.f, 64, 0.01, key=0)
     assert (found.outcome, list(found.spectrum.top(1))) == (

@@ -189,11 +189,10 @@ def test_fresh_lambdas_leave_nothing_behind(monkeypatch):
     assert later[0] <= arrays
     assert later[1] < objects + 200
 
-    monkeypatch.setattr(evaluators, "_programs", type(evaluators._programs)())
-    monkeypatch.setattr(evaluators, "_KEPT_PROGRAMS", 2)
+    monkeypatch.setattr(evaluators, "_programs", type(evaluators._programs)(2))
     for i in range(4):
         assert largest(lambda x, i=i: x[i]) == (i,)
-    assert len(evaluators._programs) == 2
+    assert len(evaluators._programs.values) == 2
 
 
 @pytest.mark.parametrize("search", [jf.heavy_coefficients, jf.kushilevitz_mansour])
@@ -256,12 +255,12 @@ def test_a_program_that_holds_frozen_weights_goes_with_them():
         with compilations() as compiled:
             largest(f)
         assert compiled == []
-        return set(evaluators._programs)
+        return set(evaluators._programs.values)
 
-    before, weights = set(evaluators._programs), np.eye(4, dtype=np.float32)[[2] * 600].T
+    before, weights = set(evaluators._programs.values), np.eye(4, dtype=np.float32)[[2] * 600].T
     (added,) = search(jax.jit(lambda x: (x @ weights).mean())) - before
     gc.collect()
-    assert added not in evaluators._programs
+    assert added not in evaluators._programs.values
 
 
 @pytest.mark.parametrize("dtype", [np.float64, np.int64])

@@ -20,8 +20,9 @@ from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._kernels import polynomial, sketch
 from jaxfourier._kernels.blocks import Array, Int
 from jaxfourier._kernels.compiler import kernel
+from jaxfourier._kernels.device import Device
 from jaxfourier._kernels.polynomial import Polynomial
-from jaxfourier._kernels.shapes import COLUMNS, Device, Shapes
+from jaxfourier._kernels.shapes import COLUMNS, Shapes
 from jaxfourier._kernels.sketch import Cosets
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.queries import on_cosets
@@ -114,10 +115,13 @@ class Certificate:
     def compare(self, h: Hypothesis, samples: int) -> list[jax.Array]:
         """Queue f and h at uniform points, a whole number of chunks of them."""
         shapes, parts = self._shapes, []
-        basis, values = jax.device_put(sketch.nowhere(shapes).basis), sketch.blank(shapes)
+        basis, values = (
+            np.zeros((shapes.depth, COLUMNS, shapes.width), np.uint32),
+            sketch.blank(shapes),
+        )
         for start in range(0, samples, shapes.tables * COLUMNS):
             count = np.int32(min(shapes.tables * COLUMNS, samples - start))
-            points = self._draw(shapes.tables, COLUMNS, shapes.width)
+            points = jax.device_put(self._draw(shapes.tables, COLUMNS, shapes.width))
             cosets = Cosets(basis, points, np.int32(0), count // COLUMNS, count)
             values = self._oracle.run(on_cosets(cosets, shapes, values))
             parts.append(_beside(values, h.terms, points, count, shapes.device))

@@ -14,7 +14,6 @@ from jaxfourier._core.randomness import Stream
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._kernels import bits, polynomial
 from jaxfourier._kernels.polynomial import Polynomial
-from jaxfourier._kernels.shapes import Device
 from jaxfourier._query.oracle import Oracle
 
 MIN_BUDGET = 128  # room for a few examples and one batch of the test
@@ -55,7 +54,7 @@ class Validation:
         self._oracle, self._stream = oracle, stream
         self.epsilon, self.delta, budget = epsilon, delta, oracle.ledger.budget
         wanted = min(max(_LEAST_BATCH, _BATCH / epsilon), budget / 32)
-        self._batch = Device.current().chunk(oracle.n, wanted)
+        self._batch = oracle.sizing.chunk(wanted)
         self.chunk = chunk or min(self._batch, _LEAST_BATCH)
         self.screen_size = self._whole(min(max(_LEAST_SCREEN, _SCREEN / epsilon), budget / 16))
         self._batches = self._tests = 0
@@ -151,12 +150,15 @@ class Validation:
     def _polynomial(self, spectrum: Spectrum) -> Polynomial:
         return polynomial.for_host(*self._oracle.units.terms(spectrum))
 
+    def _predict(self, h: Polynomial, points: np.ndarray) -> np.ndarray:
+        return self._oracle.agree(polynomial.on_host(h, points))
+
     def _points(self, batch: int) -> np.ndarray:
         return self._stream.child(batch).words(self._batch, bits.word_count(self._oracle.n))
 
     def _measure(self, h: Polynomial) -> list[Sample]:
         """The hypothesis on the pool, without queries."""
-        return [Sample(f, polynomial.on_host(h, self._points(batch))) for batch, f in self._pool]
+        return [Sample(f, self._predict(h, self._points(batch))) for batch, f in self._pool]
 
     def _draw(self, h: Polynomial, count: int) -> list[Sample]:
         """Add `count` fresh points to the pool, or fewer once the hypothesis has plainly failed."""
@@ -166,7 +168,7 @@ class Validation:
             self._batches += 1
             points = self._points(self._batches)
             f = self._oracle.units.inward(self._oracle.ask(points, self.chunk))
-            batches.append(Sample(f, polynomial.on_host(h, points)))
+            batches.append(Sample(f, self._predict(h, points)))
             self._pool.append((self._batches, f))
             self.boolean &= is_boolean(f)
             errors += min(1.0, batches[-1].error(self.boolean)) * self._batch

@@ -6,7 +6,7 @@ import numpy as np
 
 from jaxfourier._certify.verdicts import CERTIFIED
 from jaxfourier._core.outcome import Outcome, Verdict
-from jaxfourier._kernels.shapes import Device
+from jaxfourier._kernels.device import Device
 from jaxfourier._query.oracle import Oracle
 
 _FLOAT32_BITS = 24

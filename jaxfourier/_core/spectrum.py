@@ -13,8 +13,8 @@ from jaxfourier._core import checks, display, indices, storage
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.bits import Subset
 from jaxfourier._kernels.blocks import Array
+from jaxfourier._kernels.device import Device
 from jaxfourier._kernels.polynomial import Polynomial, evaluate
-from jaxfourier._kernels.shapes import Device
 
 
 @jax.tree_util.register_dataclass

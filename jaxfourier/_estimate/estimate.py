@@ -71,7 +71,7 @@ def sample_spectrum(
     """Return the estimated coefficients of distinct subsets, and f's estimated variance."""
     padded = np.pad(words, ((0, bits.ceil_pow2(len(words)) - len(words)), (0, 0)))
     query = estimators.coefficients(
-        oracle.n, key, jax.device_put(padded), np.int32(len(words)), samples
+        oracle.sizing, key, jax.device_put(padded), np.int32(len(words)), samples
     )
     means = estimators.host_mean(oracle.wait(oracle.run(query)), samples)
     variance = float(means[-1] - means[-2] ** 2) * oracle.units.scale**2
@@ -90,8 +90,8 @@ def exact_spectrum(f: Function, n: int, *, mesh: Mesh | None = None) -> Spectrum
         {(0,): 0.5, (1,): 0.5, (2,): 0.5, (0, 1, 2): -0.5}
     """
     with Oracle(f, n, mesh=mesh) as oracle:
-        table = oracle.run(estimators.truth_table(oracle.n))
-        values = oracle.wait(estimators.cube_coefficients(table))
+        table = oracle.run(estimators.truth_table(oracle.sizing))
+        values = np.asarray(oracle.wait(estimators.cube_coefficients(table)))
     rows = np.flatnonzero(values)
     return oracle.spectrum(rows.astype(np.uint32)[:, None], values[rows])
 
@@ -127,7 +127,7 @@ def estimate_restriction(
             raise ValueError("z must hold only +1 and -1")
         count = hoeffding.means_plan(epsilon, samples, delta, oracle.ledger.bound, 1).samples
         query = estimators.restriction(
-            oracle.n, device_key(key), words, level, np.asarray(z), count
+            oracle.sizing, device_key(key), words, level, np.asarray(z), count
         )
         means = estimators.host_mean(oracle.wait(oracle.run(query)), count)
     return float(means[0]) * oracle.units.scale
@@ -161,7 +161,7 @@ def prefix_energy(
         level, words = estimators.node(level, prefix, oracle.n)
         pairs = hoeffding.means_plan(epsilon, samples, delta, oracle.ledger.bound**2, 1).samples
         node = words[None], np.int32(1), np.int32(level)
-        query = estimators.child_energies(oracle.n, device_key(key), *node, pairs)
+        query = estimators.child_energies(oracle.sizing, device_key(key), *node, pairs)
         means = estimators.host_mean(oracle.wait(oracle.run(query)), pairs)
     return float(means[0, 0]) * oracle.units.scale**2
 

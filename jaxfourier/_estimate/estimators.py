@@ -12,9 +12,9 @@ from jax.tree_util import Partial
 from jaxfourier._core import checks
 from jaxfourier._kernels import bits, blocks
 from jaxfourier._kernels.blocks import Array, Int
+from jaxfourier._kernels.device import Device, Sizing
 from jaxfourier._kernels.polynomial import correlate, parities
-from jaxfourier._kernels.shapes import Device
-from jaxfourier._kernels.transform import fwht
+from jaxfourier._kernels.transform import transform_rows
 from jaxfourier._query.designs import Counting, Pairs, Uniform
 from jaxfourier._query.queries import NO_PEAK, Evaluate, Peak, Query, Store, summing
 
@@ -24,10 +24,10 @@ MAX_CUBE_VARIABLES = 26  # 256 MB of float32
 _GRAIN = 2.0**-10
 
 
-def coefficients(n: int, key: jax.Array, words: Array, count: Int, samples: int) -> Query:
+def coefficients(sizing: Sizing, key: jax.Array, words: Array, count: Int, samples: int) -> Query:
     """Σ f χ_S for each row of `words`, then Σ f and Σ f², over one batch of uniform points."""
-    score = Partial(_coefficients, Device.current(), words, count)
-    return summing(*Uniform.of(key, n, samples), score, len(words) + 2)
+    score = Partial(_coefficients, sizing.device, words, count)
+    return summing(*Uniform.of(key, sizing, samples, len(words)), score, len(words) + 2)
 
 
 def _coefficients(
@@ -39,27 +39,30 @@ def _coefficients(
     return jnp.concatenate([parts.sum(axis=1), moments])
 
 
-def restriction(n: int, key: jax.Array, prefix: Array, level: int, z: Array, samples: int) -> Query:
+def restriction(
+    sizing: Sizing, key: jax.Array, prefix: Array, level: int, z: Array, samples: int
+) -> Query:
     """As `coefficients` of `prefix`, for uniform y on the first `level` variables and z after."""
+    n = sizing.n
     if z.shape != (n - level,):
         raise ValueError(f"z must give a value to each of the last {n - level} variables")
-    query = coefficients(n, key, prefix[None], np.int32(1), samples)
+    query = coefficients(sizing, key, prefix[None], np.int32(1), samples)
     assert isinstance(query.design, Uniform)
     free, fixed = _first_variables(level, n), bits.pack(jnp.pad(z < 0, (level, 0)))
     return query._replace(design=dataclasses.replace(query.design, free=free, fixed=fixed))
 
 
 def child_energies(
-    n: int, key: jax.Array, prefixes: Array, count: Int, level: Int, pairs: int
+    sizing: Sizing, key: jax.Array, prefixes: Array, count: Int, level: Int, pairs: int
 ) -> Query:
     """Σ f(y,z) f(y',z) χ_P(y) χ_P(y') with y, y' on the first `level` variables.
 
     One batch of pairs serves every prefix P, without and with the last of those variables:
     the sums have shape (len(prefixes), 2).
     """
-    uniform, chunks = Uniform.of(key, n, 2 * pairs)
-    design = Pairs(uniform, _first_variables(level, n), uniform.fixed)
-    score = Partial(_child_energies, Device.current(), prefixes, count, level)
+    uniform, chunks = Uniform.of(key, sizing, 2 * pairs, 2 * len(prefixes))
+    design = Pairs(uniform, _first_variables(level, sizing.n), uniform.fixed)
+    score = Partial(_child_energies, sizing.device, prefixes, count, level)
     return summing(design, chunks, score, len(prefixes), 2)
 
 
@@ -82,7 +85,7 @@ def flip_agreements(evaluate: Evaluate, key: jax.Array, pairs: int) -> jax.Array
     n = evaluate.n
 
     def measure(i: Int, carry: tuple[jax.Array, Peak]) -> tuple[jax.Array, Peak]:
-        uniform, chunks = Uniform.of(jax.random.fold_in(key, i), n, 2 * pairs)
+        uniform, chunks = Uniform.of(jax.random.fold_in(key, i), evaluate.sizing, 2 * pairs)
         design = Pairs(uniform, uniform.fixed, bits.singletons(jnp.asarray(i), bits.word_count(n)))
         total, peak = evaluate(summing(design, chunks, Partial(_agreement)), carry[1])
         return carry[0].at[i].set(total[0]), peak
@@ -94,20 +97,25 @@ def _agreement(points: jax.Array, values: jax.Array) -> jax.Array:
     return (values[0::2] * values[1::2]).sum()
 
 
-def truth_table(n: int) -> Query:
+def truth_table(sizing: Sizing) -> Query:
     """f at all 2^n points."""
+    n = sizing.n
     if n > MAX_CUBE_VARIABLES:
         raise ValueError(
             f"a truth table on {n} variables has 2^{n} rows, over the limit of "
             f"2^{MAX_CUBE_VARIABLES}; use heavy_coefficients"
         )
-    design = Counting(min(2**n, Device.current().chunk(n, 2**n)))
+    design = Counting(min(2**n, sizing.chunk(2**n)))
     return Query(design, 2**n // design.size, Store(), blocks.zeros((2**n,), jnp.float32))
 
 
-@jax.jit
-def cube_coefficients(table: jax.Array) -> jax.Array:
-    return fwht(table / float(len(table)))
+def cube_coefficients(table: Array) -> jax.Array:
+    return _normalised_transform(table, Device.current())
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _normalised_transform(table: Array, device: Device) -> jax.Array:
+    return transform_rows(jnp.reshape(table / float(len(table)), (1, -1, 1)), device).reshape(-1)
 
 
 def node(level: int, prefix: Iterable[int], n: int) -> tuple[int, np.ndarray]:

@@ -44,6 +44,13 @@ def unpack_masks(words: ArrayLike, n: int) -> np.ndarray:
     return np.unpackbits(octets, axis=-1, count=n, bitorder="little").view(bool)
 
 
+def pad_words(words: np.ndarray, rows: int, width: int) -> np.ndarray:
+    """Fill up to uint32[rows, width] with zeros, on the host."""
+    padded = np.zeros((rows, width), np.uint32)
+    padded[: len(words), : words.shape[1]] = words
+    return padded
+
+
 def pack_subsets(subsets: Iterable[Iterable[int]], n: int) -> np.ndarray:
     """Subsets as users write them -> uint32[count, words]."""
     octets = 4 * word_count(n)

@@ -26,13 +26,13 @@ SHORT_AXIS = 32  # the longest that XLA reduces in one kernel on a CPU
 class Block(NamedTuple):
     """A window of `size` rows on padded arrays, of which the first `stop` rows are live."""
 
-    start: jax.Array
+    start: Int
     size: int
     stop: Int
 
     @property
     def rows(self) -> jax.Array:
-        return self.start + lax.iota(np.int32, self.size)
+        return lax.iota(np.int32, self.size) + self.start
 
     @property
     def live(self) -> jax.Array:
@@ -46,9 +46,14 @@ class Block(NamedTuple):
 
 
 def over_blocks(
-    body: Callable[[Block, Carry], Carry], carry: Carry, count: Int, size: int
+    body: Callable[[Block, Carry], Carry], carry: Carry, count: Int, size: int, capacity: int
 ) -> Carry:
-    """Fold `body` over the first `count` rows. Their arrays hold a whole number of blocks."""
+    """Fold `body` over the first `count` rows of `capacity`, which is a whole number of blocks.
+
+    One block needs no loop, whose every step would make an accelerator's host wait.
+    """
+    if size == capacity:
+        return body(Block(np.int32(0), size, count), carry)
 
     def step(state: tuple[jax.Array, Carry]) -> tuple[jax.Array, Carry]:
         return state[0] + size, body(Block(state[0], size, count), state[1])
@@ -62,11 +67,15 @@ def over_grid(
     turns: Int,
     count: Int,
     size: int,
+    capacity: int,
 ) -> Carry:
     """`over_blocks` for each of `turns` turns, as one loop, since each loop is slow to compile.
 
     With Python ints for both counts it is a scan, which has a gradient.
     """
+    if size == capacity:
+        whole = Block(np.int32(0), size, count)
+        return lax.fori_loop(np.int32(0), turns, lambda turn, c: body(turn, whole, c), carry)
 
     def step(state: tuple[jax.Array, Carry]) -> tuple[jax.Array, Carry]:
         (turn, start), carry = state
@@ -150,9 +159,14 @@ def reduce_each(
 def slots_after(size: Int, chosen: jax.Array, capacity: int) -> tuple[jax.Array, jax.Array]:
     """Where to append the chosen rows of a block, past the end for the others; and the new size."""
     # A cumulative sum would be eight kernels.
-    earlier = chosen[None] & np.tri(len(chosen), dtype=bool)
-    rank = reduce(earlier.astype(jnp.int32), lax.add)
+    rank = reduce((chosen[None] & ~earlier(len(chosen)).T).astype(jnp.int32), lax.add)
     return jnp.where(chosen, size + rank - 1, capacity), jnp.minimum(size + rank[-1], capacity)
+
+
+def earlier(count: int) -> jax.Array:
+    """bool[count, count]: whether the column's index is below the row's."""
+    row, column = (lax.broadcasted_iota(np.int32, (count, count), axis) for axis in (0, 1))
+    return column < row
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

@@ -10,6 +10,7 @@ from typing import Generic, ParamSpec, TypeVar
 
 import jax
 
+from jaxfourier._kernels.device import Device
 from jaxfourier._kernels.shapes import Shapes
 
 Arguments = ParamSpec("Arguments")
@@ -18,12 +19,15 @@ Programs = Callable[[Shapes], Iterable[jax.stages.Lowered]]
 
 _started: set[tuple[Programs, Shapes]] = set()
 
-
-# These cut the compile time on a CPU by a third. A kernel's loops are over small blocks, which gain
-# nothing from threads, and each value hoisted out of one would be compiled apart.
-_LIGHT_ON_CPU = {
-    "xla_backend_optimization_level": 1,
-    "xla_disable_hlo_passes": "cpu-parallel-task-assigner,while-loop-invariant-code-motion",
+_LIGHT: dict[str, dict[str, object]] = {
+    # These cut the compile time by a third. A kernel's loops are over small blocks, which gain
+    # nothing from threads, and each value hoisted out of one would be compiled apart.
+    "cpu": {
+        "xla_backend_optimization_level": 1,
+        "xla_disable_hlo_passes": "cpu-parallel-task-assigner,while-loop-invariant-code-motion",
+    },
+    # Tuning compiles every fusion at least twice. Untuned products are safest left to cuBLAS.
+    "gpu": {"xla_gpu_autotune_level": 0, "xla_gpu_enable_triton_gemm": False},
 }
 
 
@@ -33,7 +37,8 @@ class Kernel(Generic[Arguments, Result]):
     def __init__(self, function: Callable[Arguments, Result], spent: tuple[str, ...]) -> None:
         static = [name for name in inspect.signature(function).parameters if name == "device"]
         jit = functools.partial(jax.jit, function, static_argnames=static, donate_argnames=spent)
-        self._plain, self._light = jit(), jit(compiler_options=_LIGHT_ON_CPU)
+        self._plain = jit()
+        self._light = {name: jit(compiler_options=options) for name, options in _LIGHT.items()}
 
     def __call__(self, *args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
         return self._choose(args[0])(*args, **kwargs)
@@ -42,9 +47,9 @@ class Kernel(Generic[Arguments, Result]):
         return self._choose(args[0]).lower(*args)
 
     def _choose(self, first: object) -> jax.stages.Wrapped:
-        # Only an outermost jit may carry options.
-        alone = not isinstance(first, jax.core.Tracer) and jax.default_backend() == "cpu"
-        return self._light if alone else self._plain
+        if isinstance(first, jax.core.Tracer):  # only an outermost jit may carry options
+            return self._plain
+        return self._light.get(Device.current().platform, self._plain)
 
 
 def kernel(*spent: str) -> Callable[[Callable[Arguments, Result]], Kernel[Arguments, Result]]:

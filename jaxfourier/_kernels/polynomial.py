@@ -1,5 +1,6 @@
 """The sparse polynomial on the device, and the characters χ_S that it is made of."""
 
+import functools
 from typing import NamedTuple
 
 import jax
@@ -10,9 +11,11 @@ from jax import lax
 from jaxfourier._kernels import bits, blocks
 from jaxfourier._kernels.blocks import EXACT, Array, Block, Int
 from jaxfourier._kernels.compiler import kernel
-from jaxfourier._kernels.shapes import Device, width_class
+from jaxfourier._kernels.device import Device
+from jaxfourier._kernels.shapes import width_class
 
-_TERM_BLOCK, _POINT_TILE = 64, 256  # 64 KB of characters
+_TERM_BLOCK, _POINT_TILE = 64, 256  # 64 KB of characters on a CPU, and 8 MB on an accelerator
+_FUSED_WIDTH = 8  # a GPU stores the result of a reduction, but fuses a short chain of XORs
 _HOST_TERMS, _HOST_POINTS = 2**14, 1024  # the least class of `on_host`
 
 
@@ -25,8 +28,8 @@ class Polynomial(NamedTuple):
 
     @classmethod
     def pad(cls, words: np.ndarray, values: np.ndarray, capacity: int, width: int) -> "Polynomial":
-        subsets, weights = np.zeros((capacity, width), np.uint32), np.zeros(capacity, np.float32)
-        subsets[: len(words), : words.shape[1]], weights[: len(values)] = words, values
+        subsets = bits.pad_words(words, capacity, width)
+        weights = np.pad(values.astype(np.float32), (0, capacity - len(values)))
         return cls(*jax.device_put((subsets, weights, np.int32(len(values)))))
 
     def unpad(self, n: int) -> tuple[np.ndarray, np.ndarray]:
@@ -41,7 +44,20 @@ def parities(subsets: jax.Array, points: Array, device: Device) -> jax.Array:
         left, right = (bits.unpack(a, 32 * a.shape[-1]).astype(jnp.int8) for a in (subsets, points))
         return bits.is_odd(jnp.inner(left, right, preferred_element_type=jnp.int32))
     both = lax.expand_dims(subsets, range(1, points.ndim)) & points[None]
-    return bits.is_odd(lax.population_count(blocks.reduce(both, lax.bitwise_xor)))
+    if device.is_cpu:
+        folded = blocks.reduce(both, lax.bitwise_xor)
+    elif both.shape[-1] <= _FUSED_WIDTH:
+        folded = functools.reduce(lax.bitwise_xor, jnp.unstack(both, axis=-1))
+    else:
+        folded = bits.xor_reduce(both, -1)
+    return bits.is_odd(lax.population_count(folded))
+
+
+def parity_bytes(width: int, device: Device) -> int:
+    """What `correlate` stores for a subset and a point of one block, by XLA's reports."""
+    if device.platform != "gpu" or width > _FUSED_WIDTH:
+        return 4
+    return int(width > 2)  # a parity of two words is cheaper to work out again
 
 
 def evaluate(h: Polynomial, points: Array, device: Device, count: Int | None = None) -> jax.Array:
@@ -49,21 +65,29 @@ def evaluate(h: Polynomial, points: Array, device: Device, count: Int | None = N
 
     It sums over tiles of terms and points, so that memory does not grow with their product.
     """
-    tile = device.block(_POINT_TILE, max(1, len(points)))
-    size = device.block(_TERM_BLOCK, max(1, len(h.values)))
+    tile = device.block(_POINT_TILE, max(1, len(points)), 32 * _POINT_TILE)
+    size = device.block(_TERM_BLOCK, max(1, len(h.values)), 4 * _TERM_BLOCK)
     tiles = _whole(points, tile).reshape(-1, tile, points.shape[1])
     words, values = _whole(h.words, size), _whole(h.values, size)
 
     def include(turn: jax.Array, block: Block, totals: jax.Array) -> jax.Array:
         odd = parities(block.read(words), blocks.entry(tiles, turn), device)
-        part = jnp.dot(block.read(values), bits.signs(odd), precision=EXACT)
+        if device.is_cpu:
+            part = jnp.dot(block.read(values), bits.signs(odd), precision=EXACT)
+        else:
+            part = _signed_sum(odd, block.read(values)[:, None], 0)
         return blocks.overwrite(totals, blocks.window(totals, turn, 1) + part[None], turn)
 
     totals = jnp.zeros((len(tiles), tile), jnp.float32)
     if len(values) and len(points):
         turns = len(tiles) if count is None else (count + (tile - 1)) >> bits.log2(tile)
-        totals = blocks.over_grid(include, totals, turns, h.size, size)
+        totals = blocks.over_grid(include, totals, turns, h.size, size, len(values))
     return totals.reshape(-1)[: len(points)]
+
+
+def _signed_sum(odd: jax.Array, weights: jax.Array, axis: int) -> jax.Array:
+    """An accelerator fuses this with the parities. For a product it would store the characters."""
+    return jnp.where(odd, -weights, weights).sum(axis)
 
 
 def _whole(array: Array, size: int) -> Array:
@@ -86,8 +110,7 @@ def on_host(h: Polynomial, points: np.ndarray) -> np.ndarray:
     device, parts = Device.current(), []
     for start in range(0, len(points), _HOST_POINTS):
         part = points[start : start + _HOST_POINTS]
-        padded = np.zeros((_HOST_POINTS, h.words.shape[1]), np.uint32)
-        padded[: len(part), : part.shape[1]] = part
+        padded = bits.pad_words(part, _HOST_POINTS, h.words.shape[1])
         parts.append(_evaluate(h, padded, device, np.int32(len(part))))
     return np.concatenate(parts, dtype=np.float64)[: len(points)]
 
@@ -98,10 +121,13 @@ def correlate(
     """Σ_x χ_S(x) weights[x] for the first `count` subsets, and 0 for the rest."""
 
     def score(block: Block, sums: jax.Array) -> jax.Array:
-        characters = bits.signs(parities(block.read(words), points, device))
-        part = jnp.matmul(characters, weights, precision=EXACT)
+        odd = parities(block.read(words), points, device)
+        if device.is_cpu:
+            part = jnp.matmul(bits.signs(odd), weights, precision=EXACT)
+        else:
+            part = _signed_sum(odd[:, None], weights.T[None], 2)
         return block.write(sums, jnp.where(block.live[:, None], part, 0))
 
     sums = jnp.zeros((len(words), weights.shape[1]), jnp.float32)
-    size = device.block(max(8, len(words) // 256), len(words))
-    return blocks.over_blocks(score, sums, count, size)
+    size = device.subset_block(len(words), len(points))
+    return blocks.over_blocks(score, sums, count, size, len(words))

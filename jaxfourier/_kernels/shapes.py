@@ -6,17 +6,14 @@ n, θ, δ and `bound` reach the programs as traced values, so one class compiles
 import dataclasses
 import math
 
-import jax
-
 from jaxfourier._kernels import bits
+from jaxfourier._kernels.device import Device, Sizing
 
 COLUMNS = 32  # sketches in a table, so that the signs of one bucket fill one word
 
-_UNKNOWN_MEMORY = 2**33  # a CPU reports none
-_CACHED_BITS = 2**19  # points times variables whose float32 form a CPU's cache holds
-_ROUND_BITS = 2**21  # and those for which f takes as long as a round's fixed costs
+_ROUND_BITS = 2**21  # points times variables that take a CPU as long as a round's fixed costs
+_ROUND_SECONDS = 0.002  # those costs on an accelerator: a few hundred launches of kernels
 _LEAST_POINTS = 256  # with under 8 buckets, even a few terms collide
-_CPU_CHUNK, _ACCELERATOR_CHUNK = 2**13, 2**20  # past these, a larger chunk gains nothing
 _LEAST_WIDTH = 5  # classes end at n = 160, 320, 640, ..., clear of the usual 128, 256, 1000
 _LEAST_ROWS = 2**14  # enough for θ down to 1/128; spare rows take no time
 _MOST_FIRST_ROWS = 2**16  # past this, a table grows only once a search needs it
@@ -25,36 +22,6 @@ _GROWTH = 4  # each step up compiles again
 _TERM_WORDS = 2**20  # 4 MB of subsets, which each round copies
 _FIRST_READINGS, _MOST_READINGS = 2**21, 2**27  # a descent's bfloat16 values: 4 MB and 256 MB
 _LEAST_LANES = 16  # one block of the decoder
-
-
-@jax.tree_util.register_static
-@dataclasses.dataclass(frozen=True)
-class Device:
-    """The kind of device that programs are shaped for, and its memory in bytes."""
-
-    platform: str
-    memory: int
-
-    @classmethod
-    def current(cls) -> "Device":
-        stats = jax.local_devices()[0].memory_stats() or {}
-        return cls(jax.default_backend(), stats.get("bytes_limit") or _UNKNOWN_MEMORY)
-
-    @property
-    def is_cpu(self) -> bool:
-        return self.platform == "cpu"
-
-    def block(self, on_cpu: int, capacity: int) -> int:
-        """Rows for one step of a loop. A CPU wants them in cache; an accelerator pays by steps."""
-        return min(capacity, on_cpu if self.is_cpu else 32 * on_cpu)
-
-    def chunk(self, n: int, wanted: float) -> int:
-        """Points for one call of f: the power of two, up to `wanted`, that suits the device."""
-        if self.is_cpu:
-            fitting = min(_CPU_CHUNK, _CACHED_BITS / n)
-        else:
-            fitting = min(_ACCELERATOR_CHUNK, self.memory / 256 / n)  # a 64th, in float32
-        return max(COLUMNS, bits.floor_pow2(min(wanted, fitting)))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,14 +35,14 @@ class Shapes:
     lanes: int  # buckets that a descent reads
     tables: int  # the most that one launch of f fills
     # These two are no part of the class: no kernel depends on them.
-    chunk: int = dataclasses.field(compare=False)  # points in one call of f
+    chunk: int = dataclasses.field(compare=False)  # points that are answered together
     least_bits: int = dataclasses.field(compare=False)  # of a hash that is worth a round
     padded: bool = True  # whether these are a class's sizes, or one search's own
 
     @classmethod
-    def for_search(cls, n: int, theta: float, budget: float = math.inf) -> "Shapes":
+    def for_search(cls, sizing: Sizing, theta: float, budget: float = math.inf) -> "Shapes":
         """The class with a row for each coefficient of θ. Most searches never outgrow it."""
-        device, width = Device.current(), width_class(n)
+        device, width = sizing.device, width_class(sizing.n)
         needed = bits.ceil_pow2(min(4 / theta**2, budget / COLUMNS))
         first = _grown(_LEAST_ROWS, min(needed // 4, _MOST_FIRST_ROWS))
         rows = min(first, _most_rows(device, width))
@@ -83,21 +50,22 @@ class Shapes:
         lanes = min(rows // 4, _lanes(width, _FIRST_READINGS))
         # The smallest table should dwarf a round's fixed costs, yet stay small beside the job.
         if device.is_cpu:
-            wanted = min(needed / 4, _ROUND_BITS / n)
+            wanted = min(needed / 4, _ROUND_BITS / sizing.n)
             room = min(rows / 4, _ROUND_BITS / (16 * width))  # for the least n of the class
         else:
-            wanted, room = device.chunk(n, 2 * needed), device.chunk(16 * width, 2 * rows)
+            wanted = sizing.chunk(min(2 * needed, _ROUND_SECONDS / sizing.seconds()))
+            room = Sizing(device, 16 * width).chunk(2 * rows)
         tables = bits.floor_pow2(max(_LEAST_POINTS, room) / COLUMNS)
         least = min(max(_LEAST_POINTS, wanted), COLUMNS * tables, budget / 16)
         b = bits.log2(bits.floor_pow2(least / COLUMNS))
-        return cls(device, width, rows, terms, lanes, tables, device.chunk(n, COLUMNS << b), b)
+        return cls(device, width, rows, terms, lanes, tables, sizing.chunk(COLUMNS << b), b)
 
     @classmethod
-    def exact(cls, n: int, capacity: int) -> "Shapes":
+    def exact(cls, sizing: Sizing, capacity: int) -> "Shapes":
         """Sizes with no padding, for a search inside the caller's own program."""
-        device, width = Device.current(), bits.word_count(n)
+        device, width = sizing.device, bits.word_count(sizing.n)
         lanes = min(capacity // 4, _lanes(width, _MOST_READINGS))
-        chunk, b = device.chunk(n, COLUMNS * capacity), bits.log2(capacity)
+        chunk, b = sizing.chunk(COLUMNS * capacity), bits.log2(capacity)
         return cls(device, width, capacity, capacity, lanes, 1, chunk, b, padded=False)
 
     @property

@@ -18,12 +18,14 @@ from jax import lax
 from jaxfourier._kernels import bits, blocks
 from jaxfourier._kernels.blocks import EXACT, Array, Block, Int
 from jaxfourier._kernels.compiler import kernel
+from jaxfourier._kernels.device import Device
 from jaxfourier._kernels.polynomial import Polynomial, parities
-from jaxfourier._kernels.shapes import COLUMNS, Device, Shapes
+from jaxfourier._kernels.shapes import COLUMNS, Shapes
 from jaxfourier._kernels.transform import hadamard
 
 _RADIX_BITS = 5  # levels of the transform in one product with a Hadamard matrix
 _ROW_BLOCK, _TERM_BLOCK = 256, 128  # 32 KB of a table, and 32 KB of parities
+_SEPARATE_BLOCK = 2**14  # terms that an accelerator hashes 32 ways at once, in about 64 MB
 _BLOCK_WORDS = 4096  # long subsets go in smaller blocks, or a few would cost as much as many
 
 
@@ -88,6 +90,7 @@ def first_rows(basis: Array, b: int) -> Array:
 def _one_table(basis: Array, shifts: Array, b: int, shapes: Shapes) -> Cosets:
     # An OR with zeros broadcasts both a NumPy array and a traced one.
     shifts = shifts[None] | np.zeros((shapes.tables, 1, 1), np.uint32)
+    shifts = jax.device_put(shifts)  # several programs read it
     return Cosets(first_rows(basis, b), shifts, np.int32(b), np.int32(1), np.int32(COLUMNS))
 
 
@@ -130,9 +133,11 @@ def residual_samples(
 
 def transform(values: jax.Array, cosets: Cosets, device: Device) -> jax.Array:
     """Turn f's values into tables: a transform of each run of 2^b rows, divided by 2^b."""
+    if not device.is_cpu:
+        return _rotate(values, _digit_matrices(int(cosets.b), bits.log2(len(values))))
     passes = _Passes.of(int(cosets.b), bits.log2(len(values)))
     groups = -(-(int(cosets.tables) << int(cosets.b)) // passes.matrices.shape[1])
-    return _mix(values, passes, np.int32(groups), device)
+    return _mix(values, passes, np.int32(groups))
 
 
 class _Passes(NamedTuple):
@@ -161,7 +166,8 @@ class _Passes(NamedTuple):
 
 
 @kernel("values")
-def _mix(values: jax.Array, passes: _Passes, groups: Int, device: Device) -> jax.Array:
+def _mix(values: jax.Array, passes: _Passes, groups: Int) -> jax.Array:
+    """A CPU's form: only the live rows, in place, a block at a time."""
     radix = passes.matrices.shape[1]
 
     def mix(turn: jax.Array, block: Block, values: jax.Array) -> jax.Array:
@@ -172,8 +178,31 @@ def _mix(values: jax.Array, passes: _Passes, groups: Int, device: Device) -> jax
         mixed = jnp.dot(matrix, blocks.take(values, rows).reshape(radix, -1), precision=EXACT)
         return blocks.put(values, rows, mixed.reshape(-1, COLUMNS))
 
-    size = device.block(_ROW_BLOCK, len(values)) // radix
-    return blocks.over_grid(mix, values, passes.used, groups, size)
+    size = min(_ROW_BLOCK, len(values)) // radix
+    return blocks.over_grid(mix, values, passes.used, groups, size, len(values) // radix)
+
+
+@functools.cache
+def _digit_matrices(b: int, depth: int) -> tuple[np.ndarray, ...]:
+    """What the transform of b bits does to each digit of a cell's number, the highest first."""
+    matrices = [np.eye(COLUMNS, dtype=np.float32)]
+    for low in range(0, depth, _RADIX_BITS):
+        size = 2 ** min(_RADIX_BITS, depth - low)
+        active = min(size, 2 ** max(0, b - low))
+        matrices.append(
+            np.kron(np.eye(size // active, dtype=np.float32), hadamard(active) / active)
+        )
+    return tuple(reversed(matrices))
+
+
+@kernel("values")
+def _rotate(values: jax.Array, matrices: tuple[Array, ...]) -> jax.Array:
+    """An accelerator's form: all rows, with no loop. A product moves the first digit to the end."""
+    cells = values
+    for matrix in matrices:
+        leading = cells.reshape(len(matrix), -1)
+        cells = lax.dot_general(leading, matrix, (([0], [0]), ([], [])), precision=EXACT)
+    return cells.reshape(values.shape)
 
 
 @kernel("tables")
@@ -192,7 +221,7 @@ def subtract(
     start = tables, jnp.zeros((len(h.values), 2), jnp.uint32)
     capacity, width = h.words.shape
     size = device.block(min(_TERM_BLOCK, bits.ceil_pow2(_BLOCK_WORDS / width)), capacity)
-    tables, packed = blocks.over_grid(remove, start, cosets.tables, h.size, size)
+    tables, packed = blocks.over_grid(remove, start, cosets.tables, h.size, size, capacity)
     return tables, Places(packed)
 
 
@@ -214,7 +243,8 @@ def remove_separate(
         return flat, block.write(carry[1], blocks.take(flat, cells) * signs)
 
     start = table.reshape(-1), jnp.zeros((len(h.values), COLUMNS), jnp.float32)
-    flat, samples = blocks.over_grid(visit, start, 2, h.size, device.block(32, len(h.values)))
+    size = device.block(32, len(h.values), _SEPARATE_BLOCK)
+    flat, samples = blocks.over_grid(visit, start, 2, h.size, size, len(h.values))
     return flat.reshape(table.shape), samples
 
 
@@ -230,7 +260,9 @@ def loudest_joined(table: jax.Array, rows: Int, device: Device) -> jax.Array:
         buckets = jnp.matmul(block.read(table), hadamard(COLUMNS) / COLUMNS, precision=EXACT)
         return jnp.maximum(loudest, jnp.where(block.live[:, None], jnp.abs(buckets), 0))
 
-    return blocks.over_blocks(read, jnp.zeros((size, COLUMNS), jnp.float32), rows, size)
+    start = jnp.zeros((size, COLUMNS), jnp.float32)
+    loudest = blocks.over_blocks(read, start, rows, size, len(table))
+    return loudest if device.is_cpu else loudest.max(axis=1)
 
 
 def examples(shapes: Shapes) -> tuple[jax.ShapeDtypeStruct, Polynomial, Cosets]:
@@ -243,5 +275,8 @@ def programs(shapes: Shapes) -> Iterator[jax.stages.Lowered]:
     """What `blank` and `of_residual` run, for `compiling`."""
     table, h, cosets = examples(shapes)
     yield blocks.zeros.lower(table.shape, jnp.float32)
-    yield _mix.lower(table, _Passes.of(0, shapes.depth), cosets.b, shapes.device)
+    if shapes.device.is_cpu:
+        yield _mix.lower(table, _Passes.of(0, shapes.depth), cosets.b)
+    else:
+        yield _rotate.lower(table, _digit_matrices(0, shapes.depth))
     yield subtract.lower(table, h, cosets, shapes.device)

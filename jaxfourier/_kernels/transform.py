@@ -5,10 +5,10 @@ import functools
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jax.typing import ArrayLike
 
 from jaxfourier._kernels.bits import log2
+from jaxfourier._kernels.device import Device
 
 
 def fwht(array: ArrayLike, axis: int = -1) -> jax.Array:
@@ -39,11 +39,11 @@ def fwht(array: ArrayLike, axis: int = -1) -> jax.Array:
         raise ValueError(
             f"fwht needs a power-of-two length along axis {axis}, but the shape is {array.shape}"
         )
-    return _along_axis(array, axis % array.ndim)
+    return _along_axis(array, axis % array.ndim, Device.current())
 
 
-@functools.partial(jax.jit, static_argnums=1)
-def _along_axis(array: jax.Array, axis: int) -> jax.Array:
+@functools.partial(jax.jit, static_argnums=(1, 2))
+def _along_axis(array: jax.Array, axis: int, device: Device) -> jax.Array:
     if array.dtype == bool:
         array = 1 - 2 * array.astype(jnp.int32)
     elif jnp.issubdtype(array.dtype, jnp.integer):
@@ -53,14 +53,14 @@ def _along_axis(array: jax.Array, axis: int) -> jax.Array:
     if array.size == 0:
         return array
     inner = int(np.prod(array.shape[axis + 1 :]))
-    return transform_rows(array.reshape(-1, array.shape[axis], inner)).reshape(array.shape)
+    return transform_rows(array.reshape(-1, array.shape[axis], inner), device).reshape(array.shape)
 
 
-def transform_rows(array: jax.Array) -> jax.Array:
+def transform_rows(array: jax.Array, device: Device) -> jax.Array:
     """Transform the middle axis of array[outer, length, inner]."""
-    if array.dtype != jnp.float32:
+    if device.is_cpu or array.dtype != jnp.float32:
         return _by_butterflies(array)
-    return lax.platform_dependent(array, cpu=_by_butterflies, default=_by_products)
+    return _by_products(array)
 
 
 def _by_butterflies(array: jax.Array) -> jax.Array:

@@ -80,7 +80,7 @@ def learn_low_degree(
         ledger, validation = oracle.ledger, Validation(oracle, testing, epsilon, delta)
         pilot = guessing.child("pilot").words(64 if ledger.budget > 512 else 16, bits.word_count(n))
         validation.calibrate(oracle.ask(pilot, validation.chunk))
-        with resume.keeping_work() as ending:
+        with resume.keeping_work(oracle) as ending:
             for top in degrees:
                 if objection := _objection(n, top, epsilon):
                     reason = f"no lower degree passed the test, and {objection}"

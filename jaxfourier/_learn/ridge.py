@@ -11,7 +11,8 @@ import numpy as np
 from jaxfourier._kernels import bits, polynomial
 from jaxfourier._kernels.blocks import EXACT, Array
 from jaxfourier._kernels.compiler import kernel
-from jaxfourier._kernels.shapes import Device, width_class
+from jaxfourier._kernels.device import Device
+from jaxfourier._kernels.shapes import width_class
 
 BLOCK = 512  # rows
 _LEAST_TERMS, _LEAST_PARENTS = 128, 256  # the smallest classes; less would save no time
@@ -71,9 +72,7 @@ class TrainingSet:
         return np.asarray(total)[: len(masks), : self.n]
 
     def _words(self, masks: np.ndarray, rows: int) -> np.ndarray:
-        words = np.zeros((rows, width_class(self.n)), np.uint32)
-        words[: len(masks), : bits.word_count(self.n)] = bits.pack_masks(masks)
-        return words
+        return bits.pad_words(bits.pack_masks(masks), rows, width_class(self.n))
 
 
 def _inverse_factor(matrix: np.ndarray) -> np.ndarray:

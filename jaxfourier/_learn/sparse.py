@@ -81,12 +81,12 @@ def learn(
     budget = DEFAULT_BUDGET if budget is None else checks.integer("budget", budget, MIN_BUDGET)
     stream = Stream.of(key)
     with Oracle(f, n, budget=budget, mesh=mesh, progress=progress) as oracle:
-        start = resume.first_guess(oracle.n, start, checkpoint)
+        start = resume.first_guess(oracle, start, checkpoint)
         guessing, testing = freshness.streams(stream, start)
         by_cube = 2**oracle.n <= min(budget, _SMALL_CUBE)
         chunk = _SMALL_CHUNK if by_cube or budget <= _SMALL_BUDGET else 0
         validation = Validation(oracle, testing, epsilon, delta, chunk)
-        with resume.keeping_work() as ending:
+        with resume.keeping_work(oracle) as ending:
             if by_cube:
                 _from_cube(oracle, validation)
             elif start is None and budget <= _SMALL_BUDGET:
@@ -95,7 +95,7 @@ def learn(
                 _from_start(oracle, validation, guessing, start, checkpoint)
     learned = from_validation(validation, oracle.ledger.queries, ending.verdict)
     if len(learned.spectrum):
-        resume.save(learned.spectrum, checkpoint)
+        resume.save(oracle, learned.spectrum, checkpoint)
     return learned
 
 
@@ -122,7 +122,7 @@ def _from_rounds(
 ) -> None:
     """Halve θ, which doubles the guess L1 = ε/2θ, whenever nothing of that size is left."""
     epsilon, theta, spread = validation.epsilon, 0.5, 1.0
-    shapes = Shapes.for_search(oracle.n, max(epsilon, _FINEST_CLASS), oracle.ledger.budget)
+    shapes = Shapes.for_search(oracle.sizing, max(epsilon, _FINEST_CLASS), oracle.ledger.budget)
     with compiling(shapes, sketch.programs, state.programs):
         search = Search.begin(oracle, stream.child("rounds"), shapes, start)
         while True:
@@ -133,7 +133,7 @@ def _from_rounds(
             if search.course.settled:
                 theta = max(theta / 2, 1e-9)
             spectrum = search.spectrum(oracle)
-            resume.save(spectrum, checkpoint)
+            resume.save(oracle, spectrum, checkpoint)
             if validation.examine(spectrum):
                 return
             # A first look may miss f's rare values, so its spread is tracked as it goes.
@@ -151,18 +151,18 @@ def _from_examples(
         return from_words(bits.pack_masks(masks), values, n, oracle.names)
 
     def ask(x: np.ndarray) -> np.ndarray:
-        return oracle.ask(bits.pack_masks(x < 0), _SMALL_CHUNK)
+        return oracle.ask(oracle.agree(bits.pack_masks(x < 0)), _SMALL_CHUNK)
 
     count = int(ledger.budget) // (2 * _SMALL_CHUNK) * _SMALL_CHUNK
     points = stream.child("examples").words(count, bits.word_count(n))
     x = 1 - 2 * bits.unpack_masks(points, n).astype(np.float32)
     validation.calibrate(y := ask(x))
-    first = regress(x, y, stream=stream.child("split"))
+    first = oracle.agree(regress(x, y, stream=stream.child("split")))
     screen = Sample(*map(oracle.units.inward, (y[first.held_out], first.held_out_predictions)))
     error, unexplained = held_out_error(first, y, validation.boolean)
     hypothesis = spectrum(first.masks, first.values)
     validation.adopt(Measured(hypothesis, error, unexplained))
-    resume.save(hypothesis, checkpoint)
+    resume.save(oracle, hypothesis, checkpoint)
     if error <= validation.epsilon and validation.test(hypothesis, screen):
         return
     # If neighbours ran dry and left much, the rest may be long terms, which only a descent reads.
@@ -171,7 +171,9 @@ def _from_examples(
         _from_rounds(oracle, validation, stream, hypothesis, None)
         return
     refined = active.refine(ask, x, y, first, int(ledger.remaining), stream=stream.child("active"))
-    validation.adopt(validation.best._replace(spectrum=spectrum(*refined)), record=False)
+    validation.adopt(
+        validation.best._replace(spectrum=spectrum(*oracle.agree(refined))), record=False
+    )
     reason = f"the budget of {ledger.budget:,} queries ran out; error was measured halfway"
     raise Stopped(Outcome.OUT_OF_BUDGET, reason)
 

@@ -11,11 +11,13 @@ from jaxfourier._kernels import bits, blocks
 from jaxfourier._kernels.blocks import Array, Int
 from jaxfourier._query.designs import Design
 from jaxfourier._query.queries import Peak, Sink
+from jaxfourier._query.tracing import full_precision
 
 
 def run_chunks(
     f: Callable[[jax.Array], object],
     n: int,
+    batch: int,
     design: Design,
     sink: Sink,
     total: Array,
@@ -25,16 +27,24 @@ def run_chunks(
 ) -> tuple[jax.Array, jax.Array]:
     """Feed the chunks in range(*indices) to the sink, as (f - units[0]) / units[1].
 
-    A total that is not float32 has f's own type, and takes its values as they are.
+    f is given at most `batch` points at once. A total that is not float32 has f's own type, and
+    takes its values as they are.
     """
     first, stop, stride = indices
     chunk = design.chunks(bits.word_count(n))
     Carry = tuple[jax.Array, jax.Array, jax.Array]
 
+    def ask(points: jax.Array) -> jax.Array:
+        with full_precision():  # a batching rule is traced only now
+            return jnp.asarray(jax.vmap(f)(bits.signs(bits.unpack(points, n))))
+
     def step(carry: Carry) -> Carry:
         index, total, peaks = carry
         points, wanted = chunk(index)
-        values = jnp.asarray(jax.vmap(f)(bits.signs(bits.unpack(points, n))))
+        if batch < design.size:
+            values = lax.map(ask, points.reshape(-1, batch, points.shape[1])).reshape(-1)
+        else:
+            values = ask(points)
         exact = bits.signs(values) if values.dtype == bool else values
         values = exact.astype(jnp.float32)
         peaks = lax.max(peaks, lax.bitcast_convert_type(lax.abs(values), np.int32))

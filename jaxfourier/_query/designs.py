@@ -12,7 +12,8 @@ from jax import lax
 from jaxfourier._core.results import static
 from jaxfourier._kernels import bits, blocks, sketch
 from jaxfourier._kernels.blocks import Array
-from jaxfourier._kernels.shapes import COLUMNS, Device
+from jaxfourier._kernels.device import Sizing
+from jaxfourier._kernels.shapes import COLUMNS
 from jaxfourier._kernels.sketch import Cosets
 
 # From a chunk's index to uint32[size, words], and bool[size]: which points are not padding.
@@ -40,13 +41,15 @@ class Uniform:
     size: int = static()
 
     @classmethod
-    def of(cls, key: jax.Array, n: int, count: int) -> tuple["Uniform", int]:
+    def of(
+        cls, key: jax.Array, sizing: Sizing, count: int, scored: int = 1
+    ) -> tuple["Uniform", int]:
         """Return `count` points of the whole cube, and the number of chunks that they fill."""
-        size = Device.current().chunk(n, count / 16)  # so that padding adds at most a 16th
+        size = sizing.chunk(count / 16, scored)  # so that padding adds at most a 16th
         chunks = -(-count // size)
         if chunks >= 2**31:
             raise ValueError(f"{count:.2g} samples are too many to index; ask for fewer")
-        none = np.zeros(bits.word_count(n), np.uint32)
+        none = np.zeros(bits.word_count(sizing.n), np.uint32)
         last = np.array([chunks - 1, count - (chunks - 1) * size], np.int32)
         return cls(key, ~none, none, last, size), chunks
 
@@ -108,9 +111,8 @@ class Listed:
 
     def chunks(self, width: int) -> Chunks:
         def chunk(index: jax.Array) -> tuple[jax.Array, jax.Array]:
-            return blocks.window(self.words, index * self.size, self.size), jnp.ones(
-                self.size, bool
-            )
+            words = blocks.window(self.words, index * self.size, self.size)
+            return words, jnp.ones(self.size, bool)
 
         return chunk
 

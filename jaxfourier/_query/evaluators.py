@@ -1,8 +1,6 @@
 """Three ways to answer a query: on a device, across a mesh, and on the host."""
 
-import collections
 import functools
-import threading
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Protocol
@@ -15,25 +13,23 @@ from jax.sharding import Mesh, PartitionSpec
 
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.blocks import Array, Int
-from jaxfourier._kernels.shapes import Device
 from jaxfourier._query import placement, structure
 from jaxfourier._query.chunks import run_chunks
 from jaxfourier._query.designs import Design
 from jaxfourier._query.ledger import Ledger
+from jaxfourier._query.placement import AXIS
 from jaxfourier._query.queries import Peak, Query, Sink, Store
+from jaxfourier._query.recent import Recent
 from jaxfourier._query.targets import HostTarget
 from jaxfourier._query.tracing import Traced
 from jaxfourier._query.units import Units
 
-_AXIS = "queries"
-_KEPT_PROGRAMS = 64  # each takes a few megabytes
 # On a CPU, XLA stores the input of each long reduction, to add it up as a tree. Where the order
 # cannot change a value, leaving the reduction fused runs up to twice as fast.
 _FUSED_REDUCTIONS = {"xla_disable_hlo_passes": "tree_reduction_rewriter"}
 
 # Only executables outlive a call. A jaxpr would keep the user's model alive.
-_programs: collections.OrderedDict[Hashable, jax.stages.Compiled] = collections.OrderedDict()
-_programs_lock = threading.Lock()
+_programs: Recent[jax.stages.Compiled] = Recent(64)  # each takes a few megabytes
 
 
 class Evaluator(Protocol):
@@ -44,17 +40,17 @@ class Evaluator(Protocol):
 
 
 class DeviceEvaluator:
-    """Runs a JAX function on the default device, without waiting for it."""
+    """Runs a JAX function on the default device, `batch` points at a time, without waiting."""
 
-    def __init__(self, traced: Traced) -> None:
-        self._traced = traced
+    def __init__(self, traced: Traced, batch: int) -> None:
+        self._traced, self._batch = traced, batch
         self.dtype = traced.dtype if traced.dtype.itemsize >= 4 else np.dtype(np.float32)
         self._place = self._placement()
         self._arrays = self._put([placement.gather(array) for array in traced.arrays])
         self._compiled: dict[Hashable, jax.stages.Compiled] = {}
 
     def run(self, query: Query, first: int, units: Units, peak: Peak) -> tuple[jax.Array, Peak]:
-        settings = np.array([first, query.chunks], np.int32), np.array(units, np.float32)
+        settings = (np.int32(first), np.int32(query.chunks)), np.array(units, np.float32)
         result = self._launch(query.design, query.sink, query.total, peak, *settings)
         # A callback may need the device's queue, and would hang behind work that waits for it.
         return jax.block_until_ready(result) if self._traced.structure is None else result
@@ -75,45 +71,35 @@ class DeviceEvaluator:
     def _program(self, signature: Hashable, arguments: tuple[object, ...]) -> jax.stages.Compiled:
         """The program for these shapes, which every function of this structure shares."""
 
+        key = self._traced.key and (self._traced.key, self._batch, signature, self._place)
+
         def build() -> jax.stages.Compiled:
+            for body in structure.frozen(self._traced.equations()):
+                weakref.finalize(body, _programs.values.pop, key, None)
             shapes = jax.tree.map(self._abstract, arguments)
             lowered = jax.jit(self._function(), donate_argnums=3).lower(*shapes)
             return lowered.compile(_FUSED_REDUCTIONS if self._may_fuse(arguments[2]) else None)
 
-        if self._traced.structure is None:
-            return build()
-        held = tuple((array.shape, array.dtype) for array in self._arrays)
-        key = self._traced.structure, held, signature, self._place
-        with _programs_lock:
-            program = _programs.pop(key, None)
-        if program is None:
-            program = build()
-            for body in structure.frozen(self._traced.equations()):
-                weakref.finalize(body, _programs.pop, key, None)
-        with _programs_lock:
-            _programs[key] = program
-            if len(_programs) > _KEPT_PROGRAMS:
-                _programs.popitem(last=False)
-        return program
+        return _programs.get(key, build)
 
     def _may_fuse(self, sink: object) -> bool:
         exact = not any(map(structure.rounds_by_order, self._traced.equations()))
-        return exact and isinstance(sink, Store) and Device.current().is_cpu
+        return exact and isinstance(sink, Store) and jax.default_backend() == "cpu"
 
     def _abstract(self, array: Array) -> jax.ShapeDtypeStruct:
         # With no sharding, results are not tied to a device, just as the kernels were compiled.
         return jax.ShapeDtypeStruct(array.shape, array.dtype)
 
     def _function(self) -> Callable[..., tuple[jax.Array, jax.Array]]:
-        return functools.partial(_on_device, self._traced)
+        return functools.partial(_on_device, self._traced, self._batch)
 
 
 class MeshEvaluator(DeviceEvaluator):
     """Deals the chunks out to a mesh's devices. Everything but the queries stays on one."""
 
-    def __init__(self, traced: Traced, mesh: Mesh) -> None:
-        self._mesh = Mesh(mesh.devices.reshape(-1), (_AXIS,))
-        super().__init__(traced)
+    def __init__(self, traced: Traced, batch: int, mesh: Mesh) -> None:
+        self._mesh = placement.flat(mesh)
+        super().__init__(traced, batch)
 
     def _placement(self) -> Hashable:
         return self._mesh
@@ -129,7 +115,7 @@ class MeshEvaluator(DeviceEvaluator):
         return jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=placement.whole(self._mesh))
 
     def _function(self) -> Callable[..., tuple[jax.Array, jax.Array]]:
-        each = functools.partial(_on_mesh, self._traced, self._mesh.size)
+        each = functools.partial(_on_mesh, self._traced, self._batch, self._mesh.size)
         whole = PartitionSpec()
         return jax.shard_map(
             each, mesh=self._mesh, in_specs=whole, out_specs=whole, check_vma=False
@@ -138,33 +124,37 @@ class MeshEvaluator(DeviceEvaluator):
 
 def _on_device(
     traced: Traced,
+    batch: int,
     arrays: Sequence[jax.Array],
     design: Design,
     sink: Sink,
     total: jax.Array,
     peak: jax.Array,
-    span: jax.Array,
+    span: tuple[jax.Array, jax.Array],
     units: jax.Array,
 ) -> tuple[jax.Array, jax.Array]:
     f = functools.partial(traced, arrays)
-    return run_chunks(f, traced.n, design, sink, total, peak, units, (span[0], span[1], 1))
+    return run_chunks(f, traced.n, batch, design, sink, total, peak, units, (*span, 1))
 
 
 def _on_mesh(
     traced: Traced,
+    batch: int,
     devices: int,
     arrays: Sequence[jax.Array],
     design: Design,
     sink: Sink,
     total: jax.Array,
     peak: jax.Array,
-    span: jax.Array,
+    span: tuple[jax.Array, jax.Array],
     units: jax.Array,
 ) -> tuple[jax.Array, jax.Array]:
-    f, mine = functools.partial(traced, arrays), (span[0] + lax.axis_index(_AXIS), span[1], devices)
-    part, peak = run_chunks(f, traced.n, design, sink, jnp.zeros_like(total), peak, units, mine)
-    total = sink.merge(total, lax.psum(part, _AXIS), *span * design.size)
-    return total, lax.pmax(peak, _AXIS)
+    f, mine = functools.partial(traced, arrays), (span[0] + lax.axis_index(AXIS), span[1], devices)
+    part, peak = run_chunks(
+        f, traced.n, batch, design, sink, jnp.zeros_like(total), peak, units, mine
+    )
+    total = sink.merge(total, lax.psum(part, AXIS), *(end * design.size for end in span))
+    return total, lax.pmax(peak, AXIS)
 
 
 class HostEvaluator:

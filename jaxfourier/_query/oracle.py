@@ -1,6 +1,8 @@
 """The two oracles: one that a driver on the host holds, and one for use inside a trace."""
 
 import dataclasses
+import math
+import time
 from collections.abc import Callable
 from typing import Self, TypeVar
 
@@ -13,23 +15,21 @@ from jax.sharding import Mesh
 from jaxfourier._core import checks
 from jaxfourier._core.spectrum import Spectrum, check_names
 from jaxfourier._kernels.blocks import Int
-from jaxfourier._kernels.shapes import Device
-from jaxfourier._query import placement
+from jaxfourier._kernels.device import Device, Sizing
+from jaxfourier._query import agreement, demand, placement
 from jaxfourier._query.chunks import run_chunks
 from jaxfourier._query.designs import Listed
 from jaxfourier._query.evaluators import DeviceEvaluator, Evaluator, HostEvaluator, MeshEvaluator
 from jaxfourier._query.ledger import Ledger
+from jaxfourier._query.pace import Pace
 from jaxfourier._query.queries import NO_PEAK, Peak, Query, Store
 from jaxfourier._query.targets import Function, HostTarget, check_target
-from jaxfourier._query.tracing import is_array, trace
+from jaxfourier._query.tracing import Traced, is_array, trace
 from jaxfourier._query.units import Units
 
 Carry = TypeVar("Carry")
 Tree = TypeVar("Tree")
 
-# Queries times variables between two waits: a fraction of a second for a cheap f, so that Ctrl-C
-# and the progress bar stay live.
-_CPU_STRIDE, _ACCELERATOR_STRIDE = 2**29, 2**35
 _LISTED_POINTS = 2048  # the least that one launch of `ask` has room for
 
 
@@ -55,11 +55,14 @@ class Oracle:
         target = check_target(f, self.n)
         self.names = check_names(getattr(target, "names", None), self.n)
         self.on_host = isinstance(target, HostTarget)
-        self._evaluator = _evaluator(target, self.n, self.ledger, mesh)
+        if mesh is not None and not isinstance(mesh, Mesh):
+            raise ValueError(f"mesh must be a jax.sharding.Mesh, not {type(mesh).__name__}")
+        self._mesh, self.is_first = mesh, agreement.is_first(mesh)
+        self._evaluator, self.sizing = self._prepare(target)
         self.dtype = self._evaluator.dtype
         self._peak: Peak = NO_PEAK
-        work = _CPU_STRIDE if Device.current().is_cpu else _ACCELERATOR_STRIDE
-        self._stride = (mesh.size if mesh else 1) * work // max(128, self.n)
+        self._devices = mesh.size if mesh else 1
+        self._pace, self._waited = Pace(0, 0), time.perf_counter()
         if progress:
             self.ledger.show_progress()
 
@@ -75,17 +78,9 @@ class Oracle:
         return self.run(query), self._peak
 
     def run(self, query: Query) -> jax.Array:
-        """Queue a query, in `units`. A long one goes in parts, with a wait between them."""
-        size, total = query.design.size, query.total
-        self.ledger.require(query.chunks * size)
-        step = max(1, self._stride // size)
-        for first in range(0, query.chunks, step):
-            if self.ledger.unsettled >= self._stride:
-                self.wait(())
-            part = query._replace(chunks=min(first + step, query.chunks), total=total)
-            total = self._launch(part, first, self.units)
-        assert isinstance(total, jax.Array)
-        return total
+        """Queue a query, in `units`."""
+        self.ledger.require(query.chunks * query.design.size)
+        return self._queue(query, self.units)
 
     def loop(self, count: int, body: Callable[[Int, Carry], Carry], carry: Carry) -> Carry:
         for index in range(count):
@@ -94,9 +89,18 @@ class Oracle:
 
     def wait(self, tree: Tree) -> Tree:
         """Bring arrays to the host, and raise if any value that they rest on was bad."""
-        tree, peak = jax.device_get((tree, self._peak))
+        tree, peak = self.agree(jax.device_get((tree, self._peak)))
+        self._waited = time.perf_counter()
         self.ledger.settle(float(np.asarray(peak).view(np.float32)))
         return tree
+
+    def agree(self, value: Tree) -> Tree:
+        """The first process's value. Pass through this whatever a decision rests on."""
+        return agreement.first_value(value, self._mesh)
+
+    def go_alone(self) -> None:
+        """Agree no more. After Ctrl-C, the other processes may be anywhere."""
+        self._mesh = None
 
     def ask(self, points: np.ndarray, chunk: int) -> np.ndarray:
         """f itself, in float64, at packed points. A JAX function is padded to whole chunks."""
@@ -108,7 +112,7 @@ class Oracle:
             part = points[start : start + room]
             design = Listed(np.pad(part, ((0, room - len(part)), (0, 0))), chunk)
             query = Query(design, -(-len(part) // chunk), Store(), np.zeros(room, self.dtype))
-            parts.append(self._launch(query, 0, Units()))
+            parts.append(self._queue(query, Units()))
         return np.concatenate(self.wait(parts), dtype=np.float64)[: len(points)]
 
     def calibrate(self, values: np.ndarray) -> None:
@@ -123,22 +127,52 @@ class Oracle:
         """Name the variables, and return values to f's own scale."""
         return self.units.spectrum(words, values, self.n, self.names)
 
-    def _launch(self, query: Query, first: int, units: Units) -> jax.Array:
-        if not self.on_host:
-            self.ledger.charge((query.chunks - first) * query.design.size)
-        total, self._peak = self._evaluator.run(query, first, units, self._peak)
+    def _prepare(self, target: Function) -> tuple[Evaluator, Sizing]:
+        device = self.agree(Device.current())
+        if isinstance(target, HostTarget):
+            if self._mesh is not None:
+                raise ValueError("a host function runs on the host, not on a mesh; leave mesh out")
+            return HostEvaluator(target, self.n, self.ledger), Sizing(_for_host(device), self.n)
+        traced = trace(jax.tree.map(placement.gather, target), self.n)
+        sizing, batch = _sizes(traced, device)
+        if self._mesh is None:
+            return DeviceEvaluator(traced, batch), sizing
+        return MeshEvaluator(traced, batch, self._mesh), sizing
+
+    def _queue(self, query: Query, units: Units) -> jax.Array:
+        """A long query goes in parts, with a wait between them."""
+        if self.on_host:  # it books each batch, and Python can interrupt it
+            return self._evaluator.run(query, 0, units, self._peak)[0]
+        guess = self.sizing.seconds(query.scored) / self._devices
+        if guess != self._pace.guess:
+            self._pace = Pace.start(guess)
+        first, size, total = 0, query.design.size, query.total
+        while first < query.chunks:
+            if (queued := self.ledger.unsettled) >= self._pace.stride:
+                since = self._waited
+                self.wait(())
+                self._pace = self._pace.after(queued, self.agree(self._waited - since))
+            turns = math.ceil((self._pace.stride - self.ledger.unsettled) / size / self._devices)
+            part = query._replace(
+                chunks=min(first + turns * self._devices, query.chunks), total=total
+            )
+            self.ledger.charge((part.chunks - first) * size)
+            total, self._peak = self._evaluator.run(part, first, units, self._peak)
+            first = part.chunks
+        assert isinstance(total, jax.Array)
         return total
 
 
-def _evaluator(target: Function, n: int, ledger: Ledger, mesh: Mesh | None) -> Evaluator:
-    if mesh is not None and not isinstance(mesh, Mesh):
-        raise ValueError(f"mesh must be a jax.sharding.Mesh, not {type(mesh).__name__}")
-    if isinstance(target, HostTarget):
-        if mesh is not None:
-            raise ValueError("a host function runs on the host, not on a mesh; leave mesh out")
-        return HostEvaluator(target, n, ledger)
-    traced = trace(jax.tree.map(placement.gather, target), n)
-    return DeviceEvaluator(traced) if mesh is None else MeshEvaluator(traced, mesh)
+def _sizes(traced: Traced, device: Device) -> tuple[Sizing, int]:
+    """What sizes f's chunks, and the most points that it has the memory for at once."""
+    work, memory, calls_host = demand.of(traced)
+    sizing = Sizing(_for_host(device) if calls_host else device, traced.n, work)
+    return sizing, device.fitting(memory)
+
+
+def _for_host(device: Device) -> Device:
+    """An accelerator's sizes spend queries to save launches, which is no bargain on the host."""
+    return dataclasses.replace(device, platform="cpu")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -146,30 +180,34 @@ class PureOracle:
     """Queries a JAX function with no ledger and no waiting, so that it works inside a trace."""
 
     f: Function
-    n: int
+    traced: Traced
+    sizing: Sizing
+    batch: int
+
+    @property
+    def n(self) -> int:
+        return self.sizing.n
 
     @classmethod
     def of(cls, f: Function, n: int) -> "PureOracle":
         n = checks.variables(n)
         if isinstance(check_target(f, n), HostTarget):
             raise ValueError("jaxfourier.pure takes only JAX functions; use the plain function")
-        trace(f, n)  # for its errors
-        return cls(f, n)
+        traced = trace(f, n)
+        return cls(f, traced, *_sizes(traced, Device.current()))
 
     def __call__(self, query: Query, peak: Peak = NO_PEAK) -> tuple[jax.Array, Peak]:
         design, chunks, sink, total = query
         if chunks >= 2**31:
             raise ValueError(f"{chunks:.2g} chunks of queries are too many; ask for fewer samples")
         # Outside any trace, a second call should not compile again.
-        if not placement.is_traced(query, peak):
-            traced = trace(self.f, self.n)
-            if not placement.is_traced(traced.arrays):
-                with jax.disable_jit(False):
-                    return DeviceEvaluator(traced).run(query, 0, Units(), peak)
+        if not placement.is_traced(query, peak, self.traced.arrays):
+            with jax.disable_jit(False):
+                return DeviceEvaluator(self.traced, self.batch).run(query, 0, Units(), peak)
         units = np.array(Units(), np.float32)
         # A NumPy leaf could not be indexed by a traced point.
         f = jax.tree.map(lambda leaf: jnp.asarray(leaf) if is_array(leaf) else leaf, self.f)
-        return run_chunks(f, self.n, design, sink, total, peak, units, (0, chunks, 1))
+        return run_chunks(f, self.n, self.batch, design, sink, total, peak, units, (0, chunks, 1))
 
     def loop(self, count: int, body: Callable[[Int, Carry], Carry], carry: Carry) -> Carry:
         return lax.fori_loop(np.int32(0), np.int32(count), body, carry)

@@ -7,11 +7,13 @@ from typing import ParamSpec, TypeVar
 
 import jax
 import numpy as np
-from jax.sharding import Mesh, NamedSharding, PartitionSpec, SingleDeviceSharding
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 Tree = TypeVar("Tree")
+
+AXIS = "queries"
 
 
 def is_traced(*trees: object) -> bool:
@@ -40,11 +42,19 @@ def gather(leaf: Tree) -> Tree | jax.Array:
     """Bring an array that lies on a mesh to one device, whole."""
     if isinstance(leaf, jax.core.Tracer):
         raise ValueError("f reads traced arrays; under vmap, use jaxfourier.pure")
-    if not isinstance(leaf, jax.Array) or isinstance(leaf.sharding, SingleDeviceSharding):
+    if not isinstance(leaf, jax.Array) or not _lies_on_a_mesh(leaf):
         return leaf
     if not (leaf.is_fully_addressable or leaf.is_fully_replicated):
         raise ValueError("f's arrays are split across processes; replicate them first")
     return jax.device_put(jax.device_get(leaf))
+
+
+def _lies_on_a_mesh(array: jax.Array) -> bool:
+    return isinstance(array.sharding, NamedSharding) or len(array.devices()) > 1
+
+
+def flat(mesh: Mesh) -> Mesh:
+    return Mesh(mesh.devices.reshape(-1), (AXIS,))
 
 
 def whole(mesh: Mesh) -> NamedSharding:

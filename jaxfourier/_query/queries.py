@@ -11,6 +11,7 @@ from jax import lax
 
 from jaxfourier._kernels import blocks
 from jaxfourier._kernels.blocks import Array, Int
+from jaxfourier._kernels.device import Sizing
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
 from jaxfourier._kernels.sketch import Cosets
 from jaxfourier._query.designs import Design, OnCosets
@@ -76,6 +77,11 @@ class Query(NamedTuple):
     sink: Sink
     total: Array
 
+    @property
+    def scored(self) -> int:
+        """The number of sums that each point adds to."""
+        return self.total.size // 2 if isinstance(self.sink, Sum) else 0
+
 
 def summing(
     design: Design, chunks: int, score: Callable[[jax.Array, jax.Array], jax.Array], *shape: int
@@ -95,6 +101,9 @@ class Evaluate(Protocol):
 
     @property
     def n(self) -> int: ...
+
+    @property
+    def sizing(self) -> Sizing: ...
 
     def __call__(self, query: Query, peak: Peak) -> tuple[jax.Array, Peak]:
         """Return the query's total, and `peak` raised by the values seen. Never waits for them."""

@@ -9,6 +9,7 @@ import dataclasses
 import functools
 import weakref
 from collections.abc import Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager
 
 import jax
 import jax.numpy as jnp
@@ -82,10 +83,17 @@ class Traced:
         except structure.Opaque:
             return None
 
+    @functools.cached_property
+    def key(self) -> Hashable | None:
+        """The structure with the arrays' shapes: all that a compiled program depends on."""
+        shapes = tuple((array.shape, array.dtype) for array in self.arrays)
+        return None if self.structure is None else (self.structure, shapes)
+
     def _batched_structure(self) -> Hashable:
         """What runs is the batching rule, which may differ from f or hold arrays of its own."""
         batch = jax.ShapeDtypeStruct((2, self.n), jnp.float32)
-        closed = jax.make_jaxpr(jax.vmap(self.__call__, (None, 0)))(self.arrays, batch)
+        with full_precision():
+            closed = jax.make_jaxpr(jax.vmap(self.__call__, (None, 0)))(self.arrays, batch)
         if closed.consts:
             raise structure.Opaque
         return structure.of_jaxpr(closed.jaxpr)
@@ -107,7 +115,8 @@ def trace(f: Function, n: int) -> Traced:
 
     try:
         point = jax.ShapeDtypeStruct((n,), jnp.float32)
-        jaxpr, output = jax.make_jaxpr(call, return_shape=True)(point, held)
+        with full_precision():
+            jaxpr, output = jax.make_jaxpr(call, return_shape=True)(point, held)
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
         raise ValueError(
             f"JAX cannot trace f ({type(error).__name__}); write it with jax.numpy, with "
@@ -134,6 +143,14 @@ def trace(f: Function, n: int) -> Traced:
         for i, array in zip(older, copies.renewed(list(older.values())), strict=True):
             flat.arrays[i] = array
     return Traced(tuple(flat.steps), result, tuple(flat.arrays), n, output.dtype)
+
+
+def full_precision() -> AbstractContextManager[None]:
+    """Trace under this, or an accelerator rounds the inputs of f's products, and f is another f.
+
+    A precision that the user has set, in JAX's configuration or in a product, stands.
+    """
+    return jax.default_matmul_precision(jax.config.jax_default_matmul_precision or "highest")
 
 
 def is_array(leaf: object) -> bool:

@@ -3,11 +3,12 @@
 import math
 from typing import NamedTuple
 
-from jaxfourier._certify.hoeffding import prefix_plan
+from jaxfourier._certify.hoeffding import PrefixPlan, prefix_plan
 from jaxfourier._core import checks
 from jaxfourier._estimate.estimators import MAX_CUBE_VARIABLES
-from jaxfourier._kernels import bits
-from jaxfourier._kernels.shapes import COLUMNS, Device, Shapes
+from jaxfourier._kernels import bits, polynomial
+from jaxfourier._kernels.device import Device, Sizing
+from jaxfourier._kernels.shapes import COLUMNS, Shapes
 from jaxfourier._search.hashed import decode
 
 _SMALL_CUBE = 2**13  # fewer queries than the shortest hashed search with its certificate
@@ -43,19 +44,28 @@ def predict_cost(
     """
     n, delta = checks.variables(n), checks.probability(delta)
     ratio = checks.relative("theta", theta, bound)
+    sizing = Sizing(Device.current(), n)
     if search == "kushilevitz_mansour":
         plan = prefix_plan(n, ratio, delta, None)
-        points = Device.current().chunk(n, plan.pairs / 8)
-        return Cost(plan.queries, 4 * n * points + plan.capacity * (25 * n + 128))
+        return Cost(plan.queries, _prefix_memory(sizing, plan))
     if search != "heavy_coefficients":
         raise ValueError(f"search is 'heavy_coefficients' or 'kushilevitz_mansour', not {search!r}")
     if cube_is_cheaper(n, ratio, delta):
         return Cost(2**n, 16 * 2**n)
-    shapes = Shapes.for_search(n, ratio)
+    shapes = Shapes.for_search(sizing, ratio)
     rows = max(shapes.rows, bits.ceil_pow2(4 / ratio**2))
     arrays = 4 * (8 * COLUMNS * rows + 4 * shapes.width * shapes.terms + n * shapes.chunk)
     readings = 2 * math.prod(decode.readings_shape(shapes))
     return Cost(hashed_queries(n, ratio, delta), arrays + readings)
+
+
+def _prefix_memory(sizing: Sizing, plan: PrefixPlan) -> int:
+    """A chunk's points and values, one block of characters, and the tree with its frontier."""
+    device, n, width = sizing.device, sizing.n, bits.word_count(sizing.n)
+    pairs = sizing.chunk(plan.pairs / 8, 2 * plan.capacity) // 2
+    block = device.subset_block(plan.capacity, pairs) * polynomial.parity_bytes(width, device)
+    node = 28 if device.is_cpu else 12  # the result's float64 copy lies on the host
+    return pairs * (12 * width + 24 + block) + plan.capacity * (node * n + 8 * width + 48)
 
 
 def hashed_queries(n: int, theta: float, delta: float) -> int:

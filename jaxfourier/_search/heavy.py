@@ -84,14 +84,14 @@ def heavy_coefficients(
         if budget is None and not by_cube:
             queries = cost.hashed_queries(n, ratio, delta)
             checks.affordable(queries, "raise theta, or pass budget= to allow it or to cap it")
-        start = resume.first_guess(n, start, checkpoint)
+        start = resume.first_guess(oracle, start, checkpoint)
         if by_cube:
             terms, verdict, variance, frontier = _from_cube(oracle, ratio)
         else:
             terms, verdict, variance, frontier = _search(
                 oracle, stream, ratio, delta, start, checkpoint
             )
-    resume.save(terms, checkpoint)
+    resume.save(oracle, terms, checkpoint)
     return verdicts.heavy_terms(
         terms, verdict, ledger, theta=theta, delta=delta, variance=variance, frontier=frontier
     )
@@ -106,17 +106,17 @@ def _search(
     checkpoint: PathLike | None,
 ) -> _Measured:
     guessing, testing = freshness.streams(stream, start)
-    shapes = Shapes.for_search(oracle.n, theta, oracle.ledger.budget)
+    shapes = Shapes.for_search(oracle.sizing, theta, oracle.ledger.budget)
     certificate = heavy.Certificate(oracle, testing, theta, delta, shapes)
     goal, proved = policy.Goal(theta, theta / 4, certificate.surcharge), None
     search = Search.begin(oracle, guessing, shapes, start)
     programs = sketch.programs, state.programs, heavy.programs
-    with resume.keeping_work() as ending, compiling(shapes, *programs):
+    with resume.keeping_work(oracle) as ending, compiling(shapes, *programs):
         while proved is None:
             search = search.advance(oracle, goal)
             course = search.course
             if checkpoint is not None:
-                resume.save(search.spectrum(oracle), checkpoint)
+                resume.save(oracle, search.spectrum(oracle), checkpoint)
             if course.settled:
                 guess = search.spectrum(oracle)
                 proved = certificate.attempt(guess, course.residual, course.largest, search.shapes)
@@ -130,14 +130,14 @@ def _search(
 
 
 def _from_cube(oracle: Oracle, theta: float) -> _Measured:
-    table = oracle.run(estimators.truth_table(oracle.n))
-    table, values = oracle.wait((table, estimators.cube_coefficients(table)))
+    on_device = oracle.run(estimators.truth_table(oracle.sizing))
+    table, values = map(
+        np.asarray, oracle.wait((on_device, estimators.cube_coefficients(on_device)))
+    )
     rows = np.flatnonzero(np.abs(values) >= theta / 2)
     variance = float(np.square(values[1:]).sum()) * oracle.units.scale**2
     terms = oracle.spectrum(rows.astype(np.uint32)[:, None], values[rows])
     # Every level was scored at once. These are the prefixes that lead to a heavy coefficient.
     kept = rows[np.abs(values[rows]) >= verdicts.REPORTED * theta]
     frontier = tuple(len(np.unique(kept % 2**level)) for level in range(1, oracle.n + 1))
-    return _Measured(
-        terms, whole_cube.verdict(oracle, np.asarray(table), theta), variance, frontier
-    )
+    return _Measured(terms, whole_cube.verdict(oracle, table, theta), variance, frontier)

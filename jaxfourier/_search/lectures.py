@@ -53,7 +53,7 @@ def kushilevitz_mansour(
         levels_key, leaves_key = freshness.keys(randomness.device_key(key))
         walk = prefix.search(oracle, levels_key, np.float32(ratio), plan.capacity, plan.pairs)
         leaves = estimators.coefficients(
-            oracle.n, leaves_key, walk.prefixes, walk.size, plan.leaves
+            oracle.sizing, leaves_key, walk.prefixes, walk.size, plan.leaves
         )
         walk, sums = oracle.wait((walk, oracle.run(leaves)))
 

@@ -51,7 +51,7 @@ def step(
 ) -> State:
     """Score both children of each live node, and keep the best."""
     query = estimators.child_energies(
-        evaluate.n, key, state.prefixes, state.size, variable + 1, pairs
+        evaluate.sizing, key, state.prefixes, state.size, variable + 1, pairs
     )
     sums, peak = evaluate(query, state.peak)
     # The oracle still holds the old peak, so it must not be donated with the rest.

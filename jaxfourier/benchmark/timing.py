@@ -11,8 +11,10 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jaxfourier._core.results import Found
 from jaxfourier._kernels import bits
-from jaxfourier._kernels.shapes import Device
+from jaxfourier._query.oracle import Oracle
+from jaxfourier._query.tracing import full_precision
 from jaxfourier._search.heavy import heavy_coefficients
 from jaxfourier.benchmark.workloads import SEARCH_CASES, Workload
 
@@ -26,11 +28,13 @@ def table(cases: Iterable[str] = tuple(SEARCH_CASES), seeds: int = 5) -> str:
     return f"{device()}\n\n{markdown(rows)}"
 
 
-def measure(workload: Workload, theta: float, seeds: int) -> dict[str, str | float]:
+def measure(
+    workload: Workload, theta: float, seeds: int, search: Callable[..., Found] = heavy_coefficients
+) -> dict[str, str | float]:
     """Medians over the seeds, after one first call."""
-    search = functools.partial(heavy_coefficients, workload.f, workload.n, theta, progress=False)
-    _, first = timed(lambda: search(key=0))
-    runs = [timed(functools.partial(search, key=seed)) for seed in range(seeds)]
+    run = functools.partial(search, workload.f, workload.n, theta, progress=False)
+    _, first = timed(lambda: run(key=0))
+    runs = [timed(functools.partial(run, key=seed)) for seed in range(seeds)]
     verdicts = [
         (found.certified, *workload.judge(found.spectrum.to_dict(), theta)) for found, _ in runs
     ]
@@ -39,12 +43,13 @@ def measure(workload: Workload, theta: float, seeds: int) -> dict[str, str | flo
         for sure, missed, junk, off in verdicts
     )
     queries = statistics.median_low(found.queries for found, _ in runs)
-    warm, floor = (
-        statistics.median(seconds for _, seconds in runs),
-        floor_time(workload.f, workload.n, queries),
-    )
+    warm = statistics.median(seconds for _, seconds in runs)
+    floor = floor_time(workload.f, workload.n, queries)
+    return {"right": f"{right}/{seeds}", **columns(queries, first, warm, floor)}
+
+
+def columns(queries: int, first: float, warm: float, floor: float) -> dict[str, float]:
     return {
-        "right": f"{right}/{seeds}",
         "queries": queries,
         "first call, s": first,
         "warm, s": warm,
@@ -61,7 +66,9 @@ def floor_time(f: Callable[[jax.Array], jax.Array], n: int, queries: int) -> flo
         def step(index: jax.Array, total: jax.Array) -> jax.Array:
             key = jax.random.fold_in(jax.random.key(0), index)
             words = jax.random.bits(key, (size, bits.word_count(n)), jnp.uint32)
-            return total + jax.vmap(f)(bits.signs(bits.unpack(words, n))).sum(dtype=jnp.float32)
+            with full_precision():
+                values = jax.vmap(f)(bits.signs(bits.unpack(words, n)))
+            return total + values.sum(dtype=jnp.float32)
 
         return lax.fori_loop(0, chunks, step, jnp.float32(0))
 
@@ -69,7 +76,7 @@ def floor_time(f: Callable[[jax.Array], jax.Array], n: int, queries: int) -> flo
         chunks = -(-min(queries, 2048 * size) // size)
         return best_time(lambda: run(chunks, size)) * queries / (chunks * size)
 
-    usual = Device.current().chunk(n, queries)
+    usual = Oracle(f, n).sizing.chunk(queries)
     return min(map(seconds, (usual // 4, usual, usual * 4)))
 
 
@@ -91,11 +98,11 @@ def device() -> str:
 
 
 def markdown(rows: Sequence[Mapping[str, object]]) -> str:
-    columns = list(dict.fromkeys(column for row in rows for column in row))
+    headings = list(dict.fromkeys(column for row in rows for column in row))
     lines = [
-        columns,
-        ["---"] * len(columns),
-        *([_cell(row.get(c, "")) for c in columns] for row in rows),
+        headings,
+        ["---"] * len(headings),
+        *([_cell(row.get(c, "")) for c in headings] for row in rows),
     ]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 

@@ -10,12 +10,14 @@ from jax import lax
 from jaxfourier._kernels import bits, blocks, sketch
 from jaxfourier._kernels.blocks import Array, Block, Int
 from jaxfourier._kernels.compiler import kernel
+from jaxfourier._kernels.device import Device
 from jaxfourier._kernels.polynomial import Polynomial
-from jaxfourier._kernels.shapes import COLUMNS, Device, Shapes
+from jaxfourier._kernels.shapes import COLUMNS, Shapes
 from jaxfourier._kernels.sketch import Cosets, Places
 from jaxfourier._search.hashed import bch, codes, convolutional
 
 _LANE_BLOCK = 16  # with both signs, the decoder's choices fill one word
+_ACCELERATOR_WORDS = 2**15  # of subsets decoded at once: all the lanes of a first class
 
 
 class Message(NamedTuple):
@@ -58,7 +60,7 @@ def spell(shifts: Array, message: Message, first: Int) -> jax.Array:
 def record(
     readings: jax.Array,
     tables: jax.Array,
-    power: Array,
+    frontier: Array,
     lanes: Int,
     b: Int,
     count: Int,
@@ -66,14 +68,14 @@ def record(
     device: Device,
 ) -> jax.Array:
     """Keep what the first `lanes` live buckets show in `count` tables of 2^b rows."""
-    frontier = _frontier(power, readings)
 
     def read(table: jax.Array, block: Block, readings: jax.Array) -> jax.Array:
         rows = blocks.take(tables, table << b | block.read(frontier) & (1 << b) - 1)
         seen = rows.T.astype(readings.dtype)
         return blocks.overwrite(readings, seen, (first + table) * COLUMNS, block.start)
 
-    return blocks.over_grid(read, readings, count, lanes, device.block(64, readings.shape[1]))
+    size = device.block(64, len(frontier))
+    return blocks.over_grid(read, readings, count, lanes, size, len(frontier))
 
 
 @kernel("places")
@@ -82,7 +84,7 @@ def propose(
     table: jax.Array,
     h: Polynomial,
     places: Places,
-    power: Array,
+    frontier: Array,
     lanes: Int,
     cosets: Cosets,
     message: Message,
@@ -92,7 +94,7 @@ def propose(
 
     Also returns a few numbers whose largest is the highest degree among them, or -1.
     """
-    frontier, (capacity, width) = _frontier(power, readings), h.words.shape
+    capacity, width = h.words.shape
     Carry = tuple[Polynomial, Places, jax.Array]
 
     def decode(block: Block, carry: Carry) -> Carry:
@@ -100,9 +102,8 @@ def propose(
         buckets = block.read(frontier)
         # The survey's first shift is the base of all these, and gives the coefficient's sign.
         signs = blocks.take(table, buckets)[:, 0]
-        subsets = _subsets(
-            block.read(readings, 1).astype(jnp.float32) * signs[None], message, width
-        )
+        soft = block.read(readings, 1).astype(jnp.float32) * signs[None]
+        subsets = _subsets(soft, message, width, device)
         found = sketch.locate(subsets, cosets, np.int32(0), device)
         landed = block.live & (found.buckets == buckets)
         slots, size = blocks.slots_after(h.size, landed, capacity)
@@ -115,21 +116,26 @@ def propose(
             lax.max(degrees, degree),
         )
 
-    size = device.block(_LANE_BLOCK, readings.shape[1])
-    return blocks.over_blocks(decode, (h, places, jnp.full(size, -1, jnp.int32)), lanes, size)
+    size = device.block(_LANE_BLOCK, len(frontier), bits.floor_pow2(_ACCELERATOR_WORDS / width))
+    start = h, places, jnp.full(size, -1, jnp.int32)
+    return blocks.over_blocks(decode, start, lanes, size, len(frontier))
 
 
-def _frontier(power: Array, readings: jax.Array) -> jax.Array:
-    """The bucket of each lane: the live ones, loudest first."""
-    return lax.top_k(power, readings.shape[1])[1]
+def loudest_first(power: Array, lanes: int) -> Array:
+    """A bucket for each lane. A host that has read `power` spares the device a sort."""
+    if not isinstance(power, np.ndarray):
+        return lax.top_k(power, lanes)[1]
+    live = np.flatnonzero(power).astype(np.int32)
+    live = live[np.argsort(-power[live], kind="stable")][:lanes]
+    return np.pad(live, (0, lanes - len(live)))
 
 
-def _subsets(soft: jax.Array, message: Message, width: int) -> jax.Array:
+def _subsets(soft: jax.Array, message: Message, width: int, device: Device) -> jax.Array:
     """float32[shifts, lanes] -> uint32[lanes, width]."""
     longest, field = 32 * width, message.field
     read = lax.cond(
         message.noisy,
-        lambda: convolutional.decode(soft, message.length)[:longest],
+        lambda: convolutional.decode(soft, message.length, longest, device),
         lambda: soft[:longest] < 0,
     )
 

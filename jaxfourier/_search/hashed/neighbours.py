@@ -7,15 +7,17 @@ from jax import lax
 
 from jaxfourier._kernels import bits, blocks, sketch
 from jaxfourier._kernels.blocks import Block
+from jaxfourier._kernels.device import Device
 from jaxfourier._kernels.polynomial import Polynomial
-from jaxfourier._kernels.shapes import COLUMNS, Device
+from jaxfourier._kernels.shapes import COLUMNS
 from jaxfourier._kernels.sketch import Cosets, Places
 from jaxfourier._search.hashed.residual import Limits, Residual, bar, fit, pattern
 
 _FACTORS = 32  # how many of the first terms are tried as steps, beside the single variables
 _SCORE_SHIFT = 16  # a neighbour's score and its parent's place share one exact float32
-_MATCHES = 2**16  # parents times steps in one turn, for a CPU's cache
+_MATCHES = 2**16, 2**20  # parents times steps in one turn: for a CPU's cache, for an accelerator
 _OFFERS = 64  # the best matches of a turn, which are fitted to their buckets
+_GROUPS = 2039  # a prime, so that neither one parent's matches nor one step's share a group
 _FRUITFUL = 8  # parents that gave this many terms are asked again
 # The bar allows for this many trials a step. A wrong term or two for each hundred known is a good
 # price for finding faint ones early, but among a few terms one would mislead the policy.
@@ -48,7 +50,8 @@ def grow(
 
     (capacity, width), factors = residual.h.words.shape, as_factors(residual.h.words)
     steps = Places(jnp.concatenate([variables, as_factors(residual.places.packed)]))
-    size = device.block(min(128, max(8, bits.floor_pow2(_MATCHES / len(steps.packed)))), capacity)
+    on_cpu, on_accelerator = (bits.floor_pow2(pairs / len(steps.packed)) for pairs in _MATCHES)
+    size = device.block(min(128, max(8, on_cpu)), capacity, on_accelerator)
     State = tuple[Residual, jax.Array, jax.Array]
 
     def turn(state: State) -> State:
@@ -105,19 +108,34 @@ def _best_matches(
     differences = lax.population_count(seen ^ placed.signatures[:, None] ^ steps.signatures[None])
     score = jnp.abs(differences.astype(jnp.int32) - COLUMNS // 2)
     fertile = parents.live & ((blocks.take(h.values, slots) != 0) | (slots == 0))
-    ranked = score << _SCORE_SHIFT | lax.iota(np.int32, parents.size)[:, None]
-    # Of each 32 parents only the best for a step takes part, which keeps the selection short.
-    ranked = jnp.where(fertile[:, None], ranked, 0).reshape(-1, min(32, parents.size), count)
     step = lax.iota(np.int32, count)
     usable = (step < limits.variables) | ((step >= 32 * h.words.shape[1]) & (steps.signatures != 0))
-    ranked = jnp.where(usable[None], lax.reduce_max(ranked, [1]), 0).reshape(-1)
-    best, where = lax.top_k(ranked.astype(jnp.float32), device.block(_OFFERS, len(ranked)))
+    select = _best_overall if device.is_cpu else _best_of_each_group
+    parent, step, best = select(jnp.where(fertile[:, None] & usable[None], score, 0))
+    return parents.start + parent, step, best > 0
+
+
+def _best_overall(score: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """The rows, columns and values of the highest scores."""
+    parents, steps = score.shape
+    ranked = score << _SCORE_SHIFT | lax.iota(np.int32, parents)[:, None]
+    # Of each 32 parents only the best for a step takes part, which keeps the selection short.
+    ranked = lax.reduce_max(ranked.reshape(-1, min(32, parents), steps), [1]).reshape(-1)
+    best, where = lax.top_k(ranked.astype(jnp.float32), min(_OFFERS, len(ranked)))
     best = best.astype(jnp.int32)
-    parent = parents.start + (best & 2**_SCORE_SHIFT - 1)
-    return parent, lax.rem(where, np.int32(count)), best >> _SCORE_SHIFT > 0
+    return best & 2**_SCORE_SHIFT - 1, lax.rem(where, np.int32(steps)), best >> _SCORE_SHIFT
+
+
+def _best_of_each_group(score: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Much the same without a sort, which on an accelerator is slow both to compile and to run."""
+    steps = np.int32(score.shape[1])
+    dealt = jnp.pad(score.reshape(-1), (0, -score.size % _GROUPS)).reshape(-1, _GROUPS)
+    best = lax.reduce_max(dealt << _SCORE_SHIFT | lax.iota(np.int32, len(dealt))[:, None], [0])
+    where = (best & 2**_SCORE_SHIFT - 1) * _GROUPS + lax.iota(np.int32, _GROUPS)
+    return lax.div(where, steps), lax.rem(where, steps), best >> _SCORE_SHIFT
 
 
 def _first_in_bucket(buckets: jax.Array, chosen: jax.Array) -> jax.Array:
     """Several parents often lead to one subset."""
-    earlier = (buckets[:, None] == buckets[None]) & np.tri(len(buckets), k=-1, dtype=bool)
+    earlier = (buckets[:, None] == buckets[None]) & blocks.earlier(len(buckets))
     return chosen & ~blocks.reduce(earlier & chosen[None], lax.bitwise_or)

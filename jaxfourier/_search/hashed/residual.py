@@ -9,12 +9,13 @@ from jax import lax
 
 from jaxfourier._kernels import bits, blocks
 from jaxfourier._kernels.blocks import Block, Int, Real
+from jaxfourier._kernels.device import Device
 from jaxfourier._kernels.polynomial import Polynomial
-from jaxfourier._kernels.shapes import COLUMNS, Device
+from jaxfourier._kernels.shapes import COLUMNS
 from jaxfourier._kernels.sketch import Places
 
 _NO_PATTERN = 0x55555555  # stands in for the signs of an empty bucket, which would match ∅
-_REFIT_BLOCK = 64  # terms that step at once; their damping costs the square of this
+_REFIT_BLOCKS = 64, 2048  # terms that step at once; their damping costs the square of this
 _CANDIDATE_TRIALS = 30.0  # a descent's subsets were screened by the hash, so their bar is low
 _KEPT_SHARE = 0.75  # of the floor; a term just admitted should not be dropped by the next refit
 
@@ -78,12 +79,11 @@ def refit(residual: Residual, limits: Limits, device: Device) -> Residual:
         variance = (energy - error * error) / COLUMNS
         light = (jnp.square(new / _KEPT_SHARE) < least) & (variance < least) & ~constant
         new = jnp.where(held & ~light, new, 0)
-        return blocks.add(table, places.buckets, (old - new)[:, None] * signs), block.write(
-            values, new
-        )
+        table = blocks.add(table, places.buckets, (old - new)[:, None] * signs)
+        return table, block.write(values, new)
 
-    size = device.block(_REFIT_BLOCK, len(h.values))
-    table, values = blocks.over_blocks(step, (table, h.values), h.size, size)
+    size = device.block(_REFIT_BLOCKS[0], len(h.values), _REFIT_BLOCKS[1])
+    table, values = blocks.over_blocks(step, (table, h.values), h.size, size, len(h.values))
     return Residual(table, h._replace(values=values), all_places)
 
 

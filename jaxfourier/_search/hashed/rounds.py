@@ -41,7 +41,7 @@ class Search:
 
     def spectrum(self, oracle: Oracle) -> Spectrum:
         """h in f's own scale. It stays readable if the next round is interrupted."""
-        terms = oracle.spectrum(*self.state.h.unpad(oracle.n))
+        terms = oracle.spectrum(*oracle.agree(self.state.h.unpad(oracle.n)))
         return terms.filter(min_magnitude=math.ulp(0))
 
     def advance(self, oracle: Oracle, goal: Goal, reserve: int = 0) -> "Search":
@@ -60,6 +60,7 @@ class Search:
             search.state, action, draw, oracle, np.float32(goal.floor), search.shapes
         )
         info = oracle.wait(info)
+        stepped = stepped._replace(power=info.power)  # the host's copy
         course = policy.review(self.course, action, info, goal, ledger.remaining - reserve)
         return dataclasses.replace(search, state=stepped, course=course, slots=int(info.slots))
 

@@ -50,8 +50,9 @@ def step(
     if isinstance(action, Descent):
         lanes = action.lanes
         message = decode.Message.of(action.code, evaluate.n, _field(evaluate.n, shapes))
-        readings, peak = _read(state, action, message, evaluate, shapes)
-        proposal = readings, table, h, places, state.power, lanes, cosets, message, device
+        frontier = decode.loudest_first(state.power, shapes.lanes)
+        readings, peak = _read(state, action, frontier, message, evaluate, shapes)
+        proposal = readings, table, h, places, frontier, lanes, cosets, message, device
         h, places, degrees = decode.propose(*proposal)
     else:
         cosets = sketch.shared(draw(shapes.depth + COLUMNS, shapes.width), action.b, shapes)
@@ -64,7 +65,12 @@ def step(
 
 
 def _read(
-    state: State, descent: Descent, message: decode.Message, evaluate: Evaluate, shapes: Shapes
+    state: State,
+    descent: Descent,
+    frontier: Array,
+    message: decode.Message,
+    evaluate: Evaluate,
+    shapes: Shapes,
 ) -> tuple[jax.Array, Peak]:
     """The live buckets at every shift of the code, from as few launches as hold its tables."""
     n, b, device = evaluate.n, np.int32(descent.b), shapes.device
@@ -81,7 +87,7 @@ def _read(
         cosets = Cosets(basis, shifts, b, count, descent.code.shifts(n) - first * COLUMNS)
         tables, peak = evaluate(on_cosets(cosets, shapes, tables), peak)
         tables, _ = sketch.of_residual(tables, state.h, cosets, device)
-        where = state.power, descent.lanes, b, count, first
+        where = frontier, descent.lanes, b, count, first
         return decode.record(readings, tables, *where, device), tables, peak
 
     empty = blocks.zeros(decode.readings_shape(shapes), jnp.bfloat16), sketch.blank(shapes)
@@ -107,10 +113,12 @@ def programs(shapes: Shapes) -> Iterator[jax.stages.Lowered]:
     yield survey.refine.lower(
         table, h, places, cosets, Limits.of(n, 0, number, np.float32(0)), device
     )
-    power = jax.ShapeDtypeStruct((shapes.rows,), np.float32)
+    frontier = jax.ShapeDtypeStruct((shapes.lanes,), np.int32)
     readings = jax.ShapeDtypeStruct(decode.readings_shape(shapes), jnp.bfloat16)
     message = decode.Message.of(codes.ROBUST, n, _field(1, shapes))
-    yield decode.propose.lower(readings, table, h, places, power, number, cosets, message, device)
+    yield decode.propose.lower(
+        readings, table, h, places, frontier, number, cosets, message, device
+    )
     yield decode.spell.lower(cosets.shifts, message, number)
-    yield decode.record.lower(readings, table, power, number, number, number, number, device)
+    yield decode.record.lower(readings, table, frontier, number, number, number, number, device)
     yield blocks.zeros.lower(readings.shape, jnp.bfloat16)

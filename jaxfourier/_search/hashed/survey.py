@@ -13,8 +13,9 @@ from jax import lax
 from jaxfourier._kernels import blocks
 from jaxfourier._kernels.blocks import Block, Int, Real
 from jaxfourier._kernels.compiler import kernel
+from jaxfourier._kernels.device import Device
 from jaxfourier._kernels.polynomial import Polynomial
-from jaxfourier._kernels.shapes import COLUMNS, Device
+from jaxfourier._kernels.shapes import COLUMNS
 from jaxfourier._kernels.sketch import Cosets, Places
 from jaxfourier._search.hashed.neighbours import grow, variable_places
 from jaxfourier._search.hashed.residual import Limits, Residual, pattern, refit
@@ -40,9 +41,8 @@ class Info(NamedTuple):
     # the ratio of that to the rest of its energy. The buckets with power are the live ones.
     power: jax.Array | np.ndarray
     snr: jax.Array | np.ndarray
-    degrees: jax.Array | np.ndarray | None = (
-        None  # the largest is that of a descent's subsets, or -1
-    )
+    # The largest of these is the highest degree among a descent's subsets, or -1.
+    degrees: jax.Array | np.ndarray | None = None
 
 
 @kernel("table", "places")
@@ -84,7 +84,7 @@ def _summarise(
         return patterns, blocks.overwrite(carry[1], part, np.int32(0), block.start)
 
     empty = jnp.zeros(len(table), jnp.uint32), moments
-    return blocks.over_blocks(read, empty, limits.rows, device.block(256, len(table)))
+    return blocks.over_blocks(read, empty, limits.rows, device.block(256, len(table)), len(table))
 
 
 def _rate(magnitude: jax.Array, energy: jax.Array, rows: Int) -> tuple[jax.Array, jax.Array]:
@@ -95,7 +95,9 @@ def _rate(magnitude: jax.Array, energy: jax.Array, rows: Int) -> tuple[jax.Array
     sample = energy[:_NOISE_SAMPLE]
     # Unused rows are zero, and come last.
     middle = (jnp.minimum(rows, len(sample)) - 1) >> 1
-    noise = blocks.entry(lax.top_k(sample, len(sample) // 2)[0], middle)
+    louder = blocks.reduce((sample[None] > sample[:, None]).astype(jnp.int32), lax.add)
+    # A sort takes longer to compile than these ranks take in a whole search.
+    noise = jnp.min(jnp.where(louder <= middle, sample, jnp.inf))
     steady = magnitude * magnitude
     steadiness = steady / jnp.maximum(energy - steady, energy / _MOST_STEADINESS + _TINY)
     excess = energy / (noise + _TINY) - 1

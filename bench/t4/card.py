@@ -1,0 +1,80 @@
+"""Compiling a recorded program for a T4."""
+
+import functools
+import os
+import re
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jax.experimental import topologies
+
+# The card's published figures, as XLA's GpuTargetConfigProto.
+_DESCRIPTION = """
+gpu_device_info {
+  name: "Tesla T4"
+  cuda_compute_capability { major: 7 minor: 5 }
+  core_count: 40  fpus_per_core: 64  clock_rate_ghz: 1.59
+  threads_per_warp: 32  threads_per_block_limit: 1024  threads_per_core_limit: 1024
+  max_blocks_per_multiprocessor: 16
+  thread_dim_limit_x: 1024  thread_dim_limit_y: 1024  thread_dim_limit_z: 64
+  block_dim_limit_x: 2147483647  block_dim_limit_y: 65535  block_dim_limit_z: 65535
+  registers_per_core_limit: 65536  registers_per_block_limit: 65536
+  shared_memory_per_block: 49152  shared_memory_per_block_optin: 65536
+  shared_memory_per_core: 65536  l2_cache_size: 4194304
+  device_memory_size: 16106127360  memory_bandwidth: 320000000000  device_address_bits: 64
+  driver_version: "13.0.0"  runtime_version: "13.0.0"  compile_time_toolkit_version: "13.0.0"
+  dnn_version: "9.12.0"  cub_version: "3.1.2"
+}
+platform_name: "CUDA"
+device_description_str: "Tesla T4"
+"""
+
+
+class Report(NamedTuple):
+    seconds: float  # of CPU time, to trace, lower and compile
+    kernels: int  # in the program's text
+    waiting_loops: int  # those whose every step the host waits for, to read their condition
+    memory: int  # arguments, results and temporary arrays
+
+
+@functools.cache
+def _sharding() -> jax.sharding.Sharding:
+    topology = topologies.get_topology_desc(
+        platform="cuda", target_config=_DESCRIPTION, topology="1x1x1"
+    )
+    mesh = jax.sharding.Mesh(topology.devices[:1], "card")
+    return jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec())
+
+
+def build(function, options, arguments) -> jax.stages.Compiled:
+    """Compile `jax.jit(function, **options)` for arguments whose arrays are given by shape."""
+
+    def on_card(leaf):
+        if not isinstance(leaf, jax.ShapeDtypeStruct):
+            return leaf
+        return leaf.update(sharding=_sharding())
+
+    args, kwargs = jax.tree.map(on_card, arguments)
+    traced = jax.jit(function, **options, out_shardings=_sharding()).trace(*args, **kwargs)
+    return traced.lower(lowering_platforms=("cuda",)).compile()
+
+
+def report(function, options, arguments) -> Report:
+    start = sum(os.times()[:4])  # the assembler may be a process of its own
+    compiled = build(function, options, arguments)
+    seconds, text = sum(os.times()[:4]) - start, compiled.as_text()
+    loops = [line for line in text.splitlines() if " while(" in line]
+    sizes = compiled.memory_analysis()
+    held = sizes.argument_size_in_bytes + sizes.output_size_in_bytes - sizes.alias_size_in_bytes
+    return Report(
+        seconds,
+        len(re.findall(r" (?:fusion|custom-call|sort)\(", text)),
+        sum("known_trip_count" not in line for line in loops),
+        held + sizes.temp_size_in_bytes,
+    )
+
+
+def start() -> None:
+    """Load the compiler, which a GPU's first call would not pay for."""
+    build(lambda x: x + 1, {}, ((jax.ShapeDtypeStruct((8,), np.float32),), {}))

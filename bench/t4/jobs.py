@@ -1,0 +1,73 @@
+"""Calls whose programs are compiled for a T4. Import this only once recording has begun."""
+
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import jaxfourier as jf
+from bench.t4 import recording
+
+QUIET = {"key": 0, "progress": False}
+
+
+def search():
+    """The README's example."""
+
+    def f(x):
+        return jnp.where(x[0] < 0, x[7] * x[500], jnp.prod(x[100:400]))
+
+    assert jf.heavy_coefficients(f, 1000, 0.1, **QUIET).certified
+
+
+def prefix(n=30, theta=0.02):
+    _without_queries()
+    jf.kushilevitz_mansour(lambda x: x[0] * x[1:3].max(), int(n), float(theta), **QUIET)
+    return jf.predict_cost(int(n), float(theta), search="kushilevitz_mansour").memory
+
+
+def estimator():
+    """The 102,091 subsets of degree at most 4."""
+    _without_queries()
+    subsets = (s for k in range(5) for s in itertools.combinations(range(40), k))
+    jf.estimate_coefficients(lambda x: x[:3].max(), 40, subsets, epsilon=0.001, **QUIET)
+
+
+def fit():
+    x = np.random.default_rng(0).choice([-1.0, 1.0], (2000, 64))
+    jf.fit(x, np.tanh(x[:, :8].sum(axis=1)), key=0)
+
+
+def network():
+    """An MLP n → 4096 → 4096 → 1, in three calls."""
+    _without_queries()
+    jf.exact_spectrum(_mlp(20), 20)
+    jf.heavy_coefficients(_mlp(20), 20, 0.01, **QUIET)
+    jf.kushilevitz_mansour(_mlp(30), 30, 0.05, **QUIET)
+
+
+def images():
+    """A convolutional network on a 224 × 224 image, with a variable for each patch of 16 × 16."""
+    _without_queries()
+    shapes = (3, 224, 224), (64, 3, 7, 7), (64, 64, 3, 3), (128, 64, 3, 3)
+    image, *filters = (np.ones(shape, np.float32) for shape in shapes)
+
+    def f(x):
+        shown = (x < 0).reshape(14, 14).repeat(16, axis=0).repeat(16, axis=1)
+        layer = jnp.where(shown[None], image, 0)[None]
+        for weights, stride in zip(filters, (1, 1, 2), strict=True):
+            layer = jax.nn.relu(jax.lax.conv(layer, weights, (stride, stride), "SAME"))
+        return jnp.tanh(layer.mean())
+
+    jf.estimate_coefficients(f, 196, [(0,)], epsilon=0.001, **QUIET)
+
+
+def _mlp(n):
+    first, second, last = (np.ones(s, np.float32) for s in ((n, 4096), (4096, 4096), 4096))
+    return lambda x: jnp.tanh(jax.nn.relu(jax.nn.relu(x @ first) @ second) @ last)
+
+
+def _without_queries():
+    """These would take a CPU hours. Their programs do not depend on f's values."""
+    recording.skipped.add("on_device")

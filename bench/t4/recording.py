@@ -1,0 +1,75 @@
+"""Every program that the library launches, noted while it runs on the CPU.
+
+It stands in for `jax.jit`, so call `install` before jaxfourier is imported.
+"""
+
+import dataclasses
+from collections.abc import Callable
+
+import jax
+import numpy as np
+
+_jit = jax.jit
+
+
+@dataclasses.dataclass
+class Program:
+    function: Callable
+    options: dict
+    arguments: tuple  # (args, kwargs), with shapes for arrays
+    launches: int = 0
+
+    @property
+    def name(self) -> str:
+        function = getattr(self.function, "func", self.function)
+        return function.__name__.lstrip("_")
+
+
+programs: dict[object, Program] = {}
+skipped: set[str] = set()  # names of programs that give zeros, being too long for a CPU
+
+
+def install() -> None:
+    def jit(function, **options):
+        module = getattr(getattr(function, "func", function), "__module__", "")
+        ours = module.startswith("jaxfourier")
+        return _Recorded(function, options) if ours else _jit(function, **options)
+
+    jax.jit = jit
+
+
+def uninstall() -> None:
+    jax.jit = _jit
+
+
+class _Recorded:
+    """A jitted function, which also plays its own lowered and compiled forms."""
+
+    def __init__(self, function, options):
+        self._function, self._options, self._jitted = function, options, _jit(function, **options)
+
+    def lower(self, *_):
+        return self
+
+    def compile(self, *_):
+        return self
+
+    def __call__(self, *args, **kwargs):
+        if isinstance(jax.device_put(np.int32(0)), jax.core.Tracer):
+            return self._jitted(*args, **kwargs)
+        arguments = jax.tree.map(_shape, (args, kwargs))
+        traced = self._jitted.trace(*arguments[0], **arguments[1])
+        program = Program(self._function, self._options, arguments)
+        # JAX gives the same jaxpr for as long as it would reuse a compiled program.
+        programs.setdefault(traced.jaxpr, program).launches += 1
+        if program.name in skipped:
+            return jax.tree.map(
+                lambda a: jax.device_put(np.zeros(a.shape, a.dtype)), traced.out_info
+            )
+        return self._jitted(*args, **kwargs)
+
+
+def _shape(leaf):
+    if not isinstance(leaf, jax.Array | np.ndarray | np.generic):
+        return leaf
+    return jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, weak_type=jax.typeof(leaf).weak_type)

@@ -1,0 +1,83 @@
+"""The device that programs are shaped for, and the sizes that suit it."""
+
+import dataclasses
+
+import jax
+
+from jaxfourier._kernels import bits
+
+LEAST_CHUNK = 32  # one row of a table
+
+_UNKNOWN_MEMORY = 2**33  # a CPU reports none, and some GPU allocators report 0
+_WORKING_SHARE = 1 / 16  # of memory, for f or for one block; the rest is for tables and the user
+_CACHED_BITS = 2**19  # points times variables whose float32 form a CPU's cache holds
+_CPU_CHUNK, _ACCELERATOR_CHUNK = 2**13, 2**20  # past these, a larger chunk gains nothing
+_ACCELERATOR_ROWS = 2**16  # 8 MB of a table, which takes longer than a step of a loop does
+_ACCELERATOR_PARITIES = 2**24  # and likewise for characters
+_CPU_PARITIES = 2**22  # 16 MB of characters
+# Operations on one element in a second, on the low side. These are no measurements: they only size
+# chunks, and a clock corrects the pace.
+_CPU_RATE, _ACCELERATOR_RATE = 2**31, 2**37
+_CHUNK_SECONDS = 0.25  # a chunk cannot be interrupted
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class Device:
+    """A platform, which picks the form of each kernel, and its memory in bytes."""
+
+    platform: str
+    memory: int
+
+    @classmethod
+    def current(cls) -> "Device":
+        chosen = jax.config.jax_default_device  # a device, a platform or None
+        device = chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]
+        stats = device.memory_stats() or {}
+        return cls(device.platform, stats.get("bytes_limit") or _UNKNOWN_MEMORY)
+
+    @property
+    def is_cpu(self) -> bool:
+        return self.platform == "cpu"
+
+    @property
+    def rate(self) -> int:
+        return _CPU_RATE if self.is_cpu else _ACCELERATOR_RATE
+
+    def block(self, on_cpu: int, capacity: int, on_accelerator: int = _ACCELERATOR_ROWS) -> int:
+        """Rows for one step of a loop. A CPU wants them in cache; an accelerator pays by steps."""
+        return min(capacity, on_cpu if self.is_cpu else on_accelerator)
+
+    def subset_block(self, capacity: int, points: int) -> int:
+        """Subsets whose characters at this many points are made in one step."""
+        if self.is_cpu:
+            wanted = min(capacity / 256, _CPU_PARITIES / points)
+        else:
+            wanted = _ACCELERATOR_PARITIES / points
+        return min(capacity, bits.floor_pow2(max(8, wanted)), self.fitting(8 * points))
+
+    def fitting(self, size: float) -> int:
+        """How many things of this many bytes to work on at once: a power of two."""
+        return bits.floor_pow2(_WORKING_SHARE * self.memory / size)
+
+
+@dataclasses.dataclass(frozen=True)
+class Sizing:
+    """All that the size of a chunk depends on: the device, and f's variables and cost."""
+
+    device: Device
+    n: int
+    work: float = 0.0  # of f at one point, in the units of `Device.rate`
+
+    def seconds(self, scored: int = 0) -> float:
+        """A guess at the time of one query, if this many subsets are scored at its point."""
+        return (max(128, self.n) + self.work + scored * bits.word_count(self.n)) / self.device.rate
+
+    def chunk(self, wanted: float, scored: int = 0) -> int:
+        """Points that are made and answered together: a power of two, up to `wanted`."""
+        if self.device.is_cpu:
+            fitting = min(_CPU_CHUNK, _CACHED_BITS / self.n)
+        else:
+            fitting = min(_ACCELERATOR_CHUNK, self.device.fitting(16 * self.n))  # x, four times
+        prompt = _CHUNK_SECONDS / self.seconds(scored)
+        return max(LEAST_CHUNK, bits.floor_pow2(min(wanted, fitting, prompt)))

@@ -1,0 +1,98 @@
+"""What f asks of a device for each point, read from its jaxpr before anything is compiled.
+
+Both figures are rough, and lean high: XLA fuses away many of the arrays that they count.
+"""
+
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.extend import core
+
+from jaxfourier._query import structure
+from jaxfourier._query.recent import Recent
+from jaxfourier._query.tracing import Traced, full_precision
+
+_POINTS = 2**13  # a usual batch, over which work on the weights alone is spread
+_PRODUCTS_PER_OPERATION = 16  # a matrix product does this many multiplications for one's price
+_UNKNOWN_TRIPS = 2**10  # of a while loop
+_CALLBACK_WORK = 2**19  # a quarter of a millisecond
+_FREE = {"broadcast_in_dim", "convert_element_type", "reshape", "slice", "squeeze"}
+
+
+class Demand(NamedTuple):
+    work: float  # operations on one element
+    memory: float  # the most bytes alive at once
+    calls_host: bool
+
+
+_known: Recent[Demand] = Recent(64)
+
+
+def of(traced: Traced) -> Demand:
+    return _known.get(traced.key, lambda: _read(traced))
+
+
+def _read(traced: Traced) -> Demand:
+    """It is read from the batched f, in which a branch may copy the weights for every point."""
+    arrays = [jax.ShapeDtypeStruct(array.shape, array.dtype) for array in traced.arrays]
+    batch = jax.ShapeDtypeStruct((_POINTS, traced.n), jnp.float32)
+    with full_precision():
+        jaxpr = jax.make_jaxpr(jax.vmap(traced.__call__, (None, 0)))(arrays, batch).jaxpr
+    calls_host = any(map(_is_callback, structure.nested(jaxpr.eqns)))
+    work = _work(jaxpr) / _POINTS + calls_host * _CALLBACK_WORK
+    return Demand(work, 4 * traced.n + _memory(jaxpr) / _POINTS, calls_host)
+
+
+def _work(jaxpr: core.Jaxpr) -> float:
+    return sum(map(_work_of_equation, jaxpr.eqns))
+
+
+def _work_of_equation(equation: core.JaxprEqn) -> float:
+    name, parameters = equation.primitive.name, equation.params
+    if name in _FREE:
+        return 0
+    elements = sum(map(_elements, equation.outvars))
+    if name == "dot_general":
+        shape = structure.shaped(equation.invars[0]).shape
+        inner = math.prod(shape[axis] for axis in parameters["dimension_numbers"][0][0])
+        return elements * (1 + inner / _PRODUCTS_PER_OPERATION)
+    if name == "conv_general_dilated":
+        shape = structure.shaped(equation.invars[1]).shape
+        inner = math.prod(shape) / max(1, shape[parameters["dimension_numbers"].rhs_spec[0]])
+        return elements * (1 + inner / _PRODUCTS_PER_OPERATION)
+    if name in ("dynamic_update_slice", "scatter", "scatter-add"):  # these work in place
+        return sum(map(_elements, equation.invars[1:]))
+    trips = {"scan": parameters.get("length", 1), "while": _UNKNOWN_TRIPS}.get(name, 1)
+    return elements + trips * sum(map(_work, _bodies(equation)))
+
+
+def _memory(jaxpr: core.Jaxpr) -> int:
+    """The peak of the arrays that a jaxpr makes, found from its last equation back."""
+    alive = {var for var in jaxpr.outvars if isinstance(var, core.Var)}
+    given = {*jaxpr.invars, *jaxpr.constvars}
+    peak = size = sum(map(_bytes, alive - given))
+    for equation in reversed(jaxpr.eqns):
+        used = {var for var in (*equation.invars, *equation.outvars) if isinstance(var, core.Var)}
+        size += sum(map(_bytes, used - alive - given))
+        alive |= used
+        peak = max(peak, size + max(map(_memory, _bodies(equation)), default=0))
+        size -= sum(map(_bytes, equation.outvars))
+    return peak
+
+
+def _bodies(equation: core.JaxprEqn) -> list[core.Jaxpr]:
+    return [structure.unclosed(body)[0] for body in structure.bodies(equation)]
+
+
+def _is_callback(equation: core.JaxprEqn) -> bool:
+    return equation.primitive.name.endswith("_callback")
+
+
+def _elements(atom: core.Var | core.Literal) -> int:
+    return math.prod(getattr(atom.aval, "shape", ()))  # a token has none
+
+
+def _bytes(var: core.Var) -> int:
+    return _elements(var) * var.aval.dtype.itemsize if hasattr(var.aval, "dtype") else 0

@@ -1,0 +1,32 @@
+"""Whole calls compiled for Colab's T4, without one, and judged by the compiler's reports."""
+
+import pytest
+
+from bench import t4
+
+pytestmark = pytest.mark.skipif(not t4.is_available(), reason="it needs the extra `t4`")
+
+
+@pytest.mark.parametrize("job", ["fit", "estimator", "network", "images"])
+def test_it_fits(job):
+    programs = t4.run(job)["programs"]
+    assert any(program["memory"] > 2**20 for program in programs)
+    # As if the arrays of all the programs were alive at once.
+    assert sum(program["memory"] for program in programs) < t4.MEMORY / 4
+
+
+def test_a_search_makes_few_launches_and_decodes_without_waiting():
+    programs = t4.run("search")["programs"]
+    assert sum(program["memory"] for program in programs) < t4.MEMORY / 16
+    assert sum(program["launches"] for program in programs) <= 120
+    assert [p["waiting_loops"] for p in programs if p["program"] == "propose"] == [0]
+
+
+@pytest.mark.parametrize(("n", "theta"), [(30, 0.02), (100, 0.1), (1000, 0.1)])
+def test_the_prefix_search_takes_the_memory_that_was_predicted(n, theta):
+    report = t4.run("prefix", n, theta)
+    tree, queries = (
+        max(p["memory"] for p in report["programs"] if p["program"] == name)
+        for name in ("extend", "on_device")
+    )
+    assert 0.5 < (tree + queries) / report["predicted memory"] < 2
