@@ -1,5 +1,6 @@
 """One table by which to compare devices. It takes under 8 minutes on any of them."""
 
+import dataclasses
 import functools
 import statistics
 
@@ -43,7 +44,8 @@ def _trials():
 
 
 def _noisy_parity(theta):
-    return workloads.noisy_parity(100, 1.1 * theta)
+    # Anything but the planted parity counts as wrong, however small θ is.
+    return dataclasses.replace(workloads.noisy_parity(100, 1.1 * theta), floor=0.0)
 
 
 def _long_theta():
