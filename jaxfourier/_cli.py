@@ -3,10 +3,13 @@
 import argparse
 import contextlib
 import importlib
+import io
 import json
 import math
+import os
 import runpy
 import sys
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -33,12 +36,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Whatever the user's code prints must not end up inside the table or the JSON.
         with contextlib.redirect_stdout(sys.stderr):
             result = _run(args)
-        print(_as_json(result) if args.json else _as_table(result, args.top))
-        if figure is not None:
-            plot.coefficients(result, figure.subplots())
-            figure.savefig(args.plot, dpi=150)
-    except BrokenPipeError:
-        return 0
+        # Neither output may cost the user the other.
+        try:
+            if figure is not None:
+                plot.coefficients(result, figure.subplots())
+                figure.savefig(args.plot, dpi=150)
+        finally:
+            _print(_as_json(result) if args.json else _as_table(result, args.top))
     except KeyboardInterrupt:
         print("jaxfourier: interrupted before anything was found", file=sys.stderr)
         return 130
@@ -46,6 +50,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"jaxfourier: error: {error}", file=sys.stderr)
         return 2
     return 130 if result.outcome is Outcome.INTERRUPTED else 0
+
+
+def _print(text: str) -> None:
+    try:
+        print(text, flush=True)
+    except BrokenPipeError:
+        # The reader has seen enough. Python would flush again as it exits, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -60,6 +72,7 @@ def _parser() -> argparse.ArgumentParser:
     heavy.add_argument("--bound", type=float, default=1.0, help="a bound on |f| (default 1)")
     learner = commands.add_parser("learn", help="learn a sparse hypothesis")
     learner.add_argument("--epsilon", type=float, required=True, help="the error to reach")
+    learner.add_argument("--bound", type=float, help="a bound on |f|, to certify every point")
     for command in heavy, learner:
         add = command.add_argument
         add(
@@ -100,12 +113,12 @@ def _run(args: argparse.Namespace) -> Report:
     if (n := getattr(f, "n", None) if args.n is None else args.n) is None:
         raise ValueError("give the function's number of variables with -n")
     shared: dict[str, Any] = {
-        name: getattr(args, name) for name in ("delta", "budget", "checkpoint")
+        name: getattr(args, name) for name in ("delta", "bound", "budget", "checkpoint")
     }
     shared |= {"key": args.seed, "progress": not args.no_progress}
     if args.command == "learn":
         return learn(f, n, args.epsilon, **shared)
-    return heavy_coefficients(f, n, args.theta, bound=args.bound, **shared)
+    return heavy_coefficients(f, n, args.theta, **shared)
 
 
 def _function(target: str) -> Function:
@@ -148,10 +161,27 @@ def _figure(path: str) -> "Figure":
     except ImportError as error:
         raise ImportError("--plot needs matplotlib: pip install matplotlib") from error
     figure = Figure(layout="constrained")
-    if Path(path).suffix[1:].lower() not in figure.canvas.get_supported_filetypes():
+    if (kind := Path(path).suffix[1:].lower()) not in figure.canvas.get_supported_filetypes():
         raise ValueError(f"cannot tell an image format from {path}; end it in .png, .svg or .pdf")
     if not Path(path).parent.is_dir():
         raise ValueError(f"cannot write {path}: create its folder first")
+    try:
+        with (
+            open(path, "ab")
+            if Path(path).exists()
+            else tempfile.TemporaryFile(dir=Path(path).parent)
+        ):
+            pass
+    except OSError as error:
+        raise ValueError(f"cannot write {path} ({error.strerror}); name another file") from None
+    trial = Figure()
+    trial.suptitle("text")  # some formats set text with a program that may be missing
+    try:
+        trial.savefig(io.BytesIO(), format=kind)
+    except (RuntimeError, ValueError, OSError) as error:
+        raise ValueError(
+            f"cannot draw {path} here ({error}); end it in .png, .svg or .pdf"
+        ) from None
     return figure
 
 
@@ -167,7 +197,7 @@ def _as_json(result: Report) -> str:
     spectrum = result.spectrum
     fields = ["certified", "reason", "queries", "explained", "delta"]
     fields += ["theta", "tolerance", "frontier"] if isinstance(result, Found) else []
-    fields += ["epsilon", "error"] if isinstance(result, Learned) else []
+    fields += ["epsilon", "error", "capped"] if isinstance(result, Learned) else []
     values = {field: getattr(result, field) for field in fields} | {"outcome": result.outcome.value}
     document = {k: None if isinstance(v, float) and math.isnan(v) else v for k, v in values.items()}
     names = spectrum.names or [f"x{i}" for i in range(spectrum.n)]

@@ -75,7 +75,7 @@ def frontier(found: Found, ax: Axes | None = None) -> Axes:
     ax.set_yscale("symlog", linthresh=1, linscale=0.3)
     ax.set_ylim(0, 2 * max((found.bound / found.theta) ** 2, *found.frontier, 1))
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
-    step = "round" if found.tree is None and found.queries != 2**found.spectrum.n else "level"
+    step = "round" if found.tree is None and not _read_whole_table(found) else "level"
     ax.set(xlabel=step, ylabel="nodes", title=f"The frontier by {step}")
     ax.legend()
     return ax
@@ -146,6 +146,11 @@ def learning_curve(learned: Learned, ax: Axes | None = None) -> Axes:
     )
     ax.set_ylim(bottom=0)
     return ax
+
+
+def _read_whole_table(found: Found) -> bool:
+    n = found.spectrum.n
+    return len(found.frontier) == n and found.queries >= 2**n
 
 
 def _spectrum(result: Report | Spectrum) -> Spectrum:

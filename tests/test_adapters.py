@@ -37,7 +37,7 @@ def test_a_host_function_gets_exactly_the_rows_that_are_counted(name):
     assert result.queries == sum(sizes)
     assert max(sizes) <= 100
     assert result.spectrum[0, 32] == pytest.approx(0.7, abs=0.1)
-    assert name != "estimate" or result.queries == 1001
+    assert name != "estimate" or result.queries == 1001 + 28  # with the check
 
 
 def test_a_host_function_gives_the_answer_of_its_jax_twin():
@@ -87,6 +87,11 @@ def test_masking_a_linear_model_gives_its_known_shapley_values():
         np.testing.assert_allclose(
             spectrum.shapley_values(), model.coef_ * (frame.iloc[0] - frame.mean()), atol=1e-5
         )
+
+
+def test_a_model_that_returns_bool_is_a_game_of_0_and_1():
+    f = jf.from_masking(lambda rows: rows.sum(axis=1) > 4, x=[3, 2], baseline=0)
+    assert jf.exact_spectrum(f, 2).shapley_values().tolist() == [0.5, 0.5]
 
 
 def test_masking_an_image():

@@ -39,6 +39,28 @@ def test_small_types_do_not_wrap_and_bools_are_logical():
     assert jf.fwht(np.full(4096, 100, np.float16))[0] == 409600
 
 
+def test_wide_numbers_are_transformed_on_the_host():
+    for table, expected in (
+        (np.full(4, 2**30, np.int32), np.array([2**32, 0, 0, 0])),
+        ([2**60 + 1, 2**60], np.array([2**61 + 1, 1])),
+        (np.array([100000001.0, 100000000.0]), np.array([200000001.0, 1.0])),
+    ):
+        before = np.array(table)
+        np.testing.assert_array_equal(jf.fwht(table), expected, strict=True)
+        np.testing.assert_array_equal(table, before)
+    with pytest.raises(ValueError, match="overflow"):
+        jf.fwht(np.full(4, 2**62))
+    x = np.random.default_rng(0).integers(-9, 9, (3, 8, 2)).T
+    np.testing.assert_array_equal(jf.fwht(x, axis=1), jf.fwht(jnp.asarray(x), axis=1))
+
+
+@pytest.mark.parametrize("dtype", [jnp.int32, jnp.uint8, bool])
+def test_integers_on_the_device_never_wrap(dtype):
+    once = jf.fwht(jnp.ones(2**16, dtype))
+    assert once.dtype == jnp.float32
+    assert jf.fwht(once**2)[0] / 2**16 == 65536
+
+
 def test_the_transform_composes():
     gradient = jax.vmap(jax.grad(lambda x: jf.fwht(x)[3]))(jnp.ones((2, 4), jnp.float32))
     assert gradient.tolist() == [[1, -1, -1, 1]] * 2

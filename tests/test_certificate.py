@@ -57,7 +57,9 @@ def test_it_corrects_wrong_values_and_exposes_junk(each_form):
     errors = []
     for seed in range(60):
         test = certificate(workload, 0.1, seed)
-        errors.append(workload.judge(test.measure(test.hypothesis(guess), 1.0).to_dict(), 0.1)[2])
+        errors.append(
+            workload.judge(test.measure(test.hypothesis(guess), 1.0)[0].to_dict(), 0.1)[2]
+        )
     assert sum(error > 0.025 for error in errors) <= allowed_failures(60, 0.004)
 
 

@@ -58,6 +58,28 @@ def test_mistakes_get_a_message_and_status_2(arguments, message, capsys):
     assert not captured.out
 
 
+def test_a_plot_that_cannot_be_written_is_refused_before_the_search(tmp_path, monkeypatch, capsys):
+    (tmp_path / "folder.png").mkdir()
+    monkeypatch.setenv("PATH", "")  # no TeX
+    for name, message in ("folder.png", "cannot write"), ("h.pgf", "cannot draw"):
+        assert main(["heavy", "my_target.py:f", "-n", "3", "--theta", "0.1", "--plot", name]) == 2
+        error = capsys.readouterr().err
+        assert message in error
+        assert "chatter" not in error
+
+
+def test_a_reader_that_leaves_early_costs_no_plot(tmp_path, pytestconfig):
+    arguments = "-m jaxfourier heavy my_target.py:f -n 3 --theta 0.3 --plot h.png"
+    home = {"XDG_CACHE_HOME": str(tmp_path), "PYTHONPATH": str(pytestconfig.rootpath)}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    command = [sys.executable, "-u", *arguments.split()]
+    with subprocess.Popen(command, env=os.environ | home, **pipes) as child:
+        child.stdout.close()
+        assert b"Error" not in child.stderr.read()
+    assert child.returncode == 0
+    assert (tmp_path / "h.png").read_bytes().startswith(b"\x89PNG")
+
+
 def test_a_second_run_finds_every_program_in_the_users_cache(tmp_path, pytestconfig):
     home = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path / "cache")}
     environment = os.environ | home | {"PYTHONPATH": str(pytestconfig.rootpath)}

@@ -1,3 +1,4 @@
+import itertools
 import re
 
 import jax
@@ -48,6 +49,32 @@ def test_estimates_keep_their_promise_over_many_seeds():
     assert failures <= allowed_failures(100, 0.05)
     assert (found.certified, len(found.spectrum)) == (True, 64)
     assert 1 <= found.queries / (800 * np.log(128 / 0.05)) < 1.07
+
+
+def test_values_that_float32_would_blur_keep_their_spectrum():
+    on_host = jf.from_numpy(lambda x: 1e6 + x.astype(float) @ [0.01, 0.1, 0])
+    expected = {(): 1e6, (0,): 0.01, (1,): 0.1}
+    assert jf.exact_spectrum(on_host, 3).to_dict() == pytest.approx(expected, abs=1e-9)
+    integers = jf.exact_spectrum(lambda x: 2**26 + (x[0] > 0).astype(jnp.int32), 3)
+    assert integers.to_dict() == {(): 2**26 + 0.5, (0,): 0.5}
+    # These fit float32, but their sums do not.
+    table = 2**23 + np.random.default_rng(0).integers(0, 9, 64)
+    assert jf.exact_spectrum(jf.from_table(table), 6).to_dict() == brute_force(table)
+
+
+def test_the_noise_of_sampling_explains_nothing():
+    subsets = [s for k in range(3) for s in itertools.combinations(range(60), k)]
+    for seed in range(10):
+        assert (
+            jf.estimate_coefficients(jnp.prod, 60, subsets, key=seed, epsilon=0.1).explained < 0.05
+        )
+        half = jf.estimate_coefficients(
+            lambda x: jnp.where(x[0] < 0, x[1], x[2:].prod()), 60, subsets, key=seed, epsilon=0.1
+        )
+        assert half.explained == pytest.approx(0.5, abs=0.12)
+    junk = jf.kushilevitz_mansour(planted(64, [0.01], 0).f, 64, 0.3, key=0, samples=16)
+    assert len(junk.spectrum) > 5
+    assert junk.explained < 0.5 < junk.spectrum.weight_by_degree().sum()
 
 
 def test_a_chosen_sample_count_is_exact_and_not_certified():

@@ -51,6 +51,22 @@ def test_columns_are_matched_by_name():
         learned.predict(frame[NAMES[:5]])
 
 
+def test_a_spectrum_matches_columns_by_name_too():
+    frame = FORMS["mixed"](X)
+    h = jf.fit(frame, Y, key=0).spectrum
+    np.testing.assert_allclose(h(frame[NAMES[::-1]].assign(other="text")), Y, atol=0.02)
+    assert float(h(frame.iloc[3][::-1])) == pytest.approx(Y[3], abs=0.02)
+    with pytest.raises(ValueError, match="lacks the column 'f'"):
+        h(frame[NAMES[:5]])
+
+
+def test_labels_in_another_order_than_their_rows_are_refused():
+    frame, y = FORMS["pandas"](X), pd.Series(Y)
+    with pytest.raises(ValueError, match=r"another order; pass y\.loc\[x\.index\]"):
+        jf.fit(frame, y.sort_values(), key=0)
+    assert jf.fit(frame.set_axis(range(1, 201)), y, key=0).error < 1e-3
+
+
 def test_bool_labels_are_logical_and_predicted_as_signs():
     learned = jf.fit(X, (X[:, 0] < 0) & (X[:, 2] < 0), key=0)
     np.testing.assert_array_equal(learned.predict(X), X[:, [0, 2]].max(axis=1))

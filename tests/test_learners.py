@@ -5,13 +5,8 @@ import pytest
 
 import jaxfourier as jf
 from jaxfourier import functions
-from jaxfourier._certify import bounds
-from jaxfourier._certify.learning import Validation
-from jaxfourier._certify.sample import Sample
-from jaxfourier._core.randomness import Stream
-from jaxfourier._query.oracle import Oracle
 from jaxfourier.benchmark import workloads
-from tests.helpers import allowed_failures, planted, uniform
+from tests.helpers import planted, uniform
 
 
 def sign_error(learned, f, n):
@@ -97,40 +92,6 @@ def test_a_budget_is_kept(learner, budget):
     assert "budget" in learned.reason
 
 
-@pytest.mark.parametrize("boolean", [True, False])
-def test_the_test_seldom_passes_a_hypothesis_just_over_epsilon(boolean):
-    """The true error is 1/16. A flattering screen lets every trial reach the test itself."""
-
-    def f(x):
-        return jnp.where(x[1:5].sum() == 4, -x[0], x[0]) if boolean else x[0] + 15**-0.5 * x[1]
-
-    def passes(epsilon, seed):
-        validation = Validation(Oracle(f, 8), Stream.of(seed), epsilon, 0.01)
-        h, x = jf.Spectrum.from_dict({(0,): 1.0}, 8), uniform(256, 8, seed)
-        truth = np.asarray(jax.vmap(f)(x))
-        return validation.test(h, Sample(truth, truth + 0.1 * (x[:, 0] - truth)))
-
-    assert sum(passes(0.062, seed) for seed in range(150)) <= allowed_failures(150, 0.005)
-    assert (
-        sum(
-            Validation(Oracle(f, 8), Stream.of(s), 0.12, 0.01).examine(
-                jf.Spectrum.from_dict({(0,): 1}, 8)
-            )
-            for s in range(20)
-        )
-        >= 14
-    )
-
-
-def test_repeated_tests_share_delta(monkeypatch):
-    deltas, real = set(), bounds.rate_upper_bound
-    monkeypatch.setattr(bounds, "rate_upper_bound", lambda *a: deltas.add(a[-1]) or real(*a))
-    validation = Validation(Oracle(lambda x: x[0], 8), Stream.of(0), 0.1, 0.01)
-    assert all(validation.examine(jf.Spectrum.from_dict({(0,): 1}, 8)) for _ in range(6))
-    assert len(deltas) == 6
-    assert sum(deltas) <= 0.01
-
-
 def test_lmn_learns_tribes():
     f = functions.tribes(3, 6)
     learned = jf.learn_low_degree(f, 18, 0.1, key=0)
@@ -148,26 +109,61 @@ def test_lmn_reports_that_it_cannot_learn_parity():
         jf.learn_low_degree(functions.parity(1000), 1000, 0.1, key=0, degree=3)
 
 
-def test_a_real_target_that_looks_constant_is_not_certified_as_one():
-    def f(x):
-        return jnp.all(x[:10] < 0).astype(jnp.float32)
+def spike(x):
+    """71% of its variance lies on one point in 4096."""
+    return jnp.where((x[:12] < 0).all(), 100.0, x[0])
 
+
+@pytest.mark.parametrize("learner", [jf.learn, jf.learn_low_degree])
+def test_a_rare_large_value_is_owned_up_to_or_covered_by_a_bound(learner):
+    certified = 0
     for seed in range(5):
-        learned = jf.learn(f, 64, 0.02, key=seed, budget=400_000)
-        assert not learned.certified or len(learned.spectrum) > 900
+        loose = learner(spike, 33, 0.1, key=seed, budget=100_000)
+        assert "of the variance" not in repr(loose)
+        if loose.certified:
+            certified += 1
+            assert loose.capped > 2**-12
+            assert f"outside the worst {loose.capped:.2g} of the points" in repr(loose)
+        bounded = learner(spike, 33, 0.1, key=seed, budget=100_000, bound=100)
+        assert (bounded.certified, bounded.boolean) == (False, False)
+    assert certified
+    with pytest.raises(ValueError, match="beyond bound=2"):
+        learner(lambda x: 3 * x[0], 33, 0.1, key=0, bound=2)
+
+
+def test_with_a_bound_or_a_bool_the_claim_covers_every_point():
+    def rare(x):
+        return jnp.where((x[:6] < 0).all(), 10.0, x[7])
+
+    exact = jf.exact_spectrum(rare, 8)
+    learned = jf.learn(rare, 33, 0.1, key=0, bound=10)
+    errors = [learned.spectrum[s] - exact[s] for s in exact]
+    errors += [c for s, c in learned.spectrum.to_dict().items() if s not in set(exact)]
+    assert np.square(errors).sum() <= 0.1 * exact.weight_by_degree()[1:].sum()
+    for result in (
+        learned,
+        jf.learn(jf.from_numpy(smooth), 64, 0.02, key=0, bound=1.5),
+        jf.learn(lambda x: x[0], 33, 0.1, key=0, bound=1),
+        jf.learn(lambda x: x[0] < 0, 33, 0.1, key=0),
+    ):
+        assert (result.certified, result.capped) == (True, 0)
+        assert "of the variance" in repr(result)
+        assert "outside" not in repr(result)
+
+
+@pytest.mark.parametrize(("n", "budget"), [(10, None), (40, None), (40, 2000)])
+def test_an_exactly_sparse_function_gets_no_other_term(n, budget):
+    for seed in range(3):
+        learned = jf.learn(
+            lambda x: 0.7 * x[0] * x[5] - 0.3 * x[9], n, 0.01, key=seed, budget=budget
+        )
+        assert list(learned.spectrum) == [(0, 5), (9,)]
 
 
 def test_a_real_certificate_states_what_it_leaves_out():
     learned = jf.learn(jf.from_numpy(smooth), 64, 0.02, key=0)
     assert 0 < learned.capped <= 0.002
     assert "outside the worst" in repr(learned)
-
-
-def test_signs_that_rounding_decides_count_as_wrong():
-    """h is zero on 12.5% of the points, where the order of the sum picks the sign."""
-    ties = jf.Spectrum.from_dict({(i,): 0.1 for i in range(40)}, 40)
-    validation = Validation(Oracle(functions.majority(40), 40), Stream.of(0), 0.11, 0.01)
-    assert not validation.examine(ties)
 
 
 def test_host_values_beyond_float32():

@@ -19,7 +19,7 @@ def seen(energy, b=10, loud=(), gain=0.0, degree=None):
     noise, power = (energy - sum(c * c for c in loud)) / 2**b + 1e-12, np.zeros(2**b)
     power[: len(loud)] = np.square(loud)
     degrees = None if degree is None else np.array([degree])
-    return Info(energy, noise + power.max(), noise, gain, 1, 1, power, power / noise, degrees)
+    return Info(energy, noise + power.max(), noise, gain, 1, 1, power, power / noise, None, degrees)
 
 
 def after(course, info, spendable=PLENTY):

@@ -1,3 +1,5 @@
+import os
+import pathlib
 import signal
 import subprocess
 import sys
@@ -60,6 +62,57 @@ def test_another_targets_checkpoint_cannot_mislead(scale, tmp_path):
     other = planted(64, [0.2] * 4, 1).truth | {s: -c for s, c in list(WORKLOAD.truth.items())[:2]}
     jf.Spectrum.from_dict({s: scale * c for s, c in other.items()}, 64).save(tmp_path / "h")
     assert meets_guarantee(WORKLOAD, search(checkpoint=tmp_path / "h"), 0.1)
+
+
+@pytest.mark.parametrize(
+    "rerun",
+    [
+        lambda f, **options: jf.heavy_coefficients(f, 40, 0.3, **options),
+        lambda f, **options: jf.heavy_coefficients(f, 40, 0.02, budget=600, **options),
+        lambda f, **options: jf.heavy_coefficients(f, 40, 0.02, budget=5, **options),
+        lambda f, **options: jf.learn(f, 40, 0.4, **options),
+        lambda f, **options: jf.learn(f, 40, 0.001, budget=1000, **options),
+    ],
+)
+def test_a_coarser_run_keeps_a_checkpoints_terms(rerun, tmp_path):
+    tree, path = jf.functions.random_tree(40, 60, key=0), tmp_path / "h"
+    fine = tree.spectrum().filter(min_magnitude=0.005)
+    fine.save(path)
+    rerun(tree, key=0, checkpoint=path)
+    assert set(jf.Spectrum.load(path)) >= set(fine)
+
+
+@pytest.mark.parametrize("n", [8, 40])
+def test_a_checkpoint_loses_only_what_a_certificate_refutes(n, tmp_path):
+    jf.Spectrum.from_dict({(1,): 0.9, (2,): 0.01, (3,): -1.0}, n).save(tmp_path / "h")
+    jf.heavy_coefficients(lambda x: x[3], n, 0.2, key=0, checkpoint=tmp_path / "h")
+    saved = jf.Spectrum.load(tmp_path / "h").filter(min_magnitude=1e-3)
+    assert saved.to_dict() == pytest.approx({(3,): 1.0, (2,): 0.01}, abs=1e-3)
+
+
+@pytest.mark.parametrize("call", [jf.heavy_coefficients, jf.learn])
+@pytest.mark.parametrize("works", [0, 1])
+def test_a_file_that_cannot_be_replaced(call, works, tmp_path, monkeypatch):
+    """At first it is refused before any query. Later it costs a warning, and not the result."""
+    replace, left, asked = pathlib.Path.replace, [works], []
+
+    def held(draft, path):
+        left[0] -= 1
+        if left[0] < 0:
+            raise PermissionError(13, "Access is denied")
+        return replace(draft, path)
+
+    monkeypatch.setattr(pathlib.Path, "replace", held)
+    f, path = jf.from_numpy(lambda x: asked.append(1) or x[:, 3]), tmp_path / "h"
+    if works:
+        with pytest.warns(UserWarning, match="not updated.*denied") as caught:
+            assert call(f, 40, 0.2, key=0, checkpoint=path).certified
+        assert len(caught) == 1
+    else:
+        with pytest.raises(PermissionError) as error:
+            call(f, 40, 0.2, key=0, checkpoint=path)
+        assert (error.value.filename, asked) == (str(path), [])
+    assert os.listdir(tmp_path) == ["h"] * works
 
 
 def test_a_start_is_not_tested_on_the_points_that_made_it():

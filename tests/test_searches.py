@@ -41,7 +41,9 @@ def test_the_benchmark_cases_are_right_and_under_their_ceilings(name):
     if name in ("tree", "tribes"):
         for seed in range(3):
             found = jf.heavy_coefficients(workload.f, workload.n, theta, key=seed, budget=150_000)
-            assert workload.judge(found.spectrum.to_dict(), theta)[0] == 0
+            missed, light, _ = workload.judge(found.spectrum.to_dict(), theta)
+            assert (missed, light <= 1) == (0, True)
+            assert all(workload.truth.get(subset) for subset in found.spectrum)
             assert found.queries <= 150_000
 
 

@@ -14,17 +14,32 @@ class TableGame(shapiq.Game):
         return np.random.default_rng(0).normal(size=64)[coalitions @ (1 << np.arange(6))]
 
 
+class IdleGame(TableGame):
+    def value_function(self, coalitions):
+        return super().value_function(coalitions & np.array([0, 1, 0, 0, 1, 1], bool))
+
+
 @pytest.mark.parametrize(
     ("index", "order"),
-    [("SV", 1), ("BV", 1), ("SII", 3), ("k-SII", 2), ("BII", 2), ("FBII", 2), ("Moebius", 6)],
+    [
+        ("k-SII", 1),
+        ("SII", 1),
+        ("SV", 1),
+        ("BV", 1),
+        ("SII", 3),
+        ("k-SII", 2),
+        ("BII", 2),
+        ("FBII", 2),
+        ("Moebius", 6),
+    ],
 )
-def test_indices_agree_with_the_exact_computer(index, order):
-    game = TableGame()
+@pytest.mark.parametrize("kind", [TableGame, IdleGame])
+def test_indices_agree_with_the_exact_computer(kind, index, order):
+    game = kind()
     ours = jf.to_shapiq(jf.exact_spectrum(game, 6), index, order)
     exact = shapiq.ExactComputer(game=game, n_players=6)(index, order)
-    for subset, value in exact.dict_values.items():
-        if subset:
-            assert ours[subset] == pytest.approx(value, abs=1e-4)
+    assert list(ours.dict_values) == list(exact.dict_values)
+    np.testing.assert_allclose(ours.values, exact.values, atol=1e-4)
     assert ours.baseline_value == pytest.approx(exact.baseline_value, abs=1e-4)
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from jaxfourier._certify import bounds, sizes
 from jaxfourier._certify.sizes import SLACK, QuietPlan
+from jaxfourier._certify.squared_error import ALPHA, Ceiling
 from jaxfourier._certify.verdicts import CERTIFIED
 from jaxfourier._core.outcome import Outcome, Stopped, Verdict
 from jaxfourier._core.randomness import Stream, uniform_words
@@ -29,8 +30,6 @@ from jaxfourier._query.queries import on_cosets
 
 # How δ is split. The first two shares are split again among the attempts.
 _ENERGY_SHARE, _QUIET_SHARE, _VALUES_SHARE = 0.1, 0.5, 0.4
-_ALPHA = 1.25  # nearer 1, the energy's samples vary less but have a higher ceiling
-_ROUNDING = 1e-6  # an allowance for float32, relative to that ceiling
 _RESOLUTION = 1e-4  # from this θ on, `SLACK` is well above the usual rounding of a sketch
 _NEAR_THETA = 0.9  # no plan allows for a larger share of θ, since its price has no limit
 _WORTH_FINDING = 0.85  # a coefficient this near θ may really be over it, and fail any test
@@ -48,13 +47,8 @@ class Hypothesis(NamedTuple):
     terms: Polynomial
 
     @property
-    def weight(self) -> float:
-        return float(np.square(self.values).sum())
-
-    @property
-    def ceiling(self) -> float:
-        """The most that a sample of step 1 can be, however large h gets."""
-        return _ALPHA / (_ALPHA - 1) + _ALPHA * self.weight
+    def ceiling(self) -> Ceiling:
+        return Ceiling.by_weight(self.values, 1.0)
 
 
 class Certificate:
@@ -65,12 +59,12 @@ class Certificate:
     ) -> None:
         self._oracle, self._generator, self._shapes = oracle, stream.generator(), shapes
         self._theta, self._delta = theta, delta
-        self._failures = 0
+        self.failures = 0
 
     def attempt(
         self, guess: Spectrum, residual: float, largest: float, shapes: Shapes | None = None
-    ) -> tuple[Spectrum, Verdict] | None:
-        """f's coefficients on these subsets, within θ/4, or None if they may lack a heavy one.
+    ) -> tuple[Spectrum, float, Verdict] | None:
+        """What `measure` gives for these subsets, or None if they may lack a heavy one.
 
         `residual` and `largest` are guesses at the energy and the largest coefficient of f - h.
         They set sample sizes, and need not be right. `shapes` are the search's, if they have grown.
@@ -94,13 +88,13 @@ class Certificate:
             self._oracle.ledger.require(plan.queries)
             loudest = self._oracle.wait(self._listen(h, plan))
         if not np.max(loudest) < self._level(plan, energy):
-            self._failures += 1
+            self.failures += 1
             return None
-        return self.measure(h, energy), CERTIFIED
+        return *self.measure(h, energy), CERTIFIED
 
     def surcharge(self, residual: float, largest: float) -> float:
         """The queries that a residual coefficient of `largest`, in place of θ/2, adds to a test."""
-        if self._failures or largest >= _WORTH_FINDING * self._theta:
+        if self.failures or largest >= _WORTH_FINDING * self._theta:
             return math.inf
         energy = _BOUND_OVER_ENERGY * residual
         dear, cheap = (self._quiet_plan(energy, c) for c in (largest, self._theta / 2))
@@ -130,11 +124,14 @@ class Certificate:
     def bound_energy(self, h: Hypothesis, pairs: Sequence[Array], samples: int) -> float:
         """Step 1: an upper bound on E[(f - h)²], which is the mean of (f - h)² - α(h² - Σh²)."""
         f_values, h_values = np.concatenate(pairs, axis=1, dtype=np.float64)[:, :samples]
-        d = np.square(f_values - h_values) - _ALPHA * (np.square(h_values) - h.weight)
+        d = h.ceiling.samples(f_values, h_values)
         return self._energy_bound(h, float(d.mean()), float(np.square(d).mean()), samples)
 
-    def measure(self, h: Hypothesis, energy: float) -> Spectrum:
-        """Step 3: each coefficient within θ/4, as a robust mean over many small sketches."""
+    def measure(self, h: Hypothesis, energy: float) -> tuple[Spectrum, float]:
+        """Step 3: each coefficient within θ/4, as a robust mean over many small sketches.
+
+        Also returns the variance of such a value, in f's scale.
+        """
         shapes, terms, delta = self._shapes, len(h.values), _VALUES_SHARE * self._delta
         epsilon, slack = (1 - SLACK) * self._theta / 4, SLACK * self._theta / 8
         b = sizes.value_bits(epsilon, energy, terms, delta, shapes)
@@ -148,7 +145,8 @@ class Certificate:
             parts.append(part)
         samples = np.concatenate([part[:terms] for part in self._oracle.wait(parts)], axis=1)
         errors = bounds.catoni_means(samples, epsilon, energy / 2**b, slack)
-        return self._oracle.spectrum(h.words, h.values + errors)
+        noise = float(samples.var(axis=1).mean()) / samples.shape[1] * self._oracle.units.scale**2
+        return self._oracle.spectrum(h.words, h.values + errors), noise
 
     def _listen(self, h: Hypothesis, plan: QuietPlan | None) -> list[jax.Array]:
         """Step 2: queue independent sketches of f - h, if the budget has room for them all."""
@@ -169,31 +167,30 @@ class Certificate:
 
     def _attempt_delta(self) -> float:
         """δ times 3/4, then 1/8, 1/24, 1/48, ..., which sum to 1."""
-        k = self._failures
+        k = self.failures
         return self._delta * (0.25 / (k * (k + 1)) if k else 0.75)
 
     def _energy_bound(self, h: Hypothesis, mean: float, mean_square: float, samples: int) -> float:
         delta = _ENERGY_SHARE * self._attempt_delta()
-        upper = bounds.mean_upper_bound(mean, mean_square, h.ceiling, samples, delta)
-        return max(upper, 0.0) + _ROUNDING * h.ceiling
+        return h.ceiling.mean_upper_bound(mean, mean_square, samples, delta)
 
     def _level(self, plan: QuietPlan, energy: float) -> float:
         return sizes.quiet_level(plan, self._theta, energy, _QUIET_SHARE * self._attempt_delta())
 
     def _energy_plan(self, h: Hypothesis, residual: float) -> tuple[int, float]:
         """The samples for step 1, and the bound that they will probably give."""
-        chunk, ledger, weight = self._shapes.chunk, self._oracle.ledger, h.weight
+        chunk, ledger, (_, weight, most) = self._shapes.chunk, self._oracle.ledger, h.ceiling
         spread = math.sqrt(residual * weight)
-        wanted = sizes.energy_samples(self._theta, h.ceiling, spread, len(h.values), self._oracle.n)
+        wanted = sizes.energy_samples(self._theta, most, spread, len(h.values), self._oracle.n)
         samples = chunk * math.ceil(min(wanted, _ENERGY_BUDGET * ledger.budget) / chunk)
         ledger.require(samples)
         # If |h| ≤ 1, the variance of h² is at most Σh²(1 - Σh²).
-        mean_square = residual**2 + 4 * spread**2 + _ALPHA**2 * max(weight * (1 - weight), 0)
+        mean_square = residual**2 + 4 * spread**2 + ALPHA**2 * max(weight * (1 - weight), 0)
         return samples, self._energy_bound(h, residual, mean_square, samples)
 
     def _least_level(self) -> float:
         """Each failure demands a level closer to θ, so that a search ends whatever it guesses."""
-        return self._theta * (1 - 0.5 / _TIGHTENING**self._failures) if self._failures else 0.0
+        return self._theta * (1 - 0.5 / _TIGHTENING**self.failures) if self.failures else 0.0
 
     def _is_likely_to_pass(self, plan: QuietPlan, energy: float, largest: float) -> bool:
         expected = _TOLERATED * sizes.expected_loudest(plan, energy, largest)

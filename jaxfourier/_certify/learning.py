@@ -1,12 +1,14 @@
 """The test on fresh points that ends every learner. All of a learner's guarantee rests here."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxfourier._certify import bounds
+from jaxfourier._certify import bounds, squared_error
 from jaxfourier._certify.sample import Sample, is_boolean
+from jaxfourier._certify.squared_error import Ceiling
 from jaxfourier._certify.verdicts import CERTIFIED
 from jaxfourier._core import checks
 from jaxfourier._core.outcome import Verdict
@@ -15,6 +17,8 @@ from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._kernels import bits, polynomial
 from jaxfourier._kernels.polynomial import Polynomial
 from jaxfourier._query.oracle import Oracle
+from jaxfourier._query.repeats import Harmless
+from jaxfourier._query.units import Units
 
 MIN_BUDGET = 128  # room for a few examples and one batch of the test
 
@@ -27,6 +31,11 @@ _HIDDEN_SLIVER = 1e-4  # a target that looks constant may keep all its variance 
 _CLEARLY = 1.15  # the ratio of squared errors from which one hypothesis beats another
 
 
+# From a sample, the count of points that it stands for, and whether it is only a screen, to a bound
+# on the error.
+Claim = Callable[[Sample, int, bool], float]
+
+
 def check_epsilon(epsilon: float) -> float:
     epsilon = checks.positive("epsilon, the error,", epsilon, 1)
     if epsilon < 1e-6:
@@ -34,7 +43,7 @@ def check_epsilon(epsilon: float) -> float:
     return epsilon
 
 
-class Measured(NamedTuple):
+class Judged(NamedTuple):
     """A hypothesis, with its error and its share of variance unexplained."""
 
     spectrum: Spectrum
@@ -60,12 +69,15 @@ class Validation:
         self._batches = self._tests = 0
         self._pool: list[tuple[int, np.ndarray]] = []  # batches to measure on, and f there
         self._passed = False
-        self._best = Measured(Spectrum.from_dict({}, oracle.n, oracle.names), math.nan, math.nan)
+        self._best = Judged(Spectrum.from_dict({}, oracle.n, oracle.names), math.nan, math.nan)
         self.history: dict[int, float] = {}
         self.boolean, self.capped = True, 0.0
+        # Whether a value of f that no point has shown can be ruled out.
+        self.is_bounded = oracle.ledger.bound < math.inf or oracle.is_logical
+        oracle.harmless = Harmless(of_spread=math.sqrt(epsilon) / 8)
 
     @property
-    def best(self) -> Measured:
+    def best(self) -> Judged:
         """The hypothesis that passed, or else the best one seen."""
         return self._best
 
@@ -75,11 +87,15 @@ class Validation:
 
     def calibrate(self, values: np.ndarray) -> None:
         """Choose the oracle's units from some values of f, so that its scale and mean drop out."""
-        self.boolean = is_boolean(values)
-        if not self.boolean:
+        # A bound over 1 says that f may take values which these few have not shown.
+        larger = 1 < self._oracle.ledger.bound < math.inf and not self._oracle.is_logical
+        self.boolean = is_boolean(values) and not larger
+        if self.boolean:
+            self._oracle.units = Units()
+        else:
             self._oracle.calibrate(values)
 
-    def adopt(self, measured: Measured, *, record: bool = True) -> None:
+    def adopt(self, measured: Judged, *, record: bool = True) -> None:
         """Take a hypothesis as the best so far, untested."""
         self._best, self._passed = measured, False
         if record:
@@ -99,44 +115,69 @@ class Validation:
         """Test a hypothesis on fresh points, as many as `screen` suggests that it needs."""
         # The k-th test gets δ/k(k+1). A hypothesis that is turned away untested costs nothing.
         delta, boolean = self.delta / ((self._tests + 1) * (self._tests + 2)), self.boolean
-        ledger, spread = self._oracle.ledger, 2 * float(screen.f.var()) or 1.0
-        # `predict` may add the terms in another order, so near zero its sign may differ.
-        doubt = min(len(spectrum), len(spectrum) / 32 + 1024) * 2**-23 * spectrum.l1_norm()
-
-        def upper_bound(sample: Sample, count: int, planning: bool) -> float:
-            margin = planning * _PLANNING_MARGIN * max(0.0, self.epsilon - sample.error(boolean))
-            if boolean:
-                return bounds.rate_upper_bound(sample.wrong(doubt) + margin, count, delta)
-            return _unexplained_upper_bound(sample, count, delta, spread, 1 + planning) + margin
-
-        sliver = min(_SLIVER * self.epsilon, 1.0 if np.ptp(screen.f) else _HIDDEN_SLIVER)
-        least = _BATCH / self.epsilon if boolean else math.log(3 / delta) / sliver
-        count = self._whole(max(_LEAST_BATCH, least))
-        while upper_bound(screen, count, planning=True) > self.epsilon:
-            count = self._whole(_SIZE_STEP * count)
-            # Past this, a better hypothesis is cheaper than a longer test.
-            if count > max(ledger.queries / 2, _LONGEST_TEST / self.epsilon):
-                return False
-        if count > ledger.remaining:
+        plans = [
+            (self._size(claim, screen, delta), claim)
+            for claim in self._claims(spectrum, screen, delta)
+        ]
+        count, claim = min(plans, key=lambda plan: plan[0])
+        if count > self._oracle.ledger.remaining or count == math.inf:
             return False
 
         self._tests += 1
         h = self._polynomial(spectrum)
-        earlier, fresh = self._measure(h), self._draw(h, count)
+        earlier, fresh = self._measure(h), self._draw(h, int(count))
         sample, seen = _join(fresh), _join(earlier, fresh)
         # The sample must not choose its own size, or the kind of error that it is tested for.
         complete = len(sample.f) == count and self.boolean == boolean
-        proved = complete and upper_bound(sample, count, planning=False) <= self.epsilon
+        proved = complete and claim(sample, int(count), False) <= self.epsilon
         if not (proved and seen.error(boolean) <= self.epsilon):
             self._consider(spectrum, seen)
             return False
-        self.adopt(Measured(spectrum, seen.error(boolean), seen.unexplained))
-        self._passed, self.capped = True, 0.0 if boolean else math.log(3 / delta) / count
+        self.adopt(Judged(spectrum, seen.error(boolean), seen.unexplained))
+        self._passed = True
+        self.capped = 0.0 if self.is_bounded else squared_error.capped_share(int(count), delta)
         return True
+
+    def _claims(self, spectrum: Spectrum, screen: Sample, delta: float) -> list[Claim]:
+        """The ways in which this hypothesis's error could be bounded. One is chosen in advance."""
+        spread, (offset, scale) = 2 * float(screen.f.var()) or 1.0, self._oracle.units
+        if self.boolean:
+            # `predict` may add the terms in another order, so near zero its sign may differ.
+            doubt = min(len(spectrum), len(spectrum) / 32 + 1024) * 2**-23 * spectrum.l1_norm()
+            return [lambda s, count, _: bounds.rate_upper_bound(s.wrong(doubt), count, delta)]
+        if not self.is_bounded:
+            return [lambda s, count, plan: squared_error.capped(s, count, delta, spread, 1 + plan)]
+        values = self._oracle.units.terms(spectrum)[1]
+        bound = (self._oracle.ledger.bound + abs(offset)) / scale
+
+        def under(ceiling: Ceiling) -> Claim:
+            return lambda s, count, _: squared_error.uncapped(s, count, delta, spread, ceiling)
+
+        return [under(Ceiling.by_l1_norm(values, bound)), under(Ceiling.by_weight(values, bound))]
+
+    def _size(self, claim: Claim, screen: Sample, delta: float) -> float:
+        """The points for a test that is likely to pass, or infinity if none is worth its price."""
+        epsilon, least = self.epsilon, _BATCH / self.epsilon
+        if not (self.boolean or self.is_bounded):
+            sliver = min(_SLIVER * epsilon, 1.0 if np.ptp(screen.f) else _HIDDEN_SLIVER)
+            least = squared_error.capped_share(1, delta) / sliver
+        # Past this, a better hypothesis is cheaper than a longer test.
+        longest = max(self._oracle.ledger.queries / 2, _LONGEST_TEST / epsilon)
+        if self.is_bounded and not self.boolean:
+            # A loose bound makes a test long, however good the hypothesis.
+            longest *= max(1.0, (self._oracle.ledger.bound / self._oracle.units.scale) ** 2)
+        margin = _PLANNING_MARGIN * max(0.0, epsilon - screen.error(self.boolean))
+        count = self._whole(max(_LEAST_BATCH, least))
+        while claim(screen, count, True) + margin > epsilon:
+            count = self._whole(_SIZE_STEP * count)
+            if count > min(longest, self._oracle.ledger.remaining):
+                return math.inf
+        return count
 
     def test_everywhere(self, spectrum: Spectrum, cube: Sample) -> None:
         """With f and the hypothesis known at every point, the error is known exactly."""
-        self.adopt(Measured(spectrum, cube.error(self.boolean), cube.unexplained))
+        self.adopt(Judged(spectrum, cube.error(self.boolean), cube.unexplained))
+        self.is_bounded = True
         self._passed = len(cube.f) == 2**self._oracle.n and self._best.error <= self.epsilon
 
     def _consider(self, spectrum: Spectrum, sample: Sample) -> None:
@@ -145,7 +186,7 @@ class Validation:
             rival = _join(self._measure(self._polynomial(self._best.spectrum)))
             if sample.squares.mean() > _CLEARLY * rival.squares.mean():
                 spectrum, sample = self._best.spectrum, rival
-        self.adopt(Measured(spectrum, sample.error(self.boolean), sample.unexplained))
+        self.adopt(Judged(spectrum, sample.error(self.boolean), sample.unexplained))
 
     def _polynomial(self, spectrum: Spectrum) -> Polynomial:
         return polynomial.for_host(*self._oracle.units.terms(spectrum))
@@ -181,19 +222,3 @@ class Validation:
 def _join(*groups: list[Sample]) -> Sample:
     batches = [batch for group in groups for batch in group]
     return Sample(*map(np.concatenate, zip(*batches, strict=True)))
-
-
-def _unexplained_upper_bound(
-    sample: Sample, count: int, delta: float, spread: float, headroom: float
-) -> float:
-    """Bound the capped share of variance unexplained, if `count` points behave as `sample` did."""
-    squares, half = sample.squares, len(sample.f) // 2
-    if not squares.any():
-        return 0.0
-    # With this second moment the bound rises with its ceiling, so the worst seen may serve.
-    mean, ceiling = squares.mean(), headroom * squares.max()
-    above = bounds.mean_upper_bound(mean, mean * ceiling, ceiling, count, delta / 3)
-    gaps = np.square(sample.f[:half] - sample.f[half : 2 * half]) / 2  # their mean is Var f
-    moments = -gaps.mean(), np.square(gaps).mean()
-    below = -bounds.mean_upper_bound(*moments, spread, count // 2, delta / 3)
-    return above / below if below > 0 else math.inf

@@ -1,6 +1,7 @@
 """What searches and estimators return."""
 
 import dataclasses
+import math
 from typing import Any, NamedTuple
 
 import jax
@@ -14,6 +15,14 @@ from jaxfourier._core.spectrum import Spectrum, display_rows, from_words
 def static(**options: Any) -> Any:
     """A field of a registered dataclass that is not an array."""
     return dataclasses.field(metadata={"static": True}, **options)
+
+
+class Measured(NamedTuple):
+    """Estimates of some of f's coefficients, in f's own scale."""
+
+    terms: Spectrum
+    noise: float  # the variance of one estimate
+    variance: float  # an estimate of f's own
 
 
 class SearchTree(NamedTuple):
@@ -44,6 +53,9 @@ class Report:
     def _claim(self) -> str:
         raise NotImplementedError
 
+    def _shows_variance(self) -> bool:
+        return self.explained >= 0
+
     def summary(self) -> list[str]:
         """The lines that stand above the table."""
         source = f" from {self.queries:,} queries" if self.queries else ""
@@ -51,7 +63,7 @@ class Report:
         return [
             display.count(len(self.spectrum), "coefficient")
             + source
-            + share * (self.explained >= 0),
+            + share * self._shows_variance(),
             f"certified: {self._claim()}" if self.certified else f"not certified: {self.reason}",
         ]
 
@@ -74,8 +86,8 @@ class Found(Report):
         queries: The number of points at which f was evaluated, padding included.
         reason: Why the result is not certified; empty if it is.
         explained: An estimate of the share of f's variance (its energy beside the mean) that
-            `spectrum` holds. Anything computed from the spectrum misses the rest. NaN if the run
-            ended before anything was measured.
+            `spectrum` holds, less the noise of sampling. Anything computed from the spectrum misses
+            the rest. NaN if the run ended before anything was measured.
         tolerance: The bound on the error of each value; None where none is known.
         delta: The chance of failure that was asked for.
         theta: The threshold of a search; None for an estimator.
@@ -131,8 +143,20 @@ class Padded:
         return from_words(subsets, values[live][first], self.n)
 
 
-def share_explained(spectrum: Spectrum, variance: float) -> float:
-    """Σ c(S)² over the nonempty subsets held, as a share of an estimate of the variance."""
-    held = float(spectrum.weight_by_degree()[1:].sum())
-    rounding = 1e-10 * spectrum[()] ** 2
-    return 1.0 if variance <= rounding else float(np.minimum(held / variance, 1))
+def share_explained(kept: Spectrum, measured: Measured) -> float:
+    """Σ c(S)² over the nonempty subsets kept, as a share of f's variance.
+
+    The square of an estimate is too high by its own variance. Terms that were kept for
+    being large are higher still, but cannot hold more than all that were measured.
+    """
+
+    terms, noise, variance = measured
+
+    def energy(spectrum: Spectrum) -> float:
+        squares = np.square(spectrum.values[spectrum.degrees > 0])
+        # One standard deviation of the sum comes off too, so that pure noise explains nothing.
+        return float(squares.sum()) - noise * (len(squares) + math.sqrt(2 * len(squares)))
+
+    if variance <= 1e-10 * kept[()] ** 2:  # f is constant, up to rounding
+        return 1.0
+    return float(np.clip(min(energy(kept), energy(terms)) / variance, 0, 1))

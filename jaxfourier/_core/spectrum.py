@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxfourier._core import checks, display, indices, storage
+from jaxfourier._core import checks, display, frames, indices, storage
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.bits import Subset
 from jaxfourier._kernels.blocks import Array
@@ -81,8 +81,8 @@ class Spectrum:
             ) from None
 
     def __call__(self, x: ArrayLike) -> jax.Array:
-        """Evaluate h at points of ±1: [..., n] -> float32[...]."""
-        points: Array = x if isinstance(x, jax.core.Tracer) else np.asarray(x)
+        """Evaluate h at points of ±1: [..., n] -> float32[...]. Named columns go by name."""
+        points: Array = x if isinstance(x, jax.core.Tracer) else frames.as_array(x, self.names)
         if points.shape[-1:] != (self.n,):
             raise ValueError(f"x must have shape (..., {self.n}), not {points.shape}")
         if points.dtype != bool:

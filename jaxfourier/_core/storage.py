@@ -1,5 +1,6 @@
 """The spectrum file. docs/format.md describes it."""
 
+import contextlib
 import hashlib
 import json
 import os
@@ -33,8 +34,13 @@ def write(path: PathLike, terms: dict[Subset, float], n: int, names: Names) -> N
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
+    except OSError as error:
+        raise OSError(
+            error.errno, error.strerror or str(error), str(path)
+        ) from None  # not the draft
     finally:
-        draft.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            draft.unlink()
 
 
 def read(path: PathLike) -> tuple[dict[Subset, float], int, Any]:

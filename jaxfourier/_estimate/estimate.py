@@ -10,13 +10,19 @@ from jax.typing import ArrayLike
 from jaxfourier._certify import hoeffding
 from jaxfourier._core import checks
 from jaxfourier._core.randomness import Key, device_key
-from jaxfourier._core.results import Found, share_explained
+from jaxfourier._core.results import Found, Measured, share_explained
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._estimate import estimators
 from jaxfourier._kernels import bits
+from jaxfourier._kernels.blocks import Array
+from jaxfourier._kernels.transform import fwht
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.placement import driver
+from jaxfourier._query.repeats import Harmless
 from jaxfourier._query.targets import Function
+
+_MEAN_OVER_RANGE = 4  # up to here, a mean costs a float32 transform at most three bits
+_FLOAT64_ROUNDING = 2.0**-52  # of the largest |f|: a smaller coefficient is only rounding
 
 
 @driver
@@ -51,13 +57,14 @@ def estimate_coefficients(
         ledger = oracle.ledger
         plan = hoeffding.means_plan(epsilon, samples, delta, ledger.bound, len(words))
         ledger.expect(plan.samples)
-        spectrum, variance = sample_spectrum(oracle, device_key(key), words, plan.samples)
+        oracle.harmless = Harmless(plan.tolerance / 4)
+        measured = sample_spectrum(oracle, device_key(key), words, plan.samples)
     return Found(
-        spectrum,
+        measured.terms,
         plan.verdict.outcome,
         ledger.queries,
         plan.verdict.reason,
-        share_explained(spectrum, variance),
+        share_explained(measured.terms, measured),
         tolerance=plan.tolerance,
         delta=float(delta),
         theta=None,
@@ -65,24 +72,32 @@ def estimate_coefficients(
     )
 
 
-def sample_spectrum(
-    oracle: Oracle, key: jax.Array, words: np.ndarray, samples: int
-) -> tuple[Spectrum, float]:
-    """Return the estimated coefficients of distinct subsets, and f's estimated variance."""
+def sample_spectrum(oracle: Oracle, key: jax.Array, words: np.ndarray, samples: int) -> Measured:
+    """Estimate the coefficients of distinct subsets."""
     padded = np.pad(words, ((0, bits.ceil_pow2(len(words)) - len(words)), (0, 0)))
     query = estimators.coefficients(
         oracle.sizing, key, jax.device_put(padded), np.int32(len(words)), samples
     )
-    means = estimators.host_mean(oracle.wait(oracle.run(query)), samples)
-    variance = float(means[-1] - means[-2] ** 2) * oracle.units.scale**2
-    return oracle.spectrum(words, means[: len(words)]), variance
+    return from_sums(oracle, words, oracle.wait(oracle.run(query)), samples)
+
+
+def from_sums(oracle: Oracle, words: np.ndarray, sums: Array, samples: int) -> Measured:
+    """Read the total of `estimators.coefficients`."""
+    means = estimators.host_mean(sums, samples)
+    values, mean, square = means[: len(words)], means[-2], means[-1]
+    # The variance of one sample of f χ_S is E[f²] - c(S)².
+    spread = square - float(np.square(values).mean()) if len(words) else 0.0
+    scale = oracle.units.scale**2 / max(1, samples - 1)
+    variance = float(square - mean**2) * samples * scale
+    return Measured(oracle.spectrum(words, values), float(spread) * scale, variance)
 
 
 @driver
 def exact_spectrum(f: Function, n: int, *, mesh: Mesh | None = None) -> Spectrum:
     """Return every nonzero coefficient, from all 2^n queries and one transform, for n ≤ 26.
 
-    The values are exact for a ±1 function with n ≤ 24, and otherwise right to float32 rounding.
+    The values are exact for a ±1 function with n ≤ 24. Otherwise they are right to the rounding of
+    f's own type: values that float32 would blur are transformed on the host, in float64.
 
     Example:
         >>> import jaxfourier as jf
@@ -90,10 +105,25 @@ def exact_spectrum(f: Function, n: int, *, mesh: Mesh | None = None) -> Spectrum
         {(0,): 0.5, (1,): 0.5, (2,): 0.5, (0, 1, 2): -0.5}
     """
     with Oracle(f, n, mesh=mesh) as oracle:
-        table = oracle.run(estimators.truth_table(oracle.sizing))
-        values = np.asarray(oracle.wait(estimators.cube_coefficients(table)))
+        values = _all_coefficients(oracle)
     rows = np.flatnonzero(values)
     return oracle.spectrum(rows.astype(np.uint32)[:, None], values[rows])
+
+
+def _all_coefficients(oracle: Oracle) -> np.ndarray:
+    query = estimators.truth_table(oracle.sizing, np.float32 if oracle.on_host else oracle.dtype)
+    if oracle.on_host:
+        table = oracle.ask(np.arange(2**oracle.n, dtype=np.uint32)[:, None], query.design.size)
+    else:
+        table = np.asarray(oracle.wait(oracle.run(query)))
+    with np.errstate(over="ignore"):
+        narrow = table.astype(np.float32, copy=False)
+    low, high = float(table.min()), float(table.max())
+    # Beside a large mean, sums in float32 would round away much of what varies.
+    if (narrow == table).all() and max(high, -low) <= _MEAN_OVER_RANGE * (high - low):
+        return np.asarray(oracle.agree(jax.device_get(estimators.cube_coefficients(narrow))))
+    values = np.asarray(fwht(np.divide(table, len(table), dtype=np.float64)))
+    return np.where(np.abs(values) > _FLOAT64_ROUNDING * max(high, -low), values, 0)
 
 
 @driver
@@ -125,7 +155,8 @@ def estimate_restriction(
         level, words = estimators.node(level, prefix, oracle.n)
         if not (np.abs(np.asarray(z)) == 1).all():
             raise ValueError("z must hold only +1 and -1")
-        count = hoeffding.means_plan(epsilon, samples, delta, oracle.ledger.bound, 1).samples
+        count, tolerance, _ = hoeffding.means_plan(epsilon, samples, delta, oracle.ledger.bound, 1)
+        oracle.harmless = Harmless(tolerance / 4)
         query = estimators.restriction(
             oracle.sizing, device_key(key), words, level, np.asarray(z), count
         )
@@ -159,7 +190,9 @@ def prefix_energy(
     """
     with Oracle(f, n, bound=bound, mesh=mesh) as oracle:
         level, words = estimators.node(level, prefix, oracle.n)
-        pairs = hoeffding.means_plan(epsilon, samples, delta, oracle.ledger.bound**2, 1).samples
+        limit = oracle.ledger.bound
+        pairs, tolerance, _ = hoeffding.means_plan(epsilon, samples, delta, limit**2, 1)
+        oracle.harmless = Harmless(tolerance / (8 * limit))
         node = words[None], np.int32(1), np.int32(level)
         query = estimators.child_energies(oracle.sizing, device_key(key), *node, pairs)
         means = estimators.host_mean(oracle.wait(oracle.run(query)), pairs)
@@ -191,5 +224,6 @@ def dominant_parity(
         ratio = checks.relative("theta", theta, bound)
         pairs = hoeffding.dominant_pairs(oracle.n, ratio, checks.probability(delta))
         checks.affordable(2 * pairs * oracle.n, "use heavy_coefficients")
+        oracle.harmless = Harmless(oracle.ledger.bound * (2 * ratio**2 - 1) / 8)
         sums = oracle.wait(estimators.flip_agreements(oracle, device_key(key), pairs))
     return tuple(np.flatnonzero(sums < 0).tolist())

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
+from jax.typing import DTypeLike
 
 from jaxfourier._core import checks
 from jaxfourier._kernels import bits, blocks
@@ -97,7 +98,7 @@ def _agreement(points: jax.Array, values: jax.Array) -> jax.Array:
     return (values[0::2] * values[1::2]).sum()
 
 
-def truth_table(sizing: Sizing) -> Query:
+def truth_table(sizing: Sizing, dtype: DTypeLike = np.float32) -> Query:
     """f at all 2^n points."""
     n = sizing.n
     if n > MAX_CUBE_VARIABLES:
@@ -106,7 +107,7 @@ def truth_table(sizing: Sizing) -> Query:
             f"2^{MAX_CUBE_VARIABLES}; use heavy_coefficients"
         )
     design = Counting(min(2**n, sizing.chunk(2**n)))
-    return Query(design, 2**n // design.size, Store(), blocks.zeros((2**n,), jnp.float32))
+    return Query(design, 2**n // design.size, Store(), blocks.zeros((2**n,), dtype))
 
 
 def cube_coefficients(table: Array) -> jax.Array:

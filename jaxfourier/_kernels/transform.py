@@ -1,22 +1,30 @@
 """The Walsh-Hadamard transform."""
 
 import functools
+import math
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxfourier._kernels.bits import log2
+from jaxfourier._kernels.bits import log2, signs
+from jaxfourier._kernels.blocks import Array
 from jaxfourier._kernels.device import Device
 
+_INT64 = 2.0**63 * (1 - 1e-9)  # less what a sum in float64 may have lost
 
-def fwht(array: ArrayLike, axis: int = -1) -> jax.Array:
+
+def fwht(array: ArrayLike, axis: int = -1) -> Array:
     """The unnormalised Walsh-Hadamard transform: out[s] = Σ_x (-1)^popcount(s & x) array[x].
 
-    Divide by the length to turn a truth table into coefficients. It takes N log N additions and
-    works under jit, vmap and grad. Floats are summed in at least 32 bits. Integers stay integers,
-    of at least 32 bits, and are exact while the results fit. Bools are logical: True is -1.
+    Divide by the length to turn a truth table into coefficients. It takes N log N additions. Bools
+    are logical: True is -1. No result wraps around:
+
+    - A NumPy array or a list of integers, bools or 64-bit floats is transformed on the host, and
+      comes back as NumPy's int64, which is exact, or float64.
+    - Any other array is transformed on the device, also under jit, vmap and grad, and comes back as
+      float32, or wider if it was. That rounds integers past 2^24.
 
     Args:
         array: Its length along `axis` is a power of two.
@@ -27,33 +35,46 @@ def fwht(array: ArrayLike, axis: int = -1) -> jax.Array:
         >>> jf.fwht([1, 1, 1, -1]).tolist()
         [2, 2, 2, -2]
     """
-    given, array = array, jnp.asarray(array)
-    if (
-        isinstance(given, np.ndarray)
-        and given.dtype.kind in "iu"
-        and (given != given.astype(array.dtype)).any()
-    ):
-        raise ValueError("these integers do not fit in JAX's 32 bits; pass floats, or enable x64")
-    length = array.shape[axis] if array.ndim else 0
+    items = array if isinstance(array, list | tuple) else [array]
+    on_device = any(isinstance(item, jax.Array) for item in jax.tree.leaves(items))
+    table: Array = jnp.asarray(array) if on_device else np.asarray(array)
+    if table.dtype.kind in "OSUMm":
+        raise ValueError(f"fwht needs numbers of at most 64 bits, not {table.dtype}; pass floats")
+    length = table.shape[axis] if -table.ndim <= axis < table.ndim else 0
     if length < 1 or length & (length - 1):
         raise ValueError(
-            f"fwht needs a power-of-two length along axis {axis}, but the shape is {array.shape}"
+            f"fwht needs a power-of-two length along axis {axis}, but the shape is {table.shape}"
         )
-    return _along_axis(array, axis % array.ndim, Device.current())
+    axis %= table.ndim
+    if isinstance(table, np.ndarray) and (table.dtype.kind in "biu" or table.real.itemsize >= 8):
+        return _on_host(table, axis)
+    return _along_axis(table, axis, Device.current())
+
+
+def _on_host(table: np.ndarray, axis: int) -> np.ndarray:
+    if table.dtype.kind in "iu" and np.abs(table, dtype=float).sum(axis).max(initial=0) >= _INT64:
+        raise ValueError("the sums of these integers could overflow int64; pass them as floats")
+    table = np.where(table, -1, 1) if table.dtype == bool else table
+    result = table.astype(np.int64 if table.dtype.kind in "iu" else table.dtype, order="C")
+    inner = math.prod(table.shape[axis + 1 :])
+    for level in range(log2(table.shape[axis]) if table.size else 0):
+        low, high = result.reshape(-1, 2, inner << level).swapaxes(0, 1)
+        difference = low - high
+        low += high
+        high[...] = difference
+    return result
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2))
 def _along_axis(array: jax.Array, axis: int, device: Device) -> jax.Array:
     if array.dtype == bool:
-        array = 1 - 2 * array.astype(jnp.int32)
-    elif jnp.issubdtype(array.dtype, jnp.integer):
-        array = array.astype(jnp.int64 if array.dtype.itemsize == 8 else jnp.int32)
-    elif array.dtype.itemsize < 4:
-        array = array.astype(jnp.float32)
+        array = signs(array)
+    elif array.dtype.itemsize < 4 or jnp.issubdtype(array.dtype, jnp.integer):
+        array = array.astype(jnp.float64 if array.dtype.itemsize == 8 else jnp.float32)
     if array.size == 0:
         return array
-    inner = int(np.prod(array.shape[axis + 1 :]))
-    return transform_rows(array.reshape(-1, array.shape[axis], inner), device).reshape(array.shape)
+    rows = array.reshape(-1, array.shape[axis], math.prod(array.shape[axis + 1 :]))
+    return transform_rows(rows, device).reshape(array.shape)
 
 
 def transform_rows(array: jax.Array, device: Device) -> jax.Array:

@@ -1,8 +1,11 @@
 """Reading tables of examples as users hold them."""
 
+import collections
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from jaxfourier._core import frames
 
 _ENCODINGS = "entries must be all ±1, all 0/1, or bool"
 
@@ -40,20 +43,23 @@ def read_rows(x: Any, as_bits: bool = False) -> Rows:
 
 def read_points(x: Any, n: int, names: tuple[str, ...] | None, as_bits: bool) -> np.ndarray:
     """Read one point or a batch for prediction. Named columns are matched by name."""
-    if hasattr(x, "iloc"):
-        frame = x.to_frame().T.infer_objects() if x.ndim == 1 else x
-        labels = [str(label) for label in frame.columns]
-        if names and labels != list(names):
-            if missing := [name for name in names if name not in labels]:
-                raise ValueError(
-                    f"x lacks the column {missing[0]!r}; give the columns that were fitted"
-                )
-            frame = frame.iloc[:, [labels.index(name) for name in names]]
+    if hasattr(frame := frames.by_name(x, names), "columns"):
         return read_rows(frame, as_bits).true.reshape(*x.shape[:-1], frame.shape[1])
     cells = _cells(x, "x")
     if cells.shape[-1:] != (n,):
         raise ValueError(f"x must have shape (..., {n}), not {cells.shape}")
     return read_rows(cells.reshape(-1, n), as_bits).true.reshape(cells.shape)
+
+
+def check_pairing(x: Any, y: Any) -> None:
+    """Rows are paired by position, which two orders of the same labels show to be a mistake."""
+    if not (hasattr(x, "iloc") and hasattr(y, "iloc")) or x.index.equals(y.index):
+        return
+    if collections.Counter(x.index) == collections.Counter(y.index):
+        raise ValueError(
+            "the indexes of x and y hold the same labels in another order; pass y.loc[x.index] to "
+            "pair the rows by label, or y.to_numpy() to pair them by position"
+        )
 
 
 def read_labels(y: Any, rows: int) -> np.ndarray:

@@ -8,11 +8,9 @@ from jaxfourier._certify.sample import is_boolean
 from jaxfourier._core import checks
 from jaxfourier._core.outcome import Outcome
 from jaxfourier._core.randomness import Key, Stream
-from jaxfourier._core.spectrum import from_words
-from jaxfourier._kernels import bits
 from jaxfourier._learn import examples
 from jaxfourier._learn.learned import Learned
-from jaxfourier._learn.regression import held_out_error, regress
+from jaxfourier._learn.regression import as_spectrum, held_out_error, regress
 from jaxfourier._query.placement import driver
 
 
@@ -41,15 +39,17 @@ def fit(x: Any, y: Any, *, key: Key, max_degree: int | None = None) -> Learned:
     stream = Stream.of(key)
     if max_degree is not None:
         max_degree = checks.integer("max_degree", max_degree, 0)
+    examples.check_pairing(x, y)
     true, names, as_bits = examples.read_rows(x)
-    n, values = checks.variables(true.shape[1]), examples.read_labels(y, len(true))
+    checks.variables(true.shape[1])
+    values = examples.read_labels(y, len(true))
     if not (true != true[:1]).any():
         raise ValueError("fit needs at least 2 different rows, to hold one out; add rows to x")
     fitted = regress(1 - 2 * true.astype(np.float32), values, stream=stream, max_degree=max_degree)
     boolean = is_boolean(values)
     error, unexplained = held_out_error(fitted, values, boolean)
     return Learned(
-        from_words(bits.pack_masks(fitted.masks), fitted.values, n, names),
+        as_spectrum(fitted.masks, fitted.values, values, names),
         Outcome.UNTESTED,
         0,
         "given rows prove nothing about the rest of the cube",

@@ -32,8 +32,10 @@ class Learned(Report):
         epsilon: The error that was asked for; None from `fit`.
         delta: The chance of failure that was asked for; None from `fit`.
         history: (queries, error) after each round. From `fit`, (terms, validation error).
-        capped: For a real target, the share of the points, those with the worst errors, on which
-            the certificate counts the error as no larger than on the rest.
+        capped: With no `bound`, the share of the points on which the certificate allows f any
+            value at all. The rest of the variance may lie there.
+        unbounded: Whether f may have huge values that no query met. `explained` then describes only
+            the points seen, and is not printed.
     """
 
     error: float = static()
@@ -43,6 +45,7 @@ class Learned(Report):
     history: tuple[tuple[int, float], ...] = static()
     capped: float = static(default=0.0)
     trained_on_bits: bool = static(default=False)
+    unbounded: bool = static(default=False)
 
     def predict(self, x: Any) -> np.ndarray | jax.Array:
         """The sign of h if `boolean`, with +1 at a tie, and otherwise h itself.
@@ -65,13 +68,21 @@ class Learned(Report):
 
     def _claim(self) -> str:
         assert self.delta is not None
-        proviso = f" outside the worst {self.capped:.2g} of the points" if self.capped else ""
-        return f"error at most {self.epsilon:g}{proviso}, with probability {1 - self.delta:.12g}"
+        error, chance = f"error at most {self.epsilon:g}", f"with probability {1 - self.delta:.12g}"
+        if not self.capped:
+            return f"{error}, {chance}"
+        rest = f"outside the worst {self.capped:.2g} of the points"
+        claim = f"{error} in sign, and f is ±1 {rest}" if self.boolean else f"{error} {rest}"
+        return f"{claim}, {chance}; pass bound= to cover them all"
+
+    def _shows_variance(self) -> bool:
+        return not self.unbounded and super()._shows_variance()
 
     def summary(self) -> list[str]:
         """The lines that stand above the table."""
         kind = "share of wrong signs" if self.boolean else "share of variance unexplained"
-        return [*super().summary(), f"measured error: {self.error:.3g} ({kind})"]
+        where = " on the points seen" * self.unbounded
+        return [*super().summary(), f"measured error: {self.error:.3g} ({kind}{where})"]
 
 
 def from_validation(validation: Validation, queries: int, otherwise: Verdict) -> Learned:
@@ -89,4 +100,5 @@ def from_validation(validation: Validation, queries: int, otherwise: Verdict) ->
         delta=validation.delta,
         history=tuple(validation.history.items()),
         capped=validation.capped,
+        unbounded=not validation.is_bounded,
     )

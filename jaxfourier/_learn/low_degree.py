@@ -16,7 +16,7 @@ from jaxfourier._learn.learned import Learned, from_validation
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.placement import driver
 from jaxfourier._query.targets import Function
-from jaxfourier._search import resume
+from jaxfourier._search.stopping import keeping_work
 
 MAX_SUBSETS = 100_000
 
@@ -47,6 +47,7 @@ def learn_low_degree(
     key: Key,
     degree: int | None = None,
     delta: float = 0.01,
+    bound: float | None = None,
     budget: int | None = None,
     mesh: Mesh | None = None,
     progress: bool = True,
@@ -76,11 +77,11 @@ def learn_low_degree(
         if objection := _objection(n, degree, epsilon):
             raise ValueError(objection)
     guessing, testing = freshness.streams(Stream.of(key), None)
-    with Oracle(f, n, budget=budget, mesh=mesh, progress=progress) as oracle:
+    with Oracle(f, n, bound=bound, budget=budget, mesh=mesh, progress=progress) as oracle:
         ledger, validation = oracle.ledger, Validation(oracle, testing, epsilon, delta)
         pilot = guessing.child("pilot").words(64 if ledger.budget > 512 else 16, bits.word_count(n))
         validation.calibrate(oracle.ask(pilot, validation.chunk))
-        with resume.keeping_work(oracle) as ending:
+        with keeping_work(oracle) as ending:
             for top in degrees:
                 if objection := _objection(n, top, epsilon):
                     reason = f"no lower degree passed the test, and {objection}"
@@ -88,10 +89,9 @@ def learn_low_degree(
                 subsets = (s for k in range(top + 1) for s in itertools.combinations(range(n), k))
                 words = bits.pack_subsets(subsets, n)
                 samples = max(math.ceil(4 * len(words) / epsilon), validation.screen_size)
-                ledger.require(
-                    samples + samples // 16 + 32 + validation.screen_size
-                )  # with padding
-                spectrum, _ = sample_spectrum(oracle, guessing.child(top).key(), words, samples)
+                padded = samples + samples // 16 + 32
+                ledger.require(padded + validation.screen_size)
+                spectrum = sample_spectrum(oracle, guessing.child(top).key(), words, samples).terms
                 if validation.examine(spectrum):
                     break
             else:

@@ -11,6 +11,8 @@ import numpy as np
 
 from jaxfourier._certify.sample import Sample
 from jaxfourier._core.randomness import Stream
+from jaxfourier._core.spectrum import Spectrum, from_words
+from jaxfourier._kernels import bits
 from jaxfourier._learn.prior import shrink
 from jaxfourier._learn.ridge import BLOCK, TrainingSet, evaluate
 
@@ -25,6 +27,7 @@ _SELECTION_CHARGE = 0.4
 _PARENT_SHARE, _MEMBER_SHARE = 0.2, 0.1  # a term that keeps less of its estimate is mostly noise
 _PROGRESS = 0.03  # of the error, or of what is explained: a round that gains less has stalled
 _NEGLIGIBLE = 0.2  # standard errors under which a term changes no prediction
+_ZERO_CONSTANT = 1e-5  # of y's standard deviation
 _COPIES = 8  # rows for each distinct point, from which the points seen are all that matter
 
 
@@ -244,6 +247,15 @@ def regress(
     values = scale * model.values
     values[0] += mean
     return Regression(model.masks, values, held_out, mean + scale * predictions, history, model)
+
+
+def as_spectrum(
+    masks: np.ndarray, values: np.ndarray, y: np.ndarray, names: tuple[str, ...] | None
+) -> Spectrum:
+    """A model always has a constant term, which goes if it is only rounding."""
+    spectrum = from_words(bits.pack_masks(masks), values, masks.shape[1], names)
+    is_zero = abs(spectrum[()]) <= _ZERO_CONSTANT * standardise(y)[2]
+    return spectrum.filter(min_degree=int(is_zero))
 
 
 def held_out_error(fitted: Regression, y: np.ndarray, boolean: bool) -> tuple[float, float]:

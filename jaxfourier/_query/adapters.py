@@ -12,7 +12,8 @@ from jax.typing import ArrayLike
 
 from jaxfourier._core import checks
 from jaxfourier._kernels import bits
-from jaxfourier._query.targets import Formula, Function, HostTarget, as_pytree
+from jaxfourier._query import repeats
+from jaxfourier._query.targets import Formula, Function, HostTarget, as_payoff, as_pytree
 
 Names = Sequence[str] | None
 
@@ -22,7 +23,7 @@ def from_numpy(fn: Function, *, batch_size: int = 4096, names: Names = None) -> 
 
     `fn` gets at most `batch_size` rows at a time, and never padding, so `queries` is the number
     of rows that it received. Its exceptions arrive unchanged. It must give the same value whenever
-    it is asked the same point.
+    it is asked the same point, and up to 28 points are asked again to check that.
 
     Example:
         >>> import jaxfourier as jf
@@ -59,12 +60,14 @@ def from_bits(fn: Function, *, names: Names = None) -> Function:
 def from_batched(fn: Function, *, names: Names = None) -> Function:
     """Wrap a JAX function from float32[m, n] to m values, whose rows do not affect each other.
 
+    A few points are asked both alone and in a batch, to check that.
+
     Example:
         >>> import jaxfourier as jf
         >>> jf.exact_spectrum(jf.from_batched(lambda x: x[:, 1] / 2), 2).to_dict()
         {(1,): 0.5}
     """
-    return Formula(Partial(_on_batch, as_pytree(_callable(fn))), None, _names(names))
+    return Formula(Partial(repeats.in_batch, as_pytree(_callable(fn))), None, _names(names))
 
 
 def from_table(table: ArrayLike, *, names: Names = None) -> Function:
@@ -102,7 +105,8 @@ def from_masking(
 
     Variable i is -1 where entry i is present, and +1 where it is replaced by the baseline's.
     `model` is a host function from a batch of inputs to one value each, as in `from_numpy`. If
-    `x` is a pandas row, the model gets DataFrames and the variables take the columns' names.
+    `x` is a pandas row, the model gets DataFrames and the variables take the columns' names. A
+    bool output is a payoff, so here True is 1 and False is 0.
 
     Example:
         >>> import jaxfourier as jf
@@ -129,12 +133,15 @@ def from_masking(
             f"baseline has shape {np.shape(baseline)}; give one value, or x's shape {present.shape}"
         ) from None
 
-    def masked(points: np.ndarray) -> ArrayLike:
+    def outputs(points: np.ndarray) -> ArrayLike:
         rows = np.where((points < 0).reshape(-1, *present.shape), present, absent)
         if frame is None:
             return model(rows)
         categories = frame.select_dtypes("category").dtypes.to_dict()
         return model(type(frame)(rows, columns=frame.columns).infer_objects().astype(categories))
+
+    def masked(points: np.ndarray) -> ArrayLike:
+        return as_payoff(outputs(points))
 
     return dataclasses.replace(
         from_numpy(masked, batch_size=batch_size, names=names), n=present.size
@@ -143,12 +150,6 @@ def from_masking(
 
 def _on_bits(fn: Function, x: jax.Array) -> jax.Array:
     return fn((x < 0).astype(jnp.int32))
-
-
-def _on_batch(fn: Function, x: jax.Array) -> jax.Array:
-    # Under the oracle's vmap, batches of one fuse into a single batch.
-    output = fn(x[None])
-    return output.reshape(()) if output.size == 1 else output[0]
 
 
 def _look_up(table: jax.Array, x: jax.Array) -> jax.Array:

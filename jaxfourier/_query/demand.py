@@ -40,7 +40,7 @@ def _read(traced: Traced) -> Demand:
     batch = jax.ShapeDtypeStruct((_POINTS, traced.n), jnp.float32)
     with full_precision():
         jaxpr = jax.make_jaxpr(jax.vmap(traced.__call__, (None, 0)))(arrays, batch).jaxpr
-    calls_host = any(map(_is_callback, structure.nested(jaxpr.eqns)))
+    calls_host = any(map(structure.is_callback, structure.nested(jaxpr.eqns)))
     work = _work(jaxpr) / _POINTS + calls_host * _CALLBACK_WORK
     return Demand(work, 4 * traced.n + _memory(jaxpr) / _POINTS, calls_host)
 
@@ -84,10 +84,6 @@ def _memory(jaxpr: core.Jaxpr) -> int:
 
 def _bodies(equation: core.JaxprEqn) -> list[core.Jaxpr]:
     return [structure.unclosed(body)[0] for body in structure.bodies(equation)]
-
-
-def _is_callback(equation: core.JaxprEqn) -> bool:
-    return equation.primitive.name.endswith("_callback")
 
 
 def _elements(atom: core.Var | core.Literal) -> int:

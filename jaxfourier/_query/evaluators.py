@@ -13,13 +13,14 @@ from jax.sharding import Mesh, PartitionSpec
 
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.blocks import Array, Int
-from jaxfourier._query import placement, structure
+from jaxfourier._query import placement, repeats, structure
 from jaxfourier._query.chunks import run_chunks
 from jaxfourier._query.designs import Design
 from jaxfourier._query.ledger import Ledger
 from jaxfourier._query.placement import AXIS
 from jaxfourier._query.queries import Peak, Query, Sink, Store
 from jaxfourier._query.recent import Recent
+from jaxfourier._query.repeats import Harmless
 from jaxfourier._query.targets import HostTarget
 from jaxfourier._query.tracing import Traced
 from jaxfourier._query.units import Units
@@ -160,8 +161,11 @@ def _on_mesh(
 class HostEvaluator:
     """Calls a host function on exactly the points that are wanted, and books each batch."""
 
-    def __init__(self, target: HostTarget, n: int, ledger: Ledger) -> None:
-        self._target, self._n, self._ledger = target, n, ledger
+    def __init__(
+        self, target: HostTarget, n: int, ledger: Ledger, harmless: Callable[[], Harmless]
+    ) -> None:
+        self._target, self._n, self._ledger, self._harmless = target, n, ledger, harmless
+        self._checked = False
         self.dtype: np.dtype = np.dtype(np.float64)
 
     def run(self, query: Query, first: int, units: Units, peak: Peak) -> tuple[jax.Array, Peak]:
@@ -186,6 +190,9 @@ class HostEvaluator:
             self._ledger.charge(len(x))
             values[rows] = self._target(x)
             self._ledger.settle(float(np.abs(values[rows]).max()))
+            if not self._checked:
+                self._checked, spare = True, int(min(self._ledger.spare, repeats.HOST_QUERIES))
+                repeats.check_host(self.ask, points[rows], values[rows], spare, self._harmless())
         return values
 
 

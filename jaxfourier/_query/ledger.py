@@ -20,6 +20,7 @@ class Ledger:
         self.bound = math.inf if bound is None else checks.scale("bound", bound)
         self.budget = math.inf if budget is None else checks.integer("budget", budget, 1)
         self.queries = self.unsettled = 0
+        self._promised = 0  # what `queries` will be once all that was required is spent
         self._bar: tqdm | None = None
 
     @property
@@ -30,6 +31,12 @@ class Ledger:
         if queries > self.remaining:
             reason = f"the budget of {self.budget:,} queries ran out; raise budget"
             raise Stopped(Outcome.OUT_OF_BUDGET, reason)
+        self._promised = max(self._promised, self.queries + queries)
+
+    @property
+    def spare(self) -> float:
+        """The queries that a check may take: none that are promised, and little of the budget."""
+        return min(self.budget - max(self._promised, self.queries), self.budget / 8)
 
     def charge(self, queries: int) -> None:
         self.queries += queries

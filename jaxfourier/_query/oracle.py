@@ -16,13 +16,14 @@ from jaxfourier._core import checks
 from jaxfourier._core.spectrum import Spectrum, check_names
 from jaxfourier._kernels.blocks import Int
 from jaxfourier._kernels.device import Device, Sizing
-from jaxfourier._query import agreement, demand, placement
+from jaxfourier._query import agreement, demand, placement, repeats
 from jaxfourier._query.chunks import run_chunks
-from jaxfourier._query.designs import Listed
+from jaxfourier._query.designs import Counting, Listed
 from jaxfourier._query.evaluators import DeviceEvaluator, Evaluator, HostEvaluator, MeshEvaluator
 from jaxfourier._query.ledger import Ledger
 from jaxfourier._query.pace import Pace
 from jaxfourier._query.queries import NO_PEAK, Peak, Query, Store
+from jaxfourier._query.repeats import Harmless
 from jaxfourier._query.targets import Function, HostTarget, check_target
 from jaxfourier._query.tracing import Traced, is_array, trace
 from jaxfourier._query.units import Units
@@ -36,7 +37,8 @@ _LISTED_POINTS = 2048  # the least that one launch of `ask` has room for
 class Oracle:
     """Joins an evaluator to a ledger. Queries are queued, and `wait` checks all values so far.
 
-    Use it as a context manager: leaving drops the trace of f.
+    Use it as a context manager: leaving drops the trace of f. Before the first query, set
+    `harmless` from the accuracy that was asked for.
     """
 
     def __init__(
@@ -58,7 +60,9 @@ class Oracle:
         if mesh is not None and not isinstance(mesh, Mesh):
             raise ValueError(f"mesh must be a jax.sharding.Mesh, not {type(mesh).__name__}")
         self._mesh, self.is_first = mesh, agreement.is_first(mesh)
-        self._evaluator, self.sizing = self._prepare(target)
+        self.harmless = Harmless()
+        self._probe: Function | None = None  # a check of f that is still to be made
+        self._evaluator, self.sizing, self.is_logical = self._prepare(target)
         self.dtype = self._evaluator.dtype
         self._peak: Peak = NO_PEAK
         self._devices = mesh.size if mesh else 1
@@ -71,7 +75,7 @@ class Oracle:
 
     def __exit__(self, *_: object) -> None:
         self.ledger.close()
-        del self._evaluator  # a traceback may keep this oracle alive
+        del self._evaluator, self._probe  # a traceback may keep this oracle alive
 
     def __call__(self, query: Query, peak: Peak = NO_PEAK) -> tuple[jax.Array, Peak]:
         """As `Evaluate`. The oracle's own peak covers every query, so it includes `peak`."""
@@ -104,9 +108,10 @@ class Oracle:
 
     def ask(self, points: np.ndarray, chunk: int) -> np.ndarray:
         """f itself, in float64, at packed points. A JAX function is padded to whole chunks."""
-        self.ledger.require(len(points))
         if isinstance(self._evaluator, HostEvaluator):
+            self.ledger.require(len(points))
             return self._evaluator.ask(points)
+        self.ledger.require(chunk * -(-len(points) // chunk))
         room, parts = max(_LISTED_POINTS, chunk), []
         for start in range(0, len(points), room):
             part = points[start : start + room]
@@ -127,22 +132,39 @@ class Oracle:
         """Name the variables, and return values to f's own scale."""
         return self.units.spectrum(words, values, self.n, self.names)
 
-    def _prepare(self, target: Function) -> tuple[Evaluator, Sizing]:
+    def _prepare(self, target: Function) -> tuple[Evaluator, Sizing, bool]:
+        """The evaluator, what sizes its chunks, and whether f's type is bool."""
         device = self.agree(Device.current())
         if isinstance(target, HostTarget):
             if self._mesh is not None:
                 raise ValueError("a host function runs on the host, not on a mesh; leave mesh out")
-            return HostEvaluator(target, self.n, self.ledger), Sizing(_for_host(device), self.n)
-        traced = trace(jax.tree.map(placement.gather, target), self.n)
+            host = HostEvaluator(target, self.n, self.ledger, lambda: self.harmless)
+            return host, Sizing(_for_host(device), self.n), False
+        target = jax.tree.map(placement.gather, target)
+        traced = trace(target, self.n)
         sizing, batch = _sizes(traced, device)
+        if (calls_host := demand.of(traced).calls_host) or repeats.is_batched(traced):
+            self._probe = repeats.probe(_on_device(target), self.n, calls_host)
         if self._mesh is None:
-            return DeviceEvaluator(traced, batch), sizing
-        return MeshEvaluator(traced, batch, self._mesh), sizing
+            return DeviceEvaluator(traced, batch), sizing, traced.dtype == bool
+        return MeshEvaluator(traced, batch, self._mesh), sizing, traced.dtype == bool
+
+    def _check_repeats(self, probe: Function) -> None:
+        slots = repeats.TRACED_QUERIES
+        if self.ledger.spare >= slots:
+            self.ledger.charge(slots)
+            evaluator = DeviceEvaluator(trace(probe, slots.bit_length() - 1), slots)
+            query = Query(Counting(slots), 1, Store(), np.zeros(slots, self.dtype))
+            table, self._peak = evaluator.run(query, 0, Units(), self._peak)
+            repeats.check_probe(np.asarray(self.wait(table), np.float64), self.harmless)
 
     def _queue(self, query: Query, units: Units) -> jax.Array:
         """A long query goes in parts, with a wait between them."""
         if self.on_host:  # it books each batch, and Python can interrupt it
             return self._evaluator.run(query, 0, units, self._peak)[0]
+        if (probe := self._probe) is not None:
+            self._probe = None
+            self._check_repeats(probe)
         guess = self.sizing.seconds(query.scored) / self._devices
         if guess != self._pace.guess:
             self._pace = Pace.start(guess)
@@ -168,6 +190,11 @@ def _sizes(traced: Traced, device: Device) -> tuple[Sizing, int]:
     work, memory, calls_host = demand.of(traced)
     sizing = Sizing(_for_host(device) if calls_host else device, traced.n, work)
     return sizing, device.fitting(memory)
+
+
+def _on_device(f: Function) -> Function:
+    """A NumPy leaf could not be indexed by a traced point."""
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf) if is_array(leaf) else leaf, f)
 
 
 def _for_host(device: Device) -> Device:
@@ -205,8 +232,7 @@ class PureOracle:
             with jax.disable_jit(False):
                 return DeviceEvaluator(self.traced, self.batch).run(query, 0, Units(), peak)
         units = np.array(Units(), np.float32)
-        # A NumPy leaf could not be indexed by a traced point.
-        f = jax.tree.map(lambda leaf: jnp.asarray(leaf) if is_array(leaf) else leaf, self.f)
+        f = _on_device(self.f)
         return run_chunks(f, self.n, self.batch, design, sink, total, peak, units, (0, chunks, 1))
 
     def loop(self, count: int, body: Callable[[Int, Carry], Carry], carry: Carry) -> Carry:

@@ -17,6 +17,14 @@ from jaxfourier._kernels.blocks import SHORT_AXIS, Array
 
 AnyJaxpr = core.ClosedJaxpr | core.Jaxpr
 
+# Calls that can be run in line, and the parameter that holds each one's body.
+CALLS = {
+    "jit": "jaxpr",
+    "remat2": "jaxpr",
+    "custom_jvp_call": "call_jaxpr",
+    "custom_vjp_call": "call_jaxpr",
+}
+
 # Python functions that only give derivatives or restate a jaxpr beside them. A batching rule does
 # run, so `tracing` describes its result.
 _UNUSED = {
@@ -53,6 +61,21 @@ def nested(equations: Iterable[core.JaxprEqn]) -> Iterator[core.JaxprEqn]:
         yield equation
         for body in bodies(equation):
             yield from nested(unclosed(body)[0].eqns)
+
+
+def bind(equation: core.JaxprEqn, operands: Iterable[object]) -> list[object]:
+    """Run an equation on these values, or trace it again."""
+    primitive = equation.primitive
+    # In older JAX the parameters come in a pair, after any functions.
+    bound = primitive.get_bind_params(equation.params)
+    functions, parameters = bound if isinstance(bound, tuple) else ((), bound)
+    with equation.ctx.manager:
+        result = primitive.bind(*functions, *operands, **parameters)
+    return result if primitive.multiple_results else [result]
+
+
+def is_callback(equation: core.JaxprEqn) -> bool:
+    return equation.primitive.name.endswith("_callback")
 
 
 def frozen(equations: Iterable[core.JaxprEqn]) -> Iterator[AnyJaxpr]:

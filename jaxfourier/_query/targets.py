@@ -58,6 +58,8 @@ class HostTarget:
     def _batch(self, points: np.ndarray) -> np.ndarray:
         count = len(points)
         values = np.asarray(self.function(points.copy()))
+        if count == values.size == 1:
+            values = values.reshape(1)  # a `squeeze` in the function leaves no axis
         if values.shape not in ((count,), (count, 1)) or values.dtype.kind not in "biuf":
             raise ValueError(
                 f"given {count} rows, the function must return {count} real numbers, but it "
@@ -65,6 +67,12 @@ class HostTarget:
             )
         values = values.reshape(count)
         return np.where(values, -1.0, 1.0) if values.dtype == bool else values.astype(np.float64)
+
+
+def as_payoff(output: ArrayLike) -> np.ndarray:
+    """A game's values. True is worth 1 there, and is not the logical -1."""
+    values = np.asarray(output)
+    return values.astype(np.float64) if values.dtype == bool else values
 
 
 def as_pytree(f: Function) -> Function:
@@ -80,7 +88,7 @@ def check_target(f: Function, n: int) -> Function:
     if (shapiq := sys.modules.get("shapiq")) and isinstance(f, shapiq.Game):
         game = f
         names = tuple(map(str, game.player_name_lookup or ())) or None
-        f = HostTarget(lambda x: game(x < 0), names=names, n=game.n_players)
+        f = HostTarget(lambda x: as_payoff(game(x < 0)), names=names, n=game.n_players)
     if not callable(f):
         raise ValueError(
             f"f must be a function of one point, not {type(f).__name__}; for a circuit pass "

@@ -17,17 +17,9 @@ import numpy as np
 from jax.extend import core
 
 from jaxfourier._kernels.blocks import Array
-from jaxfourier._query import copies, structure
+from jaxfourier._query import copies, reads, structure
 from jaxfourier._query.structure import AnyJaxpr
 from jaxfourier._query.targets import Function
-
-# Calls that are run in line, so that the arrays inside them become arguments too.
-_BODIES = {
-    "jit": "jaxpr",
-    "remat2": "jaxpr",
-    "custom_jvp_call": "call_jaxpr",
-    "custom_vjp_call": "call_jaxpr",
-}
 
 _Operand = int | core.Literal  # the number of an earlier value, or a literal
 
@@ -60,14 +52,8 @@ class Traced:
         for step in self.steps:
             if isinstance(step, int):
                 values.append(arrays[step])
-                continue
-            primitive = step.equation.primitive
-            # In older JAX the parameters come in a pair, after any functions.
-            bound = primitive.get_bind_params(step.equation.params)
-            functions, parameters = bound if isinstance(bound, tuple) else ((), bound)
-            with step.equation.ctx.manager:
-                result = primitive.bind(*functions, *map(read, step.operands), **parameters)
-            values += result if primitive.multiple_results else [result]
+            else:
+                values += structure.bind(step.equation, map(read, step.operands))
         return read(self.output)
 
     def equations(self) -> Iterator[core.JaxprEqn]:
@@ -106,7 +92,7 @@ def _describe(step: _Step | int) -> Hashable:
 
 
 def trace(f: Function, n: int) -> Traced:
-    """Trace f at one point, and refuse it unless it gives a real scalar."""
+    """Trace f at one point, and refuse it unless it gives a real scalar and stays inside x."""
     leaves, tree = jax.tree.flatten(f)
     held = {i: leaf for i, leaf in enumerate(leaves) if is_array(leaf)}
 
@@ -142,7 +128,23 @@ def trace(f: Function, n: int) -> Traced:
     if older := {i: copy for i, ref in places.items() if (copy := ref()) is not None}:
         for i, array in zip(older, copies.renewed(list(older.values())), strict=True):
             flat.arrays[i] = array
-    return Traced(tuple(flat.steps), result, tuple(flat.arrays), n, output.dtype)
+    traced = Traced(tuple(flat.steps), result, tuple(flat.arrays), n, output.dtype)
+    _check_reads(traced)
+    return traced
+
+
+def _check_reads(traced: Traced) -> None:
+    if not reads.has_any([step.equation for step in traced.steps if isinstance(step, _Step)]):
+        return
+    values: list[reads.Value] = [None]
+    for step in traced.steps:
+        if isinstance(step, int):
+            values.append(reads.given(traced.arrays[step]))
+        else:
+            inputs = [
+                values[i] if isinstance(i, int) else reads.given(i.val) for i in step.operands
+            ]
+            values += reads.follow(step.equation, inputs, traced.n)
 
 
 def full_precision() -> AbstractContextManager[None]:
@@ -187,8 +189,8 @@ class _Flattened:
 
         for equation in jaxpr.eqns:
             operands, name = [read(atom) for atom in equation.invars], equation.primitive.name
-            if name in _BODIES:
-                results = self.inline(equation.params[_BODIES[name]], operands)
+            if name in structure.CALLS:  # so that the arrays inside become arguments too
+                results = self.inline(equation.params[structure.CALLS[name]], operands)
             else:
                 results = self._append(_Step(equation, tuple(operands)), len(equation.outvars))
             named.update(zip(equation.outvars, results, strict=True))

@@ -6,6 +6,8 @@ import numpy as np
 
 from jaxfourier._core.spectrum import Spectrum, from_words
 
+ROUNDING = 1e-6  # of f's spread: a coefficient this small may be all float32's rounding
+
 
 class Units(NamedTuple):
     """The device works on (f - offset) / scale."""

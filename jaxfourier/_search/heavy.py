@@ -1,6 +1,7 @@
 """`heavy_coefficients`: the hashed search under its certificate, or the whole table."""
 
 import dataclasses
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +9,9 @@ from jax.sharding import Mesh
 
 from jaxfourier._certify import freshness, heavy, verdicts, whole_cube
 from jaxfourier._core import checks
-from jaxfourier._core.outcome import Verdict
+from jaxfourier._core.outcome import Outcome, Stopped, Verdict
 from jaxfourier._core.randomness import Key, Stream
-from jaxfourier._core.results import Found
+from jaxfourier._core.results import Found, Measured
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._core.storage import PathLike
 from jaxfourier._estimate import estimators
@@ -19,17 +20,23 @@ from jaxfourier._kernels.compiler import compiling
 from jaxfourier._kernels.shapes import Shapes
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.placement import driver
+from jaxfourier._query.repeats import Harmless
 from jaxfourier._query.targets import Function
-from jaxfourier._search import cost, resume
+from jaxfourier._search import cost
+from jaxfourier._search.checkpoint import Checkpoint
 from jaxfourier._search.hashed import policy, state
 from jaxfourier._search.hashed.rounds import Search
+from jaxfourier._search.stopping import keeping_work
+
+# A search gives up once it has spent this many times the prediction and keeps getting nowhere.
+_OVERRUN, _SETBACKS = 4, 3
 
 
-class _Measured(NamedTuple):
-    terms: Spectrum
+class _Ending(NamedTuple):
+    measured: Measured
     verdict: Verdict
-    variance: float
     frontier: tuple[int, ...]
+    share: float = verdicts.REPORTED  # of θ, from which a term is reported
 
 
 @driver
@@ -66,7 +73,8 @@ def heavy_coefficients(
         bound: A bound on |f|. A value beyond it raises ValueError.
         budget: The most queries to make. If they run out, the result is not certified.
         start: A guess at the spectrum. A wrong one costs queries, not correctness.
-        checkpoint: A file in which to save each round, and from which to resume if it exists.
+        checkpoint: A file in which to save each round, and from which to resume if it exists. It
+            loses only the terms that a certified result refutes.
         mesh: Devices to share the queries among.
         progress: Whether to show a progress bar once a run has taken five seconds.
 
@@ -84,52 +92,61 @@ def heavy_coefficients(
         if budget is None and not by_cube:
             queries = cost.hashed_queries(n, ratio, delta)
             checks.affordable(queries, "raise theta, or pass budget= to allow it or to cap it")
-        start = resume.first_guess(oracle, start, checkpoint)
+        oracle.harmless = Harmless(verdicts.HARMLESS * theta)
+        saved = Checkpoint(oracle, start, checkpoint)
         if by_cube:
-            terms, verdict, variance, frontier = _from_cube(oracle, ratio)
+            measured, verdict, frontier, share = _from_cube(oracle, ratio)
         else:
-            terms, verdict, variance, frontier = _search(
-                oracle, stream, ratio, delta, start, checkpoint
-            )
-    resume.save(oracle, terms, checkpoint)
-    return verdicts.heavy_terms(
-        terms, verdict, ledger, theta=theta, delta=delta, variance=variance, frontier=frontier
+            measured, verdict, frontier, share = _search(oracle, stream, ratio, delta, saved)
+    found = verdicts.heavy_terms(
+        measured, verdict, ledger, theta=theta, delta=delta, frontier=frontier, share=share
     )
+    if found.certified:
+        saved.save(measured.terms, error=theta)
+    return found
 
 
 def _search(
-    oracle: Oracle,
-    stream: Stream,
-    theta: float,
-    delta: float,
-    start: Spectrum | None,
-    checkpoint: PathLike | None,
-) -> _Measured:
-    guessing, testing = freshness.streams(stream, start)
+    oracle: Oracle, stream: Stream, theta: float, delta: float, saved: Checkpoint
+) -> _Ending:
+    guessing, testing = freshness.streams(stream, saved.start)
     shapes = Shapes.for_search(oracle.sizing, theta, oracle.ledger.budget)
     certificate = heavy.Certificate(oracle, testing, theta, delta, shapes)
     goal, proved = policy.Goal(theta, theta / 4, certificate.surcharge), None
-    search = Search.begin(oracle, guessing, shapes, start)
+    search = Search.begin(oracle, guessing, shapes, saved.start)
     programs = sketch.programs, state.programs, heavy.programs
-    with resume.keeping_work(oracle) as ending, compiling(shapes, *programs):
+    with keeping_work(oracle) as ending, compiling(shapes, *programs):
         while proved is None:
+            if search.course.stalls + certificate.failures >= _SETBACKS:
+                _check_overrun(oracle, theta, delta)
             search = search.advance(oracle, goal)
             course = search.course
-            if checkpoint is not None:
-                resume.save(oracle, search.spectrum(oracle), checkpoint)
+            if saved.is_kept:
+                saved.save(search.spectrum(oracle))
             if course.settled:
                 guess = search.spectrum(oracle)
                 proved = certificate.attempt(guess, course.residual, course.largest, search.shapes)
                 search = dataclasses.replace(search, course=policy.look_closer(course))
     if proved is None:
         oracle.wait(())
-        proved = search.spectrum(oracle), ending.verdict
-    held = float(proved[0].weight_by_degree()[1:].sum())
-    variance = held + search.course.residual * oracle.units.scale**2
-    return _Measured(*proved, variance, search.course.frontier)
+        return _Ending(search.estimates(oracle, theta), ending.verdict, search.course.frontier, 0.0)
+    terms, noise, verdict = proved
+    measured = Measured(terms, noise, search.variance(oracle, terms))
+    return _Ending(measured, verdict, search.course.frontier)
 
 
-def _from_cube(oracle: Oracle, theta: float) -> _Measured:
+def _check_overrun(oracle: Oracle, theta: float, delta: float) -> None:
+    """A caller who gives a budget has said how long to go on."""
+    predicted = cost.hashed_queries(oracle.n, theta, delta)
+    if oracle.ledger.budget == math.inf and oracle.ledger.queries > _OVERRUN * predicted:
+        raise Stopped(
+            Outcome.FAILED_TEST,
+            f"nothing passed the test in {_OVERRUN} times the predicted queries; check that f "
+            "gives each point one value, or pass budget= to go on",
+        )
+
+
+def _from_cube(oracle: Oracle, theta: float) -> _Ending:
     on_device = oracle.run(estimators.truth_table(oracle.sizing))
     table, values = map(
         np.asarray, oracle.wait((on_device, estimators.cube_coefficients(on_device)))
@@ -140,4 +157,6 @@ def _from_cube(oracle: Oracle, theta: float) -> _Measured:
     # Every level was scored at once. These are the prefixes that lead to a heavy coefficient.
     kept = rows[np.abs(values[rows]) >= verdicts.REPORTED * theta]
     frontier = tuple(len(np.unique(kept % 2**level)) for level in range(1, oracle.n + 1))
-    return _Measured(terms, whole_cube.verdict(oracle, table, theta), variance, frontier)
+    return _Ending(
+        Measured(terms, 0.0, variance), whole_cube.verdict(oracle, table, theta), frontier
+    )

@@ -8,8 +8,10 @@ from jaxfourier._core import checks, randomness
 from jaxfourier._core.randomness import Key
 from jaxfourier._core.results import Found, SearchTree
 from jaxfourier._estimate import estimators
+from jaxfourier._estimate.estimate import from_sums
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.placement import driver
+from jaxfourier._query.repeats import Harmless
 from jaxfourier._query.targets import Function
 from jaxfourier._search import prefix
 
@@ -49,6 +51,7 @@ def kushilevitz_mansour(
         if samples is None:
             remedy = f"use heavy_coefficients, or allow it with samples={plan.pairs:.3g}"
             checks.affordable(plan.queries, remedy)
+        oracle.harmless = Harmless(verdicts.HARMLESS * theta)
         oracle.ledger.expect(plan.queries)
         levels_key, leaves_key = freshness.keys(randomness.device_key(key))
         walk = prefix.search(oracle, levels_key, np.float32(ratio), plan.capacity, plan.pairs)
@@ -57,14 +60,13 @@ def kushilevitz_mansour(
         )
         walk, sums = oracle.wait((walk, oracle.run(leaves)))
 
-    means, energy_scale = estimators.host_mean(sums, plan.leaves), oracle.units.scale**2
+    energy_scale = oracle.units.scale**2
     return verdicts.heavy_terms(
-        oracle.spectrum(np.asarray(walk.prefixes)[: walk.size], means[: walk.size]),
+        from_sums(oracle, np.asarray(walk.prefixes)[: walk.size], sums, plan.leaves),
         plan.verdict(bool(walk.overflow)),
         oracle.ledger,
         theta=theta,
         delta=delta,
-        variance=float(means[-1] - means[-2] ** 2) * energy_scale,
         frontier=tuple((walk.kept >= 0).sum(axis=1).tolist()),
         tree=SearchTree(
             np.asarray(walk.energies, np.float64) * energy_scale, np.asarray(walk.kept)

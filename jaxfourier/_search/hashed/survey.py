@@ -41,6 +41,7 @@ class Info(NamedTuple):
     # the ratio of that to the rest of its energy. The buckets with power are the live ones.
     power: jax.Array | np.ndarray
     snr: jax.Array | np.ndarray
+    energies: jax.Array | np.ndarray | None = None  # of each bucket
     # The largest of these is the highest degree among a descent's subsets, or -1.
     degrees: jax.Array | np.ndarray | None = None
 
@@ -68,7 +69,9 @@ def refine(
     _, values, size = lax.stop_gradient(residual.h)
     new = jnp.where(lax.iota(np.int32, len(values)) >= limits.known, values * values, 0)
     gain, terms = blocks.reduce_each((new, (values != 0).astype(jnp.int32)), (lax.add, lax.add), 0)
-    return residual, Info(total, loudest, noise, gain, terms, size, jnp.where(live, power, 0), snr)
+    return residual, Info(
+        total, loudest, noise, gain, terms, size, jnp.where(live, power, 0), snr, energy
+    )
 
 
 def _summarise(

@@ -1,0 +1,35 @@
+"""Data frames, whose columns are matched to variables by name."""
+
+import collections
+from typing import Any
+
+import numpy as np
+
+
+def by_name(x: Any, names: tuple[str, ...] | None) -> Any:
+    """A frame or a pandas row, as a frame of the variables' columns. An array is left as it is."""
+    if hasattr(x, "iloc") and x.ndim == 1:
+        x = x.to_frame().T.infer_objects()
+    labels = [str(label) for label in getattr(x, "columns", ())]
+    if not names or not labels or labels == list(names):
+        return x
+    places = {label: place for place, label in enumerate(labels)}
+    counts = collections.Counter(labels)
+    if missing := [name for name in names if name not in places]:
+        raise ValueError(f"x lacks the column {missing[0]!r}; give one for each variable's name")
+    if repeated := [name for name in names if counts[name] > 1]:
+        raise ValueError(f"two columns of x are named {repeated[0]!r}; drop one")
+    return getattr(x, "iloc", x)[:, [places[name] for name in names]]
+
+
+def as_array(x: Any, names: tuple[str, ...] | None) -> np.ndarray:
+    """Points in NumPy. A bool among a frame's numbers is logical, as it is alone: True is -1."""
+    if not hasattr(frame := by_name(x, names), "columns"):
+        return np.asarray(x)
+    cells = np.asarray(frame).reshape(*x.shape[:-1], frame.shape[1])
+    return _as_signs(cells) if cells.dtype == object else cells
+
+
+_as_signs = np.vectorize(
+    lambda cell: 1 - 2 * int(cell) if isinstance(cell, bool | np.bool_) else cell, otypes=[float]
+)

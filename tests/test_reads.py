@@ -1,0 +1,101 @@
+"""With too small an n, JAX would clamp f's reads, and a search would certify another function."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+import jaxfourier as jf
+from jaxfourier._query.tracing import trace
+from tests.helpers import compilations
+
+INDICES = np.array([3, 40, 7], np.int32)
+
+
+def by_counter(x):
+    return lax.fori_loop(0, 41, lambda i, product: product * x[i], jnp.float32(1))
+
+
+OUTSIDE = {
+    "an int": lambda x: x[3] * x[40],
+    "a NumPy int": lambda x: x[np.int64(40)],
+    "a NumPy array": lambda x: x[INDICES].prod(),
+    "a JAX array": lambda x: x[jnp.array([[3, 40]])].prod(),
+    "a range": lambda x: x[jnp.arange(0, 41, 8)].prod(),
+    "a computed array": lambda x: x[jnp.sort(2 * jnp.array([20, 1]))[::-1]].prod(),
+    "take": lambda x: jnp.take(x, INDICES).prod() < 0,
+    "take of bools": lambda x: jnp.take(x < 0, INDICES).all(),
+    "a copy of x": lambda x: (1 - x)[40],
+    "a window": lambda x: lax.dynamic_slice(x, (37,), (4,)).prod(),
+    "vmap": lambda x: jax.vmap(lambda i: x[i])(INDICES).prod(),
+    "jit": jax.jit(lambda x: x[INDICES].prod()),
+    "a branch": lambda x: lax.cond(x[0] > 0, lambda: x[1], lambda: x[40]),
+    "a while loop": lambda x: lax.while_loop(lambda s: s < 3, lambda s: s + x[40] ** 2, x[0]),
+    "a scan": lambda x: lax.scan(lambda c, i: (c * x[i], None), x[0], INDICES)[0],
+    "a leaf": jax.tree_util.Partial(lambda indices, x: x[indices].prod(), INDICES),
+    "from_bits": jf.from_bits(lambda b: b[3] ^ b[40]),
+    "from_bits of an array": jf.from_bits(lambda b: jnp.take(b, INDICES).sum()),
+    "from_batched": jf.from_batched(lambda x: x[:, 40]),
+    "from_batched of an array": jf.from_batched(lambda x: x[:, INDICES].prod(axis=1)),
+}
+
+
+@pytest.mark.parametrize("f", OUTSIDE.values(), ids=OUTSIDE)
+def test_a_read_outside_x_names_the_index_and_n(f):
+    with pytest.raises(ValueError, match="index 40 of x, but n=32"):
+        trace(f, 32)
+    assert trace(f, 41).n == 41
+
+
+@pytest.mark.parametrize(
+    ("f", "index"),
+    [
+        (lambda x: x[31] * x[32], 32),
+        (lambda x: x[-33], -33),
+        (lambda x: x[np.array([0, -40])].sum(), -40),
+        (lambda x: x[10:50][25], 25),
+        (lambda x: x.reshape(4, 8)[4, 0], 4),
+        (by_counter, 32),
+    ],
+)
+def test_reads_just_outside_or_through_a_view(f, index):
+    with pytest.raises(ValueError, match=f"index {index} of .*n=32"):
+        trace(f, 32)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda f: jf.heavy_coefficients(f, 32, 0.5, key=0),
+        lambda f: jf.kushilevitz_mansour(f, 32, 0.5, key=0),
+        lambda f: jf.estimate_coefficients(f, 32, [()], key=0, samples=9),
+        lambda f: jf.exact_spectrum(f, 8),
+        lambda f: jf.learn(f, 32, 0.1, key=0),
+        lambda f: jf.learn_low_degree(f, 32, 0.1, key=0),
+        lambda f: jax.jit(lambda: jf.pure.exact_spectrum(f, 8))(),
+    ],
+)
+def test_every_entry_point_refuses(call):
+    with pytest.raises(ValueError, match="index 40"):
+        call(OUTSIDE["a computed array"])
+
+
+@pytest.mark.parametrize(
+    ("f", "subset"),
+    [
+        (lambda x: x[2:100].prod(), (2, 3)),
+        (lambda x: x[-4] * x[-1] * x[7:9].prod(), (0, 3)),
+        (lambda x: x.at[INDICES].get(mode="fill", fill_value=1).prod(), (3,)),
+        (lambda x: jnp.take(x, INDICES, mode="clip").prod(), (3,)),
+        (lambda x: x[np.zeros(0, int)].prod(), ()),
+    ],
+)
+def test_slices_and_padding_that_is_asked_for_keep_their_meaning(f, subset):
+    assert jf.exact_spectrum(f, 4).to_dict() == {subset: 1}
+
+
+def test_the_check_compiles_nothing_for_a_plain_index():
+    with compilations() as compiled:
+        trace(lambda x: x[np.arange(13)].prod() * x[3] * by_counter(x), 57)
+    assert compiled == []

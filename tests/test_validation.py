@@ -1,0 +1,131 @@
+"""The learners' test alone, handed hypotheses whose true error is known."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.tree_util import Partial
+
+import jaxfourier as jf
+from jaxfourier._certify import bounds, squared_error
+from jaxfourier._certify.learning import Validation
+from jaxfourier._certify.sample import Sample
+from jaxfourier._certify.squared_error import Ceiling
+from jaxfourier._core.randomness import Stream
+from jaxfourier._query.oracle import Oracle
+from tests.helpers import allowed_failures, cube, uniform
+
+N = 16
+H = jf.Spectrum.from_dict({(0,): 1.0}, N)
+
+
+def off_on_a_corner(width, value):
+    """x0, times `value` on a share 2^-width of the points."""
+    return Partial(lambda x: x[0] * jnp.where((x[1 : 1 + width] < 0).all(), value, 1.0))
+
+
+def passes(f, epsilon, seed, bound=None, boolean=False):
+    """A screen that shows no error lets every trial reach the shortest test."""
+    with Oracle(f, N, bound=bound) as oracle:
+        validation = Validation(oracle, Stream.of(seed), epsilon, 0.01)
+        validation.boolean, screen = boolean, uniform(256, N, seed)[:, 0] / oracle.units.scale
+        passed = validation.test(H, Sample(screen, screen))
+        assert oracle.ledger.queries, "the hypothesis was turned away untested"
+        return passed
+
+
+# Each errs on 1/32 of the points: in sign, or by 2 where the variance is 1.25.
+KINDS = {
+    "signs": (off_on_a_corner(5, -1.0), 1 / 32, {"boolean": True}),
+    "capped": (off_on_a_corner(5, 3.0), 0.1, {}),
+    "bounded": (off_on_a_corner(5, 3.0), 0.1, {"bound": 3}),
+}
+
+
+@pytest.mark.parametrize(("f", "error", "options"), KINDS.values(), ids=KINDS)
+def test_it_seldom_passes_a_hypothesis_just_over_epsilon(f, error, options):
+    """About half of these samples show an error under ε, so only the bound stands in the way."""
+    assert sum(passes(f, 0.99 * error, seed, **options) for seed in range(60)) <= allowed_failures(
+        60, 0.005
+    )
+
+
+@pytest.mark.parametrize(("f", "error", "options"), KINDS.values(), ids=KINDS)
+def test_it_passes_a_hypothesis_well_under_epsilon(f, error, options):
+    for seed in range(5):
+        with Oracle(f, N, bound=options.get("bound")) as oracle:
+            validation = Validation(oracle, Stream.of(seed), 3 * error, 0.01)
+            validation.boolean = "boolean" in options
+            assert validation.examine(H)
+
+
+def test_a_bound_covers_a_value_that_the_test_seldom_meets():
+    f = off_on_a_corner(12, 40.0)  # which leaves 27% of the variance unexplained
+    assert sum(passes(f, 0.25, seed) for seed in range(10)) >= 5
+    assert not any(passes(f, 0.25, seed, bound=40) for seed in range(3))
+
+
+@pytest.mark.parametrize("rule", [Ceiling.by_weight, Ceiling.by_l1_norm])
+def test_a_ceiling_is_never_passed_and_is_attained(rule):
+    # h is -4 or 0, or else 2 times a sign. Each rule is tight for one of them.
+    highest = []
+    for terms in {(): -2.0, (0,): -2.0}, {(0,): 2.0}:
+        ceiling = rule(np.array(list(terms.values())), 1.0)
+        h = np.asarray(jf.Spectrum.from_dict(terms, 1)(cube(1)), float)
+        highest += [ceiling.samples(np.full(2, f), h).max() / ceiling.most for f in (-1.0, 1.0)]
+        assert ceiling.samples(np.ones(2), h).mean() == pytest.approx(np.square(1 - h).mean())
+    assert max(highest) == pytest.approx(1)
+
+
+def test_the_variance_is_bounded_from_below():
+    """Where f's variance lies on a few points, half of all samples overstate it."""
+    rng, variance, over = np.random.default_rng(0), 0.02 * 0.98, 0
+    for _ in range(200):
+        f = 1.0 * (rng.random(2000) < 0.02)
+        over += 1 / squared_error._over_variance(1.0, Sample(f, f), 2000, 0.01, 0.5) > variance
+    assert over <= allowed_failures(200, 0.01)
+
+
+@pytest.mark.parametrize(("f", "share"), [(lambda x: 2 * x[0], 0.01), (lambda x: 2.0, 1e-4)])
+def test_the_share_left_out_is_one_that_the_test_would_have_met(f, share):
+    with Oracle(f, N) as oracle:
+        validation = Validation(oracle, Stream.of(0), 0.1, 0.01)
+        validation.boolean, values = False, np.asarray(jax.vmap(f)(uniform(64, N)))
+        assert validation.test(
+            jf.Spectrum.from_dict(jf.exact_spectrum(f, 1).to_dict(), N), Sample(values, values)
+        )
+        assert validation.capped <= share
+        assert (1 - validation.capped) ** oracle.ledger.queries <= 0.005 / 3
+
+
+@pytest.mark.parametrize("bound", [None, 2.0])
+def test_a_real_test_spends_no_more_than_its_delta(bound, monkeypatch):
+    deltas, real = [], bounds.mean_upper_bound
+    monkeypatch.setattr(bounds, "mean_upper_bound", lambda *a: deltas.append(a[-1]) or real(*a))
+    with Oracle(lambda x: x[0] + 0.1 * x[1], N, bound=bound) as oracle:
+        validation = Validation(oracle, Stream.of(0), 0.1, 0.01)
+        validation.boolean = False
+        assert validation.examine(H)
+    assert math.fsum(deltas[-2:]) == pytest.approx(0.005 * 2 / 3)
+
+
+def test_repeated_tests_share_delta(monkeypatch):
+    deltas, real = set(), bounds.rate_upper_bound
+    monkeypatch.setattr(bounds, "rate_upper_bound", lambda *a: deltas.add(a[-1]) or real(*a))
+    validation = Validation(Oracle(lambda x: x[0], N), Stream.of(0), 0.1, 0.01)
+    assert all(validation.examine(H) for _ in range(6))
+    assert len(deltas) == 6
+    assert sum(deltas) <= 0.01
+
+
+def test_a_value_other_than_a_sign_fails_a_test_of_signs():
+    assert not any(passes(off_on_a_corner(5, 1.5), 0.2, seed, boolean=True) for seed in range(5))
+
+
+def test_signs_that_rounding_decides_count_as_wrong():
+    """h is zero on 12.5% of the points, where the order of the sum picks the sign."""
+    ties = jf.Spectrum.from_dict({(i,): 0.1 for i in range(40)}, 40)
+    validation = Validation(Oracle(jf.functions.majority(40), 40), Stream.of(0), 0.11, 0.01)
+    assert not validation.examine(ties)
