@@ -72,9 +72,9 @@ def test_the_noise_of_sampling_explains_nothing():
             lambda x: jnp.where(x[0] < 0, x[1], x[2:].prod()), 60, subsets, key=seed, epsilon=0.1
         )
         assert half.explained == pytest.approx(0.5, abs=0.12)
-    junk = jf.kushilevitz_mansour(planted(64, [0.01], 0).f, 64, 0.3, key=0, samples=16)
+    junk = jf.kushilevitz_mansour(jf.functions.inner_product(5), 10, 0.1, key=0, samples=50)
     assert len(junk.spectrum) > 5
-    assert junk.explained < 0.5 < junk.spectrum.weight_by_degree().sum()
+    assert junk.explained < 0.1 + len(junk.spectrum) / 1024 < junk.spectrum.weight_by_degree().sum()
 
 
 def test_a_chosen_sample_count_is_exact_and_not_certified():

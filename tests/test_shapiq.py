@@ -38,8 +38,9 @@ def test_indices_agree_with_the_exact_computer(kind, index, order):
     game = kind()
     ours = jf.to_shapiq(jf.exact_spectrum(game, 6), index, order)
     exact = shapiq.ExactComputer(game=game, n_players=6)(index, order)
-    assert list(ours.dict_values) == list(exact.dict_values)
-    np.testing.assert_allclose(ours.values, exact.values, atol=1e-4)
+    subsets = list(shapiq.utils.powerset(range(6), max_size=order))
+    assert list(ours.dict_values) == subsets
+    np.testing.assert_allclose(ours.values, [exact[subset] for subset in subsets], atol=1e-4)
     assert ours.baseline_value == pytest.approx(exact.baseline_value, abs=1e-4)
 
 

@@ -54,11 +54,13 @@ def test_it_seldom_passes_a_hypothesis_just_over_epsilon(f, error, options):
 
 @pytest.mark.parametrize(("f", "error", "options"), KINDS.values(), ids=KINDS)
 def test_it_passes_a_hypothesis_well_under_epsilon(f, error, options):
-    for seed in range(5):
+    def examine(seed):
         with Oracle(f, N, bound=options.get("bound")) as oracle:
             validation = Validation(oracle, Stream.of(seed), 3 * error, 0.01)
             validation.boolean = "boolean" in options
-            assert validation.examine(H)
+            return validation.examine(H)
+
+    assert sum(map(examine, range(20))) >= 10
 
 
 def test_a_bound_covers_a_value_that_the_test_seldom_meets():

@@ -165,7 +165,8 @@ class Validation:
         longest = max(self._oracle.ledger.queries / 2, _LONGEST_TEST / epsilon)
         if self.is_bounded and not self.boolean:
             # A loose bound makes a test long, however good the hypothesis.
-            longest *= max(1.0, (self._oracle.ledger.bound / self._oracle.units.scale) ** 2)
+            bound = self._oracle.ledger.bound / self._oracle.units.scale
+            longest *= max(1.0, bound**2 / (float(screen.f.var()) or 1.0))
         margin = _PLANNING_MARGIN * max(0.0, epsilon - screen.error(self.boolean))
         count = self._whole(max(_LEAST_BATCH, least))
         while claim(screen, count, True) + margin > epsilon:

@@ -100,7 +100,9 @@ def probe(f: Function, n: int, calls_host: bool) -> Function:
     def table(slot: jax.Array) -> jax.Array:
         first = jax.vmap(f)(points)
         again = jax.vmap(f, axis_name=_ROWS)(points[::-1])[::-1]
-        singles = lax.map(f, points[:_SINGLES]) if calls_host else first[:_SINGLES]
+        singles = first[:_SINGLES]
+        if calls_host:
+            singles = lax.map(jax.vmap(f), points[:_SINGLES, None])[:, 0]
         return jnp.concatenate([first, again, singles])[bits.pack(slot < 0)[0]]
 
     return table

@@ -17,7 +17,7 @@ from jaxfourier._search.hashed import policy, state
 from jaxfourier._search.hashed.policy import Course, Descent, Goal
 from jaxfourier._search.hashed.state import State
 
-# Standard errors by which a rough value must clear zero, being the best of thousands tried, and θ/2.
+# Standard errors by which a rough value, the best of thousands tried, must clear zero and θ/2.
 _OVER_ZERO, _OVER_HALF = 4, 3
 _FOREIGN = 100  # a start this many times f's scale belongs to another target, and swamps float32
 
