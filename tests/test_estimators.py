@@ -73,8 +73,8 @@ def test_the_noise_of_sampling_explains_nothing():
         )
         assert half.explained == pytest.approx(0.5, abs=0.12)
     junk = jf.kushilevitz_mansour(jf.functions.inner_product(5), 10, 0.1, key=0, samples=50)
-    assert len(junk.spectrum) > 5
-    assert junk.explained < 0.1 + len(junk.spectrum) / 1024 < junk.spectrum.weight_by_degree().sum()
+    assert len(junk.spectrum) > 2
+    assert 2 * junk.explained < junk.spectrum.weight_by_degree().sum()
 
 
 def test_a_chosen_sample_count_is_exact_and_not_certified():

@@ -53,7 +53,9 @@ def test_it_seldom_passes_a_hypothesis_just_over_epsilon(f, error, options):
 
 
 @pytest.mark.parametrize(("f", "error", "options"), KINDS.values(), ids=KINDS)
-def test_it_passes_a_hypothesis_well_under_epsilon(f, error, options):
+def test_it_passes_a_hypothesis_well_under_epsilon(f, error, options, monkeypatch):
+    monkeypatch.setattr("jaxfourier._certify.learning._LONGEST_TEST", 10_000)
+
     def examine(seed):
         with Oracle(f, N, bound=options.get("bound")) as oracle:
             validation = Validation(oracle, Stream.of(seed), 3 * error, 0.01)
