@@ -1,9 +1,11 @@
 """Certified heavy Fourier coefficients of black-box functions on {±1}^n."""
 
 from jaxfourier import functions, plot, pure
+from jaxfourier._core.estimates import Estimates
 from jaxfourier._core.outcome import Outcome
 from jaxfourier._core.results import Found
 from jaxfourier._core.spectrum import Spectrum
+from jaxfourier._estimate.concentration import concentration
 from jaxfourier._estimate.estimate import (
     dominant_parity,
     estimate_coefficients,
@@ -31,10 +33,12 @@ from jaxfourier._targets.circuits.circuit import Circuit, read_circuit
 
 __all__ = [
     "Circuit",
+    "Estimates",
     "Found",
     "Learned",
     "Outcome",
     "Spectrum",
+    "concentration",
     "dominant_parity",
     "estimate_coefficients",
     "estimate_restriction",

@@ -197,7 +197,9 @@ def _as_json(result: Report) -> str:
     spectrum = result.spectrum
     fields = ["certified", "reason", "queries", "explained", "delta"]
     fields += ["theta", "tolerance", "frontier"] if isinstance(result, Found) else []
-    fields += ["epsilon", "error", "capped"] if isinstance(result, Learned) else []
+    fields += (
+        ["epsilon", "error", "standard_error", "capped"] if isinstance(result, Learned) else []
+    )
     values = {field: getattr(result, field) for field in fields} | {"outcome": result.outcome.value}
     document = {k: None if isinstance(v, float) and math.isnan(v) else v for k, v in values.items()}
     names = spectrum.names or [f"x{i}" for i in range(spectrum.n)]

@@ -5,14 +5,18 @@ They need the extra `plot`, which is imported only when one is called.
 
 from __future__ import annotations
 
+import itertools
 import textwrap
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from jaxfourier._core import checks, display
+from jaxfourier._core.estimates import Estimates
 from jaxfourier._core.results import Found, Report
 from jaxfourier._core.spectrum import Spectrum
+from jaxfourier._core.tree import Node
+from jaxfourier._kernels.bits import Subset
 from jaxfourier._learn.learned import Learned
 
 if TYPE_CHECKING:
@@ -20,6 +24,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "coefficients",
+    "concentration",
     "frontier",
     "influences",
     "learning_curve",
@@ -29,6 +34,8 @@ __all__ = [
 
 _BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#999999"
 _MAX_TREE_NODES = 20_000
+_LABELLED_LEVELS, _LABELLED_ROWS = 8, 10  # in a larger tree, the labels would overlap
+_LINEAR_DEGREES = 130  # past this, the low degrees would be too close to read
 
 
 def coefficients(result: Report | Spectrum, ax: Axes | None = None, *, top: int = 15) -> Axes:
@@ -62,20 +69,42 @@ def weight_by_degree(result: Report | Spectrum, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def frontier(found: Found, ax: Axes | None = None) -> Axes:
-    """The size of a search's frontier, against Parseval's limit of (bound/θ)² heavy nodes."""
-    if not isinstance(found, Found) or found.theta is None:
-        raise ValueError("only the result of a search has a frontier")
-    ax = _axes(ax)
-    ax.plot(
-        np.arange(len(found.frontier)) + 1, found.frontier, ".-", color=_BLUE, label="live nodes"
+def concentration(weights: Estimates, ax: Axes | None = None) -> Axes:
+    """The weight of f up to each degree, inside its proved band."""
+    if not isinstance(weights, Estimates):
+        raise ValueError("this draws the result of jf.concentration; try plot.weight_by_degree")
+    ax, degrees = _axes(ax), np.arange(len(weights.values))
+    label = f"bounds, with probability {1 - weights.delta:.12g}"
+    ax.fill_between(
+        degrees, weights.lower, weights.upper, color=_BLUE, alpha=0.25, lw=0, label=label
     )
-    limit = "1/θ²" if found.bound == 1 else "(bound/θ)²"
-    ax.axhline((found.bound / found.theta) ** 2, color=_ORANGE, linestyle="--", label=limit)
+    ax.plot(degrees, weights.values, color=_BLUE, label="estimate")
+    if len(degrees) > _LINEAR_DEGREES:
+        ax.set_xscale("symlog", linthresh=10)
+    else:
+        ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+    ax.set(xlabel="degree k", ylabel="weight on |S| ≤ k", title="Fourier concentration")
+    ax.set(xlim=(0, degrees[-1]), ylim=(0, None))
+    ax.legend(loc="lower right")
+    return ax
+
+
+def frontier(found: Found, ax: Axes | None = None) -> Axes:
+    """A search's frontier, against Parseval's limit for the energy that keeps a node live."""
+    if not isinstance(found, Found) or found.theta is None or found.pruning is None:
+        raise ValueError("only the result of a search has a frontier")
+    ax, (step, energy, slots) = _axes(ax), found.pruning
+    steps = np.arange(len(found.frontier)) + 1
+    ax.plot(steps, found.frontier, ".-", color=_BLUE, label="live nodes")
+    limit = (found.bound / found.theta) ** 2 / energy
+    label = f"{1 / energy:.3g}" + ("/θ²" if found.bound == 1 else " (bound/θ)²")
+    label += f", the most with energy {energy:.3g} θ²"
+    ax.axhline(limit, color=_ORANGE, linestyle="--", label=label)
+    if slots is not None:
+        ax.axhline(slots, color=_GREY, linestyle=":", label="slots, which few samples can fill")
     ax.set_yscale("symlog", linthresh=1, linscale=0.3)
-    ax.set_ylim(0, 2 * max((found.bound / found.theta) ** 2, *found.frontier, 1))
+    ax.set_ylim(0, 2 * max(limit, slots or 1, *found.frontier))
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
-    step = "round" if found.tree is None and not _read_whole_table(found) else "level"
     ax.set(xlabel=step, ylabel="nodes", title=f"The frontier by {step}")
     ax.legend()
     return ax
@@ -84,49 +113,69 @@ def frontier(found: Found, ax: Axes | None = None) -> Axes:
 def search_tree(found: Found, ax: Axes | None = None) -> Axes:
     """The prefix tree of `kushilevitz_mansour`, with live nodes sized by energy, and pruned ones.
 
-    Of two children, the upper takes the level's variable into the subset.
+    Of two children, the upper takes the level's variable into the subset. In a small tree, each
+    node is labelled with its prefix and its estimated energy.
     """
     if not isinstance(found, Found) or found.tree is None:
         raise ValueError(
             "only kushilevitz_mansour records a tree; for other searches, use plot.frontier"
         )
-    if 2 * sum(found.frontier) > _MAX_TREE_NODES:
+    if len(found.tree) > _MAX_TREE_NODES:
         raise ValueError(f"the tree has over {_MAX_TREE_NODES:,} nodes to draw; use plot.frontier")
-    ax = _axes(ax)
+    ax, nodes = _axes(ax), list(found.tree)
     from matplotlib.collections import LineCollection
 
-    # Each level is centred, in the order of the prefixes, so that no edges cross.
-    heights, edges, nodes = np.zeros(1), [], [(0, 0.0, found.bound**2, True)]
-    for level, (energies, kept) in enumerate(zip(*found.tree, strict=True), start=1):
-        columns = np.arange(2 * len(heights))
-        placed = (
-            np.argsort(np.lexsort((columns % 2, heights[columns // 2]))) - (len(columns) - 1) / 2
-        )
-        edges += [[(level - 1, heights[c // 2]), (level, placed[c])] for c in columns]
-        nodes += [(level, placed[c], energies[c], c in kept) for c in columns]
-        heights = placed[kept[kept >= 0]]
-    x, y, energy, live = map(np.array, zip(*nodes, strict=True))
-    colours = [_BLUE if alive else _GREY for alive in live[1:]]
+    edges = _tree_edges(nodes)
+    x, y = edges[:, 1].T
+    live, energy = np.array([n.kept for n in nodes]), np.array([n.energy for n in nodes])
+    colours = [_BLUE if alive else _GREY for alive in live]
     ax.add_collection(
-        LineCollection(edges, colors=colours, linewidths=np.where(live[1:], 1.2, 0.5))
+        LineCollection(list(edges), colors=colours, linewidths=np.where(live, 1.2, 0.5))
     )
-    sizes = 10 + 110 * np.clip(energy[live] / found.bound**2, 0, 1)
-    ax.scatter(
-        x[live], y[live], sizes, color=_BLUE, label="live (area grows with energy)", zorder=3
-    )
+    sizes = 10 + 110 * np.clip(np.r_[1, energy[live] / found.bound**2], 0, 1)
+    label = "live (area grows with energy)"
+    ax.scatter(np.r_[0, x[live]], np.r_[0, y[live]], sizes, color=_BLUE, label=label, zorder=3)
     ax.scatter(x[~live], y[~live], 14, color=_GREY, marker="x", linewidths=0.8, label="pruned")
-    ax.margins(y=0.2)
+    if x.max() <= _LABELLED_LEVELS and np.ptp(y) < _LABELLED_ROWS:
+        for node, place, colour in zip(nodes, edges[:, 1], colours, strict=True):
+            prefix = textwrap.shorten(display.label(node.prefix, found.spectrum.names), 22)
+            ax.annotate(
+                f"{prefix}\n{node.energy:.2g}",
+                place,
+                (0, 5),
+                textcoords="offset points",
+                ha="center",
+                fontsize="x-small",
+                color="black" if node.kept else colour,
+                parse_math=False,
+                usetex=False,
+            )
+    ax.margins(x=0.1, y=0.25)
     ax.locator_params(axis="x", integer=True)
     ax.set(xlabel="level (variables decided)", yticks=[], title="The search tree")
     ax.legend(loc="upper left", ncols=2)
     return ax
 
 
+def _tree_edges(nodes: list[Node]) -> np.ndarray:
+    """[node, its parent or itself, level or height]. Each level is centred, and no edges cross."""
+    heights: dict[Subset, float] = {(): 0.0}
+    edges = []
+    for level, group in itertools.groupby(nodes, lambda node: node.level):
+        prefixes = [node.prefix for node in group]
+        taken = [level - 1 in prefix[-1:] for prefix in prefixes]
+        above = [heights[p[: len(p) - t]] for p, t in zip(prefixes, taken, strict=True)]
+        placed = np.argsort(np.lexsort((taken, above))) - (len(prefixes) - 1) / 2
+        edges += [[(level - 1, a), (level, b)] for a, b in zip(above, placed, strict=True)]
+        heights = dict(zip(prefixes, placed, strict=True))
+    return np.array(edges)
+
+
 def learning_curve(learned: Learned, ax: Axes | None = None) -> Axes:
     """The measured error against the queries so far or, for `fit`, against the round."""
     if not isinstance(learned, Learned):
         raise ValueError("only the result of a learner has a learning curve")
-    ax, from_queries = _axes(ax), learned.epsilon is not None
+    ax, from_queries = _axes(ax), learned.queries > 0
     queries, errors = np.reshape(learned.history, (-1, 2)).T
     steps = queries if from_queries else np.arange(len(errors)) + 1
     ax.plot(steps, errors, "o-", color=_BLUE, label="measured error", clip_on=False)
@@ -146,11 +195,6 @@ def learning_curve(learned: Learned, ax: Axes | None = None) -> Axes:
     )
     ax.set_ylim(bottom=0)
     return ax
-
-
-def _read_whole_table(found: Found) -> bool:
-    n = found.spectrum.n
-    return len(found.frontier) == n and found.queries >= 2**n
 
 
 def _spectrum(result: Report | Spectrum) -> Spectrum:

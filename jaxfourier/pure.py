@@ -1,4 +1,4 @@
-"""Fixed-shape forms of the searches and estimators, for use inside jit, vmap and scan.
+"""Fixed-shape forms of the searches, estimators and a learner, for use in jit, vmap and scan.
 
 They run the same kernels as the functions of the same names in `jaxfourier`, but take their sizes
 as Python ints, never wait for the device and never raise on a value. `theta`, `key` and the arrays
@@ -13,6 +13,7 @@ Example:
     [1.0, 1.0, 1.0]
 """
 
+import dataclasses
 from collections.abc import Iterable
 from typing import cast
 
@@ -25,9 +26,10 @@ from jax.typing import ArrayLike
 from jaxfourier._certify import freshness
 from jaxfourier._certify.verdicts import REPORTED
 from jaxfourier._core import checks
+from jaxfourier._core.padded import Padded
 from jaxfourier._core.randomness import Key, traceable_key
-from jaxfourier._core.results import Padded
-from jaxfourier._estimate import estimators
+from jaxfourier._core.spectrum import node
+from jaxfourier._estimate import estimators, staircase
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.shapes import Shapes
 from jaxfourier._query.oracle import PureOracle
@@ -44,6 +46,7 @@ __all__ = [
     "exact_spectrum",
     "heavy_coefficients",
     "kushilevitz_mansour",
+    "learn_low_degree",
     "prefix_energy",
 ]
 
@@ -79,7 +82,8 @@ def kushilevitz_mansour(
     )
     sums, peak = oracle(leaves, walk.peak)
     values = _mean(sums, 2 * samples)[:-2]
-    return _heavy(walk.prefixes, values, threshold, walk.overflow, peak, oracle.n)
+    found = _heavy(walk.prefixes, values, threshold, walk.overflow, peak, oracle.n)
+    return dataclasses.replace(found, frontier=jnp.sum(walk.kept >= 0, axis=1, dtype=jnp.int32))
 
 
 def estimate_coefficients(
@@ -97,6 +101,31 @@ def estimate_coefficients(
         estimators.coefficients(oracle.sizing, traceable_key(key), padded, np.int32(count), samples)
     )
     values, live = _mean(sums, samples)[:count], jnp.ones(count, bool)
+    return Padded(words, values, live, jnp.bool_(False), _magnitude(peak), oracle.n, distinct=False)
+
+
+def learn_low_degree(f: Function, n: int, *, key: Key, degree: int, samples: int) -> Padded:
+    """The textbook's estimate of every coefficient up to `degree`, from `samples` examples.
+
+    The rows go by degree. Call the result on fresh points to measure its error.
+
+    Example:
+        >>> import jax, jaxfourier as jf
+        >>> f = jf.functions.majority(5)
+        >>> x = jax.random.rademacher(jax.random.key(1), (999, 5), "float32")
+        >>> def error(key):
+        ...     h = jf.pure.learn_low_degree(f, 5, key=key, degree=1, samples=2000)
+        ...     return (h(x) * jax.vmap(f)(x) < 0).mean()
+        >>> jax.vmap(error)(jax.random.split(jax.random.key(0), 3)).tolist()
+        [0.0, 0.0, 0.0]
+    """
+    oracle, samples = PureOracle.of(f, n), checks.integer("samples", samples, 1)
+    degree = min(checks.integer("degree", degree, 0), oracle.n)
+    staircase.check_room(oracle.n, degree, oracle.sizing.device)
+    stairs = staircase.Staircase.of(oracle.n, degree)
+    sums, peak = oracle(stairs.query(oracle.sizing, traceable_key(key), samples))
+    values = _mean(sums, samples)[stairs.places.astype(np.int32)]
+    live, words = jnp.ones(len(values), bool), jnp.asarray(stairs.words)
     return Padded(words, values, live, jnp.bool_(False), _magnitude(peak), oracle.n)
 
 
@@ -111,7 +140,7 @@ def estimate_restriction(
 ) -> jax.Array:
     """A float32 estimate of f_{level,prefix}(z). `z` may be traced."""
     oracle, samples = PureOracle.of(f, n), checks.integer("samples", samples, 1)
-    level, words = estimators.node(level, prefix, oracle.n)
+    level, words = node(level, prefix, oracle.n)
     query = estimators.restriction(
         oracle.sizing, traceable_key(key), words, level, jnp.asarray(z), samples
     )
@@ -123,9 +152,9 @@ def prefix_energy(
 ) -> jax.Array:
     """A float32 estimate of the energy below a prefix, from `samples` pairs."""
     oracle, samples = PureOracle.of(f, n), checks.integer("samples", samples, 1)
-    level, words = estimators.node(level, prefix, oracle.n)
-    node = words[None], np.int32(1), np.int32(level)
-    query = estimators.child_energies(oracle.sizing, traceable_key(key), *node, samples)
+    level, words = node(level, prefix, oracle.n)
+    nodes = words[None], np.int32(1), np.int32(level)
+    query = estimators.child_energies(oracle.sizing, traceable_key(key), *nodes, samples)
     return _mean(oracle(query)[0], samples)[0, 0]
 
 

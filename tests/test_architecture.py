@@ -58,7 +58,7 @@ def test_only_one_package_can_certify():
         if "CERTIFIED" in path.read_text(encoding="utf-8")
     }
     outside = {name for name in naming if not name.startswith("_certify/")}
-    assert outside == {"_core/outcome.py", "_core/results.py"}  # its definition, and its reader
+    assert outside == {"_core/outcome.py", "_core/results.py", "_core/estimates.py"}  # and readers
 
 
 def test_importing_loads_no_extra_touches_no_device_and_changes_no_setting():

@@ -115,6 +115,11 @@ def test_every_step_spends_no_more_than_its_share_of_delta(monkeypatch, guess):
     assert len(set(words)) == len(words)
 
 
+def test_it_refuses_a_theta_that_float32_cannot_resolve():
+    found = jf.heavy_coefficients(lambda x: x[0], 40, 5e-5, key=0, budget=10**7)
+    assert (found.outcome, found.spectrum.to_dict()) == (jf.Outcome.BELOW_PRECISION, {(0,): 1})
+
+
 def test_a_search_that_stops_too_soon_is_sent_back(monkeypatch):
     workload, real = TARGETS["noise"][0](), policy.review
 

@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 
 import jaxfourier as jf
-from jaxfourier._kernels.device import Device, Sizing
 from jaxfourier._query.designs import Uniform
 from tests.helpers import allowed_failures, brute_force, cube, planted
 
@@ -92,7 +91,7 @@ def test_sums_do_not_stall_past_2_to_the_24():
 
 
 def test_the_stream_does_not_repeat_or_wrap_past_2_to_the_32():
-    design, chunks = Uniform.of(jax.random.key(0), Sizing(Device.current(), 64), 2**33 + 3)
+    design, chunks = Uniform.of(jax.random.key(0), 64, 2**33 + 3, 8192)
     starts = [0, 2**31 // design.size, 2**32 // design.size, chunks - 1]
     points, wanted = zip(*(design.chunks(2)(jnp.int32(i)) for i in starts), strict=True)
     assert len(np.unique(np.concatenate(points), axis=0)) == 4 * design.size

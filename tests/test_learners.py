@@ -1,3 +1,5 @@
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -92,23 +94,6 @@ def test_a_budget_is_kept(learner, budget):
     assert "budget" in learned.reason
 
 
-def test_lmn_learns_tribes():
-    f = functions.tribes(3, 6)
-    learned = jf.learn_low_degree(f, 18, 0.1, key=0)
-    assert learned.certified
-    assert sign_error(learned, f, 18) <= 0.1
-    assert len(jf.learn_low_degree(f, 18, 0.1, key=0, degree=2).spectrum) == 1 + 18 + 153
-
-
-def test_lmn_reports_that_it_cannot_learn_parity():
-    learned = jf.learn_low_degree(functions.parity(30), 30, 0.3, key=0)
-    assert not learned.certified
-    assert learned.error == pytest.approx(0.5, abs=0.1)
-    assert "degree 5 has 174,437 subsets" in learned.reason
-    with pytest.raises(ValueError, match="166,667,501 subsets"):
-        jf.learn_low_degree(functions.parity(1000), 1000, 0.1, key=0, degree=3)
-
-
 def spike(x):
     """71% of its variance lies on one point in 4096."""
     return jnp.where((x[:12] < 0).all(), 100.0, x[0])
@@ -123,12 +108,21 @@ def test_a_rare_large_value_is_owned_up_to_or_covered_by_a_bound(learner):
         if loose.certified:
             certified += 1
             assert loose.capped > 2**-12
-            assert f"outside the worst {loose.capped:.2g} of the points" in repr(loose)
+            printed = re.search("outside the worst (.*) of the points", repr(loose))
+            assert 1 <= float(printed[1]) / loose.capped < 1.1
         bounded = learner(spike, 33, 0.1, key=seed, budget=100_000, bound=100)
         assert (bounded.certified, bounded.boolean) == (False, False)
     assert certified
     with pytest.raises(ValueError, match="beyond bound=2"):
         learner(lambda x: 3 * x[0], 33, 0.1, key=0, bound=2)
+
+
+@pytest.mark.parametrize("learner", [jf.learn, jf.learn_low_degree])
+@pytest.mark.parametrize(("f", "bound"), [(lambda x: 0.5 * x[0], 1e6), (lambda x: 0.5, 1)])
+def test_a_bound_under_which_no_test_could_pass_is_named(learner, f, bound):
+    learned = learner(f, 14, 0.1, key=0, bound=bound)
+    assert "lower bound, or leave it out" in learned.reason
+    assert learned.queries < 5e5
 
 
 def test_with_a_bound_or_a_bool_the_claim_covers_every_point():

@@ -57,6 +57,14 @@ def test_a_read_outside_x_names_the_index_and_n(f):
         (lambda x: x[10:50][25], 25),
         (lambda x: x.reshape(4, 8)[4, 0], 4),
         (by_counter, 32),
+        (lambda x: lax.fori_loop(0, 17, lambda i, c: c * x.reshape(-1, 2)[i, 0], x[0]), 16),
+        (
+            lambda x: lax.while_loop(lambda c: c[0] < 33, lambda c: (c[0] + 1, x[c[0]]), (0, x[0]))[
+                1
+            ],
+            32,
+        ),
+        (lambda x: x[lax.cond(True, lambda: 33, lambda: 0)], 33),
     ],
 )
 def test_reads_just_outside_or_through_a_view(f, index):
@@ -93,6 +101,16 @@ def test_every_entry_point_refuses(call):
 )
 def test_slices_and_padding_that_is_asked_for_keep_their_meaning(f, subset):
     assert jf.exact_spectrum(f, 4).to_dict() == {subset: 1}
+
+
+def test_a_branch_that_is_never_taken_reads_nothing():
+    def f(x):
+        def step(i, total):
+            return total + lax.cond(i < 3, lambda: x[i] * x[i + 1], lambda: jnp.float32(0))
+
+        return lax.fori_loop(0, 4, step, jnp.float32(0))
+
+    assert sorted(jf.exact_spectrum(f, 4)) == [(0, 1), (1, 2), (2, 3)]
 
 
 def test_the_check_compiles_nothing_for_a_plain_index():

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from jaxfourier._core.randomness import Stream
+from jaxfourier._kernels import bits
 from jaxfourier._learn import regression
 from jaxfourier._learn.active import refine
-from jaxfourier._learn.regression import regress
 from jaxfourier.benchmark.workloads import decision_tree
 
 STREAM = Stream.of(0)
@@ -26,6 +26,10 @@ def points(rng, rows, n=20, p=0.5):
 
 def terms(masks, values):
     return {tuple(np.flatnonzero(m).tolist()): v for m, v in zip(masks, values, strict=True)}
+
+
+def regress(x, y, **options):
+    return regression.regress(bits.pack_masks(x < 0), x.shape[1], y, **options)
 
 
 def fit(x, y, **options):
@@ -147,14 +151,14 @@ def test_protein_landscape_from_500_rows(rng, data):
 
 
 def refined(f, x, budget):
-    sizes = []
+    sizes, n, y = [], x.shape[1], f(x)
 
     def ask(batch):
-        assert batch.dtype == np.float32
         sizes.append(len(batch))
-        return f(batch)
+        return f(1.0 - 2 * bits.unpack_masks(batch, n))
 
-    found = terms(*refine(ask, x, f(x), regress(x, f(x), stream=STREAM), budget, stream=STREAM))
+    first = regress(x, y, stream=STREAM)
+    found = terms(*refine(ask, bits.pack_masks(x < 0), n, y, first, budget, stream=STREAM))
     assert all(size > 0 and size % 8 == 0 for size in sizes)
     assert sum(sizes) == budget // 8 * 8
     return found

@@ -118,12 +118,18 @@ def test_a_function_that_squeezes_its_output_takes_one_row():
     assert list(jf.exact_spectrum(jf.from_numpy(lambda x: x[:, 1:2].squeeze()), 3)) == [(1,)]
 
 
-@pytest.mark.parametrize("budget", [256, 260, 999])
+@pytest.mark.parametrize("budget", [64, 70, 96, 999])
 @pytest.mark.parametrize("wrap", [jf.from_numpy, jf.from_batched])
-def test_the_check_keeps_within_the_budget(wrap, budget):
-    found = jf.heavy_coefficients(wrap(lambda x: x[:, 0]), 8, 0.1, key=0, budget=budget)
-    assert found.certified
-    assert 256 + (budget == 999) <= found.queries <= min(budget, 256 + 32)
+def test_the_check_keeps_within_the_budget_and_is_needed_for_a_certificate(wrap, budget):
+    f = wrap(lambda x: x[:, 0])
+    for result in (
+        jf.heavy_coefficients(f, 6, 0.1, key=0, budget=budget),
+        jf.learn(f, 8, 0.1, key=0, budget=192 + budget),
+    ):
+        assert result.spectrum.to_dict() == {(0,): 1}
+        assert result.queries <= 2**result.spectrum.n + min(budget - 64, 32)
+        assert result.certified == (budget >= 96)
+        assert result.certified or "raise budget by 32" in result.reason
 
 
 def test_checkpoints_of_a_batched_model_share_the_check():

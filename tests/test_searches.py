@@ -139,6 +139,14 @@ def test_real_values_on_any_scale(search, scale):
     assert found.explained == pytest.approx(0.49 / 0.53, abs=0.07)
 
 
+@pytest.mark.parametrize("search", SEARCHES)
+def test_a_term_under_half_of_theta_is_dropped_even_when_it_is_known(search):
+    terms = {(0,): 0.401, (1,): 0.199, (2,): 0.199}
+    h = jf.Spectrum.from_dict(terms, 33)
+    options = {"start": h} if search is jf.heavy_coefficients else {}
+    assert list(search(h, 33, 0.4, key=0, **options).spectrum) == [(0,)]
+
+
 def test_thousands_of_variables():
     workload = planted(3000, [0.3, 0.3], 0)
     assert meets_guarantee(workload, jf.heavy_coefficients(workload.f, 3000, 0.25, key=0), 0.25)

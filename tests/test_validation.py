@@ -83,6 +83,15 @@ def test_a_ceiling_is_never_passed_and_is_attained(rule):
     assert max(highest) == pytest.approx(1)
 
 
+def test_the_capped_bound_allows_for_errors_that_the_sample_understates():
+    rng, under = np.random.default_rng(0), 0
+    for _ in range(200):
+        f = rng.choice([-1.0, 1.0], 4000)
+        sample = Sample(f, f + (rng.random(4000) < 0.005))
+        under += squared_error.capped(sample, 4000, 0.01, 2.0, 1) < 0.005
+    assert under <= allowed_failures(200, 0.01)
+
+
 def test_the_variance_is_bounded_from_below():
     """Where f's variance lies on a few points, half of all samples overstate it."""
     rng, variance, over = np.random.default_rng(0), 0.02 * 0.98, 0

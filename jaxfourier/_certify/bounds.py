@@ -16,6 +16,12 @@ def hoeffding_error(samples: int, delta: float, tails: float) -> float:
     return math.sqrt(2 * math.log(max(1, tails) / delta) / samples)
 
 
+def bernstein_error(variance: np.ndarray, samples: int, delta: float, tails: float) -> np.ndarray:
+    """As `hoeffding_error`, given the unbiased variance of the samples (Maurer and Pontil 2009)."""
+    confidence = math.log(2 * tails / delta)
+    return np.sqrt(2 * variance * confidence / samples) + 14 * confidence / (3 * (samples - 1))
+
+
 def mean_upper_bound(
     mean: float, mean_square: float, ceiling: float, samples: int, delta: float
 ) -> float:

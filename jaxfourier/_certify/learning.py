@@ -1,7 +1,7 @@
 """The test on fresh points that ends every learner. All of a learner's guarantee rests here."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +9,9 @@ import numpy as np
 from jaxfourier._certify import bounds, squared_error
 from jaxfourier._certify.sample import Sample, is_boolean
 from jaxfourier._certify.squared_error import Ceiling
-from jaxfourier._certify.verdicts import CERTIFIED
+from jaxfourier._certify.verdicts import CERTIFIED, checked
 from jaxfourier._core import checks
-from jaxfourier._core.outcome import Verdict
+from jaxfourier._core.outcome import Outcome, Stopped, Verdict
 from jaxfourier._core.randomness import Stream
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._kernels import bits, polynomial
@@ -28,6 +28,13 @@ _SIZE_STEP = 1.25  # a test is at most this much longer than it need be
 _PLANNING_MARGIN = 0.2  # of the room under ε: a test may come out a little worse than its screen
 _SLIVER = 0.1  # of ε: the share of the points that a real target's claim may cap
 _HIDDEN_SLIVER = 1e-4  # a target that looks constant may keep all its variance on so few points
+_LAST_MEASURE = 2048  # points, which give a rate to about a hundredth
+_MOST_POINTS = 2**25  # of a test, whose values are all kept
+_PATIENCE = 10**5  # queries in which f may yet show the rare values that its bound allows for
+_LOOSE = (
+    "It looks good, but bound is so large beside f's spread that a test would be too long; "
+    "lower bound, or leave it out"
+)
 _CLEARLY = 1.15  # the ratio of squared errors from which one hypothesis beats another
 
 
@@ -47,8 +54,15 @@ class Judged(NamedTuple):
     """A hypothesis, with its error and its share of variance unexplained."""
 
     spectrum: Spectrum
-    error: float
-    unexplained: float
+    error: float = math.nan
+    standard_error: float = math.nan
+    unexplained: float = math.nan
+
+    @classmethod
+    def on(cls, spectrum: Spectrum, sample: Sample, boolean: bool) -> "Judged":
+        return cls(
+            spectrum, sample.error(boolean), sample.standard_error(boolean), sample.unexplained
+        )
 
 
 class Validation:
@@ -66,10 +80,14 @@ class Validation:
         self._batch = oracle.sizing.chunk(wanted)
         self.chunk = chunk or min(self._batch, _LEAST_BATCH)
         self.screen_size = self._whole(min(max(_LEAST_SCREEN, _SCREEN / epsilon), budget / 16))
+        # What a learner must leave of its budget, for the last measure of its error.
+        self.reserve = max(self.screen_size, self._whole(min(_LAST_MEASURE, budget / 16)))
         self._batches = self._tests = 0
+        self._calibrated = False
+        self._loose = False  # whether only `bound` keeps a good hypothesis from its test
         self._pool: list[tuple[int, np.ndarray]] = []  # batches to measure on, and f there
         self._passed = False
-        self._best = Judged(Spectrum.from_dict({}, oracle.n, oracle.names), math.nan, math.nan)
+        self._best = Judged(Spectrum.from_dict({}, oracle.n, oracle.names))
         self.history: dict[int, float] = {}
         self.boolean, self.capped = True, 0.0
         # Whether a value of f that no point has shown can be ruled out.
@@ -81,25 +99,37 @@ class Validation:
         """The hypothesis that passed, or else the best one seen."""
         return self._best
 
+    @property
+    def passed(self) -> bool:
+        return self._passed
+
     def verdict(self, otherwise: Verdict) -> Verdict:
         """The verdict on `best`."""
-        return CERTIFIED if self._passed else otherwise
+        if self._passed:
+            return checked(CERTIFIED, self._oracle.ledger)
+        return (
+            otherwise._replace(reason=f"{otherwise.reason}. {_LOOSE}") if self._loose else otherwise
+        )
 
-    def calibrate(self, values: np.ndarray) -> None:
-        """Choose the oracle's units from some values of f, so that its scale and mean drop out."""
+    def calibrate(self, values: np.ndarray | None) -> None:
+        """Choose the oracle's units from f's first values, so that its scale and mean drop out.
+
+        With None, f is left as it is.
+        """
         # A bound over 1 says that f may take values which these few have not shown.
         larger = 1 < self._oracle.ledger.bound < math.inf and not self._oracle.is_logical
-        self.boolean = is_boolean(values) and not larger
-        if self.boolean:
-            self._oracle.units = Units()
-        else:
-            self._oracle.calibrate(values)
+        self.boolean &= not larger and (values is None or is_boolean(values))
+        if not self._calibrated:
+            self._calibrated = True
+            if self.boolean:
+                self._oracle.units = Units()
+            elif values is not None:
+                self._oracle.calibrate(values)
 
-    def adopt(self, measured: Judged, *, record: bool = True) -> None:
+    def adopt(self, measured: Judged) -> None:
         """Take a hypothesis as the best so far, untested."""
         self._best, self._passed = measured, False
-        if record:
-            self.history[self._oracle.ledger.queries] = measured.error
+        self.history[self._oracle.ledger.queries] = measured.error
 
     def examine(self, spectrum: Spectrum) -> bool:
         """Measure a hypothesis on a few points and, if it looks good enough, test it."""
@@ -120,6 +150,10 @@ class Validation:
             for claim in self._claims(spectrum, screen, delta)
         ]
         count, claim = min(plans, key=lambda plan: plan[0])
+        looks_good = screen.error(boolean) <= self.epsilon / 4
+        self._loose = count == math.inf and looks_good and self.is_bounded and not boolean
+        if self._loose and self._oracle.ledger.queries >= _PATIENCE:
+            raise Stopped(Outcome.UNTESTED, "the last hypothesis was not tested")
         if count > self._oracle.ledger.remaining or count == math.inf:
             return False
 
@@ -133,9 +167,9 @@ class Validation:
         if not (proved and seen.error(boolean) <= self.epsilon):
             self._consider(spectrum, seen)
             return False
-        self.adopt(Judged(spectrum, seen.error(boolean), seen.unexplained))
-        self._passed = True
+        self.adopt(Judged.on(spectrum, seen, boolean))
         self.capped = 0.0 if self.is_bounded else squared_error.capped_share(int(count), delta)
+        self._passed = True
         return True
 
     def _claims(self, spectrum: Spectrum, screen: Sample, delta: float) -> list[Claim]:
@@ -171,13 +205,30 @@ class Validation:
         count = self._whole(max(_LEAST_BATCH, least))
         while claim(screen, count, True) + margin > epsilon:
             count = self._whole(_SIZE_STEP * count)
-            if count > min(longest, self._oracle.ledger.remaining):
+            if count > min(longest, self._oracle.ledger.remaining, max(_MOST_POINTS, least)):
                 return math.inf
         return count
 
+    def choose(self, rivals: Sequence[Spectrum], count: int) -> None:
+        """End with the best of these and of `best`, on `count` points if the budget allows."""
+        ledger = self._oracle.ledger
+        while len(self._pool) * self._batch < count and ledger.remaining >= self._batch:
+            self._ask()
+        earlier = [] if math.isnan(self._best.error) else [self._best.spectrum]
+        judged = [
+            Judged.on(spectrum, _join(self._measure(self._polynomial(spectrum))), self.boolean)
+            for spectrum in [*rivals, *earlier]
+            if self._pool
+        ]
+        if judged:
+            # Signs alone are a noisy guide.
+            self.adopt(min(judged, key=lambda each: each.error + each.unexplained))
+        elif rivals:
+            self.adopt(Judged(rivals[0]))
+
     def test_everywhere(self, spectrum: Spectrum, cube: Sample) -> None:
         """With f and the hypothesis known at every point, the error is known exactly."""
-        self.adopt(Judged(spectrum, cube.error(self.boolean), cube.unexplained))
+        self.adopt(Judged.on(spectrum, cube, self.boolean)._replace(standard_error=0.0))
         self.is_bounded = True
         self._passed = len(cube.f) == 2**self._oracle.n and self._best.error <= self.epsilon
 
@@ -187,7 +238,7 @@ class Validation:
             rival = _join(self._measure(self._polynomial(self._best.spectrum)))
             if sample.squares.mean() > _CLEARLY * rival.squares.mean():
                 spectrum, sample = self._best.spectrum, rival
-        self.adopt(Judged(spectrum, sample.error(self.boolean), sample.unexplained))
+        self.adopt(Judged.on(spectrum, sample, self.boolean))
 
     def _polynomial(self, spectrum: Spectrum) -> Polynomial:
         return polynomial.for_host(*self._oracle.units.terms(spectrum))
@@ -207,14 +258,19 @@ class Validation:
         batches: list[Sample] = []
         errors, hopeless = 0.0, 2 * self.epsilon * count + 8  # far more than could still pass
         while len(batches) * self._batch < count and errors <= hopeless:
-            self._batches += 1
-            points = self._points(self._batches)
-            f = self._oracle.units.inward(self._oracle.ask(points, self.chunk))
+            points, f = self._ask()
             batches.append(Sample(f, self._predict(h, points)))
-            self._pool.append((self._batches, f))
-            self.boolean &= is_boolean(f)
             errors += min(1.0, batches[-1].error(self.boolean)) * self._batch
         return batches
+
+    def _ask(self) -> tuple[np.ndarray, np.ndarray]:
+        """Add a batch of fresh points to the pool. Returns them, and f there."""
+        self._batches += 1
+        points = self._points(self._batches)
+        f = self._oracle.ask(points, self.chunk)
+        self.boolean &= is_boolean(f)
+        self._pool.append((self._batches, self._oracle.units.inward(f)))
+        return points, self._pool[-1][1]
 
     def _whole(self, count: float) -> int:
         return self._batch * math.ceil(count / self._batch)

@@ -1,5 +1,6 @@
 """A hypothesis beside its target, on points that it was not fitted to."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,18 @@ class Sample(NamedTuple):
 
     def error(self, boolean: bool) -> float:
         return self.wrong() if boolean else self.unexplained
+
+    def standard_error(self, boolean: bool) -> float:
+        """Of `error`, if these are uniform points."""
+        count = len(self.f)
+        if boolean:
+            rate = (self.wrong() * count + 1) / (count + 2)  # no mistake seen is not none made
+            return math.sqrt(rate * (1 - rate) / count)
+        if not np.ptp(self.f):
+            return self.unexplained
+        # The error is a ratio of two means, and this is its first-order change with each point.
+        change = self.squares - self.unexplained * np.square(self.f - self.f.mean())
+        return float(change.std() / self.f.var()) / math.sqrt(count)
 
 
 def is_boolean(values: np.ndarray) -> bool:

@@ -9,6 +9,10 @@ MAX_VARIABLES = 2**16
 MAX_UNBUDGETED_QUERIES = 10**11
 
 
+class Traced(ValueError):
+    """A function that runs on the host was given a traced value. Its driver adds the remedy."""
+
+
 def integer(name: str, value: object, low: int, high: float = math.inf) -> int:
     """Return `value` as an int. Whole floats pass, since counts are often written as 1e9."""
     number = _scalar(value)
@@ -67,7 +71,7 @@ def affordable(queries: int, remedy: str) -> None:
 
 def _scalar(value: object) -> int | float | None:
     if isinstance(value, jax.core.Tracer):
-        raise ValueError("this setting cannot be traced; under jit or vmap, use jaxfourier.pure")
+        raise Traced("this setting cannot be traced")
     if isinstance(value, jax.Array | np.ndarray | np.generic) and value.shape == ():
         value = value.item()
     return value if isinstance(value, int | float) and not isinstance(value, bool) else None

@@ -1,11 +1,14 @@
-"""Terms as short tables, in text and in HTML."""
+"""Results as short tables, in text and in HTML."""
 
 import html
 from collections.abc import Sequence
 
 from jaxfourier._kernels.bits import Subset
 
+Row = tuple[str, *tuple[float, ...]]  # a name, and its numbers
+
 ROWS = 10
+_TERMS = "coefficient", "subset"
 _SHOWN_VARIABLES = 8
 
 
@@ -25,22 +28,35 @@ def printable(name: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name)
 
 
-def as_text(heading: Sequence[str], rows: Sequence[tuple[str, float]], total: int) -> str:
+def as_text(
+    heading: Sequence[str], rows: Sequence[Row], total: int, columns: Sequence[str] = _TERMS
+) -> str:
     lines = [*heading]
-    if rows:
-        lines += [f"{'coefficient':>12}  subset", *(f"{c:>+12.4g}  {s}" for s, c in rows)]
+    for *numbers, name in [columns, *map(_cells, rows)] if rows else []:
+        lines.append("".join(f"{number:>12}" for number in numbers) + f"  {name}")
     if total > len(rows):
         lines.append(f"{'...':>12}  and {total - len(rows):,} more")
     return "\n".join(lines)
 
 
-def as_html(heading: Sequence[str], rows: Sequence[tuple[str, float]], total: int) -> str:
-    cells = [(f"{value:+.4g}", html.escape(subset)) for subset, value in rows]
+def as_html(
+    heading: Sequence[str], rows: Sequence[Row], total: int, columns: Sequence[str] = _TERMS
+) -> str:
+    cells = list(map(_cells, rows))
     if total > len(rows):
-        cells.append(("...", f"and {total - len(rows):,} more"))
-    body = "".join(f'<tr><td>{c}</td><td style="text-align:left">{s}</td></tr>' for c, s in cells)
+        cells.append(["..."] * (len(columns) - 1) + [f"and {total - len(rows):,} more"])
+    body = "".join(
+        f"<tr><td>{'</td><td>'.join(numbers)}</td>"
+        f'<td style="text-align:left">{html.escape(name)}</td></tr>'
+        for *numbers, name in cells
+    )
     # The classes stop notebooks from typesetting a name that holds dollar signs.
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><p>{"<br>".join(map(html.escape, heading))}'
-        f"</p><table><tr><th>coefficient</th><th>subset</th></tr>{body}</table></div>"
+        f"</p><table><tr><th>{'</th><th>'.join(columns)}</th></tr>{body}</table></div>"
     )
+
+
+def _cells(row: Row) -> list[str]:
+    name, *numbers = row
+    return [*(f"{number:+.4g}" for number in numbers), name]

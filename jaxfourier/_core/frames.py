@@ -33,3 +33,11 @@ def as_array(x: Any, names: tuple[str, ...] | None) -> np.ndarray:
 _as_signs = np.vectorize(
     lambda cell: 1 - 2 * int(cell) if isinstance(cell, bool | np.bool_) else cell, otypes=[float]
 )
+
+
+def of(**columns: object) -> Any:
+    try:
+        import pandas
+    except ImportError as error:
+        raise ImportError("to_frame needs pandas: pip install pandas") from error
+    return pandas.DataFrame(columns)

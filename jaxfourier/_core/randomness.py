@@ -82,5 +82,5 @@ def _seed_words(seed: object) -> np.ndarray:
 
 def _key_words(key: Key) -> np.ndarray:
     if isinstance(key, jax.core.Tracer):
-        raise ValueError("this key cannot be traced; under jit or vmap, use jaxfourier.pure")
+        raise checks.Traced("this key cannot be traced")
     return np.asarray(jax.random.key_data(traceable_key(key)))

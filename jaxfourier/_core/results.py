@@ -9,7 +9,8 @@ import numpy as np
 
 from jaxfourier._core import display
 from jaxfourier._core.outcome import Outcome
-from jaxfourier._core.spectrum import Spectrum, display_rows, from_words
+from jaxfourier._core.spectrum import Spectrum, display_rows
+from jaxfourier._core.tree import SearchTree
 
 
 def static(**options: Any) -> Any:
@@ -25,15 +26,12 @@ class Measured(NamedTuple):
     variance: float  # an estimate of f's own
 
 
-class SearchTree(NamedTuple):
-    """Every node that the prefix search scored.
+class Pruning(NamedTuple):
+    """How a search chose its frontier."""
 
-    Row k decides variable k. Column 2p + b is the child of the live node in slot p of the row
-    above, with the variable left out (b = 0) or taken (b = 1).
-    """
-
-    energies: np.ndarray  # float64[n, 2 * capacity], estimated; NaN where there was no parent
-    kept: np.ndarray  # int32[n, capacity], the column of the node in each slot; -1 if it is empty
+    step: str  # "level" or "round"
+    energy: float  # of θ²: the estimate from which a node is live
+    slots: int | None = None  # its cap, where the estimates may be too rough to bound it
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -94,7 +92,9 @@ class Found(Report):
         bound: The bound on |f|.
         frontier: The number of live nodes at each level of the prefix search, or of live buckets
             after each round (a survey or a descent) of the hashed search.
-        tree: The nodes that the prefix search scored, for `plot.search_tree`; otherwise None.
+        pruning: The rule that made a node live, for `plot.frontier`.
+        tree: From the prefix search, a row (level, prefix, energy, kept) for each node that it
+            scored; otherwise None.
     """
 
     tolerance: float | None = static()
@@ -102,6 +102,7 @@ class Found(Report):
     theta: float | None = static()
     bound: float = static()
     frontier: tuple[int, ...] = static(default=())
+    pruning: Pruning | None = static(default=None)
     tree: SearchTree | None = dataclasses.field(default=None, compare=False)
 
     def _claim(self) -> str:
@@ -109,38 +110,6 @@ class Found(Report):
         if self.theta is None:
             return values
         return f"all |c| >= {self.theta:g}, none below {self.theta / 2:g}, {values}"
-
-
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class Padded:
-    """The result of a pure search or estimator: arrays of fixed shape.
-
-    Attributes:
-        words: uint32[capacity, ⌈n/32⌉], subsets packed as in `Spectrum`.
-        values: float32[capacity]; zero where not live.
-        live: bool[capacity], the rows that hold a result.
-        overflow: Whether a node was dropped for want of capacity.
-        peak: The largest |f| seen. It is NaN or infinite if f ever was.
-        n: The number of variables.
-    """
-
-    words: jax.Array
-    values: jax.Array
-    live: jax.Array
-    overflow: jax.Array
-    peak: jax.Array
-    n: int = static()
-
-    def to_spectrum(self) -> Spectrum:
-        """Return the live rows of one trial, on the host."""
-        words, values, live, peak = jax.device_get((self.words, self.values, self.live, self.peak))
-        if live.ndim != 1:
-            raise ValueError("pick one trial first: jax.tree.map(lambda a: a[i], result)")
-        if not np.isfinite(peak):
-            raise ValueError(f"f returned {peak} during this trial; make it finite everywhere")
-        subsets, first = np.unique(words[live], axis=0, return_index=True)
-        return from_words(subsets, values[live][first], self.n)
 
 
 def share_explained(kept: Spectrum, measured: Measured) -> float:

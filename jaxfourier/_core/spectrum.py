@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NoReturn
 
 import jax
 import jax.numpy as jnp
@@ -64,6 +65,19 @@ class Spectrum:
         """Return {sorted tuple of variables: coefficient}, largest first."""
         return dict(zip(self, np.asarray(self.values).tolist(), strict=True))
 
+    def to_frame(self) -> Any:
+        """A pandas DataFrame with the columns subset, names, degree and value, largest first.
+
+        Example:
+            >>> import jaxfourier as jf
+            >>> jf.Spectrum.from_dict({(0, 1): 0.5}, 2, names=["a", "b"]).to_frame()
+               subset   names  degree  value
+            0  (0, 1)  (a, b)       2    0.5
+        """
+        subsets, names = list(self), self.names or [f"x{i}" for i in range(self.n)]
+        named = [tuple(names[i] for i in subset) for subset in subsets]
+        return frames.of(subset=subsets, names=named, degree=self.degrees, value=self.values)
+
     def save(self, path: storage.PathLike) -> None:
         """Write a JSON file, atomically. Every later release can `load` it."""
         storage.write(path, self.to_dict(), self.n, self.names)
@@ -82,14 +96,11 @@ class Spectrum:
 
     def __call__(self, x: ArrayLike) -> jax.Array:
         """Evaluate h at points of ±1: [..., n] -> float32[...]. Named columns go by name."""
-        points: Array = x if isinstance(x, jax.core.Tracer) else frames.as_array(x, self.names)
-        if points.shape[-1:] != (self.n,):
-            raise ValueError(f"x must have shape (..., {self.n}), not {points.shape}")
-        if points.dtype != bool:
-            if isinstance(points, np.ndarray) and not (np.abs(points) == 1).all():
-                raise ValueError("x must hold only +1 and -1; for 0/1 bits, pass 1 - 2 * bits")
-            points = points < 0
-        return _at_points(self.words, self.values, points, Device.current())
+        return at_points(self.words, self.values, self.n, self.names, x)
+
+    def __array__(self, *_: object, **__: object) -> NoReturn:
+        # NumPy and pandas would otherwise take the subsets, and drop the coefficients.
+        raise TypeError("a Spectrum is not an array; use its to_frame(), to_dict() or values")
 
     def __len__(self) -> int:
         return len(self.values)
@@ -147,6 +158,12 @@ class Spectrum:
         values = np.where(flips, -self.values, self.values)
         merged = from_words(self.words & ~removed, values, self.n, self.names)
         return merged._select(merged.values != 0)
+
+    def prefix_energy(self, level: int, prefix: Iterable[int]) -> float:
+        """Σ c(S)² over the S that agree with `prefix` on the first `level` variables."""
+        level, words = node(level, prefix, self.n)
+        decided = bits.pack_masks(np.arange(self.n) < level)
+        return float(np.square(self.values)[(self.words & decided == words).all(axis=1)].sum())
 
     def l1_norm(self) -> float:
         """Σ |c(S)|."""
@@ -231,6 +248,28 @@ def check_names(names: Sequence[object] | None, n: int) -> tuple[str, ...] | Non
 def display_rows(spectrum: Spectrum) -> list[tuple[str, float]]:
     terms = spectrum.top(display.ROWS).to_dict()
     return [(display.label(subset, spectrum.names), value) for subset, value in terms.items()]
+
+
+def at_points(
+    words: Array, values: Array, n: int, names: tuple[str, ...] | None, x: ArrayLike
+) -> jax.Array:
+    points: Array = x if isinstance(x, jax.core.Tracer) else frames.as_array(x, names)
+    if points.shape[-1:] != (n,):
+        raise ValueError(f"x must have shape (..., {n}), not {points.shape}")
+    if points.dtype != bool:
+        if isinstance(points, np.ndarray) and not (np.abs(points) == 1).all():
+            raise ValueError("x must hold only +1 and -1; for 0/1 bits, pass 1 - 2 * bits")
+        points = points < 0
+    return _at_points(words, values, points, Device.current())
+
+
+def node(level: int, prefix: Iterable[int], n: int) -> tuple[int, np.ndarray]:
+    """Check and pack a node of the prefix tree."""
+    level = checks.integer("level", level, 0, n)
+    words = bits.pack_subsets([prefix], n)[0]
+    if bits.unpack_masks(words, n)[level:].any():
+        raise ValueError(f"a prefix at level {level} may hold only variables below {level}")
+    return level, words
 
 
 @functools.partial(jax.jit, static_argnames="device")

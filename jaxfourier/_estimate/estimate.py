@@ -11,7 +11,7 @@ from jaxfourier._certify import hoeffding
 from jaxfourier._core import checks
 from jaxfourier._core.randomness import Key, device_key
 from jaxfourier._core.results import Found, Measured, share_explained
-from jaxfourier._core.spectrum import Spectrum
+from jaxfourier._core.spectrum import Spectrum, node
 from jaxfourier._estimate import estimators
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.blocks import Array
@@ -58,7 +58,7 @@ def estimate_coefficients(
         plan = hoeffding.means_plan(epsilon, samples, delta, ledger.bound, len(words))
         ledger.expect(plan.samples)
         oracle.harmless = Harmless(plan.tolerance / 4)
-        measured = sample_spectrum(oracle, device_key(key), words, plan.samples)
+        measured = _sample_spectrum(oracle, device_key(key), words, plan.samples)
     return Found(
         measured.terms,
         plan.verdict.outcome,
@@ -72,7 +72,7 @@ def estimate_coefficients(
     )
 
 
-def sample_spectrum(oracle: Oracle, key: jax.Array, words: np.ndarray, samples: int) -> Measured:
+def _sample_spectrum(oracle: Oracle, key: jax.Array, words: np.ndarray, samples: int) -> Measured:
     """Estimate the coefficients of distinct subsets."""
     padded = np.pad(words, ((0, bits.ceil_pow2(len(words)) - len(words)), (0, 0)))
     query = estimators.coefficients(
@@ -152,7 +152,7 @@ def estimate_restriction(
         -1.0
     """
     with Oracle(f, n, bound=bound, mesh=mesh) as oracle:
-        level, words = estimators.node(level, prefix, oracle.n)
+        level, words = node(level, prefix, oracle.n)
         if not (np.abs(np.asarray(z)) == 1).all():
             raise ValueError("z must hold only +1 and -1")
         count, tolerance, _ = hoeffding.means_plan(epsilon, samples, delta, oracle.ledger.bound, 1)
@@ -189,12 +189,12 @@ def prefix_energy(
         0.5
     """
     with Oracle(f, n, bound=bound, mesh=mesh) as oracle:
-        level, words = estimators.node(level, prefix, oracle.n)
+        level, words = node(level, prefix, oracle.n)
         limit = oracle.ledger.bound
         pairs, tolerance, _ = hoeffding.means_plan(epsilon, samples, delta, limit**2, 1)
         oracle.harmless = Harmless(tolerance / (8 * limit))
-        node = words[None], np.int32(1), np.int32(level)
-        query = estimators.child_energies(oracle.sizing, device_key(key), *node, pairs)
+        nodes = words[None], np.int32(1), np.int32(level)
+        query = estimators.child_energies(oracle.sizing, device_key(key), *nodes, pairs)
         means = estimators.host_mean(oracle.wait(oracle.run(query)), pairs)
     return float(means[0, 0]) * oracle.units.scale**2
 

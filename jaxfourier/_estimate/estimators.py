@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable
 
 import jax
 import jax.numpy as jnp
@@ -10,13 +9,12 @@ import numpy as np
 from jax.tree_util import Partial
 from jax.typing import DTypeLike
 
-from jaxfourier._core import checks
 from jaxfourier._kernels import bits, blocks
 from jaxfourier._kernels.blocks import Array, Int
 from jaxfourier._kernels.device import Device, Sizing
 from jaxfourier._kernels.polynomial import correlate, parities
 from jaxfourier._kernels.transform import transform_rows
-from jaxfourier._query.designs import Counting, Pairs, Uniform
+from jaxfourier._query.designs import PADDING, Counting, Pairs, Uniform
 from jaxfourier._query.queries import NO_PEAK, Evaluate, Peak, Query, Store, summing
 
 MAX_CUBE_VARIABLES = 26  # 256 MB of float32
@@ -28,7 +26,9 @@ _GRAIN = 2.0**-10
 def coefficients(sizing: Sizing, key: jax.Array, words: Array, count: Int, samples: int) -> Query:
     """Σ f χ_S for each row of `words`, then Σ f and Σ f², over one batch of uniform points."""
     score = Partial(_coefficients, sizing.device, words, count)
-    return summing(*Uniform.of(key, sizing, samples, len(words)), score, len(words) + 2)
+    scoring = words.size
+    design = Uniform.of(key, sizing.n, samples, sizing.chunk(PADDING * samples, scoring))
+    return summing(*design, score, len(words) + 2, scoring=scoring)
 
 
 def _coefficients(
@@ -61,10 +61,11 @@ def child_energies(
     One batch of pairs serves every prefix P, without and with the last of those variables:
     the sums have shape (len(prefixes), 2).
     """
-    uniform, chunks = Uniform.of(key, sizing, 2 * pairs, 2 * len(prefixes))
+    size = sizing.chunk(PADDING * 2 * pairs, prefixes.size)
+    uniform, chunks = Uniform.of(key, sizing.n, 2 * pairs, size)
     design = Pairs(uniform, _first_variables(level, sizing.n), uniform.fixed)
     score = Partial(_child_energies, sizing.device, prefixes, count, level)
-    return summing(design, chunks, score, len(prefixes), 2)
+    return summing(design, chunks, score, len(prefixes), 2, scoring=prefixes.size)
 
 
 def _child_energies(
@@ -83,10 +84,10 @@ def _child_energies(
 
 def flip_agreements(evaluate: Evaluate, key: jax.Array, pairs: int) -> jax.Array:
     """float32[n]: Σ f(x) f(x with variable i flipped). It is negative where a dominant S has i."""
-    n = evaluate.n
+    n, size = evaluate.n, evaluate.sizing.chunk(PADDING * 2 * pairs)
 
     def measure(i: Int, carry: tuple[jax.Array, Peak]) -> tuple[jax.Array, Peak]:
-        uniform, chunks = Uniform.of(jax.random.fold_in(key, i), evaluate.sizing, 2 * pairs)
+        uniform, chunks = Uniform.of(jax.random.fold_in(key, i), n, 2 * pairs, size)
         design = Pairs(uniform, uniform.fixed, bits.singletons(jnp.asarray(i), bits.word_count(n)))
         total, peak = evaluate(summing(design, chunks, Partial(_agreement)), carry[1])
         return carry[0].at[i].set(total[0]), peak
@@ -117,15 +118,6 @@ def cube_coefficients(table: Array) -> jax.Array:
 @functools.partial(jax.jit, static_argnums=1)
 def _normalised_transform(table: Array, device: Device) -> jax.Array:
     return transform_rows(jnp.reshape(table / float(len(table)), (1, -1, 1)), device).reshape(-1)
-
-
-def node(level: int, prefix: Iterable[int], n: int) -> tuple[int, np.ndarray]:
-    """Check and pack a node of the prefix tree."""
-    level = checks.integer("level", level, 0, n)
-    words = bits.pack_subsets([prefix], n)[0]
-    if bits.unpack_masks(words, n)[level:].any():
-        raise ValueError(f"a prefix at level {level} may hold only variables below {level}")
-    return level, words
 
 
 @functools.partial(jax.jit, static_argnums=1)

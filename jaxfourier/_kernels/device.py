@@ -7,6 +7,7 @@ import jax
 from jaxfourier._kernels import bits
 
 LEAST_CHUNK = 32  # one row of a table
+PRODUCTS_PER_OPERATION = 16  # a matrix product does this many multiplications for the price of one
 
 _UNKNOWN_MEMORY = 2**33  # a CPU reports none, and some GPU allocators report 0
 _WORKING_SHARE = 1 / 16  # of memory, for f or for one block; the rest is for tables and the user
@@ -69,15 +70,15 @@ class Sizing:
     n: int
     work: float = 0.0  # of f at one point, in the units of `Device.rate`
 
-    def seconds(self, scored: int = 0) -> float:
-        """A guess at the time of one query, if this many subsets are scored at its point."""
-        return (max(128, self.n) + self.work + scored * bits.word_count(self.n)) / self.device.rate
+    def seconds(self, scoring: float = 0) -> float:
+        """A guess at the time of one query, if its value then takes this much work."""
+        return (max(128, self.n) + self.work + scoring) / self.device.rate
 
-    def chunk(self, wanted: float, scored: int = 0) -> int:
+    def chunk(self, wanted: float, scoring: float = 0) -> int:
         """Points that are made and answered together: a power of two, up to `wanted`."""
         if self.device.is_cpu:
             fitting = min(_CPU_CHUNK, _CACHED_BITS / self.n)
         else:
             fitting = min(_ACCELERATOR_CHUNK, self.device.fitting(16 * self.n))  # x, four times
-        prompt = _CHUNK_SECONDS / self.seconds(scored)
+        prompt = _CHUNK_SECONDS / self.seconds(scoring)
         return max(LEAST_CHUNK, bits.floor_pow2(min(wanted, fitting, prompt)))

@@ -1,6 +1,7 @@
 """The sparse polynomial on the device, and the characters χ_S that it is made of."""
 
 import functools
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import jax
@@ -14,9 +15,11 @@ from jaxfourier._kernels.compiler import kernel
 from jaxfourier._kernels.device import Device
 from jaxfourier._kernels.shapes import width_class
 
+BLOCK = 512  # points that the host hands over at once
+
 _TERM_BLOCK, _POINT_TILE = 64, 256  # 64 KB of characters on a CPU, and 8 MB on an accelerator
 _FUSED_WIDTH = 8  # a GPU stores the result of a reduction, but fuses a short chain of XORs
-_HOST_TERMS, _HOST_POINTS = 2**14, 1024  # the least class of `on_host`
+_HOST_TERMS = 2**14  # the least class of `on_host`
 
 
 class Polynomial(NamedTuple):
@@ -107,12 +110,19 @@ def for_host(words: np.ndarray, values: np.ndarray) -> Polynomial:
 
 def on_host(h: Polynomial, points: np.ndarray) -> np.ndarray:
     """`evaluate` from NumPy to float64, in blocks of one size, so that it compiles once."""
-    device, parts = Device.current(), []
-    for start in range(0, len(points), _HOST_POINTS):
-        part = points[start : start + _HOST_POINTS]
-        padded = bits.pad_words(part, _HOST_POINTS, h.words.shape[1])
-        parts.append(_evaluate(h, padded, device, np.int32(len(part))))
-    return np.concatenate(parts, dtype=np.float64)[: len(points)]
+    starts, width = range(0, len(points), BLOCK), h.words.shape[1]
+    padded = (bits.pad_words(points[start : start + BLOCK], BLOCK, width) for start in starts)
+    return on_blocks(h, padded, len(points))
+
+
+def on_blocks(h: Polynomial, points: Iterable[Array], count: int) -> np.ndarray:
+    """The same for the first `count` points of padded blocks."""
+    device, left = Device.current(), range(count, 0, -BLOCK)
+    parts = [
+        _evaluate(h, block, device, np.int32(min(live, BLOCK)))
+        for block, live in zip(points, left, strict=True)
+    ]
+    return np.concatenate([np.zeros(0), *parts], dtype=np.float64)[:count]
 
 
 def correlate(

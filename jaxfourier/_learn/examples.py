@@ -6,49 +6,66 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxfourier._core import frames
+from jaxfourier._kernels import bits
 
 _ENCODINGS = "entries must be all ±1, all 0/1, or bool"
+_BLOCK_CELLS = 2**22  # so that a table of any length is never copied whole
 
 
 class Rows(NamedTuple):
-    true: np.ndarray  # bool[rows, n]: where the variable is -1
+    points: np.ndarray  # uint32[rows, words]
+    n: int
     names: tuple[str, ...] | None
     as_bits: bool
 
 
 def read_rows(x: Any, as_bits: bool = False) -> Rows:
-    """Read a table. `as_bits` says how, if its only number is 1."""
+    """Read a table, a block at a time. `as_bits` says how, if its only number is 1."""
     names = tuple(map(str, x.columns)) if hasattr(x, "columns") else None
     if names and len(set(names)) < len(names):
         raise ValueError("two columns of x have one name; rename one")
-    cells = _cells(x, "x")
-    if cells.ndim != 2 or not cells.shape[1]:
-        raise ValueError(f"x must be a table of shape (rows, variables), not {cells.shape}")
+    table = x.tocsr() if hasattr(x, "tocsr") else x if hasattr(x, "shape") else _cells(x, "x")
+    if len(table.shape) != 2 or not table.shape[1]:
+        raise ValueError(f"x must be a table of shape (rows, variables), not {table.shape}")
+    rows, n = table.shape
+    starts = range(0, rows, max(1, _BLOCK_CELLS // n))
+
+    def block(start: int) -> np.ndarray:
+        return _cells(getattr(table, "iloc", table)[start : start + starts.step], "x")
+
     # A DataFrame may hold bool columns beside numeric ones.
-    kinds = [dtype.kind for dtype in x.dtypes] if hasattr(x, "iloc") else [cells.dtype.kind]
-    logical = np.broadcast_to(np.array(kinds) == "b", cells.shape[1:])
-    numbers = _numbers(cells)
-    zero, minus, one = (numbers == 0) & ~logical, numbers == -1, numbers == 1
-    if zero.any() or minus.any():
-        as_bits = bool(zero.sum() > minus.sum())
-    wrong = ~(one | (minus if not as_bits else zero) | (logical & (numbers == 0)))
-    if wrong.any():
-        row, column = np.argwhere(wrong)[0].tolist()
-        cell = cells[row].tolist()[column]
-        name = f" ({names[column]!r})" if names else ""
-        raise ValueError(f"x holds {cell!r} at row {row}, column {column}{name}; {_ENCODINGS}")
-    true = one if as_bits else minus | (one & logical)
-    return Rows(true, names, as_bits or bool(logical.all()))
+    kinds = [dtype.kind for dtype in x.dtypes] if hasattr(x, "iloc") else [block(0).dtype.kind]
+    logical = np.broadcast_to(np.array(kinds) == "b", (1, n))
+    zeros = minuses = 0
+    for numbers in map(_numbers, map(block, starts)):
+        zeros += int(np.count_nonzero((numbers == 0) & ~logical))
+        minuses += int(np.count_nonzero(numbers == -1))
+    as_bits = zeros > minuses if zeros or minuses else as_bits
+    points = np.zeros((rows, bits.word_count(n)), np.uint32)
+    for start in starts:
+        numbers = _numbers(cells := block(start))
+        zero, minus, one = numbers == 0, numbers == -1, numbers == 1
+        if (wrong := ~(one | (zero if as_bits else minus | (zero & logical)))).any():
+            row, column = np.argwhere(wrong)[0].tolist()
+            cell, name = cells[row].tolist()[column], f" ({names[column]!r})" if names else ""
+            place = f"row {start + row}, column {column}{name}"
+            raise ValueError(f"x holds {cell!r} at {place}; {_ENCODINGS}")
+        true = one if as_bits else minus | (one & logical)
+        points[start : start + len(true)] = bits.pack_masks(true)
+    return Rows(points, n, names, bool(as_bits or logical.all()))
 
 
-def read_points(x: Any, n: int, names: tuple[str, ...] | None, as_bits: bool) -> np.ndarray:
-    """Read one point or a batch for prediction. Named columns are matched by name."""
-    if hasattr(frame := frames.by_name(x, names), "columns"):
-        return read_rows(frame, as_bits).true.reshape(*x.shape[:-1], frame.shape[1])
-    cells = _cells(x, "x")
-    if cells.shape[-1:] != (n,):
-        raise ValueError(f"x must have shape (..., {n}), not {cells.shape}")
-    return read_rows(cells.reshape(-1, n), as_bits).true.reshape(cells.shape)
+def read_points(
+    x: Any, n: int, names: tuple[str, ...] | None, as_bits: bool
+) -> tuple[np.ndarray, tuple[int, ...]]:
+    """Packed points to predict at, and the shape of the batch. Named columns go by name."""
+    table = frames.by_name(x, names)
+    if not hasattr(table, "shape"):
+        x = table = _cells(x, "x")
+    if table.shape[-1:] != (n,):
+        raise ValueError(f"x must have shape (..., {n}), not {x.shape}")
+    rows = table if len(table.shape) == 2 else table.reshape(-1, n)
+    return read_rows(rows, as_bits).points, x.shape[:-1]
 
 
 def check_pairing(x: Any, y: Any) -> None:

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from jaxfourier._certify.sample import is_boolean
 from jaxfourier._core import checks
 from jaxfourier._core.outcome import Outcome
@@ -11,10 +9,10 @@ from jaxfourier._core.randomness import Key, Stream
 from jaxfourier._learn import examples
 from jaxfourier._learn.learned import Learned
 from jaxfourier._learn.regression import as_spectrum, held_out_error, regress
-from jaxfourier._query.placement import driver
+from jaxfourier._query.placement import driver_without_pure_form
 
 
-@driver
+@driver_without_pure_form("learn_low_degree")
 def fit(x: Any, y: Any, *, key: Key, max_degree: int | None = None) -> Learned:
     """Fit a sparse hypothesis to examples that you already have, without queries.
 
@@ -40,14 +38,13 @@ def fit(x: Any, y: Any, *, key: Key, max_degree: int | None = None) -> Learned:
     if max_degree is not None:
         max_degree = checks.integer("max_degree", max_degree, 0)
     examples.check_pairing(x, y)
-    true, names, as_bits = examples.read_rows(x)
-    checks.variables(true.shape[1])
-    values = examples.read_labels(y, len(true))
-    if not (true != true[:1]).any():
+    points, n, names, as_bits = examples.read_rows(x)
+    n, values = checks.variables(n), examples.read_labels(y, len(points))
+    if not (points != points[:1]).any():
         raise ValueError("fit needs at least 2 different rows, to hold one out; add rows to x")
-    fitted = regress(1 - 2 * true.astype(np.float32), values, stream=stream, max_degree=max_degree)
+    fitted = regress(points, n, values, stream=stream, max_degree=max_degree)
     boolean = is_boolean(values)
-    error, unexplained = held_out_error(fitted, values, boolean)
+    error, standard_error, unexplained = held_out_error(fitted, values, boolean)
     return Learned(
         as_spectrum(fitted.masks, fitted.values, values, names),
         Outcome.UNTESTED,
@@ -55,6 +52,7 @@ def fit(x: Any, y: Any, *, key: Key, max_degree: int | None = None) -> Learned:
         "given rows prove nothing about the rest of the cube",
         max(0.0, 1 - unexplained),
         error=error,
+        standard_error=standard_error,
         boolean=boolean,
         epsilon=None,
         delta=None,

@@ -1,6 +1,7 @@
 """What learners return."""
 
 import dataclasses
+import decimal
 from typing import Any
 
 import jax
@@ -10,7 +11,7 @@ import numpy as np
 from jaxfourier._certify.learning import Validation
 from jaxfourier._core.outcome import Verdict
 from jaxfourier._core.results import Report, static
-from jaxfourier._kernels import bits
+from jaxfourier._kernels import bits, polynomial
 from jaxfourier._learn import examples
 
 
@@ -26,10 +27,11 @@ class Learned(Report):
         queries: The number of points at which f was evaluated, padding included.
         reason: Why the result is not certified; empty if it is.
         explained: The share of the variance that h explained on points that it was not fitted to.
-        error: Measured on those points: the share of wrong signs if `boolean`, and otherwise the
-            share of the variance left unexplained.
-        boolean: Whether every value seen was +1 or -1.
-        epsilon: The error that was asked for; None from `fit`.
+        error: That of h, measured on those points: the share of wrong signs if `boolean`, and
+            otherwise the share of the variance left unexplained.
+        standard_error: Of that measure.
+        boolean: Whether every value seen was +1 or -1, and no `bound` said that f may be larger.
+        epsilon: The error that was asked for; None if none was.
         delta: The chance of failure that was asked for; None from `fit`.
         history: (queries, error) after each round. From `fit`, (terms, validation error).
         capped: With no `bound`, the share of the points on which the certificate allows f any
@@ -39,6 +41,7 @@ class Learned(Report):
     """
 
     error: float = static()
+    standard_error: float = static()
     boolean: bool = static()
     epsilon: float | None = static()
     delta: float | None = static()
@@ -60,29 +63,36 @@ class Learned(Report):
             as_bits = ~(numbers < 0).any() if bits_given else (numbers == 0).any()
             values = h(jnp.where(as_bits, numbers > 0, numbers < 0))
             return bits.signs(values < 0) if self.boolean else values
-        true = examples.read_points(x, h.n, h.names, self.trained_on_bits)
-        if self.boolean:
-            return np.where(np.asarray(h(true)) < 0, -1.0, 1.0)
+        points, shape = examples.read_points(x, h.n, h.names, self.trained_on_bits)
         # A large mean would swamp the other terms in float32.
-        return np.asarray(h.filter(min_degree=1)(true), np.float64) + h[()]
+        rest = h.filter(min_degree=1)
+        sums = polynomial.on_host(polynomial.for_host(rest.words, rest.values), points) + h[()]
+        return (np.where(sums < 0, -1.0, 1.0) if self.boolean else sums).reshape(shape)
 
     def _claim(self) -> str:
         assert self.delta is not None
-        error, chance = f"error at most {self.epsilon:g}", f"with probability {1 - self.delta:.12g}"
+        error = f"error at most {self.epsilon:g}" + " in sign" * self.boolean
+        chance = f"with probability {1 - self.delta:.12g}"
         if not self.capped:
             return f"{error}, {chance}"
-        rest = f"outside the worst {self.capped:.2g} of the points"
-        claim = f"{error} in sign, and f is ±1 {rest}" if self.boolean else f"{error} {rest}"
-        return f"{claim}, {chance}; pass bound= to cover them all"
+        share = decimal.Context(2, decimal.ROUND_UP).create_decimal(self.capped)
+        rest = ", and f is ±1" * self.boolean + f" outside the worst {float(share):g} of the points"
+        return f"{error}{rest}, {chance}; pass bound= to cover them all"
 
     def _shows_variance(self) -> bool:
-        return not self.unbounded and super()._shows_variance()
+        # If no point seen varied, they say nothing of the variance.
+        return (
+            not self.unbounded and bool(self.spectrum.degrees.any()) and super()._shows_variance()
+        )
 
     def summary(self) -> list[str]:
         """The lines that stand above the table."""
         kind = "share of wrong signs" if self.boolean else "share of variance unexplained"
         where = " on the points seen" * self.unbounded
-        return [*super().summary(), f"measured error: {self.error:.3g} ({kind}{where})"]
+        return [
+            *super().summary(),
+            f"measured error: {self.error:.3g} ± {self.standard_error:.2g} ({kind}{where})",
+        ]
 
 
 def from_validation(validation: Validation, queries: int, otherwise: Verdict) -> Learned:
@@ -95,6 +105,7 @@ def from_validation(validation: Validation, queries: int, otherwise: Verdict) ->
         verdict.reason,
         float(np.maximum(1 - best.unexplained, 0)),
         error=best.error,
+        standard_error=best.standard_error,
         boolean=validation.boolean,
         epsilon=validation.epsilon,
         delta=validation.delta,

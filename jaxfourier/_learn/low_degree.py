@@ -1,24 +1,33 @@
 """The low-degree algorithm of Linial, Mansour and Nisan (1993)."""
 
-import itertools
+import dataclasses
 import math
 
+import numpy as np
 from jax.sharding import Mesh
 
 from jaxfourier._certify import freshness
 from jaxfourier._certify.learning import MIN_BUDGET, Validation, check_epsilon
+from jaxfourier._certify.verdicts import CHOSEN_SAMPLES
 from jaxfourier._core import checks
 from jaxfourier._core.outcome import Outcome, Stopped
 from jaxfourier._core.randomness import Key, Stream
-from jaxfourier._estimate.estimate import sample_spectrum
+from jaxfourier._core.spectrum import Spectrum
+from jaxfourier._estimate import estimators, staircase
 from jaxfourier._kernels import bits
+from jaxfourier._kernels.device import LEAST_CHUNK, PRODUCTS_PER_OPERATION
 from jaxfourier._learn.learned import Learned, from_validation
+from jaxfourier._query.designs import PADDING
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.placement import driver
 from jaxfourier._query.targets import Function
 from jaxfourier._search.stopping import keeping_work
 
-MAX_SUBSETS = 100_000
+_EXAMPLES = 4  # for each subset, over ε: the noise of all the estimates then has energy ε/4
+# The climb stops before a degree that would take both this long, and this many times all before it.
+_PATIENT_SECONDS, _FAR_LONGER = 15, 10
+_ANY_EPSILON = 0.05  # where none is given, it only sizes batches
+_LEAST_MEASURE, _MOST_MEASURE = 512, 4096  # points that measure the textbook's estimate
 
 
 def lmn_degree(size: int, depth: int, alpha: float) -> int:
@@ -42,10 +51,11 @@ def lmn_degree(size: int, depth: int, alpha: float) -> int:
 def learn_low_degree(
     f: Function,
     n: int,
-    epsilon: float,
+    epsilon: float | None = None,
     *,
     key: Key,
     degree: int | None = None,
+    samples: int | None = None,
     delta: float = 0.01,
     bound: float | None = None,
     budget: int | None = None,
@@ -55,66 +65,144 @@ def learn_low_degree(
     """Learn f from uniform examples alone, by estimating every coefficient up to a degree.
 
     The guarantee and the other arguments are those of `learn`. A degree with K subsets takes
-    4K/ε examples, and K times as many operations.
+    4K/ε examples, and K times as many operations, as matrix products. If the budget buys fewer
+    examples, the estimates are shrunk towards zero as far as their noise calls for.
 
     Args:
-        degree: The one degree to try. By default it rises from 0 until the test passes or the
-            next would have more than 100,000 subsets.
+        degree: The one degree to try. By default it rises from 0 until the test passes, or the
+            next would take far longer than all before it.
+        samples: The number of examples, for the textbook's estimate at `degree`. It is never
+            certified, and `epsilon` may be left out. Up to 4096 more queries measure its error.
 
     Example:
         >>> import jaxfourier as jf
         >>> learned = jf.learn_low_degree(lambda x: x[3] * x[8], 12, 0.1, key=0)
         >>> learned.certified, list(learned.spectrum.top(1))
         (True, [(3, 8)])
+        >>> len(jf.learn_low_degree(lambda x: x[3], 12, key=0, degree=2, samples=500).spectrum)
+        79
     """
-    epsilon, delta, n = check_epsilon(epsilon), checks.probability(delta), checks.variables(n)
+    delta, n = checks.probability(delta), checks.variables(n)
+    if epsilon is None and (samples is None or degree is None):
+        raise ValueError("give epsilon (the error), or both samples and degree")
     if budget is not None:
         checks.integer("budget", budget, MIN_BUDGET)
-    degrees = range(n + 1)
     if degree is not None:
         degree = min(checks.integer("degree", degree, 0), n)
-        degrees = range(degree, degree + 1)
-        if objection := _objection(n, degree, epsilon):
-            raise ValueError(objection)
+    if samples is not None:
+        samples = checks.integer("samples", samples, 1)
+    target = _ANY_EPSILON if epsilon is None else check_epsilon(epsilon)
     guessing, testing = freshness.streams(Stream.of(key), None)
     with Oracle(f, n, bound=bound, budget=budget, mesh=mesh, progress=progress) as oracle:
-        ledger, validation = oracle.ledger, Validation(oracle, testing, epsilon, delta)
-        pilot = guessing.child("pilot").words(64 if ledger.budget > 512 else 16, bits.word_count(n))
-        validation.calibrate(oracle.ask(pilot, validation.chunk))
+        validation = Validation(oracle, testing, target, delta)
+        if degree is None and samples is not None:
+            degree = _highest_degree(n, samples * target / _EXAMPLES)
+        if degree is not None:
+            staircase.check_room(n, degree, oracle.sizing.device)
+            if samples is None and budget is None:
+                checks.affordable(_examples(n, degree, target), "pass budget= or samples=")
         with keeping_work(oracle) as ending:
-            for top in degrees:
-                if objection := _objection(n, top, epsilon):
-                    reason = f"no lower degree passed the test, and {objection}"
-                    raise Stopped(Outcome.OUT_OF_ROOM, reason)
-                subsets = (s for k in range(top + 1) for s in itertools.combinations(range(n), k))
-                words = bits.pack_subsets(subsets, n)
-                samples = max(math.ceil(4 * len(words) / epsilon), validation.screen_size)
-                padded = samples + samples // 16 + 32
-                ledger.require(padded + validation.screen_size)
-                spectrum = sample_spectrum(oracle, guessing.child(top).key(), words, samples).terms
-                if validation.examine(spectrum):
-                    break
+            if samples is not None:
+                assert degree is not None
+                _from_samples(oracle, validation, guessing, degree, samples)
             else:
-                reason = (
-                    f"degree {top} did not pass the test; raise degree or epsilon, or use learn"
-                )
-                raise Stopped(Outcome.FAILED_TEST, reason)
-    return from_validation(validation, ledger.queries, ending.verdict)
+                _climb(oracle, validation, guessing, degree)
+    learned = from_validation(validation, oracle.ledger.queries, ending.verdict)
+    return dataclasses.replace(learned, epsilon=None) if epsilon is None else learned
 
 
-def _objection(n: int, degree: int, epsilon: float) -> str:
-    count, term = 1, 1
-    for k in range(degree):
-        term = term * (n - k) // (k + 1)
-        count += term
-        if count > 10**30:
-            break
-    if count > MAX_SUBSETS:
-        size = "over 1e30" if count > 10**30 else f"{count:,}"
-        return (
-            f"degree {degree} has {size} subsets of {n} variables, over the limit of "
-            f"{MAX_SUBSETS:,}; use learn, which needs no low degree"
+def _from_samples(
+    oracle: Oracle, validation: Validation, stream: Stream, degree: int, samples: int
+) -> None:
+    if samples > _affordable(oracle, validation):
+        raise ValueError(
+            f"samples={samples:,} and a measure of the error exceed the budget; leave budget out"
         )
-    if 4 * count**2 / epsilon > 1e13:
-        return f"degree {degree} has {count:,} subsets, too many at this epsilon; use learn"
-    return ""
+    validation.calibrate(None)
+    oracle.ledger.expect(samples)
+    spectrum = _estimate(oracle, stream.child(degree), degree, samples, shrunk=False)
+    validation.choose([spectrum], min(max(samples, _LEAST_MEASURE), _MOST_MEASURE))
+    raise Stopped(*CHOSEN_SAMPLES)
+
+
+def _climb(oracle: Oracle, validation: Validation, stream: Stream, only: int | None) -> None:
+    n, ledger, seconds = oracle.n, oracle.ledger, 0.0
+    pilot = stream.child("pilot").words(64 if ledger.budget > 512 else 16, bits.word_count(n))
+    validation.calibrate(oracle.ask(pilot, validation.chunk))
+    for degree in range(n + 1) if only is None else [only]:
+        wanted = max(_examples(n, degree, validation.epsilon), validation.screen_size)
+        samples = int(min(wanted, _affordable(oracle, validation)))
+        if samples < 1:
+            raise _finish(validation, *ledger.out_of_budget())
+        if only is None:
+            seconds += _check_step(oracle, validation, degree, samples, seconds)
+        ledger.expect(ledger.queries + samples)
+        spectrum = _estimate(oracle, stream.child(degree), degree, samples, shrunk=samples < wanted)
+        if validation.examine(spectrum):
+            return
+        if samples < wanted:
+            raise _finish(validation, *ledger.out_of_budget())
+    reason = f"degree {degree} did not pass the test; raise degree or epsilon, or use learn"
+    raise _finish(validation, Outcome.FAILED_TEST, reason)
+
+
+def _check_step(
+    oracle: Oracle, validation: Validation, degree: int, samples: int, so_far: float
+) -> float:
+    """The seconds that the climb's next degree should take, unless it is one to stop before."""
+    try:
+        staircase.check_room(oracle.n, degree, oracle.sizing.device)
+    except ValueError as error:
+        reason = f"no lower degree passed the test, and {error}"
+        raise _finish(validation, Outcome.OUT_OF_ROOM, reason) from None
+    subsets = staircase.count(oracle.n, degree)
+    seconds = samples * oracle.sizing.seconds(subsets / PRODUCTS_PER_OPERATION)
+    if degree > 1 and seconds > max(_PATIENT_SECONDS, _FAR_LONGER * so_far):
+        reason = (
+            f"no lower degree passed the test, and degree {degree}, with {subsets:,} subsets, "
+            f"would take {seconds / so_far:,.0f} times as long as all before it; pass "
+            f"degree={degree} to go on, or use learn"
+        )
+        raise _finish(validation, Outcome.FAILED_TEST, reason)
+    return seconds
+
+
+def _finish(validation: Validation, outcome: Outcome, reason: str) -> Stopped:
+    validation.choose([], validation.reserve)
+    return Stopped(outcome, reason)
+
+
+def _examples(n: int, degree: int, epsilon: float) -> int:
+    return math.ceil(_EXAMPLES * min(staircase.count(n, degree), 1e30) / epsilon)
+
+
+def _highest_degree(n: int, subsets: float) -> int:
+    return next((d for d in range(n) if staircase.count(n, d + 1) > subsets), n)
+
+
+def _affordable(oracle: Oracle, validation: Validation) -> float:
+    """The examples that leave room for their padding, and for a measure of the error."""
+    room = oracle.ledger.remaining - validation.reserve
+    return room if oracle.on_host else min(room / (1 + PADDING), room - LEAST_CHUNK)
+
+
+def _estimate(oracle: Oracle, stream: Stream, degree: int, samples: int, shrunk: bool) -> Spectrum:
+    stairs = staircase.Staircase.of(oracle.n, degree)
+    sums = oracle.wait(oracle.run(stairs.query(oracle.sizing, stream.key(), samples)))
+    means = estimators.host_mean(sums, samples)
+    values = means[stairs.places]
+    if not shrunk:
+        return oracle.spectrum(stairs.words, values)
+    ends = [int(staircase.count(oracle.n, size)) for size in range(degree)]
+    noise = math.sqrt(means[-1] / samples) or 1.0
+    values = np.concatenate([noise * _garrote(part / noise) for part in np.split(values, ends)])
+    return oracle.spectrum(stairs.words, values).filter(min_magnitude=math.ulp(0))
+
+
+def _garrote(z: np.ndarray) -> np.ndarray:
+    """z(1 - t²/z²), or zero, for estimates of variance 1. Stein's estimate of the risk picks t."""
+    squares = np.maximum(np.sort(np.square(z)), 1e-12)
+    inverses = np.cumsum(1 / squares[::-1])[::-1] - 1 / squares  # of the estimates over each t
+    risk = np.cumsum(squares - 2) + (squares**2 + 2 * squares) * inverses
+    threshold = squares[risk.argmin()] if risk.min() < 0 else 0.0
+    return z * np.maximum(1 - threshold / np.maximum(np.square(z), 1e-12), 0)

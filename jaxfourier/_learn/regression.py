@@ -4,6 +4,7 @@ A round fits a ridge regression with one penalty a term, scores every S ⊕ {i} 
 and lets a prior, learned from all those scores, choose the next terms and their penalties.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -68,7 +69,7 @@ def solve(
         prior = prior / 100
     values, lost = solution
     kept = np.maximum(1 - lost, 1e-6)
-    residual = (examples.y - evaluate(masks, values, examples.flags)) * examples.weights
+    residual = (examples.y - examples.evaluate(masks, values)) * examples.weights
     free_rows = max(examples.rows - kept.sum(), 0.1)
     inflation = prior * lost / kept * free_rows
     # Anything smaller is rounding error, which collinear terms magnify.
@@ -200,32 +201,31 @@ def standardise(y: np.ndarray) -> tuple[np.ndarray, float, float]:
 
 
 def regress(
-    x: np.ndarray, y: np.ndarray, *, stream: Stream, max_degree: int | None = None
+    points: np.ndarray, n: int, y: np.ndarray, *, stream: Stream, max_degree: int | None = None
 ) -> Regression:
-    """Fit at most `MAX_TERMS` Fourier terms to points x (±1, [rows, n]) and finite values y.
+    """Fit at most `MAX_TERMS` Fourier terms to packed points, zero past n, and finite values y.
 
     A fifth of the distinct points is held out from a first model, and steers none of its choices.
     The final model carries on from the first, on all rows. `stream` draws the split.
     """
-    flags, (z, mean, scale) = x < 0, standardise(y)
-    max_degree = x.shape[1] if max_degree is None else max_degree
-    packed = np.ascontiguousarray(np.packbits(flags, axis=1))
-    _, first, point = np.unique(
-        packed.view(f"V{packed.shape[1]}").ravel(), return_index=True, return_inverse=True
-    )
+    z, mean, scale = standardise(y)
+    max_degree = n if max_degree is None else max_degree
+    whole_rows = points.view(f"V{4 * points.shape[1]}").ravel()
+    first, point = np.unique(whole_rows, return_index=True, return_inverse=True)[1:]
     rng = stream.generator()
     # A table that covers its cube many times over has no unseen points, only unseen rows.
-    varying = int((flags != flags[0]).any(axis=0).sum())
-    covered = varying and len(x) >= _COPIES * len(first) >= _COPIES * 2**varying
-    units = np.arange(len(x)) if covered else point
+    mixed = np.bitwise_or.reduce(points) ^ np.bitwise_and.reduce(points)
+    varying = int(np.bitwise_count(mixed).sum())
+    covered = varying and len(y) >= _COPIES * len(first) >= _COPIES * 2**varying
+    units = np.arange(len(y)) if covered else point
     count = units.max() + 1
     is_held = (rng.permutation(count) < min((count + 3) // 5, _MAX_HELD_OUT))[units]
     held_out = np.flatnonzero(is_held)
 
     # Copies of a row say nothing new about other points, so they count once, with their mean.
     # But where nearly all rows are copies, the points seen are the ones worth fitting closely.
-    if len(x) >= _COPIES * len(first):
-        rows, target = rng.permutation(len(x)), z
+    if len(y) >= _COPIES * len(first):
+        rows, target = rng.permutation(len(y)), z
     else:
         rows, target = rng.permutation(first), (np.bincount(point, z) / np.bincount(point))[point]
     training = rows[~is_held[rows]]
@@ -235,15 +235,15 @@ def regress(
 
     model, history, predictions = None, [], np.zeros(0)
     for part, rounds in stages:
-        improvements = search(TrainingSet(flags[part], target[part]), model, max_degree, rounds)
+        improvements = search(TrainingSet(points, n, target, part), model, max_degree, rounds)
         for model in improvements:
             if len(held_out):
-                predictions = evaluate(model.masks, model.values, flags[held_out])
+                predictions = evaluate(model.masks, model.values, points[held_out])
                 error = np.mean((predictions - z[held_out]) ** 2)
                 history.append((len(model.masks), float(error)))
     # The held-out rows add little to a long table, and may change everything in a short one.
     rounds = 0 if is_long else 2 if len(rows) > BLOCK else MAX_ROUNDS
-    *_, model = search(TrainingSet(flags[rows], target[rows]), model, max_degree, rounds)
+    *_, model = search(TrainingSet(points, n, target, rows), model, max_degree, rounds)
     values = scale * model.values
     values[0] += mean
     return Regression(model.masks, values, held_out, mean + scale * predictions, history, model)
@@ -258,8 +258,8 @@ def as_spectrum(
     return spectrum.filter(min_degree=int(is_zero))
 
 
-def held_out_error(fitted: Regression, y: np.ndarray, boolean: bool) -> tuple[float, float]:
-    """A regression's error, and its share of variance unexplained.
+def held_out_error(fitted: Regression, y: np.ndarray, boolean: bool) -> tuple[float, float, float]:
+    """A regression's error, the standard error of that, and its share of variance unexplained.
 
     The held-out rows may miss y's rare values. So the variance is that of all rows, and the error
     is never put below the final model's on the rows that it was fitted to.
@@ -267,4 +267,7 @@ def held_out_error(fitted: Regression, y: np.ndarray, boolean: bool) -> tuple[fl
     held = Sample(y[fitted.held_out], fitted.held_out_predictions)
     held_share = float(np.square((held.f - held.h) / y.std()).mean()) if np.ptp(y) else 0.0
     unexplained = max(held_share, float(np.square(fitted.model.residual).mean()))
-    return held.wrong() if boolean else unexplained, unexplained
+    if boolean:
+        return held.wrong(), held.standard_error(boolean), unexplained
+    squares = np.square((held.f - held.h) / (y.std() or 1.0))
+    return unexplained, float(squares.std()) / math.sqrt(len(squares)), unexplained

@@ -1,7 +1,7 @@
 """Ridge regression on characters, over a set of examples.
 
-`flags` is bool[rows, n], true where a variable is -1; `masks` is bool[terms, n]. Kernels see rows
-in blocks of one size and terms padded to a power of two, so memory is bounded and little compiles.
+Points are packed, and `masks` is bool[terms, n]. Kernels see rows in blocks of one size and terms
+padded to a power of two, so memory is bounded and little compiles.
 """
 
 import jax
@@ -14,34 +14,47 @@ from jaxfourier._kernels.compiler import kernel
 from jaxfourier._kernels.device import Device
 from jaxfourier._kernels.shapes import width_class
 
-BLOCK = 512  # rows
+BLOCK = polynomial.BLOCK  # rows
 _LEAST_TERMS, _LEAST_PARENTS = 128, 256  # the smallest classes; less would save no time
 
 
-def evaluate(masks: np.ndarray, values: np.ndarray, flags: np.ndarray) -> np.ndarray:
-    """The polynomial Σ values[t] χ_masks[t] at each row."""
-    h = polynomial.for_host(bits.pack_masks(masks), values)
-    return polynomial.on_host(h, bits.pack_masks(flags))
+def evaluate(masks: np.ndarray, values: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The polynomial Σ values[t] χ_masks[t] at packed points."""
+    return polynomial.on_host(polynomial.for_host(bits.pack_masks(masks), values), points)
 
 
 class TrainingSet:
-    """Examples on the device. `y` is standardised, and `weights` have mean 1."""
+    """Some rows of a table, on the device. `y` is standardised, and `weights` have mean 1."""
 
-    def __init__(self, flags: np.ndarray, y: np.ndarray, weights: np.ndarray | None = None) -> None:
-        self.flags, self.y = flags, y
-        self.rows, self.n = flags.shape
+    def __init__(
+        self,
+        points: np.ndarray,
+        n: int,
+        y: np.ndarray,
+        rows: np.ndarray,
+        weights: np.ndarray | None = None,
+    ) -> None:
+        self.y, self.rows, self.n = y[rows], len(rows), n
         self.weights = np.ones(self.rows) if weights is None else weights
-        self.variances = 1 - (1 - 2 * flags.mean(axis=0)) ** 2
+        self._device, self._points = Device.current(), []
         # Hashes that are linear over GF(2). The XOR over a subset identifies its character on
         # these rows, up to sign, so terms that the data cannot tell apart share a fingerprint.
-        salt = np.random.default_rng(0).integers(2**63, size=(len(flags),))
-        self.fingerprints = np.array([np.bitwise_xor.reduce(salt[c != c[0]]) for c in flags.T])
-        self._device = Device.current()
-        points = self._words(flags, BLOCK * -(-self.rows // BLOCK)).reshape(
-            -1, BLOCK, width_class(self.n)
+        salts = np.random.default_rng(0).integers(2**63, size=(self.rows, 1))
+        self.fingerprints, changes = np.zeros((2, n), np.int64)
+        for start in range(0, self.rows, BLOCK):
+            block = points[rows[start : start + BLOCK]]
+            changed = bits.unpack_masks(block ^ points[rows[0]], n)
+            self.fingerprints ^= np.bitwise_xor.reduce(changed * salts[start : start + BLOCK])
+            changes += changed.sum(axis=0)
+            self._points.append(jax.device_put(bits.pad_words(block, BLOCK, width_class(n))))
+        self.variances = 1 - (1 - 2 * changes / self.rows) ** 2
+        self._labels = jax.device_put(
+            list(zip(_blocks(self.y), _blocks(self.weights), strict=True))
         )
-        self._points = jax.device_put(list(points))
-        self._labels = jax.device_put(list(zip(_blocks(y), _blocks(self.weights), strict=True)))
+
+    def evaluate(self, masks: np.ndarray, values: np.ndarray) -> np.ndarray:
+        h = polynomial.for_host(bits.pack_masks(masks), values)
+        return polynomial.on_blocks(h, self._points, self.rows)
 
     def ridge(self, masks: np.ndarray, prior: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         """Minimise Σ weights residual² + Σ values² / prior, or return None if rounding forbids.
@@ -59,9 +72,8 @@ class TrainingSet:
             inverse = _inverse_factor(scale[:, None] * moments[:, :terms] * scale + np.eye(terms))
         except np.linalg.LinAlgError:
             return None
-        return scale * (inverse @ (scale * moments[:, -1]) @ inverse), np.square(inverse).sum(
-            axis=0
-        )
+        values = scale * (inverse @ (scale * moments[:, -1]) @ inverse)
+        return values, np.square(inverse).sum(axis=0)
 
     def neighbour_products(self, masks: np.ndarray, residual: np.ndarray) -> np.ndarray:
         """Σ residual χ_S x_i for every mask S and variable i, over the first len(residual) rows."""

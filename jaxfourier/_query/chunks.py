@@ -42,7 +42,8 @@ def run_chunks(
         index, total, peaks = carry
         points, wanted = chunk(index)
         if batch < design.size:
-            values = lax.map(ask, points.reshape(-1, batch, points.shape[1])).reshape(-1)
+            part = next(size for size in range(batch, 0, -1) if design.size % size == 0)
+            values = lax.map(ask, points.reshape(-1, part, points.shape[1])).reshape(-1)
         else:
             values = ask(points)
         exact = bits.signs(values) if values.dtype == bool else values

@@ -10,12 +10,12 @@ import jax
 import jax.numpy as jnp
 from jax.extend import core
 
+from jaxfourier._kernels.device import PRODUCTS_PER_OPERATION
 from jaxfourier._query import structure
 from jaxfourier._query.recent import Recent
 from jaxfourier._query.tracing import Traced, full_precision
 
 _POINTS = 2**13  # a usual batch, over which work on the weights alone is spread
-_PRODUCTS_PER_OPERATION = 16  # a matrix product does this many multiplications for one's price
 _UNKNOWN_TRIPS = 2**10  # of a while loop
 _CALLBACK_WORK = 2**19  # a quarter of a millisecond
 _FREE = {"broadcast_in_dim", "convert_element_type", "reshape", "slice", "squeeze"}
@@ -57,11 +57,11 @@ def _work_of_equation(equation: core.JaxprEqn) -> float:
     if name == "dot_general":
         shape = structure.shaped(equation.invars[0]).shape
         inner = math.prod(shape[axis] for axis in parameters["dimension_numbers"][0][0])
-        return elements * (1 + inner / _PRODUCTS_PER_OPERATION)
+        return elements * (1 + inner / PRODUCTS_PER_OPERATION)
     if name == "conv_general_dilated":
         shape = structure.shaped(equation.invars[1]).shape
         inner = math.prod(shape) / max(1, shape[parameters["dimension_numbers"].rhs_spec[0]])
-        return elements * (1 + inner / _PRODUCTS_PER_OPERATION)
+        return elements * (1 + inner / PRODUCTS_PER_OPERATION)
     if name in ("dynamic_update_slice", "scatter", "scatter-add"):  # these work in place
         return sum(map(_elements, equation.invars[1:]))
     trips = {"scan": parameters.get("length", 1), "while": _UNKNOWN_TRIPS}.get(name, 1)

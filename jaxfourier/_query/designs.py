@@ -12,12 +12,13 @@ from jax import lax
 from jaxfourier._core.results import static
 from jaxfourier._kernels import bits, blocks, sketch
 from jaxfourier._kernels.blocks import Array
-from jaxfourier._kernels.device import Sizing
 from jaxfourier._kernels.shapes import COLUMNS
 from jaxfourier._kernels.sketch import Cosets
 
 # From a chunk's index to uint32[size, words], and bool[size]: which points are not padding.
 Chunks = Callable[[jax.Array], tuple[jax.Array, jax.Array]]
+
+PADDING = 1 / 16  # the most of a sample that its chunk may be, and so its padding
 
 
 class Design(Protocol):
@@ -41,15 +42,12 @@ class Uniform:
     size: int = static()
 
     @classmethod
-    def of(
-        cls, key: jax.Array, sizing: Sizing, count: int, scored: int = 1
-    ) -> tuple["Uniform", int]:
+    def of(cls, key: jax.Array, n: int, count: int, size: int) -> tuple["Uniform", int]:
         """Return `count` points of the whole cube, and the number of chunks that they fill."""
-        size = sizing.chunk(count / 16, scored)  # so that padding adds at most a 16th
         chunks = -(-count // size)
         if chunks >= 2**31:
             raise ValueError(f"{count:.2g} samples are too many to index; ask for fewer")
-        none = np.zeros(bits.word_count(sizing.n), np.uint32)
+        none = np.zeros(bits.word_count(n), np.uint32)
         last = np.array([chunks - 1, count - (chunks - 1) * size], np.int32)
         return cls(key, ~none, none, last, size), chunks
 
@@ -82,6 +80,32 @@ class Pairs:
             first, noise = words[0::2], words[1::2]
             second = first ^ (noise & self.redrawn[None]) ^ self.flipped[None]
             return jnp.stack([first, second], axis=1).reshape(words.shape), wanted
+
+        return chunk
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Walks:
+    """From each uniform point, flip the variables in a random order, and ask at each stop."""
+
+    uniform: Uniform
+    stops: Array  # int32: how many are flipped by then
+    n: int = static()
+
+    @property
+    def size(self) -> int:
+        return self.uniform.size * len(self.stops)
+
+    def chunks(self, width: int) -> Chunks:
+        def chunk(index: jax.Array) -> tuple[jax.Array, jax.Array]:
+            starts, wanted = self.uniform.chunks(width)(index)
+            # No chunk has a negative index, so these keys are not those of any points.
+            keys = jax.random.split(jax.random.fold_in(self.uniform.key, ~index), len(starts))
+            variables = lax.iota(np.int32, self.n)
+            turns = jax.vmap(jax.random.permutation, (0, None))(keys, variables)
+            points = starts[:, None] ^ bits.pack(turns[:, None] < self.stops[None, :, None])
+            return points.reshape(self.size, width), jnp.repeat(wanted, len(self.stops))
 
         return chunk
 

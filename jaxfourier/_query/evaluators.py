@@ -191,8 +191,10 @@ class HostEvaluator:
             values[rows] = self._target(x)
             self._ledger.settle(float(np.abs(values[rows]).max()))
             if not self._checked:
-                self._checked, spare = True, int(min(self._ledger.spare, repeats.HOST_QUERIES))
-                repeats.check_host(self.ask, points[rows], values[rows], spare, self._harmless())
+                self._checked = True
+                repeats.check_host(
+                    self.ask, points[rows], values[rows], self._ledger, self._harmless()
+                )
         return values
 
 

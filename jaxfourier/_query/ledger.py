@@ -4,7 +4,7 @@ import math
 from typing import TYPE_CHECKING
 
 from jaxfourier._core import checks
-from jaxfourier._core.outcome import Outcome, Stopped
+from jaxfourier._core.outcome import Outcome, Stopped, Verdict
 
 if TYPE_CHECKING:
     from tqdm import tqdm
@@ -21,6 +21,7 @@ class Ledger:
         self.budget = math.inf if budget is None else checks.integer("budget", budget, 1)
         self.queries = self.unsettled = 0
         self._promised = 0  # what `queries` will be once all that was required is spent
+        self.unchecked = False  # whether the budget had no room to check that f repeats itself
         self._bar: tqdm | None = None
 
     @property
@@ -29,14 +30,17 @@ class Ledger:
 
     def require(self, queries: int) -> None:
         if queries > self.remaining:
-            reason = f"the budget of {self.budget:,} queries ran out; raise budget"
-            raise Stopped(Outcome.OUT_OF_BUDGET, reason)
+            raise Stopped(*self.out_of_budget())
         self._promised = max(self._promised, self.queries + queries)
+
+    def out_of_budget(self) -> Verdict:
+        reason = f"the budget of {self.budget:,} queries ran out; raise budget"
+        return Verdict(Outcome.OUT_OF_BUDGET, reason)
 
     @property
     def spare(self) -> float:
-        """The queries that a check may take: none that are promised, and little of the budget."""
-        return min(self.budget - max(self._promised, self.queries), self.budget / 8)
+        """The queries that are neither spent nor promised."""
+        return self.budget - max(self._promised, self.queries)
 
     def charge(self, queries: int) -> None:
         self.queries += queries

@@ -151,7 +151,8 @@ class Oracle:
 
     def _check_repeats(self, probe: Function) -> None:
         slots = repeats.TRACED_QUERIES
-        if self.ledger.spare >= slots:
+        self.ledger.unchecked = self.ledger.spare < slots
+        if not self.ledger.unchecked:
             self.ledger.charge(slots)
             evaluator = DeviceEvaluator(trace(probe, slots.bit_length() - 1), slots)
             query = Query(Counting(slots), 1, Store(), np.zeros(slots, self.dtype))
@@ -165,7 +166,7 @@ class Oracle:
         if (probe := self._probe) is not None:
             self._probe = None
             self._check_repeats(probe)
-        guess = self.sizing.seconds(query.scored) / self._devices
+        guess = self.sizing.seconds(query.scoring) / self._devices
         if guess != self._pace.guess:
             self._pace = Pace.start(guess)
         first, size, total = 0, query.design.size, query.total
@@ -224,7 +225,7 @@ class PureOracle:
         return cls(f, traced, *_sizes(traced, Device.current()))
 
     def __call__(self, query: Query, peak: Peak = NO_PEAK) -> tuple[jax.Array, Peak]:
-        design, chunks, sink, total = query
+        design, chunks, sink, total, _ = query
         if chunks >= 2**31:
             raise ValueError(f"{chunks:.2g} chunks of queries are too many; ask for fewer samples")
         # Outside any trace, a second call should not compile again.

@@ -9,6 +9,8 @@ import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jaxfourier._core import checks
+
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 Tree = TypeVar("Tree")
@@ -24,16 +26,29 @@ def is_traced(*trees: object) -> bool:
 
 def driver(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Mark a function that runs on the host: outside any trace, `set_mesh` or `disable_jit`."""
+    return _on_host(function, f"under jit or vmap, use jaxfourier.pure.{function.__name__}")
 
+
+def driver_without_pure_form(
+    nearest: str,
+) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    remedy = f"it has no fixed-shape form, so loop in Python, or use jaxfourier.pure.{nearest}"
+    return lambda function: _on_host(function, remedy)
+
+
+def _on_host(function: Callable[Arguments, Result], remedy: str) -> Callable[Arguments, Result]:
     @functools.wraps(function)
     def wrapper(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        if is_traced():
-            raise ValueError("this function cannot be traced; under jit, use jaxfourier.pure")
+        if is_traced([argument for argument in args if isinstance(argument, jax.Array)]):
+            raise ValueError(f"{function.__name__} cannot be traced; {remedy}")
         with contextlib.ExitStack() as settings:
             settings.enter_context(jax.disable_jit(False))
             if not jax.sharding.get_abstract_mesh().empty:
                 settings.enter_context(jax.set_mesh(Mesh(np.empty((), object), ())))
-            return function(*args, **kwargs)
+            try:
+                return function(*args, **kwargs)
+            except checks.Traced as error:
+                raise ValueError(f"{error} in {function.__name__}; {remedy}") from None
 
     return wrapper
 
@@ -41,7 +56,7 @@ def driver(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
 def gather(leaf: Tree) -> Tree | jax.Array:
     """Bring an array that lies on a mesh to one device, whole."""
     if isinstance(leaf, jax.core.Tracer):
-        raise ValueError("f reads traced arrays; under vmap, use jaxfourier.pure")
+        raise checks.Traced("f's arrays cannot be traced")
     if not isinstance(leaf, jax.Array) or not _lies_on_a_mesh(leaf):
         return leaf
     if not (leaf.is_fully_addressable or leaf.is_fully_replicated):

@@ -76,18 +76,18 @@ class Query(NamedTuple):
     chunks: int
     sink: Sink
     total: Array
-
-    @property
-    def scored(self) -> int:
-        """The number of sums that each point adds to."""
-        return self.total.size // 2 if isinstance(self.sink, Sum) else 0
+    scoring: float = 0  # the sink's work for each point, as in `Sizing`
 
 
 def summing(
-    design: Design, chunks: int, score: Callable[[jax.Array, jax.Array], jax.Array], *shape: int
+    design: Design,
+    chunks: int,
+    score: Callable[[jax.Array, jax.Array], jax.Array],
+    *shape: int,
+    scoring: float = 0,
 ) -> Query:
     """Σ score(points, values), of this shape, in constant memory."""
-    return Query(design, chunks, Sum(score), np.zeros((2, *shape), np.float32))
+    return Query(design, chunks, Sum(score), np.zeros((2, *shape), np.float32), scoring)
 
 
 def on_cosets(cosets: Cosets, shapes: Shapes, into: jax.Array) -> Query:

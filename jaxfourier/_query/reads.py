@@ -6,7 +6,7 @@ out on the host, and held against the array that it reads.
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import jax
 import numpy as np
@@ -16,7 +16,8 @@ from jax.extend import core
 from jaxfourier._query import structure
 
 _READS = {"dynamic_slice", "gather"}
-_MOST_TURNS = 2**12  # of a scan that are followed one by one
+_MOST_EQUATIONS = 2**16  # after which loops are cut short; they take about half a second
+_IDLE_TURNS = 4  # a loop's first turns may be special, and read nothing
 _MOST_DEPTH = 100  # of a chain of constants, which Python's stack must hold
 
 # JAX would compile each of these to run it, and they make up most indices.
@@ -61,62 +62,84 @@ def has_any(equations: Sequence[core.JaxprEqn]) -> bool:
     return any(equation.primitive.name in _READS for equation in structure.nested(equations))
 
 
-def follow(equation: core.JaxprEqn, inputs: Sequence[Value], n: int) -> list[Value]:
-    """The equation's results. It raises if it, or one inside it, reads out of range."""
-    name, parameters = equation.primitive.name, equation.params
-    unknown: list[Value] = [None] * len(equation.outvars)
-    if name in _READS and inputs[0] is None:
-        _check(equation, inputs[1:], n)
-    if name in structure.CALLS:
-        return _follow_body(parameters[structure.CALLS[name]], inputs, n)
-    if name == "cond":
-        for branch in parameters["branches"]:
-            _follow_body(branch, inputs[1:], n)
-    elif name == "while":
-        first, count = parameters["cond_nconsts"], parameters["body_nconsts"]
-        _follow_body(parameters["body_jaxpr"], [*inputs[first : first + count], *unknown], n)
-    elif name == "scan":
-        _follow_scan(equation, inputs, n)
-    elif _is_plain(equation):
-        known = [value for value in inputs if value is not None]
-        depth = 1 + max((value.depth for value in known), default=0)
-        if len(known) == len(inputs) and depth <= _MOST_DEPTH:
-            results = functools.cache(lambda: _evaluate(equation, [value.value for value in known]))
-            return [
-                Constant(functools.partial(_pick, results, i), depth) for i in range(len(unknown))
-            ]
-    return unknown
+class Reader:
+    """Follows the constants through equations, and raises at a read that is out of range."""
 
+    def __init__(self, n: int) -> None:
+        self._n = n
+        self._followed = self._checked = 0  # equations, and reads whose place was known
 
-def _follow_body(body: structure.AnyJaxpr, inputs: Sequence[Value], n: int) -> list[Value]:
-    jaxpr, constants = structure.unclosed(body)
-    named = dict(zip(jaxpr.invars, inputs, strict=True))
-    named.update(zip(jaxpr.constvars, map(given, constants), strict=True))
+    def follow(self, equation: core.JaxprEqn, inputs: Sequence[Value]) -> list[Value]:
+        """The equation's results."""
+        name, parameters = equation.primitive.name, equation.params
+        unknown: list[Value] = [None] * len(equation.outvars)
+        self._followed += 1
+        if name in _READS and inputs[0] is None:
+            self._checked += _check(equation, inputs[1:], self._n)
+        if name in structure.CALLS:
+            return self._body(parameters[structure.CALLS[name]], inputs)
+        if name == "cond":
+            if (selector := inputs[0]) is not None:
+                return self._body(parameters["branches"][int(selector.value)], inputs[1:])
+            for branch in parameters["branches"]:
+                self._body(branch, inputs[1:])
+        elif name in ("while", "scan") and has_any([equation]):
+            self._loop(
+                self._while(equation, inputs) if name == "while" else self._scan(equation, inputs)
+            )
+        elif _is_plain(equation):
+            known = [value for value in inputs if value is not None]
+            depth = 1 + max((value.depth for value in known), default=0)
+            if len(known) == len(inputs) and depth <= _MOST_DEPTH:
+                results = functools.cache(lambda: _evaluate(equation, [k.value for k in known]))
+                picks = (functools.partial(_pick, results, i) for i in range(len(unknown)))
+                return [Constant(pick, depth) for pick in picks]
+        return unknown
 
-    def read(atom: Atom) -> Value:
-        return given(atom.val) if isinstance(atom, core.Literal) else named[atom]
+    def _body(self, body: structure.AnyJaxpr, inputs: Sequence[Value]) -> list[Value]:
+        jaxpr, constants = structure.unclosed(body)
+        named = dict(zip(jaxpr.invars, inputs, strict=True))
+        named.update(zip(jaxpr.constvars, map(given, constants), strict=True))
 
-    for equation in jaxpr.eqns:
-        results = follow(equation, [read(atom) for atom in equation.invars], n)
-        named.update(zip(equation.outvars, results, strict=True))
-    return [read(atom) for atom in jaxpr.outvars]
+        def read(atom: Atom) -> Value:
+            return given(atom.val) if isinstance(atom, core.Literal) else named[atom]
 
+        for equation in jaxpr.eqns:
+            results = self.follow(equation, [read(atom) for atom in equation.invars])
+            named.update(zip(equation.outvars, results, strict=True))
+        return [read(atom) for atom in jaxpr.outvars]
 
-def _follow_scan(equation: core.JaxprEqn, inputs: Sequence[Value], n: int) -> None:
-    """Turn by turn, if the body reads an array as long as x: an index may be the loop's counter."""
-    body, length = equation.params["jaxpr"], equation.params["length"]
-    jaxpr = structure.unclosed(body)[0]
-    rows = _stacked(equation.invars, jaxpr.invars)
-    carried = len(jaxpr.outvars) - _stacked(equation.outvars, jaxpr.outvars)
-    whole, scanned = list(inputs[: len(inputs) - rows]), inputs[len(inputs) - rows :]
-    reads_x = any(
-        inner.primitive.name in _READS and n in structure.shaped(inner.invars[0]).shape
-        for inner in structure.nested(jaxpr.eqns)
-    )
-    order = range(length)[:: -1 if equation.params["reverse"] else 1]
-    for turn in order[: _MOST_TURNS if reads_x else 1]:
-        row = [value and Constant(functools.partial(_row, value, turn)) for value in scanned]
-        whole[len(whole) - carried :] = _follow_body(body, whole + row, n)[:carried]
+    def _loop(self, turns: Iterator[None]) -> None:
+        """An index may be a loop's counter, so go on for as long as turns read at known places."""
+        before, idle = self._checked, 0
+        for _ in turns:
+            before, idle = self._checked, idle + 1 if self._checked == before else 0
+            if idle == _IDLE_TURNS or self._followed > _MOST_EQUATIONS:
+                return
+
+    def _while(self, equation: core.JaxprEqn, inputs: Sequence[Value]) -> Iterator[None]:
+        parameters, middle = equation.params, equation.params["cond_nconsts"]
+        end = middle + parameters["body_nconsts"]
+        carry = list(inputs[end:])
+        while True:
+            (going,) = self._body(parameters["cond_jaxpr"], [*inputs[:middle], *carry])
+            if going is None:  # x decides how far the counter gets
+                self._body(parameters["body_jaxpr"], [*inputs[middle:end], *[None] * len(carry)])
+            if going is None or not going.value.any():
+                return
+            carry = self._body(parameters["body_jaxpr"], [*inputs[middle:end], *carry])
+            yield
+
+    def _scan(self, equation: core.JaxprEqn, inputs: Sequence[Value]) -> Iterator[None]:
+        body, length = equation.params["jaxpr"], equation.params["length"]
+        jaxpr = structure.unclosed(body)[0]
+        first_row = len(inputs) - _stacked(equation.invars, jaxpr.invars)
+        carried = len(jaxpr.outvars) - _stacked(equation.outvars, jaxpr.outvars)
+        whole, scanned = list(inputs[:first_row]), inputs[first_row:]
+        for turn in range(length)[:: -1 if equation.params["reverse"] else 1]:
+            row = [value and Constant(functools.partial(_row, value, turn)) for value in scanned]
+            whole[first_row - carried :] = self._body(body, whole + row)[:carried]
+            yield
 
 
 def _stacked(outside: Sequence[Atom], inside: Sequence[Atom]) -> int:
@@ -155,12 +178,13 @@ def _evaluate(equation: core.JaxprEqn, inputs: Sequence[np.ndarray]) -> list[obj
         return structure.bind(equation, typed)
 
 
-def _check(equation: core.JaxprEqn, indices: Sequence[Value], n: int) -> None:
+def _check(equation: core.JaxprEqn, indices: Sequence[Value], n: int) -> bool:
+    """Raise if a read is out of range. Returns whether it picks a known place among several."""
     shape, sizes = structure.shaped(equation.invars[0]).shape, equation.params["slice_sizes"]
     if equation.primitive.name == "dynamic_slice":
         starts = {axis: start.value for axis, start in enumerate(indices) if start is not None}
     elif indices[0] is None or _asks_for_padding(equation):
-        return
+        return False
     else:
         axes = equation.params["dimension_numbers"].start_index_map
         starts = {axis: indices[0].value[..., column] for column, axis in enumerate(axes)}
@@ -176,6 +200,7 @@ def _check(equation: core.JaxprEqn, indices: Sequence[Value], n: int) -> None:
                 "pass the number of variables that f has. If the read is meant to fall outside, "
                 "say what it gives, as in x.at[i].get(mode='fill', fill_value=1)"
             )
+    return any(sizes[axis] < shape[axis] for axis in starts)
 
 
 def _asks_for_padding(gather: core.JaxprEqn) -> bool:

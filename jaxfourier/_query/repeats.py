@@ -15,6 +15,7 @@ from jax.ad_checkpoint import checkpoint_name
 
 from jaxfourier._core.randomness import Stream
 from jaxfourier._kernels import bits
+from jaxfourier._query.ledger import Ledger
 from jaxfourier._query.targets import Function
 from jaxfourier._query.tracing import Traced
 
@@ -25,7 +26,9 @@ _POINTS, _SINGLES = 14, 4  # for a JAX function: two batches and the singles fil
 _LAST_BITS = 16  # units in the last place by which another order of adding may move a value
 _ROWS, _MARK = "jaxfourier_rows", "jaxfourier_batched"
 
-HOST_QUERIES, TRACED_QUERIES = sum(_BATCHES), 2 * _POINTS + _SINGLES
+_LEAST_QUERIES, _BUDGET_SHARE = 16, 1 / 8  # a small budget gets a shorter check
+
+TRACED_QUERIES = 2 * _POINTS + _SINGLES
 
 
 class Harmless(NamedTuple):
@@ -42,10 +45,13 @@ def check_host(
     ask: Callable[[np.ndarray], np.ndarray],
     points: np.ndarray,
     values: np.ndarray,
-    queries: int,
+    ledger: Ledger,
     harmless: Harmless,
 ) -> None:
-    """Ask again, in `queries` rows, some points to which one batch gave these values."""
+    """Ask again some of the points to which one batch gave these values."""
+    wanted = min(sum(_BATCHES), max(_LEAST_QUERIES, _BUDGET_SHARE * ledger.budget))
+    queries = int(min(wanted, ledger.spare))
+    ledger.unchecked = queries < _LEAST_QUERIES
     rows = Stream.of(0).generator().permutation(len(points))
     rows = np.resize(rows, queries)
     batches = [batch for batch in np.split(rows, np.cumsum(_BATCHES)) if len(batch)]

@@ -136,6 +136,7 @@ def trace(f: Function, n: int) -> Traced:
 def _check_reads(traced: Traced) -> None:
     if not reads.has_any([step.equation for step in traced.steps if isinstance(step, _Step)]):
         return
+    reader = reads.Reader(traced.n)
     values: list[reads.Value] = [None]
     for step in traced.steps:
         if isinstance(step, int):
@@ -144,7 +145,7 @@ def _check_reads(traced: Traced) -> None:
             inputs = [
                 values[i] if isinstance(i, int) else reads.given(i.val) for i in step.operands
             ]
-            values += reads.follow(step.equation, inputs, traced.n)
+            values += reader.follow(step.equation, inputs)
 
 
 def full_precision() -> AbstractContextManager[None]:

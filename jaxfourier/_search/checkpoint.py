@@ -37,21 +37,25 @@ class Checkpoint:
         self._earlier = self.start or Spectrum.from_dict({}, oracle.n)
         self._path, self._failed = path if oracle.is_first else None, False
         self.is_kept = path is not None
-        if self._path is not None:
-            self._earlier.save(self._path)  # a path that cannot be written fails before any work
+        # A path that cannot be written fails before any work, and in every process.
+        if failure := oracle.agree(self._write(self._earlier)):
+            raise failure
 
     def save(self, spectrum: Spectrum, error: float = math.inf) -> None:
         """Keep a run's terms, given a bound on the error of each coefficient, absent ones too."""
-        if self._path is None:
-            return
+        if self._path is not None:
+            failure = self._write(merged(self._earlier, spectrum, error))
+            if failure and not self._failed:
+                warnings.warn(f"the checkpoint was not updated: {failure}", stacklevel=2)
+            self._failed = bool(failure)
+
+    def _write(self, spectrum: Spectrum) -> OSError | None:
         try:
-            merged(self._earlier, spectrum, error).save(self._path)
-        except OSError as cause:
-            if not self._failed:
-                warnings.warn(f"the checkpoint was not updated: {cause}", stacklevel=2)
-            self._failed = True
-        else:
-            self._failed = False
+            if self._path is not None:
+                spectrum.save(self._path)
+        except OSError as error:
+            return error
+        return None
 
 
 def merged(earlier: Spectrum, later: Spectrum, error: float) -> Spectrum:

@@ -9,6 +9,7 @@ from jaxfourier._estimate.estimators import MAX_CUBE_VARIABLES
 from jaxfourier._kernels import bits, polynomial
 from jaxfourier._kernels.device import Device, Sizing
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
+from jaxfourier._query.designs import PADDING
 from jaxfourier._search.hashed import decode
 
 _SMALL_CUBE = 2**13  # fewer queries than the shortest hashed search with its certificate
@@ -62,7 +63,7 @@ def predict_cost(
 def _prefix_memory(sizing: Sizing, plan: PrefixPlan) -> int:
     """A chunk's points and values, one block of characters, and the tree with its frontier."""
     device, n, width = sizing.device, sizing.n, bits.word_count(sizing.n)
-    pairs = sizing.chunk(plan.pairs / 8, 2 * plan.capacity) // 2
+    pairs = sizing.chunk(PADDING * 2 * plan.pairs, plan.capacity * width) // 2
     block = device.subset_block(plan.capacity, pairs) * polynomial.parity_bytes(width, device)
     node = 28 if device.is_cpu else 12  # the result's float64 copy lies on the host
     return pairs * (12 * width + 24 + block) + plan.capacity * (node * n + 8 * width + 48)

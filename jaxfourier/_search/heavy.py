@@ -11,7 +11,7 @@ from jaxfourier._certify import freshness, heavy, verdicts, whole_cube
 from jaxfourier._core import checks
 from jaxfourier._core.outcome import Outcome, Stopped, Verdict
 from jaxfourier._core.randomness import Key, Stream
-from jaxfourier._core.results import Found, Measured
+from jaxfourier._core.results import Found, Measured, Pruning
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._core.storage import PathLike
 from jaxfourier._estimate import estimators
@@ -28,6 +28,7 @@ from jaxfourier._search.hashed import policy, state
 from jaxfourier._search.hashed.rounds import Search
 from jaxfourier._search.stopping import keeping_work
 
+_FLOOR = 1 / 4  # of θ: the hashed search keeps no smaller term
 # A search gives up once it has spent this many times the prediction and keeps getting nowhere.
 _OVERRUN, _SETBACKS = 4, 3
 
@@ -98,8 +99,16 @@ def heavy_coefficients(
             measured, verdict, frontier, share = _from_cube(oracle, ratio)
         else:
             measured, verdict, frontier, share = _search(oracle, stream, ratio, delta, saved)
+    pruning = Pruning("level", verdicts.REPORTED**2) if by_cube else Pruning("round", _FLOOR**2)
     found = verdicts.heavy_terms(
-        measured, verdict, ledger, theta=theta, delta=delta, frontier=frontier, share=share
+        measured,
+        verdict,
+        ledger,
+        theta=theta,
+        delta=delta,
+        frontier=frontier,
+        pruning=pruning,
+        share=share,
     )
     if found.certified:
         saved.save(measured.terms, error=theta)
@@ -112,7 +121,7 @@ def _search(
     guessing, testing = freshness.streams(stream, saved.start)
     shapes = Shapes.for_search(oracle.sizing, theta, oracle.ledger.budget)
     certificate = heavy.Certificate(oracle, testing, theta, delta, shapes)
-    goal, proved = policy.Goal(theta, theta / 4, certificate.surcharge), None
+    goal, proved = policy.Goal(theta, _FLOOR * theta, certificate.surcharge), None
     search = Search.begin(oracle, guessing, shapes, saved.start)
     programs = sketch.programs, state.programs, heavy.programs
     with keeping_work(oracle) as ending, compiling(shapes, *programs):

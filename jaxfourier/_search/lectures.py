@@ -6,7 +6,8 @@ from jax.sharding import Mesh
 from jaxfourier._certify import freshness, hoeffding, verdicts
 from jaxfourier._core import checks, randomness
 from jaxfourier._core.randomness import Key
-from jaxfourier._core.results import Found, SearchTree
+from jaxfourier._core.results import Found, Pruning
+from jaxfourier._core.tree import SearchTree
 from jaxfourier._estimate import estimators
 from jaxfourier._estimate.estimate import from_sums
 from jaxfourier._query.oracle import Oracle
@@ -68,6 +69,7 @@ def kushilevitz_mansour(
         theta=theta,
         delta=delta,
         frontier=tuple((walk.kept >= 0).sum(axis=1).tolist()),
+        pruning=Pruning("level", hoeffding.KEPT_ENERGY, None if plan.proved else plan.capacity),
         tree=SearchTree(
             np.asarray(walk.energies, np.float64) * energy_scale, np.asarray(walk.kept)
         ),

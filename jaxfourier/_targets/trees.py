@@ -30,7 +30,8 @@ class DecisionTree:
         children: int32[nodes, 2], where to go if it is -1 (left) and if it is +1 (right).
         labels: float32[nodes], the value at each leaf.
         n: The number of variables.
-        depth: No path is longer than this.
+        max_depth: The steps that a call takes, which no path exceeds. Trees that differ only in
+            their arrays share a compilation.
         names: A name for each variable, or None.
     """
 
@@ -38,7 +39,7 @@ class DecisionTree:
     children: jax.Array
     labels: jax.Array
     n: int = static()
-    depth: int = static()
+    max_depth: int = static()
     names: tuple[str, ...] | None = static(default=None)
 
     def __call__(self, x: ArrayLike) -> jax.Array:
@@ -50,8 +51,21 @@ class DecisionTree:
             return self.children[node, (x[self.variables[node]] > 0).astype(jnp.int32)]
 
         return self.labels[
-            lax.fori_loop(0, self.depth, step, jnp.int32(0), unroll=min(16, self.depth + 1))
+            lax.fori_loop(0, self.max_depth, step, jnp.int32(0), unroll=min(16, self.max_depth + 1))
         ]
+
+    @property
+    def depth(self) -> int:
+        """The number of tests on the longest path."""
+        children, nodes, depth = np.asarray(self.children), np.zeros(1, int), 0
+        while len(nodes := children[nodes[children[nodes, 0] != nodes]].reshape(-1)):
+            depth += 1
+        return depth
+
+    @property
+    def leaves(self) -> int:
+        """The number of leaves."""
+        return int((np.asarray(self.children)[:, 0] == np.arange(len(self.children))).sum())
 
     def spectrum(self) -> Spectrum:
         """The exact spectrum. A leaf at depth d costs 2^d terms; the limit is 2^23 in all."""

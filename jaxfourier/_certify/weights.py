@@ -1,0 +1,101 @@
+"""From a band around f's autocorrelations to bounds on its weight up to each degree.
+
+A(d) = Σ_k W_k κ_k(d), where W_k ≥ 0 is the weight at degree k. docs/proofs.md has the argument.
+Amounts are in units of bound².
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxfourier._certify import bounds
+from jaxfourier._certify.hoeffding import MeansPlan
+from jaxfourier._certify.verdicts import CERTIFIED, CHOSEN_SAMPLES
+from jaxfourier._core import checks
+
+_ROUNDING = 1e-6  # an allowance for float32, in a mean of products and in their variance
+_SOLVED, _COLUMNS = 130, 400  # the most degrees that are bounded one by one, and that a solver sees
+_EVEN = 6  # in a spread, the numbers about this near an end are all taken
+_MOST_MULTIPLIER = 1e7  # beyond this, the rounding of the band would decide the bound
+
+
+class Weights(NamedTuple):
+    """Entry k is about the weight up to degree k."""
+
+    values: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+
+
+def plan(
+    epsilon: float | None, samples: int | None, delta: float, bound: float, stops: int
+) -> MeansPlan:
+    """The walks that put every autocorrelation within ε, or those that `samples` queries buy."""
+    if (epsilon is None) == (samples is None):
+        raise ValueError("give exactly one of epsilon (the accuracy) and samples (the queries)")
+    if epsilon is None:
+        walks = checks.integer("samples, which counts queries,", samples, 2 * stops) // stops
+        error = bound**2 * bounds.hoeffding_error(walks, delta / 2, 2 * stops)
+        return MeansPlan(walks, error, CHOSEN_SAMPLES)
+    ratio = checks.relative("epsilon", epsilon, bound**2)
+    walks = bounds.hoeffding_samples(ratio, delta / 2, 2 * stops)
+    checks.affordable(walks * stops, f"raise epsilon, or allow it with samples={walks * stops:.3g}")
+    return MeansPlan(walks, float(epsilon), CERTIFIED)
+
+
+def radii(means: np.ndarray, mean_squares: np.ndarray, walks: int, delta: float) -> np.ndarray:
+    """How far each autocorrelation may be from its mean over the walks. Each rule has half of δ."""
+    variance = (
+        (np.maximum(mean_squares - means**2, 0) + _ROUNDING * mean_squares) * walks / (walks - 1)
+    )
+    tails = 2 * len(means)
+    by_variance = bounds.bernstein_error(variance, walks, delta / 2, tails)
+    return np.minimum(by_variance, bounds.hoeffding_error(walks, delta / 2, tails)) + _ROUNDING
+
+
+def from_band(n: int, distances: np.ndarray, means: np.ndarray, radii: np.ndarray) -> Weights:
+    """The first distance is 0, at which the autocorrelation is the whole weight."""
+    from scipy import optimize  # it takes longer to import than the rest of this package
+
+    kernel, columns = krawtchouk(n, distances), spread(n, _COLUMNS)
+    columns = np.union1d(columns, np.minimum(columns + 1, n))  # odd and even degrees differ
+    fitted, scaled = np.zeros(n + 1), kernel[:, columns] / radii[:, None]
+    fitted[columns] = optimize.nnls(scaled, means / radii, maxiter=100 * len(columns))[0]
+    # A wider band is still a band, and this one holds the central value.
+    radii = np.maximum(radii, np.abs(kernel @ fitted - means))
+    total = means[0] + radii[0]
+
+    def most(gains: np.ndarray, degree: int) -> float:
+        """Bound gains·W from above. The solver only proposes multipliers, and any would do."""
+        seen = np.union1d(columns, np.clip(degree + np.arange(-1, 3), 0, n))
+        both = np.concatenate([kernel[:, seen], -kernel[:, seen]]).T
+        prices = np.concatenate([radii + means, radii - means])
+        solution = optimize.linprog(prices, -both, -gains[seen], bounds=(0, _MOST_MULTIPLIER)).x
+        y = np.zeros(len(means)) if solution is None else np.subtract(*np.split(solution, 2))
+        return float(y @ means + np.abs(y) @ radii + total * max(0, (gains - y @ kernel).max()))
+
+    lower, upper = np.zeros(n + 1), np.full(n + 1, total)
+    for degree in spread(n, _SOLVED):
+        gains = (np.arange(n + 1) <= degree).astype(float)
+        lower[degree], upper[degree] = -most(-gains, degree), min(total, most(gains, degree))
+    # The weight never falls with the degree, which bounds the degrees between those solved.
+    lower = np.minimum(np.maximum.accumulate(np.maximum(lower, 0)), 1)
+    upper = np.minimum(np.minimum.accumulate(upper[::-1])[::-1], 1)
+    return Weights(np.clip(np.cumsum(fitted), lower, upper), lower, upper)
+
+
+def krawtchouk(n: int, distances: np.ndarray) -> np.ndarray:
+    """κ[i, k]: the mean of a character of degree k over the points at distances[i] from all +1."""
+    rows = np.ones((n + 1, len(distances)))
+    for k in range(n // 2):  # past the middle, the recurrence would lose its accuracy
+        rows[k + 1] = ((n - 2 * distances) * rows[k] - k * rows[k - 1]) / (n - k)
+    rows[n // 2 + 1 :] = (1 - 2 * (distances % 2)) * rows[: n - n // 2][::-1]
+    return rows.T
+
+
+def spread(n: int, most: int) -> np.ndarray:
+    """All of 0, ..., n, or about `most` of them, whose gaps grow from both ends to the middle."""
+    if n < most:
+        return np.arange(n + 1)
+    near = np.rint(np.geomspace(_EVEN, n / 2 + _EVEN, most // 2) - _EVEN).astype(int)
+    return np.union1d(near, n - near)

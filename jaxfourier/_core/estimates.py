@@ -1,0 +1,74 @@
+"""An array of numbers about f, each with its bounds."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxfourier._core import display, frames
+from jaxfourier._core.outcome import Outcome
+from jaxfourier._core.results import static
+
+_COLUMNS = "value", "lower", "upper", "of"
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Estimates:
+    """Numbers measured on f itself. It prints as a table.
+
+    Attributes:
+        values: The estimates.
+        lower: A bound under each. With probability 1 - `delta`, all the bounds hold at once.
+        upper: A bound over each.
+        names: What each number is of.
+        title: What they all are.
+        certified: Whether the accuracy that was asked for was proved. It is not where the caller
+            chose `samples`, and then the bounds are those that so many samples buy.
+        outcome: How the run ended, as an `Outcome`.
+        queries: The number of points at which f was evaluated, padding included.
+        reason: Why the result is not certified; empty if it is.
+        delta: The chance of failure that was asked for.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> weights = jf.concentration(lambda x: x[0] * x[1], 2, key=0, epsilon=0.05)
+        >>> weights.names, weights.values.round(2).tolist()
+        (('degree 0', 'degree 1', 'degree 2'), [0.0, 0.0, 1.0])
+    """
+
+    values: np.ndarray
+    lower: np.ndarray
+    upper: np.ndarray
+    names: tuple[str, ...] = static()
+    title: str = static()
+    outcome: Outcome = static()
+    queries: int = static()
+    reason: str = static()
+    delta: float = static()
+
+    @property
+    def certified(self) -> bool:
+        return self.outcome is Outcome.CERTIFIED
+
+    def to_frame(self) -> Any:
+        """A pandas DataFrame with the columns name, value, lower and upper."""
+        return frames.of(name=self.names, value=self.values, lower=self.lower, upper=self.upper)
+
+    def __repr__(self) -> str:
+        return display.as_text(self._summary(), self._rows(), len(self.names), _COLUMNS)
+
+    def _repr_html_(self) -> str:
+        return display.as_html(self._summary(), self._rows(), len(self.names), _COLUMNS)
+
+    def _summary(self) -> list[str]:
+        claim = f"all bounds hold with probability {1 - self.delta:.12g}"
+        status = (
+            f"certified: {claim}" if self.certified else f"not certified: {self.reason}; {claim}"
+        )
+        return [f"{self.title}, from {self.queries:,} queries", status]
+
+    def _rows(self) -> list[display.Row]:
+        columns = (part[: display.ROWS].tolist() for part in (self.values, self.lower, self.upper))
+        return list(zip(map(display.printable, self.names), *columns, strict=False))

@@ -1,0 +1,65 @@
+"""What the pure forms return."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.typing import ArrayLike
+
+from jaxfourier._core.results import static
+from jaxfourier._core.spectrum import Spectrum, at_points, from_words
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Padded:
+    """The result of a pure search, estimator or learner: arrays of fixed shape.
+
+    Attributes:
+        words: uint32[capacity, ⌈n/32⌉], subsets packed as in `Spectrum`.
+        values: float32[capacity]; zero where not live.
+        live: bool[capacity], the rows that hold a result.
+        overflow: Whether a node was dropped for want of capacity.
+        peak: The largest |f| seen. It is NaN or infinite if f ever was.
+        n: The number of variables.
+        frontier: int32[n], the live nodes at each level of a prefix search; otherwise None.
+        distinct: Whether no two live rows can hold one subset. One that repeats counts once.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> h = jf.pure.estimate_coefficients(lambda x: x[1], 2, [(1,)], key=0, samples=8)
+        >>> h([[1, 1], [1, -1]]).tolist()
+        [1.0, -1.0]
+    """
+
+    words: jax.Array
+    values: jax.Array
+    live: jax.Array
+    overflow: jax.Array
+    peak: jax.Array
+    n: int = static()
+    frontier: jax.Array | None = None
+    distinct: bool = static(default=True)
+
+    def __call__(self, x: ArrayLike) -> jax.Array:
+        """The polynomial at points of ±1. The axes of trials, if there are any, come first."""
+        if self.live.ndim > 1:
+            return jax.vmap(lambda trial: trial(x))(self)
+        words, values = self.words, jnp.where(self.live, self.values, 0)
+        if not self.distinct:
+            order = jnp.lexsort((*words.T, ~self.live))
+            words, values = words[order], values[order]
+            repeated = (words[1:] == words[:-1]).all(axis=1)
+            values = values.at[1:].set(jnp.where(repeated, 0, values[1:]))
+        return at_points(words, values, self.n, None, x)
+
+    def to_spectrum(self) -> Spectrum:
+        """Return the live rows of one trial, on the host."""
+        words, values, live, peak = jax.device_get((self.words, self.values, self.live, self.peak))
+        if live.ndim != 1:
+            raise ValueError("pick one trial first: jax.tree.map(lambda a: a[i], result)")
+        if not np.isfinite(peak):
+            raise ValueError(f"f returned {peak} during this trial; make it finite everywhere")
+        subsets, first = np.unique(words[live], axis=0, return_index=True)
+        return from_words(subsets, values[live][first], self.n)

@@ -1,0 +1,101 @@
+"""Fourier concentration, measured on f itself from its autocorrelations."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import Mesh
+from jax.tree_util import Partial
+
+from jaxfourier._certify import weights
+from jaxfourier._core import checks
+from jaxfourier._core.estimates import Estimates
+from jaxfourier._core.randomness import Key, device_key
+from jaxfourier._estimate import estimators
+from jaxfourier._kernels import bits, blocks
+from jaxfourier._kernels.device import Sizing
+from jaxfourier._query.designs import PADDING, Uniform, Walks
+from jaxfourier._query.oracle import Oracle
+from jaxfourier._query.placement import driver_without_pure_form
+from jaxfourier._query.queries import Query, summing
+from jaxfourier._query.repeats import Harmless
+from jaxfourier._query.targets import Function
+
+_EVERY_DISTANCE, _GRID = 128, 64  # up to this n a walk stops at each step, and then so many times
+
+
+@driver_without_pure_form("learn_low_degree")
+def concentration(
+    f: Function,
+    n: int,
+    *,
+    key: Key,
+    epsilon: float | None = None,
+    samples: int | None = None,
+    delta: float = 0.01,
+    bound: float = 1.0,
+    mesh: Mesh | None = None,
+    progress: bool = True,
+) -> Estimates:
+    """Measure the weight of f up to each degree: `values[k]` is Σ c(S)² over |S| ≤ k.
+
+    Unlike `Spectrum.weight_by_degree`, it covers the terms that no search would find. With
+    probability 1 - `delta`, every true weight lies between `lower` and `upper`.
+
+    Random walks measure E[f(x) f(y)] at each Hamming distance, and linear programs turn that into
+    the bounds. The band is narrowest at the lowest degrees, and shrinks slowly with the queries. A
+    walk takes m = n + 1 queries, or about 64 past n = 128.
+
+    Args:
+        epsilon: The accuracy of those autocorrelations, for 2m (bound²/ε)² ln(4m/δ) queries.
+        samples: The number of queries, in place of `epsilon`. The bounds still hold.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> weights = jf.concentration(jf.functions.majority(9), 9, key=0, epsilon=0.02)
+        >>> bool(weights.lower[1] < 0.673 < weights.upper[1]), weights.certified
+        (True, True)
+    """
+    delta = checks.probability(delta)
+    with Oracle(f, n, bound=bound, mesh=mesh, progress=progress) as oracle:
+        n, ledger = oracle.n, oracle.ledger
+        stops = weights.spread(n, n + 1 if n <= _EVERY_DISTANCE else _GRID)
+        walks, tolerance, verdict = weights.plan(epsilon, samples, delta, ledger.bound, len(stops))
+        oracle.harmless = Harmless(tolerance / (8 * ledger.bound))
+        ledger.expect(walks * len(stops))
+        sums = oracle.wait(
+            oracle.run(_autocorrelations(oracle.sizing, device_key(key), stops, walks))
+        )
+    means, mean_squares = estimators.host_mean(sums, walks)
+    band = weights.from_band(n, stops, means, weights.radii(means, mean_squares, walks, delta))
+    scale = ledger.bound**2
+    return Estimates(
+        values=band.values * scale,
+        lower=band.lower * scale,
+        upper=band.upper * scale,
+        names=tuple(f"degree {k}" for k in range(n + 1)),
+        title="The weight up to each degree",
+        outcome=verdict.outcome,
+        queries=ledger.queries,
+        reason=verdict.reason,
+        delta=delta,
+    )
+
+
+def _autocorrelations(sizing: Sizing, key: jax.Array, stops: np.ndarray, walks: int) -> Query:
+    """Σ Z and Σ Z² over walks, for Z the mean of f(x) f(y) over its stops at each distance."""
+    ends = stops[:, None] + stops[None]  # from each stop, at each distance
+    partners, paired = np.searchsorted(stops, ends).astype(np.int32), np.isin(ends, stops)
+    shares = (paired / paired.sum(axis=1, keepdims=True)).astype(np.float32)
+    scoring = len(stops) + sizing.n
+    points = sizing.chunk(PADDING * walks * len(stops), scoring)
+    uniform, chunks = Uniform.of(key, sizing.n, walks, bits.floor_pow2(points / len(stops)))
+    design = Walks(uniform, stops.astype(np.int32), sizing.n)
+    return summing(
+        design, chunks, Partial(_products, partners, shares), 2, len(stops), scoring=scoring
+    )
+
+
+def _products(partners: jax.Array, shares: jax.Array, _: jax.Array, values: jax.Array) -> jax.Array:
+    by_stop = values.reshape(-1, len(partners)).T
+    z = (shares[..., None] * blocks.take(by_stop, partners) * by_stop[None]).sum(axis=1)
+    return jnp.stack([z.sum(axis=1), jnp.square(z).sum(axis=1)])

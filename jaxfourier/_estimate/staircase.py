@@ -1,0 +1,158 @@
+"""Every coefficient up to a degree, as matrix products.
+
+Split a subset into its last ⌈d/2⌉ variables, R, and the rest, L. Then Σ f χ_S is entry (L, R) of
+the product of the features χ_L, weighted by f, with the features χ_R. Only pairs in which L ends
+before R begins are wanted. With both lists sorted they form a staircase, which a few strips cover.
+"""
+
+import dataclasses
+import functools
+import itertools
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.tree_util import Partial
+
+from jaxfourier._kernels import bits, blocks
+from jaxfourier._kernels.blocks import EXACT
+from jaxfourier._kernels.device import PRODUCTS_PER_OPERATION, Device, Sizing
+from jaxfourier._query.designs import PADDING, Uniform
+from jaxfourier._query.queries import Query, summing
+
+# Bytes for each subset, and for each word of it, over all the copies that a learner makes.
+_SUBSET_BYTES, _WORD_BYTES = 128, 24
+_FEATURE_ROWS = 48  # making a strip's features takes as long as multiplying them by this many rows
+_STRIP_CELLS = 2**13  # and a strip of fewer cells than this is not worth compiling
+_CPU_FEATURES = 2**23  # in one chunk, so that they stay near the cache
+_LEAST_POINTS = 256  # in a chunk; with fewer, adding to the total takes longer than the product
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class Strips:
+    """Strip i holds the rows from `ends[i - 1]` to `ends[i]`, and the first `widths[i]` columns."""
+
+    n: int
+    ends: tuple[int, ...]
+    widths: tuple[int, ...]
+
+    def spans(self) -> list[tuple[int, int, int]]:
+        return list(zip((0, *self.ends), self.ends, self.widths, strict=False))
+
+    @property
+    def cells(self) -> int:
+        return sum((stop - start) * width for start, stop, width in self.spans())
+
+
+class Staircase(NamedTuple):
+    left: np.ndarray  # int32[rows, ⌊d/2⌋]: the variables of each L, padded with n
+    right: np.ndarray  # and of each R
+    strips: Strips
+    places: np.ndarray  # of each subset, among the cells of all the strips
+    words: np.ndarray  # the subsets, by degree
+
+    @classmethod
+    def of(cls, n: int, degree: int) -> "Staircase":
+        low, high = degree // 2, degree - degree // 2
+        left, right = _subsets(n - high, low, n), _subsets(n, high, n)
+        last = np.where(left < n, left, -1).max(axis=1, initial=-1)
+        # An R that is short is the whole subset, so only the empty L may come before it.
+        first = np.where((right < n).all(axis=1), right.min(axis=1, initial=n), 0)
+        left, right = (
+            left[np.argsort(last, kind="stable")],
+            right[np.argsort(-first, kind="stable")],
+        )
+        widths = np.searchsorted(np.sort(-first), -np.sort(last))
+        strips = _cover(n, widths)
+        room = np.repeat(strips.widths, np.diff((0, *strips.ends)))
+        rows = np.repeat(np.arange(len(left), dtype=np.int32), widths)
+        columns = np.arange(len(rows)) - (np.cumsum(widths) - widths)[rows]
+        order = np.argsort(_sizes(left, n)[rows] + _sizes(right, n)[columns], kind="stable")
+        rows, columns = rows[order], columns[order]
+        words = _packed(left, n)[rows] | _packed(right, n)[columns]
+        return cls(left, right, strips, (np.cumsum(room) - room)[rows] + columns, words)
+
+    def query(self, sizing: Sizing, key: jax.Array, samples: int) -> Query:
+        """Σ f χ_S in each cell, and then Σ f², over uniform examples."""
+        features, device = len(self.left) + sum(self.strips.widths), sizing.device
+        scoring = features + self.strips.cells / PRODUCTS_PER_OPERATION
+        most = max(_LEAST_POINTS, _CPU_FEATURES / features) if device.is_cpu else math.inf
+        size = sizing.chunk(min(PADDING * samples, most, device.fitting(4 * features)), scoring)
+        score = Partial(_products, self.strips, self.left, self.right)
+        design = Uniform.of(key, sizing.n, samples, size)
+        return summing(*design, score, self.strips.cells + 1, scoring=scoring)
+
+
+def count(n: int, degree: int) -> float:
+    """The subsets of at most this degree, or infinity if there are over 1e30."""
+    total = 0
+    for size in range(degree + 1):
+        if (total := total + math.comb(n, size)) > 10**30:
+            return math.inf
+    return total
+
+
+def check_room(n: int, degree: int, device: Device) -> None:
+    most = device.memory // (_SUBSET_BYTES + _WORD_BYTES * bits.word_count(n))
+    if (subsets := count(n, degree)) > most:
+        size = "over 1e30" if subsets == math.inf else f"{subsets:,}"
+        raise ValueError(
+            f"degree {degree} has {size} subsets of {n} variables, and this device has the memory "
+            f"for {most:,}; lower degree, or use learn, which needs no low degree"
+        )
+
+
+def _products(
+    strips: Strips, left: jax.Array, right: jax.Array, points: jax.Array, values: jax.Array
+) -> jax.Array:
+    signs = bits.signs(jnp.pad(bits.unpack(points, strips.n).T, ((0, 1), (0, 0))))
+
+    def features(subsets: jax.Array, weights: jax.Array) -> jax.Array:
+        start = jnp.broadcast_to(weights, (len(subsets), len(values)))
+        return functools.reduce(lax.mul, (blocks.take(signs, i) for i in subsets.T), start)
+
+    def strip(start: int, stop: int, width: int) -> jax.Array:
+        rows, columns = features(left[start:stop], values), features(right[:width], jnp.float32(1))
+        return jnp.inner(rows, columns, precision=EXACT).reshape(-1)
+
+    parts = [strip(*span) for span in strips.spans()]
+    return jnp.concatenate([*parts, jnp.square(values).sum(keepdims=True)])
+
+
+def _cover(n: int, widths: np.ndarray) -> Strips:
+    """The cheapest strips over rows of these falling widths, by dynamic programming."""
+    steps = np.r_[0, 1 + np.flatnonzero(np.diff(widths)), len(widths)]
+    best, came_from = np.zeros(len(steps)), np.zeros(len(steps), int)
+    for stop in range(1, len(steps)):
+        starts = steps[:stop]
+        prices = best[:stop] + (steps[stop] - starts + _FEATURE_ROWS) * widths[starts]
+        came_from[stop], best[stop] = prices.argmin(), prices.min() + _STRIP_CELLS
+    cuts = [len(steps) - 1]
+    while cuts[0]:
+        cuts.insert(0, int(came_from[cuts[0]]))
+    return Strips(n, tuple(steps[cuts[1:]].tolist()), tuple(widths[steps[cuts[:-1]]].tolist()))
+
+
+def _subsets(variables: int, degree: int, padding: int) -> np.ndarray:
+    rows = [
+        subset + (padding,) * (degree - size)
+        for size in range(degree + 1)
+        for subset in itertools.combinations(range(variables), size)
+    ]
+    return np.array(rows, np.int32).reshape(len(rows), degree)
+
+
+def _sizes(subsets: np.ndarray, n: int) -> np.ndarray:
+    return (subsets < n).sum(axis=1, dtype=np.int8)
+
+
+def _packed(subsets: np.ndarray, n: int) -> np.ndarray:
+    words = np.zeros((len(subsets), bits.word_count(n)), np.uint32)
+    rows, columns = np.nonzero(subsets < n)
+    variables = subsets[rows, columns].astype(np.uint32)
+    np.bitwise_or.at(words, (rows, variables // 32), np.uint32(1) << variables % 32)
+    return words
