@@ -46,6 +46,18 @@ def _learner(name):
     }
 
 
+def long_table(options):
+    return markdown([isolated(_long_table)])
+
+
+def _long_table(rows=10**6, n=1000):
+    rng = np.random.default_rng(0)
+    x = rng.integers(0, 2, (rows, n), dtype=np.int8)
+    y = x[:, 0] * x[:, 5] + 0.5 * x[:, 5] * x[:, 9] * x[:, 700] + rng.normal(0, 0.1, rows)
+    _, seconds = timed(lambda: jf.fit(x, y, key=0))
+    return {"input, GB": x.nbytes / 1e9, "peak GB": peak_gigabytes(), "seconds": seconds}
+
+
 def models(options):
     if not installed("sklearn"):
         return "Not run: scikit-learn comes with the extra `bench`."

@@ -20,7 +20,8 @@ PAIRS = 1024  # for each level of a trial
 
 def table(options):
     cases = [{"run": name} | isolated(searching.case, name) for name in SEARCH_CASES]
-    rows = [*cases, isolated(_prefix), isolated(_trials), isolated(_long, isolated(_long_theta))]
+    rows = [*cases, *map(isolated, (_prefix, _trials, _low_degree))]
+    rows.append(isolated(_long, isolated(_long_theta)))
     for row in rows:
         row["million queries / s"] = row["queries"] / row["warm, s"] / 1e6
     mean = statistics.geometric_mean(row["warm / floor"] for row in cases)
@@ -41,6 +42,21 @@ def _trials():
     row = {"run": "vmap of trials", "right": f"{found.sum()}/{len(keys)}"}
     warm, floor = best_time(lambda: many(keys)), floor_time(scaling.target, scaling.N, queries)
     return row | timing.columns(queries, first, warm, floor) | {"peak GB": peak_gigabytes()}
+
+
+def _low_degree(n=100, degree=3, samples=10**6):
+    """All 166,751 coefficients, each judged against the known spectrum."""
+    tree = jf.functions.random_tree(n, 32, key=0)
+    options = {"key": 0, "degree": degree, "samples": samples, "progress": False}
+    (learned, first), (_, warm) = (
+        timed(lambda: jf.learn_low_degree(tree, n, **options)) for _ in range(2)
+    )
+    truth = tree.spectrum().to_dict()
+    errors = [abs(c - truth.get(s, 0)) for s, c in learned.spectrum.to_dict().items()]
+    right = sum(error < 6 / samples**0.5 for error in errors)
+    row = {"run": f"low degree, n = {n}, degree {degree}", "right": f"{right:,}/{len(errors):,}"}
+    row |= timing.columns(learned.queries, first, warm, floor_time(tree, n, learned.queries))
+    return row | {"peak GB": peak_gigabytes()}
 
 
 def _noisy_parity(theta):

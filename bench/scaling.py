@@ -81,3 +81,15 @@ def _estimate(samples=5 * 10**9):
     error = max(abs(found.spectrum[subset] - value) for subset, value in truth.items())
     row = {"samples": found.queries, "worst error": error, "stated error": found.tolerance}
     return row | {"seconds": seconds, "peak GB": peak_gigabytes()}
+
+
+def concentration(options):
+    return markdown([isolated(_concentration)])
+
+
+def _concentration(n=61):
+    f = jf.functions.majority(n)
+    weights, seconds = timed(lambda: jf.concentration(f, n, key=0, samples=10**8, progress=False))
+    widths = weights.upper - weights.lower
+    row = {"queries": weights.queries, "band at degree 1": widths[1], "widest band": widths.max()}
+    return row | {"seconds": seconds}

@@ -52,6 +52,17 @@ def long_waits(options):
     return markdown(rows)
 
 
+def low_degree(options):
+    """A million examples, beside the baseline's `estimate_coefficients` on the same subsets."""
+    rows = []
+    for n, degree in (100, 3), (60, 4):
+        before, now = _side_by_side(options, ["subset_rate", str(n), str(degree)])
+        row = {key: statistics.median(run[key] for run in now) for key in now[0]}
+        ratio = row["rate"] / statistics.median(run["rate"] for run in before)
+        rows.append({"n": n, "degree": degree} | row | {"rate ratio": ratio})
+    return markdown(rows)
+
+
 def command(options):
     """The README's command, with its cache empty and then filled."""
     arguments = [

@@ -1,5 +1,7 @@
 """One measurement for `bench.waiting`, printed as JSON. It runs against any commit's package."""
 
+import functools
+import itertools
 import json
 import resource
 import statistics
@@ -82,6 +84,19 @@ def learn(name):
     build, epsilon = workloads.SEARCH_CASES[name][0], {"tree": 0.01, "tribes": 0.05}[name]
     workload = build()
     return timed(jf.learn, workload.f, workload.n, epsilon, key=0, progress=False)[1]
+
+
+def subset_rate(n, degree):
+    """Subsets times examples in a second. 0.1.0 has only `estimate_coefficients` for so many."""
+    n, degree, f = int(n), int(degree), lambda x: x[:3].max()
+    subsets = [s for k in range(degree + 1) for s in itertools.combinations(range(n), k)]
+    if hasattr(jf.pure, "learn_low_degree"):
+        samples, call = 10**6, functools.partial(jf.learn_low_degree, degree=degree)
+    else:
+        samples, call = 10**5, functools.partial(jf.estimate_coefficients, subsets=subsets)
+    seconds = timed(call, f, n, key=0, samples=samples, progress=False)[1]
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+    return {"s": seconds, "rate": len(subsets) * samples / seconds, "peak GB": peak}
 
 
 def fit():

@@ -198,7 +198,9 @@ def _as_json(result: Report) -> str:
     fields = ["certified", "reason", "queries", "explained", "delta"]
     fields += ["theta", "tolerance", "frontier"] if isinstance(result, Found) else []
     fields += (
-        ["epsilon", "error", "standard_error", "capped"] if isinstance(result, Learned) else []
+        ["epsilon", "error", "standard_error", "capped", "unbounded"]
+        if isinstance(result, Learned)
+        else []
     )
     values = {field: getattr(result, field) for field in fields} | {"outcome": result.outcome.value}
     document = {k: None if isinstance(v, float) and math.isnan(v) else v for k, v in values.items()}

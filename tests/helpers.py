@@ -20,6 +20,11 @@ def uniform(rows, n, seed=0):
     return np.random.default_rng(seed).choice([-1, 1], (rows, n)).astype(np.float32)
 
 
+def sign_error(learned, f, n):
+    x = uniform(20_000, n, seed=99)
+    return np.mean(np.asarray(learned.predict(x)) != np.asarray(jax.vmap(f)(x)))
+
+
 def polynomial(terms, x):
     return sum(
         (c * x[:, list(s)].prod(axis=1, dtype=float) for s, c in terms.items()), np.zeros(len(x))

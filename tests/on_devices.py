@@ -34,6 +34,7 @@ def results(mesh):
     }
     numbers |= {f"{name} queries": run.queries for name, run in runs.items()}
     numbers["energy"] = jf.prefix_energy(tribes, 18, 2, (0,), samples=5000, **options)
+    numbers["weight"] = jf.concentration(tribes, 18, samples=50_000, **options).upper[1]
     numbers["exact"] = jf.exact_spectrum(tribes, 18, mesh=mesh)[(0,)]
     numbers["parity"] = len(jf.dominant_parity(jf.functions.parity(5), 5, 0.9, **options))
     return numbers

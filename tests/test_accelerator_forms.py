@@ -138,6 +138,7 @@ PURE_FORMS = {
         weighted, 200, 0.1, key=key, capacity=16, samples=999
     ),
     "estimators": lambda key: (
+        pure.learn_low_degree(weighted, 20, key=key, degree=3, samples=99),
         pure.estimate_restriction(weighted, 200, 199, (), jnp.ones(1), key=key, samples=99),
         pure.dominant_parity(weighted, 200, key=key, samples=9),
         pure.exact_spectrum(functions.dnf(9, [{0: 1}]), 9),

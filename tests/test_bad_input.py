@@ -1,4 +1,5 @@
 import math
+import re
 
 import jax
 import jax.numpy as jnp
@@ -88,13 +89,17 @@ def test_a_budget_allows_an_absurd_theta():
 
 
 @every_call
-def test_drivers_point_to_the_pure_forms_when_traced(call):
-    with pytest.raises(ValueError, match=r"jaxfourier\.pure"):
-        jax.vmap(lambda w: call(lambda x: w * x[0]))(jnp.ones(2))
-    with pytest.raises(ValueError, match=r"jaxfourier\.pure"):
-        jax.jit(lambda: call(first))()
-    with pytest.raises(ValueError, match=r"jaxfourier\.pure"):
-        jax.vmap(lambda key: call(first, key=key))(jax.random.split(jax.random.key(0), 2))
+def test_drivers_point_to_a_pure_form_that_exists(call):
+    for traced in (
+        lambda: jax.vmap(lambda w: call(lambda x: w * x[0]))(jnp.ones(2)),
+        jax.jit(lambda: call(first)),
+        lambda: jax.vmap(lambda key: call(first, key=key))(jax.random.split(jax.random.key(0), 2)),
+    ):
+        with pytest.raises(ValueError, match=r"jaxfourier\.pure") as error:
+            traced()
+        assert set(re.findall(r"jaxfourier\.pure\.?(\w*)", str(error.value))) <= set(
+            jf.pure.__all__
+        )
 
 
 @pytest.mark.parametrize("bound", [1e-39, 9e37])

@@ -1,8 +1,11 @@
+import tracemalloc
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 
 import jaxfourier as jf
 from bench.landscape import poelwijk_r2
@@ -17,6 +20,7 @@ FORMS = {
     "bits": lambda x: (x < 0).astype(np.uint8),
     "bools": lambda x: x < 0,
     "lists": lambda x: x.astype(int).tolist(),
+    "sparse": lambda x: scipy.sparse.coo_matrix((x < 0).astype(int)),
     "jax": jnp.asarray,
     "pandas": lambda x: pd.DataFrame(x, columns=NAMES),
     "nullable": lambda x: pd.DataFrame(x < 0, columns=NAMES).astype("Int64"),
@@ -71,6 +75,23 @@ def test_bool_labels_are_logical_and_predicted_as_signs():
     learned = jf.fit(X, (X[:, 0] < 0) & (X[:, 2] < 0), key=0)
     np.testing.assert_array_equal(learned.predict(X), X[:, [0, 2]].max(axis=1))
     assert learned.error == 0
+
+
+def test_a_long_table_is_never_copied_whole(monkeypatch):
+    monkeypatch.setattr("jaxfourier._learn.examples._BLOCK_CELLS", 2**16)
+    x = np.random.default_rng(0).integers(0, 2, (60_000, 1000), dtype=np.int8)
+    y = 1.0 * x[:, 3] * x[:, 999]
+    jf.fit(x[:999], y[:999], key=0)  # so that compiling is not counted
+    tracemalloc.start()
+    try:
+        learned = jf.fit(x, y, key=0)
+        assert tracemalloc.get_traced_memory()[1] < x.nbytes
+    finally:
+        tracemalloc.stop()
+    assert learned.spectrum[3, 999] == pytest.approx(0.25, abs=1e-3)
+    x[50_000, 7] = 2
+    with pytest.raises(ValueError, match="row 50000, column 7"):
+        jf.fit(x, y, key=0)
 
 
 def test_max_degree():

@@ -97,3 +97,12 @@ def test_members_of_a_family_share_a_compilation():
     with compilations() as compiled:
         assert [jf.exact_spectrum(f, 6) for f in members(1)] != first
     assert compiled == []
+
+
+def test_a_tree_knows_its_own_depth_and_leaves_and_shares_its_structure():
+    by_hand = functions.decision_tree(3, (0, 1.0, (2, -1.0, (1, 0.0, 2.0))))
+    assert (by_hand.depth, by_hand.leaves) == (3, 4)
+    assert (functions.decision_tree(3, 1.0).depth, functions.decision_tree(3, 1.0).leaves) == (0, 1)
+    trees = [functions.random_tree(20, 4, key=seed) for seed in range(9)]
+    assert {(tree.depth, tree.leaves) for tree in trees} == {(2, 4), (3, 4)}
+    assert len(set(map(jax.tree.structure, trees))) == 1

@@ -1,6 +1,5 @@
 import re
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -8,12 +7,7 @@ import pytest
 import jaxfourier as jf
 from jaxfourier import functions
 from jaxfourier.benchmark import workloads
-from tests.helpers import planted, uniform
-
-
-def sign_error(learned, f, n):
-    x = uniform(20_000, n, seed=99)
-    return np.mean(np.asarray(learned.predict(x)) != np.asarray(jax.vmap(f)(x)))
+from tests.helpers import planted, sign_error, uniform
 
 
 def smooth(x):
@@ -183,6 +177,26 @@ def test_a_large_mean_does_not_blur_predictions():
     learned = jf.learn(f, 64, 0.02, key=0)
     assert learned.certified is True
     assert np.mean((learned.predict(x) - f(x)) ** 2) <= 0.02 * smooth(x).var()
+
+
+def test_more_budget_costs_no_accuracy_and_the_error_is_that_of_the_result():
+    f, errors = functions.random_circuit(60, 30, 2, key=0), []
+    for budget in 20_000, 20_001, 50_000:
+        learned = jf.learn(f, 60, 0.01, key=0, budget=budget)
+        errors.append(sign_error(learned, f, 60))
+        assert 0.005 < learned.standard_error < 0.011
+        assert learned.error == pytest.approx(errors[-1], abs=3 * learned.standard_error)
+    assert errors[0] < 0.14
+    assert (np.diff(errors) < 0.01).all()
+
+
+def test_the_standard_error_of_a_real_target_is_the_spread_of_its_measure():
+    f, x, gaps = jf.from_numpy(smooth), uniform(20_000, 64, 9), []
+    for seed in range(12):
+        learned = jf.learn_low_degree(f, 64, key=seed, degree=1, samples=600)
+        truth = np.mean((learned.predict(x) - f(x)) ** 2) / f(x).var()
+        gaps.append((learned.error - truth) / learned.standard_error)
+    assert 0.5 < np.sqrt(np.mean(np.square(gaps))) < 1.6
 
 
 def test_a_small_budget_still_reads_long_terms():

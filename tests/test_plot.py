@@ -40,7 +40,28 @@ def test_the_tree_and_the_frontier(found):
     assert (len(live.get_offsets()), len(pruned.get_offsets())) == (9, 6)
     sizes, limit = drawn(jf.plot.frontier, found).lines
     assert tuple(sizes.get_ydata()) == found.frontier
-    assert limit.get_ydata()[0] == pytest.approx(1 / 0.09)
+    assert limit.get_ydata()[0] == pytest.approx(2 / 0.09)
+
+
+def test_a_small_tree_is_labelled(found):
+    labels = [text.get_text() for text in drawn(jf.plot.search_tree, found).texts]
+    assert len(labels) == len(found.tree)
+    assert r"{$\broken{$, <b>}" + "\n0.49" in labels or r"{$\broken{$, <b>}" + "\n0.5" in labels
+
+
+@pytest.mark.parametrize("search", [jf.kushilevitz_mansour, jf.heavy_coefficients])
+@pytest.mark.parametrize("n", [6, 20])
+def test_the_frontier_stays_under_the_line(search, n):
+    found = search(lambda x: jf.functions.inner_product(3)(x[:6]), n, 0.15, key=0)
+    sizes, limit = drawn(jf.plot.frontier, found).lines
+    assert max(sizes.get_ydata()) <= limit.get_ydata()[0]
+
+
+def test_the_band_of_concentration():
+    weights = jf.concentration(jf.functions.majority(5), 5, key=0, epsilon=0.05)
+    ax = drawn(jf.plot.concentration, weights)
+    np.testing.assert_array_equal(ax.lines[0].get_ydata(), weights.values)
+    assert set(ax.collections[0].get_paths()[0].vertices[:, 1]) == {*weights.lower, *weights.upper}
 
 
 def test_the_learning_curve():

@@ -66,6 +66,8 @@ def test_the_driver_and_the_pure_form_agree():
     padded = pure.kushilevitz_mansour(f, 64, 0.3, key=3, capacity=64, samples=2000)
     assert padded.to_spectrum().to_dict() == pytest.approx(driven.to_dict(), abs=1e-6)
     assert len(driven) == 2
+    frontier = jf.kushilevitz_mansour(f, 64, 0.3, key=3, samples=2000).frontier
+    assert tuple(padded.frontier) == frontier
 
 
 def test_bad_values_come_back_as_a_flag():
@@ -77,10 +79,8 @@ def test_bad_values_come_back_as_a_flag():
 
 def test_padding_that_is_estimated_again_counts_once():
     words = jnp.zeros((8, 1), jnp.uint32)
-    assert (
-        pure.estimate_coefficients(lambda x: 0.5, 3, words, key=0, samples=32).to_spectrum()[()]
-        == 0.5
-    )
+    padded = pure.estimate_coefficients(lambda x: 0.5, 3, words, key=0, samples=32)
+    assert padded.to_spectrum()[()] == padded(np.ones(3)) == 0.5
 
 
 @pytest.mark.parametrize("capacity", [8, 256])

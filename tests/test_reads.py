@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from jax.scipy.ndimage import map_coordinates
 
 import jaxfourier as jf
 from jaxfourier._query.tracing import trace
@@ -24,6 +25,9 @@ OUTSIDE = {
     "a JAX array": lambda x: x[jnp.array([[3, 40]])].prod(),
     "a range": lambda x: x[jnp.arange(0, 41, 8)].prod(),
     "a computed array": lambda x: x[jnp.sort(2 * jnp.array([20, 1]))[::-1]].prod(),
+    "a random array": lambda x: x[jax.random.permutation(jax.random.key(0), 41)].prod(),
+    "a mask that misses it": lambda x: jnp.where(INDICES > 5, x[INDICES], 1).prod(),
+    "a mask that x decides": lambda x: jnp.where(x[0] < 0, x[40], 1),
     "take": lambda x: jnp.take(x, INDICES).prod() < 0,
     "take of bools": lambda x: jnp.take(x < 0, INDICES).all(),
     "a copy of x": lambda x: (1 - x)[40],
@@ -96,6 +100,8 @@ def test_every_entry_point_refuses(call):
         (lambda x: x[-4] * x[-1] * x[7:9].prod(), (0, 3)),
         (lambda x: x.at[INDICES].get(mode="fill", fill_value=1).prod(), (3,)),
         (lambda x: jnp.take(x, INDICES, mode="clip").prod(), (3,)),
+        (lambda x: jnp.where(INDICES < 4, -x[INDICES], 1).prod() * -1, (3,)),
+        (lambda x: map_coordinates(x.reshape(2, 2), [jnp.ones(1), jnp.ones(1)], 1)[0], (3,)),
         (lambda x: x[np.zeros(0, int)].prod(), ()),
     ],
 )
@@ -111,6 +117,12 @@ def test_a_branch_that_is_never_taken_reads_nothing():
         return lax.fori_loop(0, 4, step, jnp.float32(0))
 
     assert sorted(jf.exact_spectrum(f, 4)) == [(0, 1), (1, 2), (2, 3)]
+
+
+def test_a_structure_that_passed_is_checked_again_with_other_indices():
+    trace(jax.tree_util.Partial(lambda indices, x: x[indices].prod(), INDICES % 9), 32)
+    with pytest.raises(ValueError, match="index 40"):
+        trace(OUTSIDE["a leaf"], 32)
 
 
 def test_the_check_compiles_nothing_for_a_plain_index():

@@ -6,6 +6,7 @@ import math
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 
 import jaxfourier as jf
@@ -86,6 +87,22 @@ def test_the_prefix_search_with_a_full_frontier_or_a_sliver(build):
     assert meets_guarantee(workload, found, 0.25)
     assert found.frontier[-1] == len(workload.truth)
     assert len(found.frontier) == 16
+
+
+def test_the_tree_lists_each_node_with_its_energy():
+    truth = jf.functions.random_tree(7, 9, key=1).spectrum()
+    found = jf.kushilevitz_mansour(truth, 7, 0.2, key=0)
+    nodes = list(found.tree)
+    assert nodes == found.tree[:] == [tuple(row) for row in pd.DataFrame(found.tree).values]
+    assert found.tree[-1] == nodes[-1]
+    assert len({node[:2] for node in nodes}) == len(nodes) == 2 + 2 * sum(found.frontier[:-1])
+    for level, prefix, energy, kept in nodes:
+        below = [
+            c * c for s, c in truth.to_dict().items() if tuple(i for i in s if i < level) == prefix
+        ]
+        assert truth.prefix_energy(level, prefix) == pytest.approx(sum(below))
+        assert energy == pytest.approx(sum(below), abs=0.02)
+        assert kept == (energy >= 0.02)
 
 
 def test_the_prefix_search_draws_the_samples_that_its_proof_needs():

@@ -4,6 +4,7 @@ import math
 
 import jax
 import numpy as np
+import pandas as pd
 import pytest
 
 import jaxfourier as jf
@@ -132,3 +133,16 @@ def test_a_long_term_is_never_expanded():
     assert len(h.interactions("moebius", 1)) == 502
     with pytest.raises(ValueError, match="lower the order"):
         h.interactions("moebius", 5)
+
+
+def test_a_frame_has_the_coefficients_and_pandas_cannot_silently_drop_them():
+    h = jf.Spectrum.from_dict({(0, 2): -0.5, (): 0.25}, 3)
+    assert h.to_frame().to_dict("list") == {
+        "subset": [(0, 2), ()],
+        "names": [("x0", "x2"), ()],
+        "degree": [2, 0],
+        "value": [-0.5, 0.25],
+    }
+    assert list(h.top(0).to_frame()) == ["subset", "names", "degree", "value"]
+    with pytest.raises(TypeError, match="to_frame"):
+        pd.DataFrame(h)

@@ -7,7 +7,7 @@ from bench import t4
 pytestmark = pytest.mark.skipif(not t4.is_available(), reason="it needs the extra `t4`")
 
 
-@pytest.mark.parametrize("job", ["fit", "estimator", "network", "images"])
+@pytest.mark.parametrize("job", ["fit", "estimator", "low_degree", "network", "images"])
 def test_it_fits(job):
     programs = t4.run(job)["programs"]
     assert any(program["memory"] > 2**20 for program in programs)

@@ -42,7 +42,7 @@ def section(options):
             "largest, MB": median("memory", max) / 1e6,
         }
 
-    jobs = "search", "prefix", "estimator", "fit", "network", "images"
+    jobs = "search", "prefix", "estimator", "low_degree", "fit", "network", "images"
     runs = {job: [run(job)["programs"] for _ in range(options.repeats)] for job in jobs}
     programs = [
         row({"program": repeats[0]["program"]}, [[program] for program in repeats])

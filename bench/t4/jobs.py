@@ -34,6 +34,12 @@ def estimator():
     jf.estimate_coefficients(lambda x: x[:3].max(), 40, subsets, epsilon=0.001, **QUIET)
 
 
+def low_degree():
+    """Over ten million subsets."""
+    _without_queries()
+    jf.pure.learn_low_degree(lambda x: x[:3].max(), 126, key=0, degree=4, samples=10**9)
+
+
 def fit():
     x = np.random.default_rng(0).choice([-1.0, 1.0], (2000, 64))
     jf.fit(x, np.tanh(x[:, :8].sum(axis=1)), key=0)

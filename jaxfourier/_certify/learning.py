@@ -30,7 +30,7 @@ _SLIVER = 0.1  # of ε: the share of the points that a real target's claim may c
 _HIDDEN_SLIVER = 1e-4  # a target that looks constant may keep all its variance on so few points
 _LAST_MEASURE = 2048  # points, which give a rate to about a hundredth
 _MOST_POINTS = 2**25  # of a test, whose values are all kept
-_PATIENCE = 10**5  # queries in which f may yet show the rare values that its bound allows for
+_PATIENCE = 50_000  # queries in which f may yet show the rare values that its bound allows for
 _LOOSE = (
     "It looks good, but bound is so large beside f's spread that a test would be too long; "
     "lower bound, or leave it out"

@@ -4,6 +4,7 @@ A(d) = Σ_k W_k κ_k(d), where W_k ≥ 0 is the weight at degree k. docs/proofs.
 Amounts are in units of bound².
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,9 +15,11 @@ from jaxfourier._certify.verdicts import CERTIFIED, CHOSEN_SAMPLES
 from jaxfourier._core import checks
 
 _ROUNDING = 1e-6  # an allowance for float32, in a mean of products and in their variance
-_SOLVED, _COLUMNS = 130, 400  # the most degrees that are bounded one by one, and that a solver sees
-_EVEN = 6  # in a spread, the numbers about this near an end are all taken
-_MOST_MULTIPLIER = 1e7  # beyond this, the rounding of the band would decide the bound
+_COLUMNS = 200  # the degrees that a solver sees, with their successors
+_EVEN = 6  # in a spread, the numbers this near an end are all taken
+_SOLVER = {"presolve": False, "maxiter": 5000}  # a program takes a few hundred steps
+_PASSES, _CLOSE = 3, 1e-3  # it is shown more degrees until they cost the bound less than this
+_UNDERFLOW = 1e-30  # arithmetic on the tiniest floats is slow
 
 
 class Weights(NamedTuple):
@@ -68,14 +71,26 @@ def from_band(n: int, distances: np.ndarray, means: np.ndarray, radii: np.ndarra
     def most(gains: np.ndarray, degree: int) -> float:
         """Bound gains·W from above. The solver only proposes multipliers, and any would do."""
         seen = np.union1d(columns, np.clip(degree + np.arange(-1, 3), 0, n))
-        both = np.concatenate([kernel[:, seen], -kernel[:, seen]]).T
-        prices = np.concatenate([radii + means, radii - means])
-        solution = optimize.linprog(prices, -both, -gains[seen], bounds=(0, _MOST_MULTIPLIER)).x
-        y = np.zeros(len(means)) if solution is None else np.subtract(*np.split(solution, 2))
-        return float(y @ means + np.abs(y) @ radii + total * max(0, (gains - y @ kernel).max()))
+        limits, best = np.concatenate([radii + means, radii - means]), math.inf
+        for _ in range(_PASSES):
+            rows = np.concatenate([kernel[:, seen], -kernel[:, seen]])
+            solved = optimize.linprog(-gains[seen], rows, limits, options=_SOLVER)
+            y = (
+                -np.subtract(*np.split(solved.ineqlin.marginals, 2))
+                if solved.success
+                else 0 * means
+            )
+            shortfall = np.maximum(gains - y @ kernel, 0)
+            best = min(best, float(y @ means + np.abs(y) @ radii + total * shortfall.max()))
+            if shortfall.max() < _CLOSE:
+                break
+            # The degrees that the solver did not see, and that its multipliers miss.
+            missed = np.flatnonzero(shortfall > shortfall.max() / 2)
+            seen = np.union1d(seen, missed[:: 1 + len(missed) // 32])
+        return best
 
     lower, upper = np.zeros(n + 1), np.full(n + 1, total)
-    for degree in spread(n, _SOLVED):
+    for degree in spread(n, len(distances) + 1):
         gains = (np.arange(n + 1) <= degree).astype(float)
         lower[degree], upper[degree] = -most(-gains, degree), min(total, most(gains, degree))
     # The weight never falls with the degree, which bounds the degrees between those solved.
@@ -90,12 +105,12 @@ def krawtchouk(n: int, distances: np.ndarray) -> np.ndarray:
     for k in range(n // 2):  # past the middle, the recurrence would lose its accuracy
         rows[k + 1] = ((n - 2 * distances) * rows[k] - k * rows[k - 1]) / (n - k)
     rows[n // 2 + 1 :] = (1 - 2 * (distances % 2)) * rows[: n - n // 2][::-1]
-    return rows.T
+    return np.where(np.abs(rows) < _UNDERFLOW, 0, rows).T
 
 
 def spread(n: int, most: int) -> np.ndarray:
     """All of 0, ..., n, or about `most` of them, whose gaps grow from both ends to the middle."""
     if n < most:
         return np.arange(n + 1)
-    near = np.rint(np.geomspace(_EVEN, n / 2 + _EVEN, most // 2) - _EVEN).astype(int)
+    near = np.r_[:_EVEN, np.rint(np.geomspace(_EVEN, n / 2, most // 2 - _EVEN)).astype(int)]
     return np.union1d(near, n - near)

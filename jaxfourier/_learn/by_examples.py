@@ -44,11 +44,14 @@ def learn(
     if halfway.error <= validation.epsilon and validation.test(hypothesis, screen):
         return hypothesis
 
-    ran_dry, surveys = len(hypothesis) <= len(y) / _ROWS_PER_TERM, _SURVEYS * queries
-    if halfway.unexplained > (_LEFT_BY_LONG_TERMS if ran_dry else _LEFT_BY_A_FAILURE):
-        return hypothesis
-    in_doubt = halfway.unexplained > _LEFT_BY_LONG_TERMS and surveys >= _LEAST_SURVEYS
-    if in_doubt and by_rounds.shows_long_terms(oracle, stream.child("look"), hypothesis, surveys):
+    if (surveys := _SURVEYS * queries) >= _LEAST_SURVEYS:
+        long_terms = halfway.unexplained > _LEFT_BY_LONG_TERMS and by_rounds.shows_long_terms(
+            oracle, stream.child("surveys"), hypothesis, surveys
+        )
+    else:
+        ran_dry = len(hypothesis) <= len(y) / _ROWS_PER_TERM
+        long_terms = halfway.unexplained > (_LEFT_BY_LONG_TERMS if ran_dry else _LEFT_BY_A_FAILURE)
+    if long_terms:
         return hypothesis
     rest = max(0, last - oracle.ledger.queries)
     refined = active.refine(ask, points, n, y, first, rest, stream=stream.child("active"))

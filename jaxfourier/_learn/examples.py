@@ -73,9 +73,10 @@ def check_pairing(x: Any, y: Any) -> None:
     if not (hasattr(x, "iloc") and hasattr(y, "iloc")) or x.index.equals(y.index):
         return
     if collections.Counter(x.index) == collections.Counter(y.index):
+        by_label = "pass y.loc[x.index]" if y.index.is_unique else "give each row its own label"
         raise ValueError(
-            "the indexes of x and y hold the same labels in another order; pass y.loc[x.index] to "
-            "pair the rows by label, or y.to_numpy() to pair them by position"
+            f"the indexes of x and y hold the same labels in another order; {by_label} to "
+            "pair the rows by label, or pass y.to_numpy() to pair them by position"
         )
 
 

@@ -16,7 +16,7 @@ from jaxfourier._query.recent import Recent
 from jaxfourier._query.tracing import Traced, full_precision
 
 _POINTS = 2**13  # a usual batch, over which work on the weights alone is spread
-_UNKNOWN_TRIPS = 2**10  # of a while loop
+_UNKNOWN_TRIPS = 2**14  # of a while loop
 _CALLBACK_WORK = 2**19  # a quarter of a millisecond
 _FREE = {"broadcast_in_dim", "convert_element_type", "reshape", "slice", "squeeze"}
 

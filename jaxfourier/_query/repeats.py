@@ -75,7 +75,8 @@ def compare(first: np.ndarray, again: np.ndarray, seen: np.ndarray, harmless: Ha
             f"another batch, where the accuracy asked for allows a gap of {allowed:.2g}. If f uses "
             "batch statistics or dropout, put the model in evaluation mode. If it samples, as an "
             "imputer does, draw that sample once, outside f. If each row has noise of its own, "
-            "seed the noise from the row, or average it away"
+            "seed the noise from the row, or average it away. If it thresholds a sum that can tie, "
+            "move the threshold off the tie"
         )
 
 

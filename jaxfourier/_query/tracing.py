@@ -17,9 +17,12 @@ import numpy as np
 from jax.extend import core
 
 from jaxfourier._kernels.blocks import Array
-from jaxfourier._query import copies, reads, structure
+from jaxfourier._query import constants, copies, reads, structure
+from jaxfourier._query.recent import Recent
 from jaxfourier._query.structure import AnyJaxpr
 from jaxfourier._query.targets import Function
+
+_inside_x: Recent[bool] = Recent(64)
 
 _Operand = int | core.Literal  # the number of an earlier value, or a literal
 
@@ -134,18 +137,29 @@ def trace(f: Function, n: int) -> Traced:
 
 
 def _check_reads(traced: Traced) -> None:
-    if not reads.has_any([step.equation for step in traced.steps if isinstance(step, _Step)]):
+    """Long loops take a while to follow, so a structure that passes by itself is remembered."""
+    if not reads.has_any(step.equation for step in traced.steps if isinstance(step, _Step)):
         return
-    reader = reads.Reader(traced.n)
+    if traced.key not in _inside_x.values and not _follow_reads(traced):
+        _inside_x.get(traced.key, lambda: True)
+
+
+def _follow_reads(traced: Traced) -> bool:
+    """Raise if a stray read reaches f's value. Returns whether an index came from f's arrays."""
+    reader, arrays = reads.Reader(), [constants.given(array) for array in traced.arrays]
     values: list[reads.Value] = [None]
+
+    def read(operand: _Operand) -> reads.Value:
+        return values[operand] if isinstance(operand, int) else constants.given(operand.val)
+
     for step in traced.steps:
         if isinstance(step, int):
-            values.append(reads.given(traced.arrays[step]))
+            values.append(arrays[step])
         else:
-            inputs = [
-                values[i] if isinstance(i, int) else reads.given(i.val) for i in step.operands
-            ]
-            values += reader.follow(step.equation, inputs)
+            values += reader.follow(step.equation, list(map(read, step.operands)))
+    if isinstance(result := read(traced.output), reads.Stray):
+        raise result.error(traced.n)
+    return any(array is None or array.was_needed for array in arrays)
 
 
 def full_precision() -> AbstractContextManager[None]:

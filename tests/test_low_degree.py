@@ -1,0 +1,102 @@
+"""The algorithm of Linial, Mansour and Nisan."""
+
+import itertools
+
+import jax
+import numpy as np
+import pytest
+
+import jaxfourier as jf
+from jaxfourier import functions, pure
+from jaxfourier._estimate import staircase
+from jaxfourier._kernels.device import Device
+from tests.helpers import polynomial, sign_error, uniform
+
+
+@pytest.mark.parametrize(
+    ("n", "degree"), [(1, 0), (1, 1), (5, 5), (6, 6), (40, 1), (70, 2), (33, 3), (24, 4), (11, 7)]
+)
+def test_samples_gives_the_textbooks_estimate_from_just_so_many_examples(n, degree):
+    asked = []
+
+    def f(x):
+        return 3 + x[:, 0] * x[:, -1] + x.sum(axis=1) / 4
+
+    target = jf.from_numpy(lambda x: asked.append(x.copy()) or f(x))
+    learned = jf.learn_low_degree(target, n, key=0, degree=degree, samples=301)
+    x = asked[0]
+    assert len(x) == 301
+    subsets = [s for k in range(degree + 1) for s in itertools.combinations(range(n), k)]
+    expected = {s: np.mean(f(x) * x[:, list(s)].prod(axis=1)) for s in subsets}
+    assert learned.spectrum.to_dict() == pytest.approx(expected, abs=1e-5)
+    assert (learned.certified, learned.epsilon) == (False, None)
+
+
+def test_the_error_falls_with_the_samples_as_theory_says(each_form):
+    terms = {(1, 7, 8): 0.6, (2,): -0.8}
+    f = jf.Spectrum.from_dict(terms, 20)
+    for samples in 3000, 30_000:
+        learned = jf.learn_low_degree(f, 20, 0.1, key=0, degree=3, samples=samples)
+        assert learned.error == pytest.approx(1351 / samples, rel=0.2)
+        assert not learned.certified
+    assert jf.learn_low_degree(f, 20, 0.1, key=0, samples=9000).spectrum.degrees.max() == 2
+
+
+def test_the_strips_waste_little_and_a_t4_holds_ten_million_subsets(shape_for):
+    for n, degree in (100, 3), (60, 4):
+        assert staircase.Staircase.of(n, degree).strips.cells < 2 * staircase.count(n, degree)
+    shape_for("gpu")
+    for n, degree in (392, 3), (126, 4), (24, 13):
+        assert staircase.count(n, degree) > 1e7
+        staircase.check_room(n, degree, Device.current())
+    with pytest.raises(ValueError, match="166,667,501 subsets"):
+        jf.learn_low_degree(functions.parity(1000), 1000, 0.1, key=0, degree=3)
+
+
+def test_it_learns_tribes():
+    f = functions.tribes(3, 6)
+    learned = jf.learn_low_degree(f, 18, 0.1, key=0)
+    assert learned.certified
+    assert sign_error(learned, f, 18) <= 0.1
+    assert len(jf.learn_low_degree(f, 18, 0.1, key=0, degree=2).spectrum) == 1 + 18 + 153
+
+
+def test_the_climb_stops_before_a_far_longer_degree_and_names_it():
+    learned = jf.learn_low_degree(functions.parity(40), 40, 0.1, key=0)
+    assert not learned.certified
+    assert learned.error == pytest.approx(0.5, abs=0.05)
+    assert "pass degree=5 to go on" in learned.reason
+
+
+@pytest.mark.parametrize("degree", [2, None])
+def test_a_budget_gives_the_best_that_it_can_buy(degree):
+    f = functions.random_circuit(60, 30, 2, key=0)
+    learned = jf.learn_low_degree(f, 60, 0.1, key=0, degree=degree, budget=10_000)
+    textbook = jf.learn_low_degree(f, 60, key=0, degree=2, samples=10_000)
+    assert 9000 < learned.queries <= 10_000
+    assert sign_error(learned, f, 60) < sign_error(textbook, f, 60)
+    assert learned.error == pytest.approx(
+        sign_error(learned, f, 60), abs=3 * learned.standard_error
+    )
+
+
+def test_the_pure_form_runs_many_trials_and_its_result_is_callable():
+    x = uniform(50, 12)
+
+    def trial(weight, key):
+        return pure.learn_low_degree(
+            lambda x: weight * x[1] * x[5], 12, key=key, degree=2, samples=4000
+        )
+
+    weights = np.array([1, -2, 0.5], np.float32)
+    results = jax.jit(jax.vmap(trial))(weights, jax.random.split(jax.random.key(0), 3))
+    for i, predictions in enumerate(results(x)):
+        terms = jax.tree.map(lambda a, i=i: a[i], results).to_spectrum().to_dict()
+        assert (len(terms), terms[1, 5]) == (79, weights[i])
+        np.testing.assert_allclose(predictions, polynomial(terms, x), atol=1e-5)
+
+
+def test_epsilon_or_both_sizes_are_needed():
+    for options in {}, {"samples": 100}, {"degree": 1}:
+        with pytest.raises(ValueError, match="give epsilon"):
+            jf.learn_low_degree(functions.parity(3), 3, key=0, **options)
