@@ -78,6 +78,13 @@ def test_shapiq_recipe():
     )
 
 
+def test_the_theorem_of_linial_mansour_and_nisan():
+    names = run(blocks(RECIPES)[4])
+    errors = [learned.error for learned in names["runs"]]
+    assert errors == sorted(errors, reverse=True)
+    assert errors[-1] < 1 - names["weights"].lower[3]
+
+
 def test_the_api_page_names_everything_public():
     text = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     names = [*jf.__all__, *jf.functions.__all__, *jf.plot.__all__]

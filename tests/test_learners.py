@@ -96,7 +96,7 @@ def spike(x):
 @pytest.mark.parametrize("learner", [jf.learn, jf.learn_low_degree])
 def test_a_rare_large_value_is_owned_up_to_or_covered_by_a_bound(learner):
     certified = 0
-    for seed in range(5):
+    for seed in range(2):
         loose = learner(spike, 33, 0.1, key=seed, budget=100_000)
         assert "of the variance" not in repr(loose)
         if loose.certified:

@@ -62,10 +62,10 @@ def test_it_learns_tribes():
 
 
 def test_the_climb_stops_before_a_far_longer_degree_and_names_it():
-    learned = jf.learn_low_degree(functions.parity(40), 40, 0.1, key=0)
+    learned = jf.learn_low_degree(functions.parity(80), 80, 0.1, key=0)
     assert not learned.certified
     assert learned.error == pytest.approx(0.5, abs=0.05)
-    assert "pass degree=5 to go on" in learned.reason
+    assert "pass degree=4 to go on" in learned.reason
 
 
 @pytest.mark.parametrize("degree", [2, None])
@@ -74,7 +74,8 @@ def test_a_budget_gives_the_best_that_it_can_buy(degree):
     learned = jf.learn_low_degree(f, 60, 0.1, key=0, degree=degree, budget=10_000)
     textbook = jf.learn_low_degree(f, 60, key=0, degree=2, samples=10_000)
     assert 9000 < learned.queries <= 10_000
-    assert sign_error(learned, f, 60) < sign_error(textbook, f, 60)
+    # The climb spends a third of the budget on the degrees below.
+    assert sign_error(learned, f, 60) < sign_error(textbook, f, 60) + 0.03 * (degree is None)
     assert learned.error == pytest.approx(
         sign_error(learned, f, 60), abs=3 * learned.standard_error
     )
