@@ -78,7 +78,7 @@ def _parser() -> argparse.ArgumentParser:
         add(
             "target",
             metavar="TARGET",
-            help="a .bench, .aag or .aig file, module:function or file.py:function",
+            help="a .bench, .aag, .aig or .blif file, module:function or file.py:function",
         )
         add(
             "--output",
@@ -123,7 +123,11 @@ def _run(args: argparse.Namespace) -> Report:
 
 def _function(target: str) -> Function:
     source, _, name = target.rpartition(":")
+    if not source.endswith(".py") and ("/" in source or os.sep in source):
+        source += ".py"
     is_file = source.endswith(".py")
+    if not is_file and not all((source := source.removeprefix(".")).split(".")):
+        raise ValueError(f"cannot import {target}; write module:function or path/file.py:function")
     sys.path.insert(0, str(Path(source).resolve().parent if is_file else Path.cwd()))
     namespace = runpy.run_path(source) if is_file else vars(importlib.import_module(source))
     if name not in namespace:
@@ -135,8 +139,6 @@ def _circuit_output(path: str, output: str | None) -> Function:
     if path.endswith(".py"):
         raise ValueError(f"name the function too, as in {path}:f")
     circuit = read_circuit(path)
-    if not circuit.n:
-        raise ValueError(f"{path} has no inputs, so there is nothing to search")
     names = circuit.output_names
     if output is None:
         if len(names) > 1:

@@ -14,7 +14,8 @@ from jaxfourier._targets.classic import (
     threshold,
     tribes,
 )
-from jaxfourier._targets.trees import DecisionTree, decision_tree, random_tree, tree_from_sklearn
+from jaxfourier._targets.scikit_learn import tree_from_sklearn
+from jaxfourier._targets.trees import DecisionTree, decision_tree, random_tree
 
 __all__ = [
     "DecisionTree",

@@ -34,7 +34,8 @@ __all__ = [
 
 _BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#999999"
 _MAX_TREE_NODES = 20_000
-_LABELLED_LEVELS, _LABELLED_ROWS = 8, 10  # in a larger tree, the labels would overlap
+_LABELLED_LEVELS, _LABELLED_ROWS = 8, 20  # in a larger tree, the labels would overlap
+_LABEL_COLUMNS = 72  # characters across the axes
 _LINEAR_DEGREES = 130  # past this, the low degrees would be too close to read
 
 
@@ -114,7 +115,8 @@ def search_tree(found: Found, ax: Axes | None = None) -> Axes:
     """The prefix tree of `kushilevitz_mansour`, with live nodes sized by energy, and pruned ones.
 
     Of two children, the upper takes the level's variable into the subset. In a small tree, each
-    node is labelled with its prefix and its estimated energy.
+    node is labelled with its estimated energy and its prefix, which is written as a bit for each
+    variable if the names would not fit.
     """
     if not isinstance(found, Found) or found.tree is None:
         raise ValueError(
@@ -125,6 +127,8 @@ def search_tree(found: Found, ax: Axes | None = None) -> Axes:
     ax, nodes = _axes(ax), list(found.tree)
     from matplotlib.collections import LineCollection
 
+    if not nodes:
+        return ax
     edges = _tree_edges(nodes)
     x, y = edges[:, 1].T
     live, energy = np.array([n.kept for n in nodes]), np.array([n.energy for n in nodes])
@@ -137,12 +141,16 @@ def search_tree(found: Found, ax: Axes | None = None) -> Axes:
     ax.scatter(np.r_[0, x[live]], np.r_[0, y[live]], sizes, color=_BLUE, label=label, zorder=3)
     ax.scatter(x[~live], y[~live], 14, color=_GREY, marker="x", linewidths=0.8, label="pruned")
     if x.max() <= _LABELLED_LEVELS and np.ptp(y) < _LABELLED_ROWS:
-        for node, place, colour in zip(nodes, edges[:, 1], colours, strict=True):
-            prefix = textwrap.shorten(display.label(node.prefix, found.spectrum.names), 22)
+        prefixes = [display.label(node.prefix, found.spectrum.names) for node in nodes]
+        if max(map(len, prefixes)) * x.max() > _LABEL_COLUMNS:
+            prefixes = ["".join("01"[i in n.prefix] for i in range(n.level)) for n in nodes]
+        digits = max(2, 1 - int(np.floor(np.log10((found.theta or 1) ** 2))))
+        between = "\n" if np.ptp(y) < _LABELLED_ROWS / 2 else " "
+        for node, prefix, place, colour in zip(nodes, prefixes, edges[:, 1], colours, strict=True):
             ax.annotate(
-                f"{prefix}\n{node.energy:.2g}",
+                f"{prefix}{between}{node.energy:z.{digits}f}",
                 place,
-                (0, 5),
+                (0, 4),
                 textcoords="offset points",
                 ha="center",
                 fontsize="x-small",

@@ -1,4 +1,5 @@
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
@@ -67,6 +68,47 @@ def test_misuse_of_a_host_function():
         jf.pure.exact_spectrum(jf.from_numpy(batched), 3)
     with pytest.raises(ValueError, match="leave mesh out"):
         jf.exact_spectrum(jf.from_numpy(batched), 3, mesh=jax.sharding.Mesh(jax.devices(), "d"))
+
+
+@pytest.mark.parametrize("dtype", [jnp.bfloat16, np.float16])
+def test_half_precision(dtype):
+    table, expected = np.array([1000, 1000, -500, -500], dtype), {(): 250, (1,): 750}
+    for f in (
+        jf.from_table(table),
+        jf.from_table(jnp.asarray(table)),
+        jf.from_numpy(lambda x: (250 + 750 * x[:, 1]).astype(dtype)),
+        jf.from_masking(lambda rows: (1000 - rows[:, 1]).astype(dtype), [0, 1500], 0),
+        lambda x: (250 + 750 * x[1]).astype(dtype),
+        jax.tree_util.Partial(lambda table, x: table[2 * (x[1] < 0).astype(int)], table),
+    ):
+        assert jf.exact_spectrum(f, 2).to_dict() == expected
+    assert jf.fwht(table).tolist() == [1000, 0, 3000, 0]
+
+
+@pytest.mark.parametrize(
+    "f",
+    [jf.from_table([0.5]), lambda x: 0.5 + x.sum(), jf.from_numpy(lambda x: np.full(len(x), 0.5))],
+    ids=["table", "jax", "host"],
+)
+def test_no_variables(f, tmp_path):
+    results = [
+        jf.heavy_coefficients(f, 0, 0.3, key=0),
+        jf.kushilevitz_mansour(f, 0, 0.3, key=0),
+        jf.estimate_coefficients(f, 0, [()], key=0, epsilon=0.1),
+        jf.learn(f, 0, 0.1, key=0),
+        jf.learn_low_degree(f, 0, 0.1, key=0),
+    ]
+    spectrum = jf.exact_spectrum(f, 0)
+    assert [(r.certified, r.spectrum.to_dict()) for r in results] == [(True, {(): 0.5})] * 5
+    assert (
+        spectrum(np.ones((3, 0))).tolist()
+        == results[3].predict(np.ones((3, 0))).tolist()
+        == [0.5] * 3
+    )
+    assert (list(results[1].tree), spectrum.shapley_values().tolist()) == ([], [])
+    assert jf.concentration(f, 0, key=0, epsilon=0.1).values == pytest.approx([0.25])
+    spectrum.save(tmp_path / "h")
+    assert jf.Spectrum.load(tmp_path / "h") == spectrum
 
 
 def test_bits_on_the_host_and_on_the_device():

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import jaxfourier as jf
+from jaxfourier._kernels import sketch
 
 CALLS = {
     "heavy": lambda f, n=33, x=0.6, **kw: jf.heavy_coefficients(f, n, x, **{"key": 0} | kw),
@@ -29,7 +30,7 @@ def test_settings_out_of_range(call):
     for name, values, message in (
         ("x", [0, -1, 2, math.nan, "0.1"], "theta|epsilon"),
         ("delta", [0, 1, math.nan], "delta"),
-        ("n", [0, -3, 2.5, 10**9, True], "number of variables"),
+        ("n", [-1, -3, 2.5, 10**9, True], "number of variables"),
         ("key", [None, 1.5, -1], "seed"),
         ("mesh", [jax.devices()], "Mesh"),
     ):
@@ -81,6 +82,19 @@ def test_values_beyond_the_bound(name):
 def test_absurd_costs_are_refused_with_the_count_and_the_remedy(name):
     with pytest.raises(ValueError, match=r"e\+\d+ queries.*(budget|samples)="):
         CALLS[name](jf.from_numpy(lambda x: pytest.fail("f was called")), x=1e-7)
+
+
+@pytest.mark.parametrize("wrap", [lambda f: lambda x: f(x[None])[0], jf.from_numpy])
+def test_a_value_past_the_bound_fails_before_the_search_compiles(wrap, monkeypatch):
+    monkeypatch.setattr(sketch, "programs", lambda shapes: pytest.fail("the search compiles"))
+    monkeypatch.setattr(sketch, "of_residual", lambda *_: pytest.fail("the search goes on"))
+    with pytest.raises(ValueError, match=r"up to 37\.5, beyond bound=1;.*such as bound=80"):
+        CALLS["heavy"](wrap(lambda x: 30 * x[:, 0] + 7.5 * x[:, 1]), x=0.05)
+
+
+def test_a_checkpoint_is_a_path():
+    with pytest.raises(ValueError, match="a file's name"):
+        CALLS["heavy"](first, checkpoint=True)
 
 
 def test_a_budget_allows_an_absurd_theta():

@@ -61,6 +61,22 @@ def test_integers_on_the_device_never_wrap(dtype):
     assert jf.fwht(once**2)[0] / 2**16 == 65536
 
 
+@pytest.mark.parametrize("array", [np.asarray, jnp.asarray])
+@pytest.mark.parametrize("length", [1, 2, 16])
+def test_the_orders_of_walsh_and_paley(array, length):
+    identity = array(np.eye(length, dtype=np.int32))
+    walsh, paley = (np.asarray(jf.fwht(identity, 0, order=o)) for o in ("sequency", "dyadic"))
+    assert (np.diff(walsh) != 0).sum(axis=1).tolist() == list(range(length))
+    # Paley's k-th function is the product of the square waves that the bits of k pick.
+    for bit in range(length.bit_length() - 1):
+        assert paley[2**bit].tolist() == [
+            (-1) ** (x * 2 ** (bit + 1) // length) for x in range(length)
+        ]
+    assert (paley[-1] == paley[2 ** np.arange(length.bit_length() - 1)].prod(axis=0)).all()
+    with pytest.raises(ValueError, match="sequency"):
+        jf.fwht(identity, order="walsh")
+
+
 def test_the_transform_composes():
     gradient = jax.vmap(jax.grad(lambda x: jf.fwht(x)[3]))(jnp.ones((2, 4), jnp.float32))
     assert gradient.tolist() == [[1, -1, -1, 1]] * 2

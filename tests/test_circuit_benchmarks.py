@@ -65,6 +65,7 @@ def test_arithmetic(read, name, split, truth):
         ("iscas85/c7552.bench", "dialects/c7552_upper.bench"),
         ("dialects/c432.aig", "dialects/c432_lut.bench"),
         ("dialects/c880.aig", "dialects/c880_lut.bench"),
+        ("blif/ctrl.blif", "epfl/ctrl.aig"),
         ("aag/halfadder.aag", "aag/half_adder_json.aag"),
     ],
 )
@@ -73,18 +74,35 @@ def test_equivalent_files(read, first, second):
     np.testing.assert_array_equal(simulate(read(first), bits), simulate(read(second), bits))
 
 
-def test_every_file_is_read_or_refused_by_name(data, read):
-    dialects = "opt07.aag", "majority_abc.aig", "and_to_bad_out.aig"
-    for path in (data / "circuits").glob("*/*"):
-        name = f"{path.parent.name}/{path.name}"
-        if path.parent.name == "sequential":
-            with pytest.raises(ValueError, match=f"{path.name}.*latch"):
-                read(name)
-        elif path.suffix == ".blif" or path.name in dialects:
-            with pytest.raises(ValueError, match=path.name):
-                read(name)
-        else:
-            assert len(read(name).input_names) == read(name).n
+def test_every_file_is_read(data, read):
+    circuits = [read(f"{path.parent.name}/{path.name}") for path in (data / "circuits").glob("*/*")]
+    assert len(circuits) > 50
+    assert all(len(circuit.input_names) == circuit.n for circuit in circuits)
+
+
+@pytest.mark.parametrize(
+    ("name", "truth"),
+    [
+        ("dialects/majority_abc.aig", lambda a, b, c: [a + b + c > 1]),
+        ("dialects/opt07.aag", lambda a, b, c: [b & c]),
+        ("dialects/and_to_bad_out.aig", lambda a, b: [a & b]),
+        ("blif/full_adder.blif", lambda a, b, c: [a ^ b ^ c, a + b + c > 1]),
+        ("blif/dc.blif", lambda a, b: [a & b]),
+    ],
+)
+def test_dialects(read, name, truth):
+    bits = random_bits(read(name).n)
+    np.testing.assert_array_equal(simulate(read(name), bits).T, truth(*bits.T))
+
+
+def test_the_flip_flops_of_s27(read):
+    circuit = read("sequential/s27.bench")
+    assert circuit.input_names == ("G0", "G1", "G2", "G3", "G5", "G6", "G7")
+    assert circuit.output_names == ("G17", "G10", "G11", "G13")
+    bits = random_bits(7)
+    np.testing.assert_array_equal(
+        simulate(circuit, bits)[:, 3], ~bits[:, 2] & (bits[:, 1] | bits[:, 6])
+    )
 
 
 def test_exact_spectra_of_small_cones(data, read):

@@ -15,7 +15,10 @@ HALF_ADDERS = {
     b"s = NOR(c, none)\nc = AND(x, y)\nnone = LUT 0x1 (x, y)\n",
     ".aag": b"aag 7 2 0 2 3\n2\n4\n6\n12\n6 13 15\n12 2 4\n14 3 5\ni0 x\ni1 y\no0 s\no1 c\nc\n",
     ".aig": b"aig 5 2 0 2 3\n10\n6\n\x02\x02\x03\x02\x01\x02i0 x\ni1 y\no0 s\no1 c\nc\n",
+    ".blif": b"# adder\n.model m\n.inputs x \\\n y\n.outputs s\n.outputs c\n"
+    b".names c none s # NOR\n1- 0\n-1 0\n.names x y c\n11 1\n.names x y none\n00 1\n.end\n",
 }
+BLIF = ".model m\n.inputs a b c\n.outputs y\n"
 PORTS = "INPUT(a)\nINPUT(b)\nINPUT(c)\nOUTPUT(y)\n"
 
 
@@ -50,6 +53,9 @@ def assert_half_adder(circuit):
         ("NOR(a, b, c)", lambda a, b, c: 1 - (a | b | c)),
         ("XOR(a, b, c, b)", lambda a, b, c: a ^ c),
         ("XNOR(a, b, c)", lambda a, b, c: 1 ^ a ^ b ^ c),
+        ("NXOR(a, b)", lambda a, b, c: 1 ^ a ^ b),
+        ("MUX(a, b, c)", lambda a, b, c: c if a else b),
+        ("MUX(a, gnd, VDD)", lambda a, b, c: a),
         ("NOT(b)", lambda a, b, c: 1 - b),
         ("buf(c)", lambda a, b, c: c),
         ("BUFF(a)", lambda a, b, c: a),
@@ -61,6 +67,49 @@ def assert_half_adder(circuit):
 def test_gates(read, gate, truth):
     expected = [truth(a, b, c) for c, b, a in itertools.product([0, 1], repeat=3)]
     assert table(read(".bench", f"{PORTS}y = {gate}")) == expected
+
+
+@pytest.mark.parametrize(
+    ("cover", "truth"),
+    [
+        (".names y", lambda a, b, c: 0),
+        (".names y\n1", lambda a, b, c: 1),
+        (".names y\n 0", lambda a, b, c: 0),
+        (".names a b c y\n1-0 1\n-\\\n11 1", lambda a, b, c: a & ~c & 1 | b & c),
+        (".names a b y\n10 0\n.exdc\n.names a y\n1 1\n.end", lambda a, b, c: 1 - (a & ~b & 1)),
+        (".default_input_arrival 0 0\n.conn b y\n.names unknown dead\n1 1", lambda a, b, c: b),
+    ],
+)
+def test_covers(read, cover, truth):
+    expected = [truth(a, b, c) for c, b, a in itertools.product([0, 1], repeat=3)]
+    assert table(read(".blif", BLIF + cover)) == expected
+
+
+@pytest.mark.parametrize(
+    ("suffix", "content", "following"),
+    [
+        (".bench", "q = DFF(d)\nPINPUT(x)\nPOUTPUT(y)\ny = NOT(q)\nd = AND(x, y)", "d"),
+        (".bench", "INPUT(x)\nOUTPUT(y)\nq = DFFRSE(d, gnd, gnd)\ny = NOT(q)\nd = AND(x, y)", "d"),
+        (
+            ".blif",
+            ".inputs x\n.outputs y\n.latch d q re clk 2\n.names q y\n0 1\n.names x y d\n11 1",
+            "d",
+        ),
+        (".aag", "aag 3 1 1 1 1\n2\n4 6 1\n5\n6 5 2\ni0 x\nl0 q\no0 y\n", "q"),
+        (".aig", b"aig 3 1 1 0 1 1\n6\n5\n\x01\x03i0 x\nl0 q\nb0 y\ncn\0\0", "q"),
+    ],
+)
+def test_a_latch_is_an_input_and_an_output(read, suffix, content, following):
+    circuit = read(suffix, content)
+    assert (circuit.input_names, circuit.output_names) == (("x", "q"), ("y", following))
+    assert (table(circuit, 0), table(circuit, 1)) == ([1, 1, 0, 0], [0, 1, 0, 0])
+
+
+def test_every_kind_of_property_is_an_output(read):
+    text = "aag 1 0 1 1 0 1 1 1 1\n2 3\n2\n3\n2\n2\n0\n1\n3\nl0 q\no0 q\nc0 assumed\nc\nc0 text\n"
+    circuit = read(".aag", text)
+    assert circuit.output_names == ("q", "b0", "q_next", "assumed", "j0[0]", "j0[1]", "f0")
+    assert [table(circuit, i)[0] for i in range(7)] == [0, 1, 1, 0, 0, 1, 1]
 
 
 def test_wide_gate(read):
@@ -97,7 +146,7 @@ def test_comments_in_any_encoding(read, suffix):
         assert_half_adder(read(suffix, HALF_ADDERS[suffix] + b"# " + comment))
 
 
-@pytest.mark.parametrize("suffix", [".bench", ".aag"])
+@pytest.mark.parametrize("suffix", [".bench", ".aag", ".blif"])
 @pytest.mark.parametrize(
     "untidy",
     [
@@ -118,7 +167,7 @@ def test_untidy_files(read, suffix, untidy):
 @pytest.mark.parametrize(
     ("suffix", "content", "message"),
     [
-        (".bench", PORTS + "y = DFF(a)", "line 5: DFF is a latch"),
+        (".bench", PORTS + "y = DFF(b, a)", "line 5: DFF takes one argument"),
         (".bench", PORTS + "y = AND(a, z)\nz = NOT(y)", "line 5: .* cycle, y -> z -> y"),
         (".bench", PORTS + "y = AND(a, z)", "line 5: signal 'z' is undefined"),
         (".bench", PORTS + "y = AND(a, B)", "line 5: .*case-sensitive: write 'b'"),
@@ -134,8 +183,15 @@ def test_untidy_files(read, suffix, untidy):
         (".bench", PORTS.encode("utf-16"), "line 1: .*UTF-8"),
         (".bench", "", "no output is declared"),
         (".aag", "", "line 1: expected the header"),
-        (".aag", "aag 1 0 1 0 0\n2 3\n", "line 1: .*latches"),
-        (".aag", "aag 1 1 0 0 0 1\n2\n2\n", "line 1: .*properties"),
+        (".aag", "aag 1 0 1 0 0\n2\n", "line 2: expected a latch"),
+        (".aag", f"aag 1 0 0 0 0 0 0 1\n{10**12}\n", "line 2: expected a justice literal"),
+        (".blif", BLIF + ".subckt and A=a B=b Y=y", "line 4: .*hierarchy.*yosys -p 'read_blif"),
+        (".blif", BLIF + ".gate and A=a B=b Y=y", "line 4: .*library.*yosys -p 'read_liberty"),
+        (".blif", BLIF + ".names a b y\n1 1", "line 5: cannot read the row '1 1'. Give 2"),
+        (".blif", BLIF + ".names a b y\n11 1\n00 0", "line 6: .*mixes"),
+        (".blif", BLIF + ".names a z y\n11 1", "line 4: signal 'z' is undefined"),
+        (".blif", BLIF + ".latch y", "line 4: cannot read '.latch y'"),
+        (".blif", BLIF.encode("utf-16"), "line 1: .*UTF-8"),
         (".aag", "aag 2 1 0 1 1\n2\n4\n4 2 5\n", "line 4: .*cycle"),
         (".aag", "aag 3 1 0 1 1\n2\n4\n4 2 7\n", "line 4: signal '6' is undefined"),
         (".aag", "aag 1 1 0 1 0\n2\n9\n", "line 3: literal 9 is undefined"),
@@ -148,11 +204,12 @@ def test_untidy_files(read, suffix, untidy):
         (".aag", f"aag {10**12} 0 0 0 {10**12}\n", "line 1: .*1,000,000,000,000 gates"),
         (".aig", f"aig {10**12} 0 0 0 {10**12}\n", "1,000,000,000,000 gates"),
         (".aig", f"aig {10**12} {10**12} 0 0 0\n", "inputs, and the limit is 1,048,576"),
-        (".aig", b"aig 9 2 0 1 1\n6\n\x02\x02", r"I \+ A = 3"),
+        (".aig", b"aig 9 2 0 1 1\n6\n\x02\x02", r"I \+ L \+ A = 3"),
         (".aig", b"aig 3 2 0 1 1\n6\n\x02\x82", "ends among its gates"),
         (".aig", b"aig 3 2 0 1 1\n6\n\x02\x05", "byte 18 is corrupt"),
         (".aig", b"aig 3 2 0 1 1\r\n6\r\n\x02\x02", "CRLF"),
-        (".v", "module m;", r"unknown suffix '.v'.* \.bench, \.aag, \.aig"),
+        (".v", "module m;", "yosys -p 'read_verilog .*write_blif"),
+        (".pla", ".i 2", r"unknown suffix '.pla'.* \.bench, \.aag, \.aig, \.blif"),
     ],
 )
 def test_errors_name_the_file_line_and_cause(read, suffix, content, message):

@@ -1,3 +1,4 @@
+import io
 import json
 import os
 import subprocess
@@ -25,7 +26,9 @@ def test_a_table_names_the_variables(capsys):
     assert out.endswith("+1  {a, b}\n")
 
 
-@pytest.mark.parametrize("target", ["my_target.py:f", "my_target:f"])
+@pytest.mark.parametrize(
+    "target", ["my_target.py:f", "my_target:f", "./my_target:f", ".my_target:f"]
+)
 @pytest.mark.parametrize("command", ["heavy --theta 0.1", "learn --epsilon 0.1"])
 def test_json_from_a_function(target, command, capsys, tmp_path):
     assert main([*command.split(), target, "-n", "3", "--json", "--plot", "h.png"]) == 0
@@ -46,6 +49,8 @@ def test_json_from_a_function(target, command, capsys, tmp_path):
         ("my_target.py", "my_target.py:f"),
         ("my_target.py:f", "-n"),
         ("my_target.py:g -n 3", "no 'g'"),
+        ("..my_target:f -n 3", "module:function"),
+        ("./absent:f -n 3", "absent.py"),
         ("absent:f -n 3", "absent"),
         ("my_target.py:f -n 3 --plot h.doc", ".png"),
         ("my_target.py:f -n 3 --delta 2", "delta"),
@@ -78,6 +83,15 @@ def test_a_reader_that_leaves_early_costs_no_plot(tmp_path, pytestconfig):
         assert b"Error" not in child.stderr.read()
     assert child.returncode == 0
     assert (tmp_path / "h.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize("terminal", [False, True])
+def test_the_progress_bar_shows_only_in_a_terminal(terminal, monkeypatch):
+    stream = type("Stream", (io.StringIO,), {"isatty": lambda self: terminal})()
+    monkeypatch.setattr(sys, "stderr", stream)
+    monkeypatch.setattr("jaxfourier._query.ledger._QUIET_SECONDS", 0)
+    assert main(["heavy", "my_target.py:f", "-n", "3", "--theta", "0.1"]) == 0
+    assert ("queries" in stream.getvalue()) == terminal
 
 
 def test_a_second_run_finds_every_program_in_the_users_cache(tmp_path, pytestconfig):

@@ -1,3 +1,4 @@
+import decimal
 import tracemalloc
 
 import jax
@@ -22,6 +23,13 @@ FORMS = {
     "lists": lambda x: x.astype(int).tolist(),
     "sparse": lambda x: scipy.sparse.coo_matrix((x < 0).astype(int)),
     "jax": jnp.asarray,
+    "genotypes": lambda x: ["".join(row) for row in (x < 0).astype(int).astype(str)],
+    "a Series of genotypes": lambda x: pd.Series(FORMS["genotypes"](x)),
+    "a column of genotypes": lambda x: pd.DataFrame({"genotype": FORMS["genotypes"](x)}),
+    "text": lambda x: (x < 0).astype(int).astype(str),
+    "a frame of text": lambda x: pd.DataFrame(x.astype(int)).astype(str),
+    "bfloat16": lambda x: jnp.asarray(x, jnp.bfloat16),
+    "categorical": lambda x: pd.DataFrame(x, columns=NAMES).assign(b=pd.Categorical(x[:, 1] < 0)),
     "pandas": lambda x: pd.DataFrame(x, columns=NAMES),
     "nullable": lambda x: pd.DataFrame(x < 0, columns=NAMES).astype("Int64"),
     "mixed": lambda x: pd.DataFrame(x, columns=NAMES).assign(b=x[:, 1] < 0),
@@ -71,10 +79,34 @@ def test_labels_in_another_order_than_their_rows_are_refused():
     assert jf.fit(frame.set_axis(range(1, 201)), y, key=0).error < 1e-3
 
 
-def test_bool_labels_are_logical_and_predicted_as_signs():
-    learned = jf.fit(X, (X[:, 0] < 0) & (X[:, 2] < 0), key=0)
-    np.testing.assert_array_equal(learned.predict(X), X[:, [0, 2]].max(axis=1))
-    assert learned.error == 0
+def test_bool_labels_are_logical_and_predicted_as_bools():
+    y = (X[:, 0] < 0) & (X[:, 2] < 0)
+    learned = jf.fit(X, pd.Series(y, dtype="category"), key=0)
+    assert learned.spectrum[0, 2] == pytest.approx(-0.5, abs=0.01)
+    for predict in learned.predict, jax.jit(learned.predict):
+        np.testing.assert_array_equal(np.asarray(predict(X)), y, strict=True)
+    signs = np.where(y, -1.0, 1.0)
+    np.testing.assert_array_equal(jf.fit(X, signs, key=0).predict(X), signs, strict=True)
+
+
+@pytest.mark.parametrize("kind", [str, decimal.Decimal, np.float16])
+def test_labels_of_other_types(kind):
+    learned = jf.fit(X, [kind(value) for value in Y.tolist()], key=0)
+    assert learned.spectrum.to_dict() == pytest.approx(TERMS, abs=1e-2)
+
+
+def test_one_genotype_and_bad_ones():
+    genotypes = FORMS["genotypes"](X)
+    learned = jf.fit(genotypes, Y, key=0)
+    assert float(learned.predict("010000")) == pytest.approx(1.5, abs=0.02)
+    with pytest.raises(ValueError, match="5 sites"):
+        learned.predict(["01000"])
+    for bad in "1000", "01x000", None:
+        with pytest.raises(ValueError, match="row 3; each genotype must be 6 characters"):
+            jf.fit([*genotypes[:3], bad, *genotypes[4:]], Y, key=0)
+    for numbers in pd.Series(genotypes).astype(int), pd.DataFrame(genotypes).astype(int):
+        with pytest.raises(ValueError, match="dtype=str"):
+            jf.fit(numbers, Y, key=0)
 
 
 def test_a_long_table_is_never_copied_whole(monkeypatch):
@@ -109,6 +141,7 @@ def test_a_bad_cell_is_named_by_row_and_column(cell):
 def test_bad_labels_and_shapes():
     for x, y, message in (
         (X, np.where(np.arange(200) == 9, np.nan, Y), "nan at row 9"),
+        (X, np.where(Y > 2, "yes", "no"), "y is not numeric"),
         (X, Y[1:], "200 rows"),
         (X[0], Y[:6], "table"),
         (X[:1], Y[:1], "at least 2"),

@@ -1,7 +1,7 @@
 import jax
 import numpy as np
 import pytest
-from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeRegressor
 
 import jaxfourier as jf
 from jaxfourier import functions
@@ -71,7 +71,39 @@ def test_scikit_learn_trees(features):
         )
 
 
+@pytest.mark.parametrize("features", [X, B.astype(float)], ids=["signs", "bits"])
+@pytest.mark.parametrize("model", [DecisionTreeRegressor, ExtraTreeRegressor])
+@pytest.mark.parametrize("missing", [0, 0.2])
+@pytest.mark.parametrize(
+    "options", [{}, {"categorical_features": [0, 3]}], ids=["plain", "categorical"]
+)
+def test_extra_trees_missing_values_and_categories(features, model, missing, options):
+    if not options.keys() <= model().get_params().keys():
+        pytest.skip("this scikit-learn has no categorical features")
+    for rng in map(np.random.default_rng, range(5)):
+        rows = np.where(rng.random(X.shape) < missing, np.nan, features)
+        fitted = model(random_state=0, **options).fit(rows, rng.normal(size=64))
+        spectrum = functions.tree_from_sklearn(fitted).spectrum()
+        np.testing.assert_allclose(spectrum(X), fitted.predict(features), atol=1e-5)
+
+
+@pytest.mark.parametrize(("features", "kind"), [(X, "signs"), (B, "bits")])
+def test_a_small_extra_tree_is_never_read_the_wrong_way_round(features, kind):
+    asked = 0
+    for seed in range(20):
+        stump = ExtraTreeRegressor(max_depth=1, random_state=seed).fit(features, X.sum(axis=1))
+        try:
+            tree = functions.tree_from_sklearn(stump)
+        except ValueError:
+            asked, tree = asked + 1, functions.tree_from_sklearn(stump, features=kind)
+        np.testing.assert_allclose(tree.spectrum()(X), stump.predict(features), atol=1e-5)
+    assert 0 < asked < 20
+
+
 def test_a_tree_on_other_features_is_refused():
+    shares = np.random.default_rng(0).random((20, 2))
+    with pytest.raises(ValueError, match="binarise"):
+        functions.tree_from_sklearn(ExtraTreeRegressor(random_state=0).fit(shares, shares[:, 0]))
     with pytest.raises(ValueError, match="binarise"):
         functions.tree_from_sklearn(DecisionTreeRegressor().fit([[1], [2]], [0, 1]))
 

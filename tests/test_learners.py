@@ -199,6 +199,27 @@ def test_the_standard_error_of_a_real_target_is_the_spread_of_its_measure():
     assert 0.5 < np.sqrt(np.mean(np.square(gaps))) < 1.6
 
 
+def test_a_failed_test_that_uses_up_the_budget_loses_nothing():
+    def f(x):
+        return jnp.where((x[1:10] < 0).all(), -x[0], x[0])
+
+    start = jf.Spectrum.from_dict({(0,): 1.0}, 30)
+    for seed in range(4):
+        assert jf.learn(f, 30, 0.002, key=seed, budget=6000, start=start).error < 0.01
+
+
+def test_a_poor_start_costs_no_accuracy():
+    f, x = jf.from_numpy(smooth), uniform(5000, 40, 9)
+    plain, started = (
+        jf.learn(f, 40, 1e-4, key=0, budget=2000, start=start)
+        for start in (None, jf.Spectrum.from_dict({(14,): 0.3}, 40))
+    )
+    assert (
+        np.square(started.predict(x) - f(x)).mean()
+        < 1.5 * np.square(plain.predict(x) - f(x)).mean()
+    )
+
+
 def test_a_small_budget_still_reads_long_terms():
     learned = jf.learn(
         lambda x: jnp.where(x[0] < 0, x[5:25].prod(), x[30]), 64, 0.02, key=0, budget=4000

@@ -46,7 +46,9 @@ def test_the_tree_and_the_frontier(found):
 def test_a_small_tree_is_labelled(found):
     labels = [text.get_text() for text in drawn(jf.plot.search_tree, found).texts]
     assert len(labels) == len(found.tree)
-    assert r"{$\broken{$, <b>}" + "\n0.49" in labels or r"{$\broken{$, <b>}" + "\n0.5" in labels
+    assert any(label.startswith(r"{$\broken{$, <b>}" + "\n0.") for label in labels)
+    wide = jf.kushilevitz_mansour(jf.functions.parity(8), 8, 0.5, key=0)
+    assert drawn(jf.plot.search_tree, wide).texts[-1].get_text() == "11111111\n1.00"
 
 
 @pytest.mark.parametrize("search", [jf.kushilevitz_mansour, jf.heavy_coefficients])

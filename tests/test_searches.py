@@ -219,7 +219,7 @@ def test_the_host_waits_once_a_round_and_twice_for_the_certificate(monkeypatch):
         waits.clear()
         found = jf.heavy_coefficients(planted(64, [0.12] * 4, seed).f, 64, 0.1, key=seed)
         assert found.certified
-        assert len(waits) == len(found.frontier) + 2
+        assert len(waits) == len(found.frontier) + 3  # with the first chunk's
 
 
 def test_a_search_outgrows_its_rows_terms_and_lanes(monkeypatch):

@@ -285,3 +285,20 @@ def test_an_array_that_no_one_else_has_traced_needs_no_renewing(monkeypatch):
     wide, narrow, index = np.eye(4)[1], np.zeros(4, np.float32), np.arange(4)
     for _ in range(2):
         assert largest(lambda x: x[jnp.asarray(index)] @ wide + x @ narrow) == (1,)
+
+
+@pytest.mark.parametrize("wrap", [lambda g: g, jax.jit])
+def test_a_ref_is_read_as_it_is_now_and_never_written(wrap):
+    weights = jax.new_ref(jnp.zeros(4, jnp.float32))
+    f = wrap(lambda x: x @ weights[...] + 0 * weights[(x[0] < 0).astype(jnp.int32)])
+    for i in 1, 2:
+        weights[...] = jnp.eye(4, dtype=jnp.float32)[i]
+        assert largest(f) == (i,)
+        assert jf.pure.exact_spectrum(f, 4)[2**i] == 1
+
+    def counting(x):
+        weights[0] += 1
+        return x[0]
+
+    with pytest.raises(ValueError, match="writes to a ref"):
+        largest(counting)

@@ -31,7 +31,7 @@ def positive(name: str, value: object, below: float = math.inf) -> float:
 
 
 def variables(n: object) -> int:
-    return integer("n, the number of variables,", n, 1, MAX_VARIABLES)
+    return integer("n, the number of variables,", n, 0, MAX_VARIABLES)
 
 
 def probability(delta: object) -> float:

@@ -39,10 +39,10 @@ class SearchTree(Sequence[Node]):
 
     @functools.cached_property
     def _ends(self) -> np.ndarray:
-        return np.cumsum(2 * np.r_[1, (self._slots[:-1] >= 0).sum(axis=1)])
+        return np.cumsum(2 * np.r_[1, (self._slots >= 0).sum(axis=1)][:-1])
 
     def __len__(self) -> int:
-        return int(self._ends[-1])
+        return int(self._ends.max(initial=0))
 
     def __iter__(self) -> Iterator[Node]:
         parents: list[Subset] = [()]

@@ -23,7 +23,7 @@ from jaxfourier._query.targets import Function
 _EVERY_DISTANCE, _GRID = 128, 64  # up to this n a walk stops at each step, and then so many times
 
 
-@driver_without_pure_form("learn_low_degree")
+@driver_without_pure_form()
 def concentration(
     f: Function,
     n: int,

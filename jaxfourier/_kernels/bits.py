@@ -16,7 +16,8 @@ Subset = tuple[int, ...]
 
 
 def word_count(n: int) -> int:
-    return -(-n // 32)
+    """A constant, on no variables, still has a word for its empty set."""
+    return max(1, -(-n // 32))
 
 
 def ceil_pow2(x: float) -> int:
@@ -33,7 +34,9 @@ def log2(power_of_two: int) -> int:
 
 def pack_masks(masks: np.ndarray) -> np.ndarray:
     """bool[..., n] -> uint32[..., words], on the host."""
-    padding = [(0, 0)] * (masks.ndim - 1) + [(0, -masks.shape[-1] % 32)]
+    padding = [(0, 0)] * (masks.ndim - 1) + [
+        (0, 32 * word_count(masks.shape[-1]) - masks.shape[-1])
+    ]
     packed = np.packbits(np.pad(masks, padding), axis=-1, bitorder="little")
     return np.ascontiguousarray(packed).view("<u4")
 
@@ -41,7 +44,7 @@ def pack_masks(masks: np.ndarray) -> np.ndarray:
 def unpack_masks(words: ArrayLike, n: int) -> np.ndarray:
     """uint32[..., words] -> bool[..., n], on the host."""
     octets = np.ascontiguousarray(words, "<u4").view(np.uint8)
-    return np.unpackbits(octets, axis=-1, count=n, bitorder="little").view(bool)
+    return np.unpackbits(octets, axis=-1, bitorder="little").view(bool)[..., :n]
 
 
 def pad_words(words: np.ndarray, rows: int, width: int) -> np.ndarray:
@@ -75,8 +78,8 @@ def _as_integer(subset: Iterable[int], n: int) -> int:
 def pack(bits: jax.Array) -> jax.Array:
     """bool[..., n] -> uint32[..., words]."""
     *batch, n = bits.shape
-    if n % 32:
-        bits = jnp.pad(bits, [(0, 0)] * len(batch) + [(0, -n % 32)])
+    if spare := 32 * word_count(n) - n:
+        bits = jnp.pad(bits, [(0, 0)] * len(batch) + [(0, spare)])
     return pack_word(bits.reshape(*batch, word_count(n), 32))
 
 

@@ -58,15 +58,19 @@ def kernel(*spent: str) -> Callable[[Callable[Arguments, Result]], Kernel[Argume
 
 
 @contextlib.contextmanager
-def compiling(shapes: Shapes, *families: Programs) -> Iterator[None]:
-    """Compile a size class's programs while the block runs, and wait for them at its end.
+def compiling(shapes: Shapes, *families: Programs) -> Iterator[Callable[[], None]]:
+    """Yields a function that starts to compile a size class's programs.
 
-    A jitted call finds its program in JAX's own cache, or waits for it there.
+    They compile while the block runs, which waits for them at its end. A jitted call finds its
+    program in JAX's own cache, or waits for it there.
     """
+    missing = [family for family in families if (family, shapes) not in _started]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for family in families:
-            if (family, shapes) not in _started:
+
+        def start() -> None:
+            for family in missing:
                 for lowered in family(shapes):
                     pool.submit(lowered.compile)
                 _started.add((family, shapes))
-        yield
+
+        yield start

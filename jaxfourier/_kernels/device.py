@@ -59,7 +59,7 @@ class Device:
 
     def fitting(self, size: float) -> int:
         """How many things of this many bytes to work on at once: a power of two."""
-        return bits.floor_pow2(_WORKING_SHARE * self.memory / size)
+        return bits.floor_pow2(_WORKING_SHARE * self.memory / max(1, size))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Sizing:
     def chunk(self, wanted: float, scoring: float = 0) -> int:
         """Points that are made and answered together: a power of two, up to `wanted`."""
         if self.device.is_cpu:
-            fitting = min(_CPU_CHUNK, _CACHED_BITS / self.n)
+            fitting = min(_CPU_CHUNK, _CACHED_BITS / max(1, self.n))
         else:
             fitting = min(_ACCELERATOR_CHUNK, self.device.fitting(16 * self.n))  # x, four times
         prompt = _CHUNK_SECONDS / self.seconds(scoring)

@@ -15,7 +15,7 @@ from jaxfourier._kernels.device import Device
 _INT64 = 2.0**63 * (1 - 1e-9)  # less what a sum in float64 may have lost
 
 
-def fwht(array: ArrayLike, axis: int = -1) -> Array:
+def fwht(array: ArrayLike, axis: int = -1, *, order: str = "natural") -> Array:
     """The unnormalised Walsh-Hadamard transform: out[s] = Σ_x (-1)^popcount(s & x) array[x].
 
     Divide by the length to turn a truth table into coefficients. It takes N log N additions. Bools
@@ -29,12 +29,18 @@ def fwht(array: ArrayLike, axis: int = -1) -> Array:
     Args:
         array: Its length along `axis` is a power of two.
         axis: The axis to transform.
+        order: That of the results. "natural" is Hadamard's, as above. In "sequency" order, Walsh's,
+            the character at place k changes sign k times. "dyadic" reverses the bits of s.
 
     Example:
         >>> import jaxfourier as jf
         >>> jf.fwht([1, 1, 1, -1]).tolist()
         [2, 2, 2, -2]
+        >>> jf.fwht([1, 1, 1, -1], order="sequency").tolist()
+        [2, 2, -2, 2]
     """
+    if order not in ("natural", "sequency", "dyadic"):
+        raise ValueError(f"order is 'natural', 'sequency' or 'dyadic', not {order!r}")
     items = array if isinstance(array, list | tuple) else [array]
     on_device = any(isinstance(item, jax.Array) for item in jax.tree.leaves(items))
     table: Array = jnp.asarray(array) if on_device else np.asarray(array)
@@ -47,8 +53,19 @@ def fwht(array: ArrayLike, axis: int = -1) -> Array:
         )
     axis %= table.ndim
     if isinstance(table, np.ndarray) and (table.dtype.kind in "biu" or table.real.itemsize >= 8):
-        return _on_host(table, axis)
-    return _along_axis(table, axis, Device.current())
+        result: Array = _on_host(table, axis)
+    else:
+        result = _along_axis(table, axis, Device.current())
+    return result if order == "natural" else result.take(_places(length, order), axis=axis)
+
+
+def _places(length: int, order: str) -> np.ndarray:
+    """Where each result lies in the natural order."""
+    reversed_bits = np.zeros(1, np.int32)
+    while len(reversed_bits) < length:
+        reversed_bits = np.concatenate([2 * reversed_bits, 2 * reversed_bits + 1])
+    k = np.arange(length)
+    return reversed_bits if order == "dyadic" else reversed_bits[k ^ k >> 1]
 
 
 def _on_host(table: np.ndarray, axis: int) -> np.ndarray:

@@ -13,9 +13,11 @@ from jaxfourier._query.oracle import Oracle
 from jaxfourier._search.checkpoint import Checkpoint
 
 CHUNK = 8  # a small budget cannot spare more padding
+LEAST_QUERIES = 64  # fewer leave no rows to hold out
 
 _ROWS_PER_TERM = 40  # a fit with fewer terms ran out of neighbours, not of rows
 _LEFT_BY_LONG_TERMS, _LEFT_BY_A_FAILURE = 0.25, 0.7  # shares of variance that call for descents
+_FAR_BEHIND = 3  # times the error of an earlier hypothesis, which twice the rows will not make up
 _SURVEYS, _LEAST_SURVEYS = 1 / 8, 256  # the share of the queries that may go to looking for them
 
 
@@ -24,7 +26,8 @@ def learn(
 ) -> Spectrum:
     """Spend half the queries on uniform examples, and the rest where their fit errs.
 
-    It stops halfway if that fit passes, or if the rest of f seems to lie in long terms.
+    It stops halfway if that fit passes or is far behind an earlier hypothesis, or if
+    the rest of f seems to lie in long terms.
     """
     n, last = oracle.n, oracle.ledger.queries + queries
 
@@ -37,13 +40,16 @@ def learn(
     first = oracle.agree(regress(points, n, y, stream=stream.child("split")))
     hypothesis = as_spectrum(first.masks, first.values, y, oracle.names)
     halfway = Judged(hypothesis, *held_out_error(first, y, validation.boolean))
-    if not halfway.unexplained >= validation.best.unexplained:
+    earlier = validation.best.unexplained
+    if not halfway.unexplained >= earlier:
         validation.adopt(halfway)
     saved.save(hypothesis)
     screen = Sample(*map(oracle.units.inward, (y[first.held_out], first.held_out_predictions)))
     if halfway.error <= validation.epsilon and validation.test(hypothesis, screen):
         return hypothesis
 
+    if halfway.unexplained > _FAR_BEHIND * earlier:
+        return hypothesis
     if (surveys := _SURVEYS * queries) >= _LEAST_SURVEYS:
         long_terms = halfway.unexplained > _LEFT_BY_LONG_TERMS and by_rounds.shows_long_terms(
             oracle, stream.child("surveys"), hypothesis, surveys

@@ -33,7 +33,8 @@ def learn(
     """
     epsilon, theta, spread = validation.epsilon, _FIRST_THETA, 1.0
     shapes, spectrum = _shapes(oracle, epsilon), None
-    with compiling(shapes, sketch.programs, state.programs):
+    with compiling(shapes, sketch.programs, state.programs) as start_compiling:
+        start_compiling()
         search = Search.begin(oracle, stream, shapes, start)
         while True:
             goal = Goal(theta * spread, min(theta / 4, epsilon / 8) * spread)
@@ -59,7 +60,8 @@ def shows_long_terms(oracle: Oracle, stream: Stream, known: Spectrum, queries: f
     """Whether surveys of this many queries show a term that is no neighbour of a known one."""
     shapes, goal = _shapes(oracle, 0.0), Goal(_FIRST_THETA / 2, _FIRST_THETA / 8)
     last = oracle.ledger.queries + queries
-    with compiling(shapes, sketch.programs, state.programs):
+    with compiling(shapes, sketch.programs, state.programs) as start_compiling:
+        start_compiling()
         # So small a table could not fit more terms.
         search = Search.begin(oracle, stream, shapes, known.top(COLUMNS))
         while not search.course.descents:

@@ -1,14 +1,17 @@
 """Reading tables of examples as users hold them."""
 
 import collections
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from jaxfourier._core import frames
 from jaxfourier._kernels import bits
+from jaxfourier._learn import cells
 
 _ENCODINGS = "entries must be all ±1, all 0/1, or bool"
+_AS_TEXT = "read genotypes such as 0110 as text, with dtype=str"
 _BLOCK_CELLS = 2**22  # so that a table of any length is never copied whole
 
 
@@ -21,51 +24,91 @@ class Rows(NamedTuple):
 
 def read_rows(x: Any, as_bits: bool = False) -> Rows:
     """Read a table, a block at a time. `as_bits` says how, if its only number is 1."""
+    table = (
+        x.tocsr() if hasattr(x, "tocsr") else x if hasattr(x, "shape") else cells.as_array(x, "x")
+    )
+    if (genotypes := _genotypes(table)) is not None:
+        return _read_genotypes(genotypes)
     names = tuple(map(str, x.columns)) if hasattr(x, "columns") else None
     if names and len(set(names)) < len(names):
         raise ValueError("two columns of x have one name; rename one")
-    table = x.tocsr() if hasattr(x, "tocsr") else x if hasattr(x, "shape") else _cells(x, "x")
     if len(table.shape) != 2 or not table.shape[1]:
-        raise ValueError(f"x must be a table of shape (rows, variables), not {table.shape}")
-    rows, n = table.shape
+        raise ValueError(
+            f"x must be a table of shape (rows, variables), not {table.shape}; {_AS_TEXT}"
+        )
+    (rows, n), by_position = table.shape, getattr(table, "iloc", table)
     starts = range(0, rows, max(1, _BLOCK_CELLS // n))
 
-    def block(start: int) -> np.ndarray:
-        return _cells(getattr(table, "iloc", table)[start : start + starts.step], "x")
+    def block(start: int) -> cells.Cells:
+        return cells.read(by_position[start : start + starts.step], "x")
 
-    # A DataFrame may hold bool columns beside numeric ones.
-    kinds = [dtype.kind for dtype in x.dtypes] if hasattr(x, "iloc") else [block(0).dtype.kind]
-    logical = np.broadcast_to(np.array(kinds) == "b", (1, n))
-    zeros = minuses = 0
-    for numbers in map(_numbers, map(block, starts)):
-        zeros += int(np.count_nonzero((numbers == 0) & ~logical))
+    zeros, minuses, all_logical = 0, 0, True
+    for numbers, logical in map(block, starts):
+        zeros += int(np.count_nonzero(np.greater(numbers == 0, logical)))
         minuses += int(np.count_nonzero(numbers == -1))
+        all_logical &= bool(logical.all())
     as_bits = zeros > minuses if zeros or minuses else as_bits
     points = np.zeros((rows, bits.word_count(n)), np.uint32)
     for start in starts:
-        numbers = _numbers(cells := block(start))
+        numbers, logical = block(start)
         zero, minus, one = numbers == 0, numbers == -1, numbers == 1
         if (wrong := ~(one | (zero if as_bits else minus | (zero & logical)))).any():
             row, column = np.argwhere(wrong)[0].tolist()
-            cell, name = cells[row].tolist()[column], f" ({names[column]!r})" if names else ""
-            place = f"row {start + row}, column {column}{name}"
-            raise ValueError(f"x holds {cell!r} at {place}; {_ENCODINGS}")
+            (line,) = cells.as_array(by_position[start + row : start + row + 1], "x").tolist()
+            place = f"row {start + row}, column {column}" + (
+                f" ({names[column]!r})" if names else ""
+            )
+            raise ValueError(
+                f"x holds {line[column]!r} at {place}; {_ENCODINGS}" + f", or {_AS_TEXT}" * (n == 1)
+            )
         true = one if as_bits else minus | (one & logical)
         points[start : start + len(true)] = bits.pack_masks(true)
-    return Rows(points, n, names, bool(as_bits or logical.all()))
+    return Rows(points, n, names, as_bits or all_logical)
+
+
+def _genotypes(table: Any) -> list[Any] | None:
+    """The entries of a list or of one column, if they are text such as "0110"."""
+    if table.shape[1:] not in ((), (1,)) or not table.shape[:1] or hasattr(table, "tocsr"):
+        return None
+    column = cells.as_array(table, "x").ravel()
+    if column.dtype.kind not in "OSUT":
+        return None
+    entries = [entry.decode() if isinstance(entry, bytes) else entry for entry in column.tolist()]
+    texts = (entry.strip() for entry in entries if isinstance(entry, str))
+    return entries if any(len(text) > 1 and text.isdigit() for text in texts) else None
+
+
+def _read_genotypes(entries: list[Any]) -> Rows:
+    """The leftmost character is variable 0."""
+    texts = [entry.strip() if isinstance(entry, str) else "" for entry in entries]
+    ((n, _),) = collections.Counter(map(len, filter(None, texts))).most_common(1)
+    words = []
+    for row, text in enumerate(texts):
+        if len(text) != n or text.strip("01"):
+            raise ValueError(
+                f"x holds {entries[row]!r} at row {row}; each genotype must be {n} characters of 0 "
+                "and 1, with its leading zeros"
+            )
+        words.append(int(text[::-1], 2).to_bytes(4 * bits.word_count(n), "little"))
+    return Rows(np.frombuffer(b"".join(words), "<u4").reshape(len(words), -1), n, None, True)
 
 
 def read_points(
     x: Any, n: int, names: tuple[str, ...] | None, as_bits: bool
 ) -> tuple[np.ndarray, tuple[int, ...]]:
     """Packed points to predict at, and the shape of the batch. Named columns go by name."""
+    x = x if hasattr(x, "shape") else cells.as_array(x, "x")
+    if (genotypes := _genotypes(x if x.shape else x.reshape(1))) is not None:
+        if (rows := _read_genotypes(genotypes)).n != n:
+            raise ValueError(f"these genotypes have {rows.n} sites; give the {n} that were fitted")
+        return rows.points, x.shape[:1]
     table = frames.by_name(x, names)
-    if not hasattr(table, "shape"):
-        x = table = _cells(x, "x")
     if table.shape[-1:] != (n,):
         raise ValueError(f"x must have shape (..., {n}), not {x.shape}")
-    rows = table if len(table.shape) == 2 else table.reshape(-1, n)
-    return read_rows(rows, as_bits).points, x.shape[:-1]
+    if not n:
+        return np.zeros((math.prod(x.shape[:-1]), 1), np.uint32), x.shape[:-1]
+    table = table if len(table.shape) == 2 else table.reshape(-1, n)
+    return read_rows(table, as_bits).points, x.shape[:-1]
 
 
 def check_pairing(x: Any, y: Any) -> None:
@@ -80,37 +123,24 @@ def check_pairing(x: Any, y: Any) -> None:
         )
 
 
-def read_labels(y: Any, rows: int) -> np.ndarray:
-    cells = _cells(y, "y")
-    if cells.shape not in ((rows,), (rows, 1)):
+def read_labels(y: Any, rows: int) -> tuple[np.ndarray, bool]:
+    """y in float64, and whether it held bools, of which True is -1."""
+    given = cells.as_array(y, "y")
+    if given.shape not in ((rows,), (rows, 1)):
         raise ValueError(
-            f"y must hold one value for each of x's {rows} rows, not shape {cells.shape}"
+            f"y must hold one value for each of x's {rows} rows, not shape {given.shape}"
         )
-    cells = cells.reshape(rows)
-    if cells.dtype == bool or all(isinstance(cell, bool | np.bool_) for cell in cells):
-        return np.where(cells.astype(bool), -1.0, 1.0)
-    values = _numbers(cells).astype(np.float64)
+    numbers, logical = cells.read(given := given.reshape(rows), "y")
+    if logical.all():
+        return np.where(numbers, -1.0, 1.0), True
+    values = numbers.astype(np.float64)
     if not np.isfinite(values).all():
-        row = np.argmin(np.isfinite(values))
-        raise ValueError(f"y holds {cells[row]} at row {row}; give finite numbers, or drop the row")
-    return values
-
-
-def _cells(table: Any, name: str) -> np.ndarray:
-    if hasattr(table, "toarray"):
-        table = table.toarray()
-    if np.ma.is_masked(table):
-        table = table.astype(float).filled(np.nan)
-    try:
-        return np.asarray(table)
-    except ValueError:
-        raise ValueError(f"the rows of {name} differ in length; make it rectangular") from None
-
-
-def _numbers(cells: np.ndarray) -> np.ndarray:
-    """The cells as numbers, with NaN for anything else."""
-    if cells.dtype.kind in "biuf":
-        return cells
-    number = int | float | np.integer | np.floating | np.bool_
-    flat = [cell if isinstance(cell, number) else np.nan for cell in cells.ravel().tolist()]
-    return np.array(flat, np.float64).reshape(cells.shape)
+        row = int(np.argmin(np.isfinite(values)))
+        (cell,) = given[row : row + 1].tolist()
+        if given.dtype.kind not in "f" and not np.isfinite(values).any():
+            raise ValueError(
+                f"y is not numeric: it holds {cell!r} at row {row}; pass numbers, or bools such as "
+                f"y == {cell!r}"
+            )
+        raise ValueError(f"y holds {cell!r} at row {row}; give finite numbers, or drop the row")
+    return values, False

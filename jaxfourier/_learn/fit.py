@@ -22,8 +22,9 @@ def fit(x: Any, y: Any, *, key: Key, max_degree: int | None = None) -> Learned:
     hypothesis uses them all. The result is never certified.
 
     Args:
-        x: A table of ±1, 0/1 or bool, in NumPy, JAX or pandas. Bit 1 and True count as -1.
-        y: One number or bool for each row.
+        x: A table of ±1, 0/1 or bool, in NumPy, JAX or pandas, or genotypes such as "0110". Bit 1
+            and True count as -1.
+        y: One number or bool for each row. If they are bools, so are the predictions.
         key: A JAX key or an int seed, which picks the rows to hold out.
         max_degree: The most variables in a term.
 
@@ -39,7 +40,7 @@ def fit(x: Any, y: Any, *, key: Key, max_degree: int | None = None) -> Learned:
         max_degree = checks.integer("max_degree", max_degree, 0)
     examples.check_pairing(x, y)
     points, n, names, as_bits = examples.read_rows(x)
-    n, values = checks.variables(n), examples.read_labels(y, len(points))
+    n, (values, logical) = checks.variables(n), examples.read_labels(y, len(points))
     if not (points != points[:1]).any():
         raise ValueError("fit needs at least 2 different rows, to hold one out; add rows to x")
     fitted = regress(points, n, values, stream=stream, max_degree=max_degree)
@@ -58,4 +59,5 @@ def fit(x: Any, y: Any, *, key: Key, max_degree: int | None = None) -> Learned:
         delta=None,
         history=tuple(fitted.history),
         trained_on_bits=as_bits,
+        predicts_bools=logical,
     )

@@ -48,13 +48,15 @@ class Learned(Report):
     history: tuple[tuple[int, float], ...] = static()
     capped: float = static(default=0.0)
     trained_on_bits: bool = static(default=False)
+    predicts_bools: bool = static(default=False)
     unbounded: bool = static(default=False)
 
     def predict(self, x: Any) -> np.ndarray | jax.Array:
         """The sign of h if `boolean`, with +1 at a tie, and otherwise h itself.
 
         `x` is one point or a batch, in any form that `fit` takes. If it holds only ones, it is
-        read as the training data was. The result is NumPy's float64, or under jit float32.
+        read as the training data was. The result is NumPy's float64, or under jit float32. After
+        `fit` to bools it is bool, with True for -1.
         """
         h = self.spectrum
         if isinstance(x, jax.core.Tracer):
@@ -62,11 +64,15 @@ class Learned(Report):
             bits_given = self.trained_on_bits or x.dtype == bool
             as_bits = ~(numbers < 0).any() if bits_given else (numbers == 0).any()
             values = h(jnp.where(as_bits, numbers > 0, numbers < 0))
+            if self.predicts_bools:
+                return values < 0
             return bits.signs(values < 0) if self.boolean else values
         points, shape = examples.read_points(x, h.n, h.names, self.trained_on_bits)
         # A large mean would swamp the other terms in float32.
         rest = h.filter(min_degree=1)
         sums = polynomial.on_host(polynomial.for_host(rest.words, rest.values), points) + h[()]
+        if self.predicts_bools:
+            return (sums < 0).reshape(shape)
         return (np.where(sums < 0, -1.0, 1.0) if self.boolean else sums).reshape(shape)
 
     def _claim(self) -> str:

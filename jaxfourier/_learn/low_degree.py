@@ -26,6 +26,7 @@ from jaxfourier._search.stopping import keeping_work
 _EXAMPLES = 4  # for each subset, over ε: the noise of all the estimates then has energy ε/4
 # The climb stops before a degree that would take both this long, and this many times all before it.
 _PATIENT_SECONDS, _FAR_LONGER = 15, 10
+_SPARSE, _FREE_SUBSETS = 8, 10**5  # the most subsets for each example, and in all, of a last degree
 _ANY_EPSILON = 0.05  # where none is given, it only sizes batches
 _LEAST_MEASURE, _MOST_MEASURE = 512, 4096  # points that measure the textbook's estimate
 
@@ -136,8 +137,13 @@ def _climb(oracle: Oracle, validation: Validation, stream: Stream, only: int | N
             raise _finish(validation, *ledger.out_of_budget())
         if only is None:
             seconds += _check_step(oracle, validation, degree, samples, seconds)
+        # The last examples serve the next degree too, since its noise is shrunk away.
+        more = only is None and samples < wanted and degree < n
+        top = degree + (
+            more and staircase.count(n, degree + 1) <= min(_SPARSE * samples, _FREE_SUBSETS)
+        )
         ledger.expect(ledger.queries + samples)
-        spectrum = _estimate(oracle, stream.child(degree), degree, samples, shrunk=samples < wanted)
+        spectrum = _estimate(oracle, stream.child(degree), top, samples, shrunk=samples < wanted)
         if validation.examine(spectrum):
             return
         if samples < wanted:

@@ -99,30 +99,29 @@ def _from_queries(
     oracle: Oracle, validation: Validation, stream: Stream, saved: Checkpoint
 ) -> None:
     """Each stage adds a rival to those before it, so a larger budget has all that a smaller has."""
-    ledger, start = oracle.ledger, saved.start
-    first_try = int(_FIRST_TRY * (ledger.budget - _EXAMPLES))
-    rivals: list[Spectrum | None] = []
+    ledger, first_try = oracle.ledger, int(_FIRST_TRY * (oracle.ledger.budget - _EXAMPLES))
+    start = saved.start and dataclasses.replace(saved.start, names=oracle.names)
     if start is not None or first_try >= _LEAST_TRY:
         count = min(_PILOT, int(ledger.budget) // 128 * by_examples.CHUNK)
         pilot = stream.child("pilot").words(count, bits.word_count(oracle.n))
         validation.calibrate(oracle.ask(pilot, validation.chunk))
-    if start is not None and validation.examine(dataclasses.replace(start, names=oracle.names)):
-        return
-    if first_try >= _LEAST_TRY:
-        reserve = int(ledger.budget) - first_try
-        start = by_rounds.learn(oracle, validation, stream.child("rounds"), start, saved, reserve)
-    if not validation.passed and (saved.start is None or ledger.budget > _EXAMPLES):
-        queries = int(min(_EXAMPLES, ledger.remaining - validation.reserve))
+    if start is not None:
+        validation.examine(start)
+        start = start if validation.best.unexplained < 1 else None  # or it is another target's
+    if not validation.passed and first_try >= _LEAST_TRY:
+        reserve, first = int(ledger.budget) - first_try, stream.child("rounds")
+        by_rounds.learn(oracle, validation, first, start, saved, reserve)
+    rivals = [validation.best.spectrum or None]
+    queries = int(min(_EXAMPLES, ledger.remaining - validation.reserve))
+    if not validation.passed and queries >= by_examples.LEAST_QUERIES:
         rivals.append(by_examples.learn(oracle, validation, stream, saved, queries))
-    if validation.passed:
-        return
-    start = _blend([start or saved.start, *rivals])
-    later = stream.child("later rounds")
-    rivals.append(by_rounds.learn(oracle, validation, later, start, saved, validation.reserve))
     if not validation.passed:
-        found = [rival for rival in rivals if rival is not None]
-        blends = [blend] if len(found) > 1 and (blend := _blend(rivals)) else []
-        validation.choose(found + blends, validation.reserve)
+        guess, later = _blend(rivals), stream.child("later rounds")
+        last = by_rounds.learn(oracle, validation, later, guess, saved, validation.reserve)
+        rivals = [*rivals, guess, last, _blend([guess, last])]
+    if not validation.passed:
+        distinct = {id(rival): rival for rival in rivals if rival is not None}
+        validation.choose(list(distinct.values()), validation.reserve)
         raise Stopped(*ledger.out_of_budget())
 
 

@@ -11,6 +11,7 @@ from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
 from jaxfourier._core import checks
+from jaxfourier._core.half import widened
 from jaxfourier._kernels import bits
 from jaxfourier._query import repeats
 from jaxfourier._query.targets import Formula, Function, HostTarget, as_payoff, as_pytree
@@ -78,8 +79,8 @@ def from_table(table: ArrayLike, *, names: Names = None) -> Function:
         >>> jf.exact_spectrum(jf.from_table([False, False, True, True]), 2).to_dict()
         {(1,): 1.0}
     """
-    values = np.asarray(table)
-    if values.ndim != 1 or len(values) < 2 or len(values) & (len(values) - 1):
+    values = widened(np.asarray(table))
+    if values.ndim != 1 or not len(values) or len(values) & (len(values) - 1):
         raise ValueError(
             f"a truth table is a flat array of 2^n values, not of shape {values.shape}"
         )

@@ -1,6 +1,7 @@
 """The ledger of a run: its queries, its budget, the bound on values, and the progress bar."""
 
 import math
+import sys
 from typing import TYPE_CHECKING
 
 from jaxfourier._core import checks
@@ -11,6 +12,11 @@ if TYPE_CHECKING:
 
 _ROUNDING = 4e-6  # how far past its bound float32 arithmetic may carry f
 _QUIET_SECONDS = 5  # a shorter run shows no bar
+
+
+def _roomy(peak: float) -> float:
+    """A round number well over the values seen, since later points may give more."""
+    return float(f"{2 * peak:.0e}")
 
 
 class Ledger:
@@ -53,8 +59,8 @@ class Ledger:
             raise ValueError(f"f returned {what} at a queried point; make it finite everywhere")
         if peak > self.bound * (1 + _ROUNDING):
             raise ValueError(
-                f"f returned a value of magnitude {peak:.7g}, beyond bound={self.bound:g}; "
-                "set bound to at least the largest |f|"
+                f"f returned values of magnitude up to {peak:.7g}, beyond bound={self.bound:g}; "
+                f"set bound to at least the largest |f|, such as bound={_roomy(peak):g}"
             )
         if self._bar is not None:
             self._bar.update(self.unsettled)
@@ -63,7 +69,11 @@ class Ledger:
     def show_progress(self) -> None:
         from tqdm.auto import tqdm  # importing it looks for a notebook, so wait until it is wanted
 
-        self._bar = tqdm(unit=" queries", unit_scale=True, delay=_QUIET_SECONDS, leave=False)
+        in_notebook = type(sys.stderr).__module__.startswith(("ipykernel", "google.colab"))
+        hidden = not (in_notebook or (sys.stderr and sys.stderr.isatty()))
+        self._bar = tqdm(
+            unit=" queries", unit_scale=True, delay=_QUIET_SECONDS, leave=False, disable=hidden
+        )
 
     def expect(self, queries: int) -> None:
         """Tell the progress bar the total, where it is known."""

@@ -61,6 +61,9 @@ class Oracle:
             raise ValueError(f"mesh must be a jax.sharding.Mesh, not {type(mesh).__name__}")
         self._mesh, self.is_first = mesh, agreement.is_first(mesh)
         self.harmless = Harmless()
+        # Under a bound, the first chunk is checked alone, before this or anything else is done.
+        self.after_first_chunk: Callable[[], None] = lambda: None
+        self._is_first_chunk = bound is not None
         self._probe: Function | None = None  # a check of f that is still to be made
         self._evaluator, self.sizing, self.is_logical = self._prepare(target)
         self.dtype = self._evaluator.dtype
@@ -149,6 +152,12 @@ class Oracle:
             return DeviceEvaluator(traced, batch), sizing, traced.dtype == bool
         return MeshEvaluator(traced, batch, self._mesh), sizing, traced.dtype == bool
 
+    def _pass_first_chunk(self) -> None:
+        if self._is_first_chunk:
+            self._is_first_chunk = False
+            self.wait(())
+            self.after_first_chunk()
+
     def _check_repeats(self, probe: Function) -> None:
         slots = repeats.TRACED_QUERIES
         self.ledger.unchecked = self.ledger.spare < slots
@@ -162,26 +171,31 @@ class Oracle:
     def _queue(self, query: Query, units: Units) -> jax.Array:
         """A long query goes in parts, with a wait between them."""
         if self.on_host:  # it books each batch, and Python can interrupt it
-            return self._evaluator.run(query, 0, units, self._peak)[0]
+            answer = self._evaluator.run(query, 0, units, self._peak)[0]
+            self._pass_first_chunk()
+            return answer
         if (probe := self._probe) is not None:
             self._probe = None
             self._check_repeats(probe)
         guess = self.sizing.seconds(query.scoring) / self._devices
         if guess != self._pace.guess:
             self._pace = Pace.start(guess)
-        first, size, total = 0, query.design.size, query.total
+        first, size = 0, query.design.size
+        total = query.total
         while first < query.chunks:
             if (queued := self.ledger.unsettled) >= self._pace.stride:
                 since = self._waited
                 self.wait(())
                 self._pace = self._pace.after(queued, self.agree(self._waited - since))
             turns = math.ceil((self._pace.stride - self.ledger.unsettled) / size / self._devices)
+            turns = 1 if self._is_first_chunk else turns
             part = query._replace(
                 chunks=min(first + turns * self._devices, query.chunks), total=total
             )
             self.ledger.charge((part.chunks - first) * size)
             total, self._peak = self._evaluator.run(part, first, units, self._peak)
             first = part.chunks
+            self._pass_first_chunk()
         assert isinstance(total, jax.Array)
         return total
 

@@ -30,9 +30,10 @@ def driver(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
 
 
 def driver_without_pure_form(
-    nearest: str,
+    nearest: str | None = None,
 ) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
-    remedy = f"it has no fixed-shape form, so loop in Python, or use jaxfourier.pure.{nearest}"
+    remedy = "it has no fixed-shape form, so loop in Python"
+    remedy += f", or use jaxfourier.pure.{nearest}" if nearest else ""
     return lambda function: _on_host(function, remedy)
 
 

@@ -24,6 +24,7 @@ from jaxfourier._query.tracing import Traced
 _BATCHES = (11, 1, 1, 1, 1, 1, 1, 1, 1, 9)
 _POINTS, _SINGLES = 14, 4  # for a JAX function: two batches and the singles fill 32 slots
 _LAST_BITS = 16  # units in the last place by which another order of adding may move a value
+_HALF_LAST_BITS = {np.dtype(jnp.bfloat16): 1, np.dtype(np.float16): 2}
 _ROWS, _MARK = "jaxfourier_rows", "jaxfourier_batched"
 
 _LEAST_QUERIES, _BUDGET_SHARE = 16, 1 / 8  # a small budget gets a shorter check
@@ -64,10 +65,7 @@ def check_host(
 
 def compare(first: np.ndarray, again: np.ndarray, seen: np.ndarray, harmless: Harmless) -> None:
     """Raise unless the answers agree. `seen` gives f's scale."""
-    with np.errstate(over="ignore"):
-        precision = np.finfo(np.float32 if (seen.astype(np.float32) == seen).all() else np.float64)
-    rounding = _LAST_BITS * float(precision.eps) * np.abs(seen).max()
-    allowed = max(harmless.absolute, harmless.of_spread * seen.std(), rounding)
+    allowed = max(harmless.absolute, harmless.of_spread * seen.std(), _rounding(seen))
     if (gaps := np.abs(first - again)).mean() > allowed:
         row = gaps.argmax()
         raise ValueError(
@@ -78,6 +76,17 @@ def compare(first: np.ndarray, again: np.ndarray, seen: np.ndarray, harmless: Ha
             "seed the noise from the row, or average it away. If it thresholds a sum that can tie, "
             "move the threshold off the tie"
         )
+
+
+def _rounding(values: np.ndarray) -> float:
+    """How far the last bits reach, in the narrowest type that holds all these values."""
+    # Small whole numbers fit any type, whatever they were computed in.
+    narrow = {} if (values == np.rint(values)).all() else _HALF_LAST_BITS
+    with np.errstate(over="ignore"):
+        for dtype, units in (narrow | {np.dtype(np.float32): _LAST_BITS}).items():
+            if (values.astype(dtype).astype(np.float64) == values).all():
+                return units * float(jnp.finfo(dtype).eps) * float(np.abs(values).max())
+    return _LAST_BITS * float(np.finfo(np.float64).eps * np.abs(values).max())
 
 
 def in_batch(fn: Function, x: jax.Array) -> jax.Array:

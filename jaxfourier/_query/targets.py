@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from jaxfourier._core.half import widened
 from jaxfourier._core.results import static
 
 # Users annotate their functions with any array type, or with none.
@@ -28,8 +29,9 @@ class Formula:
     def __call__(self, x: ArrayLike) -> jax.Array:
         x = jnp.asarray(x, jnp.float32)
         if x.ndim != 1 or self.n not in (None, len(x)):
+            n = "n" if self.n is None else self.n
             raise ValueError(
-                f"this target takes one point of shape ({self.n or 'n'},), not {x.shape}; "
+                f"this target takes one point of shape ({n},), not {x.shape}; "
                 "use jax.vmap for a batch"
             )
         return self.function(x)
@@ -57,7 +59,7 @@ class HostTarget:
 
     def _batch(self, points: np.ndarray) -> np.ndarray:
         count = len(points)
-        values = np.asarray(self.function(points.copy()))
+        values = widened(np.asarray(self.function(points.copy())))
         if count == values.size == 1:
             values = values.reshape(1)  # a `squeeze` in the function leaves no axis
         if values.shape not in ((count,), (count, 1)) or values.dtype.kind not in "biuf":

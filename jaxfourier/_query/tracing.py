@@ -122,6 +122,8 @@ def trace(f: Function, n: int) -> Traced:
             f"f must map one point, float32[{n}], to a real scalar, but it returns {shapes}; "
             "select one output, as in lambda x: f(x)[0]"
         )
+    if any(not isinstance(var.aval, jax.core.ShapedArray) for var in jaxpr.jaxpr.constvars):
+        return trace(_with_refs_read(jaxpr, held), n)
     flat = _Flattened()
     inputs = map(flat.lift, held.values(), jaxpr.jaxpr.invars[1:])
     (result,) = flat.inline(jaxpr, [0, *inputs])
@@ -134,6 +136,23 @@ def trace(f: Function, n: int) -> Traced:
     traced = Traced(tuple(flat.steps), result, tuple(flat.arrays), n, output.dtype)
     _check_reads(traced)
     return traced
+
+
+def _with_refs_read(jaxpr: core.ClosedJaxpr, held: dict[int, Array]) -> Function:
+    """f with each ref that it closes over replaced by a private one, made from the value now."""
+    if any(type(effect).__name__ in ("WriteEffect", "AccumEffect") for effect in jaxpr.effects):
+        raise ValueError(
+            "f writes to a ref that it closes over, so it is not a function of x alone; "
+            "put the model in evaluation mode, or make the ref inside f"
+        )
+    is_ref = [not isinstance(var.aval, jax.core.ShapedArray) for var in jaxpr.jaxpr.constvars]
+    values = [c[...] if ref else c for c, ref in zip(jaxpr.consts, is_ref, strict=True)]
+
+    def call(x: jax.Array) -> object:
+        fresh = [jax.new_ref(v) if ref else v for v, ref in zip(values, is_ref, strict=True)]
+        return core.jaxpr_as_fun(core.ClosedJaxpr(jaxpr.jaxpr, fresh))(x, *held.values())[0]
+
+    return call
 
 
 def _check_reads(traced: Traced) -> None:
@@ -171,8 +190,9 @@ def full_precision() -> AbstractContextManager[None]:
 
 
 def is_array(leaf: object) -> bool:
-    numeric = isinstance(leaf, np.ndarray | np.generic) and leaf.dtype.kind in "biufc"
-    return numeric or isinstance(leaf, jax.Array)
+    if isinstance(leaf, np.ndarray | np.generic):
+        return leaf.dtype == bool or jnp.issubdtype(leaf.dtype, jnp.number)
+    return isinstance(leaf, jax.Array)
 
 
 class _Flattened:
@@ -185,9 +205,7 @@ class _Flattened:
 
     def lift(self, array: Array, atom: core.Var | core.Literal) -> _Operand:
         if not isinstance(atom.aval, jax.core.ShapedArray):
-            raise ValueError(
-                f"f holds a {atom.aval}, but must be pure; read it into an array first"
-            )
+            raise ValueError(f"f holds a {atom.aval} out of reach; read it into an array first")
         on_device = isinstance(array, jax.Array)
         self.arrays.append(array if on_device else np.asarray(array, atom.aval.dtype))
         return self._append(len(self.arrays) - 1, 1)[0]

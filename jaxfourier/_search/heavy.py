@@ -124,7 +124,8 @@ def _search(
     goal, proved = policy.Goal(theta, _FLOOR * theta, certificate.surcharge), None
     search = Search.begin(oracle, guessing, shapes, saved.start)
     programs = sketch.programs, state.programs, heavy.programs
-    with keeping_work(oracle) as ending, compiling(shapes, *programs):
+    with keeping_work(oracle) as ending, compiling(shapes, *programs) as start_compiling:
+        oracle.after_first_chunk = start_compiling
         while proved is None:
             if search.course.stalls + certificate.failures >= _SETBACKS:
                 _check_overrun(oracle, theta, delta)

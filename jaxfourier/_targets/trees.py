@@ -14,7 +14,7 @@ from jax.typing import ArrayLike
 from jaxfourier._core import checks, randomness
 from jaxfourier._core.randomness import Key
 from jaxfourier._core.results import static
-from jaxfourier._core.spectrum import Spectrum, check_names, from_words
+from jaxfourier._core.spectrum import Spectrum, from_words
 from jaxfourier._kernels import bits
 
 _MAX_TERMS = 2**23
@@ -57,15 +57,15 @@ class DecisionTree:
     @property
     def depth(self) -> int:
         """The number of tests on the longest path."""
-        children, nodes, depth = np.asarray(self.children), np.zeros(1, int), 0
-        while len(nodes := children[nodes[children[nodes, 0] != nodes]].reshape(-1)):
+        children, nodes, depth = self._one_tree(), np.zeros(1, int), 0
+        while len(nodes := np.unique(children[nodes[children[nodes, 0] != nodes]])):
             depth += 1
         return depth
 
     @property
     def leaves(self) -> int:
         """The number of leaves."""
-        return int((np.asarray(self.children)[:, 0] == np.arange(len(self.children))).sum())
+        return int((self._one_tree()[:, 0] == np.arange(len(self.children))).sum())
 
     def spectrum(self) -> Spectrum:
         """The exact spectrum. A leaf at depth d costs 2^d terms; the limit is 2^23 in all."""
@@ -86,6 +86,11 @@ class DecisionTree:
         words, values = zip(*(self._expand(label, path) for label, path in leaves), strict=True)
         merged = from_words(np.concatenate(words), np.concatenate(values), self.n, self.names)
         return merged.filter(min_magnitude=np.finfo(float).tiny)
+
+    def _one_tree(self) -> np.ndarray:
+        if isinstance(self.children, jax.core.Tracer) or self.children.ndim != 2:
+            raise ValueError("only one tree, outside jit, has a depth and leaves; use max_depth")
+        return np.asarray(self.children)
 
     def _expand(self, label: float, path: dict[int, int]) -> tuple[np.ndarray, np.ndarray]:
         """label · Π (1 + sign · x_i)/2, multiplied out."""
@@ -118,7 +123,7 @@ def decision_tree(n: int, nodes: Any) -> DecisionTree:
             queue += [(node[1], depth + 1), (node[2], depth + 1)]
         else:
             raise ValueError(f"a node is a finite number or (variable, left, right), not {node!r}")
-    return _tree(variables, children, labels, n, queue[-1][1])
+    return from_arrays(variables, children, labels, n, queue[-1][1])
 
 
 def random_tree(n: int, leaves: int, *, key: Key, max_depth: int = 10) -> DecisionTree:
@@ -137,44 +142,10 @@ def random_tree(n: int, leaves: int, *, key: Key, max_depth: int = 10) -> Decisi
         variables[node], children[node] = i, (left, left + 1)
         if len(path) + 1 < depth:
             open_leaves += [(left, (*path, i)), (left + 1, (*path, i))]
-    return _tree(variables, children, rng.choice([-1, 1], size), n, depth)
+    return from_arrays(variables, children, rng.choice([-1, 1], size), n, depth)
 
 
-def tree_from_sklearn(model: Any) -> DecisionTree:
-    """Convert a scikit-learn decision tree that was fitted on 0/1, bool or ±1 features.
-
-    The target returns what `model.predict` does, with bit 1 and True as -1 in the input, and a
-    predicted True as -1.
-    """
-    tree = getattr(model, "tree_", None)
-    if tree is None or tree.n_outputs != 1:
-        raise ValueError(
-            "expected a fitted DecisionTreeClassifier or DecisionTreeRegressor with one output"
-        )
-    leaf, on_bits = tree.children_left < 0, tree.threshold == 0.5
-    if (odd := ~leaf & ~on_bits & (tree.threshold != 0)).any():
-        node = np.argmax(odd)
-        raise ValueError(
-            f"feature {tree.feature[node]} is split at {tree.threshold[node]:g}, so it is not "
-            "0/1 or ±1; binarise the features and fit again"
-        )
-    labels = tree.value[:, 0, 0]
-    if hasattr(model, "classes_"):
-        if model.classes_.dtype.kind not in "biuf":
-            raise ValueError("the classes must be numbers or bools; fit on, say, y == 'yes'")
-        labels = model.classes_[tree.value[:, 0].argmax(axis=1)]
-        labels = np.where(labels, -1, 1) if labels.dtype == bool else labels
-    children = np.stack([tree.children_left, tree.children_right], axis=1)
-    children = np.where(on_bits[:, None], children[:, ::-1], children)
-    children = np.where(leaf[:, None], np.arange(len(leaf))[:, None], children)
-    names = check_names(getattr(model, "feature_names_in_", None), tree.n_features)
-    built = _tree(
-        np.where(leaf, 0, tree.feature), children, labels, tree.n_features, tree.max_depth
-    )
-    return dataclasses.replace(built, names=names)
-
-
-def _tree(variables: Any, children: Any, labels: Any, n: int, depth: int) -> DecisionTree:
+def from_arrays(variables: Any, children: Any, labels: Any, n: int, depth: int) -> DecisionTree:
     arrays = (
         np.asarray(variables, np.int32),
         np.asarray(children, np.int32),

@@ -1,54 +1,88 @@
-"""The AIGER format, in text (`.aag`) and binary (`.aig`), without its sequential parts."""
+"""The AIGER format, in text (`.aag`) and binary (`.aig`)."""
 
 import functools
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from jaxfourier._targets.circuits.graph import Graph
-from jaxfourier._targets.circuits.netlist import (
-    SEQUENTIAL,
-    Gate,
-    Netlist,
-    NetlistError,
-    Port,
-    negated,
-)
+from jaxfourier._targets.circuits.netlist import Gate, Netlist, NetlistError, Port, negated
 
 # Binary files spend no bytes on inputs, so their length cannot vouch for that count.
 MAX_INPUTS = 2**20
 
 _LINE = re.compile(rb"(?!\Z)([^\r\n]*)(\r?\n?)")
 _NUMBER = "[0-9]{1,30}"
+_FIELD = re.compile(_NUMBER)
 _HEADER = re.compile(rf"(aag|aig)((?:\s+{_NUMBER}){{5,9}})", re.IGNORECASE)
-_SYMBOL = re.compile(rf"([io])({_NUMBER})\s+(.+)", re.IGNORECASE)
-_COMMENT = re.compile(r"c(\s|$)", re.IGNORECASE)
+_SYMBOL = re.compile(rf"([ilobcjf])({_NUMBER})\s+(.+)", re.IGNORECASE)
 _TRUNCATED = "Check whether the file is truncated or the header's counts are wrong"
+
+_Entry = tuple[int, int | None]  # a literal, and its line
+
+
+class _Counts(NamedTuple):
+    """The header after M. The last four are optional."""
+
+    inputs: int
+    latches: int
+    outputs: int
+    gates: int
+    bad: int = 0
+    constraints: int = 0
+    justice: int = 0
+    fairness: int = 0
 
 
 def read_aiger(path: Path) -> Netlist:
     """Reads either encoding, as the header says. A signal is named by its literal."""
     reader = _Reader(path.read_bytes())
-    n, output_count, gate_count = reader.header()
-    if reader.binary:
-        inputs = [(2 * (i + 1), reader.line) for i in range(n)]
-    else:
-        inputs = [(reader.literals("an input", 1, defines=True)[0], reader.line) for _ in range(n)]
-    outputs = [(reader.literals("an output", 1)[0], reader.line) for _ in range(output_count)]
-    ands = [(reader.gate(2 * (n + 1 + i)), reader.line) for i in range(gate_count)]
-    names = reader.symbols({"i": n, "o": output_count})
+    counts = reader.header()
+    n = counts.inputs + counts.latches
 
-    def ports(kind: str, entries: Sequence[tuple[int, int | None]]) -> list[Port]:
+    def section(what: str, count: int, defines: bool = False) -> list[_Entry]:
+        return [(reader.literals(what, 1, defines)[0], reader.line) for _ in range(count)]
+
+    if reader.binary:
+        inputs = [(2 * (i + 1), reader.line) for i in range(counts.inputs)]
+    else:
+        inputs = section("an input", counts.inputs, defines=True)
+    latches = [(reader.latch(2 * (i + 1)), reader.line) for i in range(counts.inputs, n)]
+    outputs = section("an output", counts.outputs)
+    bad, constraints = (
+        section("a property", counts.bad),
+        section("a constraint", counts.constraints),
+    )
+    sizes = [reader.numbers("the size of a justice property", 1)[0] for _ in range(counts.justice)]
+    justice = [section("a justice literal", size) for size in sizes]
+    fairness = section("a fairness constraint", counts.fairness)
+    ands = [(reader.gate(2 * (n + 1 + i)), reader.line) for i in range(counts.gates)]
+    names = reader.symbols(dict(zip("ilo-bcjf", counts, strict=True)))
+
+    def ports(kind: str, entries: Sequence[_Entry]) -> list[Port]:
         return [
             Port(str(literal), names.get((kind, i), f"{kind}{i}"), line)
             for i, (literal, line) in enumerate(entries)
         ]
 
+    results = ports("o", outputs) + ports("b", bad)
+    # A next state has no name but its latch's, which an output that shows the state may have too.
+    taken = {port.name for port in results}
+    for port in ports("l", [(following, line) for (_, following), line in latches]):
+        results.append(port._replace(name=port.name + "_next" * (port.name in taken)))
+    results += ports("c", constraints)
+    for i, entries in enumerate(justice):
+        name = names.get(("j", i), f"j{i}")
+        results += [Port(str(a), f"{name}[{k}]", line) for k, (a, line) in enumerate(entries)]
+    results += ports("f", fairness)
+
     gates = [Gate("0", Graph.any, ())]
     gates += [_and_gate(*literals, line=line) for literals, line in ands]
-    inverted = {literal: line for literal, line in outputs if literal & 1}
+    inverted = {int(port.signal): port.line for port in results if int(port.signal) & 1}
     gates += [Gate(str(a), negated(Graph.all), [str(a - 1)], line) for a, line in inverted.items()]
-    return Netlist(ports("i", inputs), gates, ports("o", outputs))
+    states = ports("l", [(state, line) for (state, _), line in latches])
+    return Netlist(ports("i", inputs) + states, gates, results)
 
 
 def _and_gate(defined: int, a: int, b: int, *, line: int | None) -> Gate:
@@ -75,21 +109,18 @@ class _Reader:
     def line(self) -> int | None:
         return None if self.binary else max(self._lines_read, 1)
 
-    def header(self) -> tuple[int, int, int]:
-        """The numbers of inputs, outputs and gates."""
+    def header(self) -> _Counts:
         text = self._text()
         if not (match := _HEADER.fullmatch(text)):
             raise self._error(
                 f"expected the header 'aag M I L O A' or 'aig M I L O A', found {text[:60]!r}. "
                 "Check that the file is AIGER, complete, and not UTF-16"
             )
-        variables, n, latches, outputs, gates, *properties = map(int, match[2].split())
+        variables, *numbers = map(int, match[2].split())
+        counts = _Counts(*numbers)
+        n, outputs, gates = counts.inputs + counts.latches, counts.outputs, counts.gates
         self.binary = match[1].lower() == "aig"
         self._max_literal = 2 * variables + 1
-        if latches:
-            raise self._error(f"the header declares latches ({latches}), and {SEQUENTIAL}")
-        if any(properties):
-            raise self._error("the header declares properties to verify. Make them outputs")
         if n > MAX_INPUTS:
             raise self._error(
                 f"the header claims {n:,} inputs, and the limit is {MAX_INPUTS:,}. "
@@ -101,22 +132,29 @@ class _Reader:
                 f"{len(self._data):,} bytes can hold. {_TRUNCATED}"
             )
         if self.binary and variables != n + gates:
-            raise self._error(f"the header's M is {variables}. Correct it to I + A = {n + gates}")
+            raise self._error(
+                f"the header's M is {variables}. Correct it to I + L + A = {n + gates}"
+            )
         if self.binary and b"\r" in self._line_end:
             raise self._error(
                 "line ends were converted to CRLF, which corrupts binary AIGER. "
                 "Copy the original again in binary mode"
             )
-        return n, outputs, gates
+        return counts
 
-    def literals(self, what: str, count: int, defines: bool = False) -> list[int]:
-        """A line of `count` literals. If it `defines` the first, that must be a plain variable."""
+    def numbers(self, what: str, count: int, optional: int = 0) -> list[int]:
         text = self._text()
         fields = text.split()
-        if len(fields) != count or not all(re.fullmatch(_NUMBER, field) for field in fields):
+        if not count <= len(fields) <= count + optional or not all(map(_FIELD.fullmatch, fields)):
             found = repr(text[:60]) if text else "the end of the file"
             raise self._error(f"expected {what}, found {found}. {_TRUNCATED}")
-        literals = [int(field) for field in fields]
+        return [int(field) for field in fields]
+
+    def literals(
+        self, what: str, count: int, defines: bool = False, optional: int = 0
+    ) -> list[int]:
+        """A line of `count` literals. If it `defines` the first, that must be a plain variable."""
+        literals = self.numbers(what, count, optional)
         if max(literals) > self._max_literal:
             raise self._error(
                 f"literal {max(literals)} is undefined: the header's M allows at most "
@@ -131,6 +169,13 @@ class _Reader:
             )
         return literals
 
+    def latch(self, implied: int) -> tuple[int, int]:
+        """Its literal and that of its next state. A reset value may follow, and plays no part."""
+        if self.binary:
+            return implied, self.literals("a latch", 1, optional=1)[0]
+        state, following, *_ = self.literals("a latch", 2, defines=True, optional=1)
+        return state, following
+
     def gate(self, implied: int) -> list[int]:
         """The three literals of an AND. In a binary file the first is `implied` by position."""
         if not self.binary:
@@ -144,9 +189,11 @@ class _Reader:
     def symbols(self, counts: dict[str, int]) -> dict[tuple[str, int], str]:
         """The names of ports, by kind and position, up to the comment section."""
         names = {}
-        while (text := self._text()) and not _COMMENT.match(text):
+        while text := self._text():
             match = _SYMBOL.fullmatch(text)
-            if not match or int(match[2]) >= counts.get(match[1].lower(), 0):
+            if not match or int(match[2]) >= counts[match[1].lower()]:
+                if text[0] in "cC":  # ABC puts its own records straight after the c
+                    break
                 raise self._error(
                     f"expected a port's name, such as 'i0 x', or the 'c' that starts a comment, "
                     f"found {text[:60]!r}. {_TRUNCATED}"

@@ -6,19 +6,20 @@ from pathlib import Path
 
 from jaxfourier._targets.circuits.graph import Graph
 from jaxfourier._targets.circuits.netlist import (
-    SEQUENTIAL,
     Gate,
+    Latch,
     Netlist,
     NetlistError,
     Operation,
     Port,
+    cut_open,
     negated,
 )
 
 MAX_LUT_ARGUMENTS = 16
 
 _NAME = r"[^\s(),=]+"
-_PORT = re.compile(rf"(INPUT|OUTPUT)\s*\(\s*({_NAME})\s*\)", re.IGNORECASE)
+_PORT = re.compile(rf"P?(INPUT|OUTPUT)\s*\(\s*({_NAME})\s*\)", re.IGNORECASE)
 _GATE = re.compile(
     rf"(?P<signal>{_NAME}) \s*=\s* (?P<kind>\w+) (?:\s+ 0x(?P<table>[0-9a-f]+))?"
     rf"(?:\s* \( \s*+ (?P<arguments>{_NAME} (?:\s*,\s* {_NAME})*)? \s* \))?",
@@ -33,18 +34,22 @@ _KINDS: dict[str, tuple[Operation, int | None]] = {
     "NOR": (negated(Graph.any), None),
     "XOR": (Graph.parity, None),
     "XNOR": (negated(Graph.parity), None),
+    "NXOR": (negated(Graph.parity), None),
+    "MUX": (lambda graph, abc: graph.select(abc[0], abc[2], abc[1]), 3),
     "NOT": (negated(Graph.all), 1),
     "BUF": (Graph.all, 1),
     "BUFF": (Graph.all, 1),
     "GND": (Graph.any, 0),
     "VDD": (Graph.all, 0),
 }
+_ARGUMENTS = {0: "no arguments", 1: "one argument", 3: "three arguments"}
 
 
 def read_bench(path: Path) -> Netlist:
     inputs: list[Port] = []
     outputs: list[Port] = []
-    gates = []
+    gates: list[Gate] = []
+    latches: list[Latch] = []
     text = path.read_text(encoding="utf-8-sig", errors="backslashreplace")
     # Not splitlines, which would end a comment at a form feed or a Unicode separator.
     for line, content in enumerate(text.split("\n"), start=1):
@@ -53,23 +58,42 @@ def read_bench(path: Path) -> Netlist:
             (inputs if port[1].upper() == "INPUT" else outputs).append(Port(port[2], port[2], line))
         elif gate := _GATE.fullmatch(statement):
             arguments = re.findall(_NAME, gate["arguments"] or "")
-            operation = _operation(gate["kind"].upper(), gate["table"], len(arguments), line)
-            gates.append(Gate(gate["signal"], operation, arguments, line))
+            signal, kind = gate["signal"], gate["kind"].upper()
+            if kind.startswith(("DFF", "LATCH")):
+                latches.append(_latch(kind, signal, arguments, line))
+            else:
+                operation = _operation(kind, gate["table"], len(arguments), line)
+                gates.append(Gate(signal, operation, arguments, line))
         elif statement:
             raise NetlistError(
                 f"cannot read {statement[:60]!r}. Write INPUT(a), OUTPUT(y) or y = GATE(a, b), "
                 "one to a line, in UTF-8, and check whether the file is truncated",
                 line,
             )
-    if not outputs:
+    if not outputs and not latches:
         raise NetlistError("no output is declared. Add OUTPUT(y), or check for truncation")
-    return Netlist(inputs, gates, outputs)
+    netlist = cut_open(Netlist(inputs, gates, outputs), latches)
+    return netlist._replace(gates=[*gates, *_constants(netlist)])
+
+
+def _latch(kind: str, signal: str, arguments: list[str], line: int) -> Latch:
+    # ABC writes DFFRSE(d, gnd, gnd, gnd, gnd).
+    if not arguments or any(argument.upper() != "GND" for argument in arguments[1:]):
+        raise NetlistError(f"{kind} takes one argument, its next state. Leave out the clock", line)
+    return Latch(Port(signal, signal, line), Port(arguments[0], arguments[0], line))
+
+
+def _constants(netlist: Netlist) -> list[Gate]:
+    """gnd and vdd, where they are used and not defined."""
+    used = {argument for gate in netlist.gates for argument in gate.arguments}
+    used |= {port.signal for port in netlist.outputs}
+    used -= {port.signal for port in netlist.inputs} | {gate.signal for gate in netlist.gates}
+    names = sorted(name for name in used if name.upper() in ("GND", "VDD"))
+    return [Gate(name, _KINDS[name.upper()][0], ()) for name in names]
 
 
 def _operation(kind: str, table: str | None, count: int, line: int) -> Operation:
     """The operation of a gate with `count` arguments."""
-    if kind.startswith(("DFF", "LATCH")):
-        raise NetlistError(f"{kind} is a latch, and {SEQUENTIAL}", line)
     if (kind == "LUT") != (table is not None):
         raise NetlistError("a LUT, and no other gate, takes a table: y = LUT 0x8 (a, b)", line)
     if table is not None:
@@ -87,9 +111,9 @@ def _operation(kind: str, table: str | None, count: int, line: int) -> Operation
             )
         return functools.partial(Graph.lookup, table=int(table, 16))
     if kind not in _KINDS:
-        raise NetlistError(f"unknown gate {kind!r}. Use one of {', '.join(_KINDS)}, LUT", line)
+        raise NetlistError(f"unknown gate {kind!r}. Use one of {', '.join(_KINDS)}, LUT, DFF", line)
     operation, arity = _KINDS[kind]
     if count != (max(count, 1) if arity is None else arity):
-        wanted = {None: "at least one argument", 0: "no arguments", 1: "one argument"}[arity]
+        wanted = "at least one argument" if arity is None else _ARGUMENTS[arity]
         raise NetlistError(f"{kind} takes {wanted}, but has {count}. Correct the list", line)
     return operation

@@ -5,13 +5,15 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from jaxfourier._targets.circuits import yosys
 from jaxfourier._targets.circuits.aiger import read_aiger
 from jaxfourier._targets.circuits.bench import read_bench
+from jaxfourier._targets.circuits.blif import read_blif
 from jaxfourier._targets.circuits.evaluate import CircuitOutput
 from jaxfourier._targets.circuits.netlist import Netlist, NetlistError, link
 from jaxfourier._targets.circuits.schedule import schedule
 
-READERS = {".bench": read_bench, ".aag": read_aiger, ".aig": read_aiger}
+READERS = {".bench": read_bench, ".aag": read_aiger, ".aig": read_aiger, ".blif": read_blif}
 
 
 class Circuit:
@@ -64,17 +66,18 @@ class Circuit:
 
 
 def read_circuit(path: str | os.PathLike[str]) -> Circuit:
-    r"""Reads a combinational circuit from an ISCAS or AIGER file.
+    r"""Reads a circuit from an ISCAS, AIGER or flat BLIF file.
 
     Args:
-        path: A file whose name ends in `.bench`, `.aag` or `.aig`.
+        path: A file whose name ends in `.bench`, `.aag`, `.aig` or `.blif`.
 
     Returns:
-        The circuit, with inputs and outputs in the order that the file declares them.
+        The circuit, with inputs and outputs in the order that the file declares them. Then each
+        latch adds its state as an input, and its next state as an output.
 
     Raises:
-        ValueError: If the file is malformed or has latches. The message names the file and, in a
-            text file, the line.
+        ValueError: If the file is malformed. The message names the file and, in a text file, the
+            line.
         OSError: If the file cannot be opened.
 
     Example:
@@ -91,6 +94,8 @@ def read_circuit(path: str | os.PathLike[str]) -> Circuit:
         -1.0
     """
     path = Path(path)
+    if path.suffix.lower() in (".v", ".sv"):
+        raise ValueError(f"{path}: Verilog is not read. {yosys.for_verilog(path)}.")
     if (reader := READERS.get(path.suffix.lower())) is None:
         raise ValueError(
             f"{path}: unknown suffix {path.suffix!r}. "

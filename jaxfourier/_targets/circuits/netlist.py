@@ -8,11 +8,6 @@ from jaxfourier._targets.circuits.graph import Graph
 
 Operation = Callable[[Graph, Sequence[int]], int]
 
-SEQUENTIAL = (
-    "only combinational circuits can be read. Replace each latch with an input for its state and "
-    "an output for its next state"
-)
-
 
 class NetlistError(ValueError):
     """A fault in a netlist. Whoever knows the file's name adds it."""
@@ -47,21 +42,38 @@ class Netlist(NamedTuple):
     outputs: Sequence[Port]
 
 
+class Latch(NamedTuple):
+    """A latch is cut open: its state is an input, and its next state an output."""
+
+    state: Port
+    next: Port
+
+
+def cut_open(netlist: Netlist, latches: Sequence[Latch]) -> Netlist:
+    """Latches come after the declared inputs and outputs, in the order of the file."""
+    return Netlist(
+        [*netlist.inputs, *(latch.state for latch in latches)],
+        netlist.gates,
+        [*netlist.outputs, *(latch.next for latch in latches)],
+    )
+
+
 def negated(operation: Operation) -> Operation:
     return lambda graph, literals: operation(graph, literals) ^ 1
 
 
 def link(netlist: Netlist) -> tuple[Graph, tuple[int, ...]]:
     """The netlist's graph, and the literal of each output."""
-    _check_signals(netlist)
+    gates = _needed(netlist)
     graph = Graph(len(netlist.inputs))
     literal = {port.signal: graph.input(i) for i, port in enumerate(netlist.inputs)}
-    for gate in _in_order(netlist.gates):
+    for gate in _in_order(gates):
         literal[gate.signal] = gate.operation(graph, [literal[a] for a in gate.arguments])
     return graph, tuple(literal[port.signal] for port in netlist.outputs)
 
 
-def _check_signals(netlist: Netlist) -> None:
+def _needed(netlist: Netlist) -> list[Gate]:
+    """The gates that some output depends on. No other need be well defined."""
     defined: dict[str, int | None] = {}
     definitions = [(port.signal, port.line) for port in netlist.inputs]
     for signal, line in definitions + [(gate.signal, gate.line) for gate in netlist.gates]:
@@ -73,9 +85,13 @@ def _check_signals(netlist: Netlist) -> None:
             )
         defined[signal] = line
 
-    uses = [(signal, gate.line) for gate in netlist.gates for signal in gate.arguments]
-    for signal, line in uses + [(port.signal, port.line) for port in netlist.outputs]:
-        if signal not in defined:
+    gates, needed = {gate.signal: gate for gate in netlist.gates}, set()
+    uses = [(port.signal, port.line) for port in netlist.outputs]
+    for signal, line in uses:
+        if signal in gates and signal not in needed:
+            needed.add(signal)
+            uses += [(argument, gates[signal].line) for argument in gates[signal].arguments]
+        elif signal not in defined:
             twin = next((other for other in defined if other.lower() == signal.lower()), None)
             remedy = (
                 f"Names are case-sensitive: write {twin!r} if that is meant"
@@ -83,6 +99,7 @@ def _check_signals(netlist: Netlist) -> None:
                 else "Define it as an input or a gate, or check whether the file is truncated"
             )
             raise NetlistError(f"signal {signal!r} is undefined. {remedy}", line)
+    return [gate for gate in netlist.gates if gate.signal in needed]
 
 
 def _in_order(gates: Sequence[Gate]) -> list[Gate]:

@@ -1,0 +1,108 @@
+"""The Berkeley Logic Interchange Format, flat: covers and latches, with no hierarchy or cells."""
+
+import functools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from jaxfourier._targets.circuits import yosys
+from jaxfourier._targets.circuits.graph import Graph
+from jaxfourier._targets.circuits.netlist import Gate, Latch, Netlist, NetlistError, Port, cut_open
+
+# These give timing, clocks or annotations, and change no function.
+_IGNORED = (
+    *(".area", ".attr", ".clock", ".cname", ".cycle", ".default_", ".delay", ".input_"),
+    *(".max_input_load", ".output_", ".param", ".wire", ".and_gate_delay", ".latch_order"),
+)
+_BUFFERS = ".conn", ".barbuf"
+
+_Row = tuple[str, str]  # a pattern of 0, 1 and -, and the value where it matches
+
+
+def read_blif(path: Path) -> Netlist:
+    inputs: list[Port] = []
+    outputs: list[Port] = []
+    gates: list[Gate] = []
+    latches: list[Latch] = []
+    cover: list[_Row] | None = None  # of the last `.names`, while its rows are read
+    ended = False
+    for line, (keyword, *fields) in _statements(path):
+        if keyword.lower() in (".subckt", ".search", ".blackbox") or (
+            ended and keyword == ".model"
+        ):
+            raise NetlistError(f"the circuit has a hierarchy. {yosys.for_blif(path)}", line)
+        if ended:
+            continue
+        if not keyword.startswith("."):
+            if cover is None:
+                raise NetlistError(
+                    f"cannot read {keyword[:60]!r} outside a .names. Check that the file is BLIF, "
+                    "in UTF-8",
+                    line,
+                )
+            cover.append(_row([keyword, *fields], len(gates[-1].arguments), cover, line))
+            continue
+        keyword, cover = keyword.lower(), None
+        if keyword in (".inputs", ".outputs"):
+            (inputs if keyword == ".inputs" else outputs).extend(Port(s, s, line) for s in fields)
+        elif keyword == ".names" and fields:
+            cover = []
+            gates.append(Gate(fields[-1], functools.partial(_sum, rows=cover), fields[:-1], line))
+        elif keyword == ".latch" and 2 <= len(fields) <= 5:
+            latches.append(Latch(*(Port(signal, signal, line) for signal in fields[1::-1])))
+        elif keyword in _BUFFERS and len(fields) == 2:
+            gates.append(Gate(fields[1], Graph.all, fields[:1], line))
+        elif keyword in (".end", ".exdc"):  # external don't-cares leave the function as it is
+            ended = True
+        elif keyword in (".gate", ".mlatch"):
+            raise NetlistError(f"{keyword} needs a library. {yosys.for_cells(path)}", line)
+        elif keyword != ".model" and not keyword.startswith(_IGNORED):
+            raise NetlistError(
+                f"cannot read {' '.join([keyword, *fields])[:60]!r}. Write .inputs, .outputs, "
+                "'.names a b y' or '.latch next state', and check whether the file is truncated",
+                line,
+            )
+    if not outputs and not latches:
+        raise NetlistError("no output is declared. Add '.outputs y', or check for truncation")
+    return cut_open(Netlist(inputs, gates, outputs), latches)
+
+
+def _statements(path: Path) -> Iterator[tuple[int, list[str]]]:
+    """The words of each statement, and the line on which it begins."""
+    text = path.read_text(encoding="utf-8-sig", errors="backslashreplace")
+    words: list[str] = []
+    first, continued = 0, False
+    for line, whole in enumerate(text.split("\n"), start=1):
+        if not (content := whole.partition("#")[0].strip()):
+            continue
+        # A stray backslash before a directive continues nothing.
+        if words and (not continued or content.startswith(".")):
+            yield first, words
+            words = []
+        first, continued = first if words else line, content.endswith("\\")
+        words += content.removesuffix("\\").split()
+    if words:
+        yield first, words
+
+
+def _row(words: list[str], count: int, cover: list[_Row], line: int) -> _Row:
+    pattern, value = "".join(words[:-1]), words[-1]  # a long pattern may have been continued
+    if len(pattern) != count or pattern.strip("01-") or value not in ("0", "1"):
+        raise NetlistError(
+            f"cannot read the row {' '.join(words)[:60]!r}. Give {count} of 0, 1 and -, and then "
+            "the value 0 or 1",
+            line,
+        )
+    if cover and cover[0][1] != value:
+        raise NetlistError("this cover mixes rows for 0 and for 1. List only one of the two", line)
+    return pattern, value
+
+
+def _sum(graph: Graph, literals: Sequence[int], rows: Sequence[_Row]) -> int:
+    """The OR of a cover's cubes, negated if they list the off-set."""
+    cubes = [
+        graph.all(
+            [a ^ (bit == "0") for a, bit in zip(literals, pattern, strict=True) if bit != "-"]
+        )
+        for pattern, _ in rows
+    ]
+    return graph.any(cubes) ^ any(value == "0" for _, value in rows[:1])
