@@ -85,7 +85,7 @@ def concentration(weights: Estimates, ax: Axes | None = None) -> Axes:
     else:
         ax.locator_params(axis="x", integer=True, min_n_ticks=1)
     ax.set(xlabel="degree k", ylabel="weight on |S| ≤ k", title="Fourier concentration")
-    ax.set(xlim=(0, degrees[-1]), ylim=(0, None))
+    ax.set(xlim=(0, max(1, degrees[-1])), ylim=(0, None))
     ax.legend(loc="lower right")
     return ax
 

@@ -32,7 +32,7 @@ from jaxfourier._core.spectrum import node
 from jaxfourier._estimate import estimators, staircase
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.shapes import Shapes
-from jaxfourier._query.oracle import PureOracle
+from jaxfourier._query.pure_oracle import PureOracle
 from jaxfourier._query.queries import Peak
 from jaxfourier._query.targets import Function
 from jaxfourier._search import prefix as prefix_search

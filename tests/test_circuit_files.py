@@ -74,6 +74,7 @@ def test_gates(read, gate, truth):
     [
         (".names y", lambda a, b, c: 0),
         (".names y\n1", lambda a, b, c: 1),
+        (".names a $true y\n11 1", lambda a, b, c: a),
         (".names y\n 0", lambda a, b, c: 0),
         (".names a b c y\n1-0 1\n-\\\n11 1", lambda a, b, c: a & ~c & 1 | b & c),
         (".names a b y\n10 0\n.exdc\n.names a y\n1 1\n.end", lambda a, b, c: 1 - (a & ~b & 1)),
@@ -186,6 +187,7 @@ def test_untidy_files(read, suffix, untidy):
         (".aag", "aag 1 0 1 0 0\n2\n", "line 2: expected a latch"),
         (".aag", f"aag 1 0 0 0 0 0 0 1\n{10**12}\n", "line 2: expected a justice literal"),
         (".blif", BLIF + ".subckt and A=a B=b Y=y", "line 4: .*hierarchy.*yosys -p 'read_blif"),
+        (".blif", BLIF + ".model other", "line 4: .*hierarchy.*-top m;"),
         (".blif", BLIF + ".gate and A=a B=b Y=y", "line 4: .*library.*yosys -p 'read_liberty"),
         (".blif", BLIF + ".names a b y\n1 1", "line 5: cannot read the row '1 1'. Give 2"),
         (".blif", BLIF + ".names a b y\n11 1\n00 0", "line 6: .*mixes"),

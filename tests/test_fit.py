@@ -141,7 +141,8 @@ def test_a_bad_cell_is_named_by_row_and_column(cell):
 def test_bad_labels_and_shapes():
     for x, y, message in (
         (X, np.where(np.arange(200) == 9, np.nan, Y), "nan at row 9"),
-        (X, np.where(Y > 2, "yes", "no"), "y is not numeric"),
+        (X, [None, *np.where(Y > 2, "yes", "no")[1:]], "y is not numeric: it holds .*'(yes|no)'"),
+        (["TTA", "ATA"], Y[:2], "other alphabet"),
         (X, Y[1:], "200 rows"),
         (X[0], Y[:6], "table"),
         (X[:1], Y[:1], "at least 2"),

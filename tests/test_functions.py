@@ -1,6 +1,7 @@
 import jax
 import numpy as np
 import pytest
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor, ExtraTreeRegressor
 
 import jaxfourier as jf
@@ -98,6 +99,16 @@ def test_a_small_extra_tree_is_never_read_the_wrong_way_round(features, kind):
             asked, tree = asked + 1, functions.tree_from_sklearn(stump, features=kind)
         np.testing.assert_allclose(tree.spectrum()(X), stump.predict(features), atol=1e-5)
     assert 0 < asked < 20
+
+
+def test_a_forests_tree_with_categories_needs_to_be_told_the_coding():
+    if "categorical_features" not in RandomForestRegressor().get_params():
+        pytest.skip("this scikit-learn has no categorical features")
+    forest = RandomForestRegressor(1, categorical_features=[0], random_state=0).fit(X, X[:, 0])
+    with pytest.raises(ValueError, match="features='signs'"):
+        functions.tree_from_sklearn(forest.estimators_[0])
+    tree = functions.tree_from_sklearn(forest.estimators_[0], features="signs")
+    assert tree.spectrum().to_dict() == {(0,): 1}
 
 
 def test_a_tree_on_other_features_is_refused():

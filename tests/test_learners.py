@@ -115,7 +115,7 @@ def test_a_rare_large_value_is_owned_up_to_or_covered_by_a_bound(learner):
 @pytest.mark.parametrize(("f", "bound"), [(lambda x: 0.5 * x[0], 1e6), (lambda x: 0.5, 1)])
 def test_a_bound_under_which_no_test_could_pass_is_named(learner, f, bound):
     learned = learner(f, 14, 0.1, key=0, bound=bound)
-    assert "lower bound, or leave it out" in learned.reason
+    assert "lower bound, leave it out" in learned.reason
     assert learned.queries < 5e5
 
 

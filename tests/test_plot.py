@@ -46,7 +46,10 @@ def test_the_tree_and_the_frontier(found):
 def test_a_small_tree_is_labelled(found):
     labels = [text.get_text() for text in drawn(jf.plot.search_tree, found).texts]
     assert len(labels) == len(found.tree)
-    assert any(label.startswith(r"{$\broken{$, <b>}" + "\n0.") for label in labels)
+    assert any(label.startswith("1100\n0.") for label in labels)
+    short = jf.from_batched(lambda x: x[:, 0], names=NAMES[:2])
+    texts = drawn(jf.plot.search_tree, jf.kushilevitz_mansour(short, 2, 0.5, key=0)).texts
+    assert r"{$\broken{$}" + "\n1.00" in [text.get_text() for text in texts]
     wide = jf.kushilevitz_mansour(jf.functions.parity(8), 8, 0.5, key=0)
     assert drawn(jf.plot.search_tree, wide).texts[-1].get_text() == "11111111\n1.00"
 

@@ -33,7 +33,7 @@ _MOST_POINTS = 2**25  # of a test, whose values are all kept
 _PATIENCE = 50_000  # queries in which f may yet show the rare values that its bound allows for
 _LOOSE = (
     "It looks good, but bound is so large beside f's spread that a test would be too long; "
-    "lower bound, or leave it out"
+    "lower bound, leave it out, or raise any budget"
 )
 _CLEARLY = 1.15  # the ratio of squared errors from which one hypothesis beats another
 

@@ -45,6 +45,10 @@ class Device:
     def rate(self) -> int:
         return _CPU_RATE if self.is_cpu else _ACCELERATOR_RATE
 
+    def for_host(self) -> "Device":
+        """An accelerator's sizes spend queries to save launches: no bargain for a host function."""
+        return dataclasses.replace(self, platform="cpu")
+
     def block(self, on_cpu: int, capacity: int, on_accelerator: int = _ACCELERATOR_ROWS) -> int:
         """Rows for one step of a loop. A CPU wants them in cache; an accelerator pays by steps."""
         return min(capacity, on_cpu if self.is_cpu else on_accelerator)

@@ -75,7 +75,11 @@ def _genotypes(table: Any) -> list[Any] | None:
         return None
     entries = [entry.decode() if isinstance(entry, bytes) else entry for entry in column.tolist()]
     texts = (entry.strip() for entry in entries if isinstance(entry, str))
-    return entries if any(len(text) > 1 and text.isdigit() for text in texts) else None
+    return (
+        entries
+        if any(len(text) > 1 and (text.isdigit() or np.isnan(cells.parse(text))) for text in texts)
+        else None
+    )
 
 
 def _read_genotypes(entries: list[Any]) -> Rows:
@@ -86,8 +90,8 @@ def _read_genotypes(entries: list[Any]) -> Rows:
     for row, text in enumerate(texts):
         if len(text) != n or text.strip("01"):
             raise ValueError(
-                f"x holds {entries[row]!r} at row {row}; each genotype must be {n} characters of 0 "
-                "and 1, with its leading zeros"
+                f"x holds {entries[row]!r} at row {row}; each genotype must be {n} characters of "
+                "0 and 1, with its leading zeros, so recode any other alphabet"
             )
         words.append(int(text[::-1], 2).to_bytes(4 * bits.word_count(n), "little"))
     return Rows(np.frombuffer(b"".join(words), "<u4").reshape(len(words), -1), n, None, True)
@@ -137,7 +141,9 @@ def read_labels(y: Any, rows: int) -> tuple[np.ndarray, bool]:
     if not np.isfinite(values).all():
         row = int(np.argmin(np.isfinite(values)))
         (cell,) = given[row : row + 1].tolist()
-        if given.dtype.kind not in "f" and not np.isfinite(values).any():
+        words = [i for i, each in enumerate(given.tolist()) if isinstance(each, str | bytes)]
+        if words and not np.isfinite(values).any():
+            row, cell = words[0], given.tolist()[words[0]]
             raise ValueError(
                 f"y is not numeric: it holds {cell!r} at row {row}; pass numbers, or bools such as "
                 f"y == {cell!r}"

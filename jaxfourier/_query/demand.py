@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax.extend import core
 
-from jaxfourier._kernels.device import PRODUCTS_PER_OPERATION
+from jaxfourier._kernels.device import PRODUCTS_PER_OPERATION, Device, Sizing
 from jaxfourier._query import structure
 from jaxfourier._query.recent import Recent
 from jaxfourier._query.tracing import Traced, full_precision
@@ -32,6 +32,13 @@ _known: Recent[Demand] = Recent(64)
 
 def of(traced: Traced) -> Demand:
     return _known.get(traced.key, lambda: _read(traced))
+
+
+def sizes(traced: Traced, device: Device) -> tuple[Sizing, int]:
+    """What sizes f's chunks, and the most points that it has the memory for at once."""
+    work, memory, calls_host = of(traced)
+    sizing = Sizing(device.for_host() if calls_host else device, traced.n, work)
+    return sizing, device.fitting(memory)
 
 
 def _read(traced: Traced) -> Demand:

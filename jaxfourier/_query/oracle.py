@@ -1,15 +1,12 @@
-"""The two oracles: one that a driver on the host holds, and one for use inside a trace."""
+"""The oracle that a driver on the host holds."""
 
-import dataclasses
 import math
 import time
 from collections.abc import Callable
 from typing import Self, TypeVar
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jax.sharding import Mesh
 
 from jaxfourier._core import checks
@@ -17,7 +14,6 @@ from jaxfourier._core.spectrum import Spectrum, check_names
 from jaxfourier._kernels.blocks import Int
 from jaxfourier._kernels.device import Device, Sizing
 from jaxfourier._query import agreement, demand, placement, repeats
-from jaxfourier._query.chunks import run_chunks
 from jaxfourier._query.designs import Counting, Listed
 from jaxfourier._query.evaluators import DeviceEvaluator, Evaluator, HostEvaluator, MeshEvaluator
 from jaxfourier._query.ledger import Ledger
@@ -25,7 +21,7 @@ from jaxfourier._query.pace import Pace
 from jaxfourier._query.queries import NO_PEAK, Peak, Query, Store
 from jaxfourier._query.repeats import Harmless
 from jaxfourier._query.targets import Function, HostTarget, check_target
-from jaxfourier._query.tracing import Traced, is_array, trace
+from jaxfourier._query.tracing import trace, with_jax_leaves
 from jaxfourier._query.units import Units
 
 Carry = TypeVar("Carry")
@@ -142,12 +138,12 @@ class Oracle:
             if self._mesh is not None:
                 raise ValueError("a host function runs on the host, not on a mesh; leave mesh out")
             host = HostEvaluator(target, self.n, self.ledger, lambda: self.harmless)
-            return host, Sizing(_for_host(device), self.n), False
+            return host, Sizing(device.for_host(), self.n), False
         target = jax.tree.map(placement.gather, target)
         traced = trace(target, self.n)
-        sizing, batch = _sizes(traced, device)
+        sizing, batch = demand.sizes(traced, device)
         if (calls_host := demand.of(traced).calls_host) or repeats.is_batched(traced):
-            self._probe = repeats.probe(_on_device(target), self.n, calls_host)
+            self._probe = repeats.probe(with_jax_leaves(target), self.n, calls_host)
         if self._mesh is None:
             return DeviceEvaluator(traced, batch), sizing, traced.dtype == bool
         return MeshEvaluator(traced, batch, self._mesh), sizing, traced.dtype == bool
@@ -198,57 +194,3 @@ class Oracle:
             self._pass_first_chunk()
         assert isinstance(total, jax.Array)
         return total
-
-
-def _sizes(traced: Traced, device: Device) -> tuple[Sizing, int]:
-    """What sizes f's chunks, and the most points that it has the memory for at once."""
-    work, memory, calls_host = demand.of(traced)
-    sizing = Sizing(_for_host(device) if calls_host else device, traced.n, work)
-    return sizing, device.fitting(memory)
-
-
-def _on_device(f: Function) -> Function:
-    """A NumPy leaf could not be indexed by a traced point."""
-    return jax.tree.map(lambda leaf: jnp.asarray(leaf) if is_array(leaf) else leaf, f)
-
-
-def _for_host(device: Device) -> Device:
-    """An accelerator's sizes spend queries to save launches, which is no bargain on the host."""
-    return dataclasses.replace(device, platform="cpu")
-
-
-@dataclasses.dataclass(frozen=True)
-class PureOracle:
-    """Queries a JAX function with no ledger and no waiting, so that it works inside a trace."""
-
-    f: Function
-    traced: Traced
-    sizing: Sizing
-    batch: int
-
-    @property
-    def n(self) -> int:
-        return self.sizing.n
-
-    @classmethod
-    def of(cls, f: Function, n: int) -> "PureOracle":
-        n = checks.variables(n)
-        if isinstance(check_target(f, n), HostTarget):
-            raise ValueError("jaxfourier.pure takes only JAX functions; use the plain function")
-        traced = trace(f, n)
-        return cls(f, traced, *_sizes(traced, Device.current()))
-
-    def __call__(self, query: Query, peak: Peak = NO_PEAK) -> tuple[jax.Array, Peak]:
-        design, chunks, sink, total, _ = query
-        if chunks >= 2**31:
-            raise ValueError(f"{chunks:.2g} chunks of queries are too many; ask for fewer samples")
-        # Outside any trace, a second call should not compile again.
-        if not placement.is_traced(query, peak, self.traced.arrays):
-            with jax.disable_jit(False):
-                return DeviceEvaluator(self.traced, self.batch).run(query, 0, Units(), peak)
-        units = np.array(Units(), np.float32)
-        f = _on_device(self.f)
-        return run_chunks(f, self.n, self.batch, design, sink, total, peak, units, (0, chunks, 1))
-
-    def loop(self, count: int, body: Callable[[Int, Carry], Carry], carry: Carry) -> Carry:
-        return lax.fori_loop(np.int32(0), np.int32(count), body, carry)

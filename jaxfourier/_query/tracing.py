@@ -189,6 +189,11 @@ def full_precision() -> AbstractContextManager[None]:
     return jax.default_matmul_precision(jax.config.jax_default_matmul_precision or "highest")
 
 
+def with_jax_leaves(f: Function) -> Function:
+    """A NumPy leaf could not be indexed by a traced point."""
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf) if is_array(leaf) else leaf, f)
+
+
 def is_array(leaf: object) -> bool:
     if isinstance(leaf, np.ndarray | np.generic):
         return leaf.dtype == bool or jnp.issubdtype(leaf.dtype, jnp.number)

@@ -110,8 +110,8 @@ def heavy_coefficients(
         pruning=pruning,
         share=share,
     )
-    if found.certified:
-        saved.save(measured.terms, error=theta)
+    if found.certified or by_cube:  # a search that was cut short has saved its last round
+        saved.save(measured.terms, error=theta if found.certified else math.inf)
     return found
 
 

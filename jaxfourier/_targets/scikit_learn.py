@@ -9,6 +9,8 @@ from jaxfourier._core.spectrum import check_names
 from jaxfourier._targets.trees import DecisionTree, from_arrays
 
 _CODES = {"bits": (0, 1), "signs": (1, -1)}  # a feature's values for False and for True
+_SAY_WHICH = "pass features='bits' or features='signs'"
+_SPELLED = {"0": 0, "1": 1, "-1": -1}
 _RANDOM_STEPS = 2**31 - 1  # a random threshold is low + (high - low) r / this, for a whole r
 
 
@@ -16,12 +18,13 @@ def tree_from_sklearn(model: Any, *, features: str | None = None) -> DecisionTre
     """Convert a scikit-learn decision tree or extra tree, fitted on 0/1, bool or ±1 features.
 
     The target returns what `model.predict` does where no value is missing, with bit 1 and True as
-    -1 in the input, and a predicted True as -1.
+    -1 in the input, and a predicted True as -1. A tree taken from an ensemble predicts the place of
+    a class in the ensemble's `classes_`, from the features that the ensemble gave it.
 
     Args:
         model: A fitted tree with one output. Its features may have been categorical, or held NaN.
         features: "bits" or "signs". It is needed only for an extra tree so small that its
-            thresholds fit both.
+            thresholds fit both, and for an ensemble's tree with categorical features.
 
     Example:
         >>> from sklearn.tree import DecisionTreeRegressor
@@ -76,20 +79,25 @@ def _codes(model: Any, features: str | None) -> np.ndarray:
     # A feature whose own thresholds fit both is coded as all the others are.
     overall = fits.all(axis=1)
     if overall.sum() != 1 and possible.all(axis=0)[feature].any():
-        raise ValueError(
-            "this tree's few thresholds fit both 0/1 and ±1 features; "
-            "pass features='bits' or features='signs'"
-        )
+        raise ValueError(f"this tree's few thresholds fit both 0/1 and ±1 features; {_SAY_WHICH}")
     is_bits = np.where(possible.all(axis=0), overall[0], possible[0])
     codes = np.where(is_bits[:, None], _CODES["bits"], _CODES["signs"]).T.astype(np.float32)
     for place, column in enumerate(categorical):
-        codes[:, column] = _category_codes(model._categorical_encoder.categories_[place], column)
+        if (encoder := model._categorical_encoder) is not None:
+            categories = encoder.categories_[place]
+        elif features is not None:
+            categories = np.sort(_CODES[features])
+        else:
+            raise ValueError(f"an ensemble keeps its trees' categories to itself; {_SAY_WHICH}")
+        codes[:, column] = _category_codes(categories, column)
     return codes
 
 
 def _category_codes(categories: np.ndarray, feature: int) -> list[float]:
     """A category reaches the tree as its place in the list, and one never seen as NaN."""
-    known = [category for category in categories.tolist() if category == category]
+    known = [
+        _SPELLED.get(category, category) for category in categories.tolist() if category == category
+    ]
     for values in _CODES.values():
         if all(category in values for category in known):
             return [known.index(value) if value in known else np.nan for value in values]

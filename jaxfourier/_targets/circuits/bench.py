@@ -14,6 +14,7 @@ from jaxfourier._targets.circuits.netlist import (
     Port,
     cut_open,
     negated,
+    undefined,
 )
 
 MAX_LUT_ARGUMENTS = 16
@@ -73,7 +74,9 @@ def read_bench(path: Path) -> Netlist:
     if not outputs and not latches:
         raise NetlistError("no output is declared. Add OUTPUT(y), or check for truncation")
     netlist = cut_open(Netlist(inputs, gates, outputs), latches)
-    return netlist._replace(gates=[*gates, *_constants(netlist)])
+    constants = sorted(name for name in undefined(netlist) if name.upper() in ("GND", "VDD"))
+    gates += [Gate(name, _KINDS[name.upper()][0], ()) for name in constants]
+    return netlist._replace(gates=gates)
 
 
 def _latch(kind: str, signal: str, arguments: list[str], line: int) -> Latch:
@@ -81,15 +84,6 @@ def _latch(kind: str, signal: str, arguments: list[str], line: int) -> Latch:
     if not arguments or any(argument.upper() != "GND" for argument in arguments[1:]):
         raise NetlistError(f"{kind} takes one argument, its next state. Leave out the clock", line)
     return Latch(Port(signal, signal, line), Port(arguments[0], arguments[0], line))
-
-
-def _constants(netlist: Netlist) -> list[Gate]:
-    """gnd and vdd, where they are used and not defined."""
-    used = {argument for gate in netlist.gates for argument in gate.arguments}
-    used |= {port.signal for port in netlist.outputs}
-    used -= {port.signal for port in netlist.inputs} | {gate.signal for gate in netlist.gates}
-    names = sorted(name for name in used if name.upper() in ("GND", "VDD"))
-    return [Gate(name, _KINDS[name.upper()][0], ()) for name in names]
 
 
 def _operation(kind: str, table: str | None, count: int, line: int) -> Operation:

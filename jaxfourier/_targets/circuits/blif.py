@@ -6,13 +6,23 @@ from pathlib import Path
 
 from jaxfourier._targets.circuits import yosys
 from jaxfourier._targets.circuits.graph import Graph
-from jaxfourier._targets.circuits.netlist import Gate, Latch, Netlist, NetlistError, Port, cut_open
+from jaxfourier._targets.circuits.netlist import (
+    Gate,
+    Latch,
+    Netlist,
+    NetlistError,
+    Port,
+    cut_open,
+    undefined,
+)
 
 # These give timing, clocks or annotations, and change no function.
 _IGNORED = (
-    *(".area", ".attr", ".clock", ".cname", ".cycle", ".default_", ".delay", ".input_"),
+    *(".area", ".attr", ".clock_event", ".cname", ".cycle", ".default_", ".delay", ".input_"),
     *(".max_input_load", ".output_", ".param", ".wire", ".and_gate_delay", ".latch_order"),
 )
+_HIERARCHY = ".subckt", ".search", ".blackbox"
+_CONSTANTS = {"$false": Graph.any, "$true": Graph.all}  # Yosys may leave these undefined
 _BUFFERS = ".conn", ".barbuf"
 
 _Row = tuple[str, str]  # a pattern of 0, 1 and -, and the value where it matches
@@ -24,12 +34,11 @@ def read_blif(path: Path) -> Netlist:
     gates: list[Gate] = []
     latches: list[Latch] = []
     cover: list[_Row] | None = None  # of the last `.names`, while its rows are read
-    ended = False
+    ended, top, clocks = False, None, []
     for line, (keyword, *fields) in _statements(path):
-        if keyword.lower() in (".subckt", ".search", ".blackbox") or (
-            ended and keyword == ".model"
-        ):
-            raise NetlistError(f"the circuit has a hierarchy. {yosys.for_blif(path)}", line)
+        is_model = keyword.lower() == ".model"
+        if keyword.lower() in _HIERARCHY or (is_model and (ended or inputs or outputs)):
+            raise NetlistError(f"the circuit has a hierarchy. {yosys.for_blif(path, top)}", line)
         if ended:
             continue
         if not keyword.startswith("."):
@@ -54,8 +63,12 @@ def read_blif(path: Path) -> Netlist:
         elif keyword in (".end", ".exdc"):  # external don't-cares leave the function as it is
             ended = True
         elif keyword in (".gate", ".mlatch"):
-            raise NetlistError(f"{keyword} needs a library. {yosys.for_cells(path)}", line)
-        elif keyword != ".model" and not keyword.startswith(_IGNORED):
+            raise NetlistError(f"{keyword} needs a library. {yosys.for_cells(path, top)}", line)
+        elif is_model:
+            top = " ".join(fields)
+        elif keyword == ".clock":
+            clocks += [Port(signal, signal, line) for signal in fields]
+        elif not keyword.startswith(_IGNORED):
             raise NetlistError(
                 f"cannot read {' '.join([keyword, *fields])[:60]!r}. Write .inputs, .outputs, "
                 "'.names a b y' or '.latch next state', and check whether the file is truncated",
@@ -63,6 +76,11 @@ def read_blif(path: Path) -> Netlist:
             )
     if not outputs and not latches:
         raise NetlistError("no output is declared. Add '.outputs y', or check for truncation")
+    missing = undefined(cut_open(Netlist(inputs, gates, outputs), latches))
+    gates += [
+        Gate(name, operation, ()) for name, operation in _CONSTANTS.items() if name in missing
+    ]
+    inputs += [clock for clock in clocks if clock.signal in missing]
     return cut_open(Netlist(inputs, gates, outputs), latches)
 
 

@@ -58,6 +58,13 @@ def cut_open(netlist: Netlist, latches: Sequence[Latch]) -> Netlist:
     )
 
 
+def undefined(netlist: Netlist) -> set[str]:
+    """The signals that are used, and that are neither an input nor a gate."""
+    used = {argument for gate in netlist.gates for argument in gate.arguments}
+    used |= {port.signal for port in netlist.outputs}
+    return used - {port.signal for port in netlist.inputs} - {gate.signal for gate in netlist.gates}
+
+
 def negated(operation: Operation) -> Operation:
     return lambda graph, literals: operation(graph, literals) ^ 1
 

@@ -1,23 +1,27 @@
 """The Yosys commands that turn other netlists into flat BLIF, for error messages."""
 
+import re
 import shlex
 from pathlib import Path
 
-# Registers become plain latches, and every other cell a cover.
-_FLATTEN = "synth -flatten -auto-top; async2sync; dffunmap; write_blif flat.blif"
+# Assertions and printing go, registers become plain latches, and every other cell a cover.
+_SIMPLIFY = "chformal -remove; delete t:$print; async2sync; dffunmap; write_blif flat.blif"
 
 
 def for_verilog(path: Path) -> str:
-    return _convert(f'read_verilog -sv "{path}"')
+    return _convert(f'read_verilog -sv "{path}"', None)
 
 
-def for_blif(path: Path) -> str:
-    return _convert(f'read_blif "{path}"')
+def for_blif(path: Path, top: str | None) -> str:
+    return _convert(f'read_blif -sop "{path}"', top)
 
 
-def for_cells(path: Path) -> str:
-    return _convert(f'read_liberty -ignore_miss_func CELLS.lib; read_blif "{path}"')
+def for_cells(path: Path, top: str | None) -> str:
+    return _convert(f'read_liberty -ignore_miss_func CELLS.lib; read_blif -sop "{path}"', top)
 
 
-def _convert(read: str) -> str:
-    return f"Convert it with `yosys -p {shlex.quote(f'{read}; {_FLATTEN}')}`, and read flat.blif"
+def _convert(read: str, top: str | None) -> str:
+    # A name from the file must not be able to end a command of the script.
+    named = top is not None and re.fullmatch(r"\w[\w.-]*", top)
+    script = f"{read}; synth -flatten {f'-top {top}' if named else '-auto-top'}; {_SIMPLIFY}"
+    return f"Convert it with `yosys -p {shlex.quote(script)}`, and read flat.blif"
