@@ -59,6 +59,8 @@ def test_columns_are_matched_by_name():
     assert "{b, e}" in repr(learned)
     np.testing.assert_allclose(learned.predict(frame[NAMES[::-1]]), Y, atol=0.02)
     assert float(learned.predict(frame.iloc[3])) == pytest.approx(Y[3], abs=0.02)
+    row = frame.assign(other="text").iloc[3]
+    assert float(learned.predict(row)) == pytest.approx(Y[3], abs=0.02)
     with pytest.raises(ValueError, match="lacks the column 'f'"):
         learned.predict(frame[NAMES[:5]])
 

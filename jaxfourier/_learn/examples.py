@@ -102,7 +102,8 @@ def read_points(
 ) -> tuple[np.ndarray, tuple[int, ...]]:
     """Packed points to predict at, and the shape of the batch. Named columns go by name."""
     x = x if hasattr(x, "shape") else cells.as_array(x, "x")
-    if (genotypes := _genotypes(x if x.shape else x.reshape(1))) is not None:
+    is_named_row = names and hasattr(x, "iloc") and names[0] in map(str, x.keys())
+    if not is_named_row and (genotypes := _genotypes(x if x.shape else x.reshape(1))) is not None:
         if (rows := _read_genotypes(genotypes)).n != n:
             raise ValueError(f"these genotypes have {rows.n} sites; give the {n} that were fitted")
         return rows.points, x.shape[:1]

@@ -22,7 +22,7 @@ TAPS = (np.array([[0o171], [0o133]]) >> np.arange(MEMORY + 1) & 1).astype(bool)
 _STATES = 2**MEMORY
 _HISTORY = np.arange(_STATES)[:, None] >> np.arange(MEMORY) & 1
 _SIGNS = (1 - 2 * (_HISTORY @ TAPS[:, :MEMORY].T % 2)).astype(np.float32)
-WINDOW = 160  # message bits that an accelerator decodes in a row: the first class of widths
+_WINDOW = 160  # message bits that an accelerator decodes in a row: the first class of widths
 _MARGIN = 56  # steps on each side of a window; eight times the code's length, so that paths merge
 
 
@@ -35,7 +35,7 @@ def decode(soft: jax.Array, length: Int, longest: int, device: Device) -> jax.Ar
     A CPU stops at `length`. An accelerator's host would then wait at every step, so it decodes
     overlapping windows of the padded message side by side, in a fixed number of steps.
     """
-    span = longest if device.is_cpu else min(longest, WINDOW)
+    span = longest if device.is_cpu else min(longest, _WINDOW)
     windows, lanes = -(-longest // span), soft.shape[1]
     margin = MEMORY if windows == 1 else _MARGIN
     room = span + 2 * margin
