@@ -3,7 +3,7 @@
 import argparse
 import os
 
-from bench import learning, quick, scaling, searching, t4, waiting
+from bench import learning, outputs, quick, scaling, searching, t4, waiting
 from bench.isolate import isolated
 from jaxfourier.benchmark.timing import device
 
@@ -14,6 +14,7 @@ SECTIONS = {
     "first": waiting.first_calls,
     "waits": waiting.long_waits,
     "command": waiting.command,
+    "outputs": outputs.table,
     "growth": searching.growth,
     "prefix": searching.prefix,
     "transform": searching.transform,

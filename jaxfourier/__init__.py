@@ -3,6 +3,7 @@
 from jaxfourier import functions, plot, pure
 from jaxfourier._core.estimates import Estimates
 from jaxfourier._core.outcome import Outcome
+from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.results import Found
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._estimate.concentration import concentration
@@ -23,6 +24,7 @@ from jaxfourier._query.adapters import (
     from_bits,
     from_masking,
     from_numpy,
+    from_random,
     from_table,
 )
 from jaxfourier._search.cost import predict_cost
@@ -37,6 +39,7 @@ __all__ = [
     "Found",
     "Learned",
     "Outcome",
+    "Outputs",
     "Spectrum",
     "concentration",
     "dominant_parity",
@@ -48,6 +51,7 @@ __all__ = [
     "from_bits",
     "from_masking",
     "from_numpy",
+    "from_random",
     "from_table",
     "functions",
     "fwht",

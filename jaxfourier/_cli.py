@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import dataclasses
 import importlib
 import io
 import json
@@ -17,10 +18,12 @@ from typing import TYPE_CHECKING, Any
 from jaxfourier import plot
 from jaxfourier._core import display
 from jaxfourier._core.outcome import Outcome
+from jaxfourier._core.outputs import Outputs, output_labels
 from jaxfourier._core.results import Found, Report
 from jaxfourier._learn.learned import Learned
 from jaxfourier._learn.sparse import learn
-from jaxfourier._query.targets import Function
+from jaxfourier._query.answer_file import AnswerFile
+from jaxfourier._query.targets import Function, HostTarget, as_target
 from jaxfourier._search.heavy import heavy_coefficients
 from jaxfourier._targets.circuits.circuit import read_circuit
 
@@ -39,17 +42,21 @@ def main(argv: Sequence[str] | None = None) -> int:
         # Neither output may cost the user the other.
         try:
             if figure is not None:
-                plot.coefficients(result, figure.subplots())
+                if isinstance(result, Outputs):
+                    plot.influences(result, figure.subplots())
+                else:
+                    plot.coefficients(result, figure.subplots())
                 figure.savefig(args.plot, dpi=150)
         finally:
-            _print(_as_json(result) if args.json else _as_table(result, args.top))
+            _print(json.dumps(_as_json(result)) if args.json else _as_table(result, args.top))
     except KeyboardInterrupt:
         print("jaxfourier: interrupted before anything was found", file=sys.stderr)
         return 130
     except (ValueError, OSError, ImportError, SyntaxError) as error:
         print(f"jaxfourier: error: {error}", file=sys.stderr)
         return 2
-    return 130 if result.outcome is Outcome.INTERRUPTED else 0
+    each = result if isinstance(result, Outputs) else [result]
+    return 130 if any(one.outcome is Outcome.INTERRUPTED for one in each) else 0
 
 
 def _print(text: str) -> None:
@@ -82,7 +89,8 @@ def _parser() -> argparse.ArgumentParser:
         )
         add(
             "--output",
-            help="the circuit's output: its index from 0, or its name (name:7 if it is a number)",
+            help="one output of the circuit, in place of all: its index from 0, or its name "
+            "(name:7 if it is a number)",
         )
         add("-n", type=int, help="the function's number of variables")
         add(
@@ -94,22 +102,34 @@ def _parser() -> argparse.ArgumentParser:
         add("--budget", type=float, help="the most queries to make")
         add("--seed", type=int, default=0, help="the random seed (default 0)")
         add("--checkpoint", metavar="FILE", help="save progress here, and resume from it")
+        add("--cache", metavar="FILE", help="keep a host function's answers here, and reuse them")
         add("--top", type=int, default=50, help="the most rows in the table (default 50)")
         add("--json", action="store_true", help="print every coefficient as JSON")
-        add("--plot", metavar="FILE", help="draw the largest coefficients to a .png, .svg or .pdf")
+        add(
+            "--plot",
+            metavar="FILE",
+            help="draw the largest coefficients, or outputs' influences, to a .png, .svg or .pdf",
+        )
         add("--no-progress", action="store_true", help="never show a progress bar")
     return parser
 
 
-def _run(args: argparse.Namespace) -> Report:
+def _run(args: argparse.Namespace) -> Report | Outputs[Any]:
     if args.top < 0:
         raise ValueError("--top must be at least 0")
     if ":" in args.target and not Path(args.target).exists():
         if args.output is not None:
             raise ValueError("--output applies only to a circuit file; leave it out")
-        f = _function(args.target)
+        f = as_target(_function(args.target))
     else:
         f = _circuit_output(args.target, args.output)
+    if args.cache is not None:
+        if not isinstance(f, HostTarget):
+            raise ValueError(
+                "--cache keeps the answers of a host function; wrap yours in "
+                "jaxfourier.from_numpy, or leave --cache out"
+            )
+        f = dataclasses.replace(f, cache=AnswerFile(args.cache))
     if (n := getattr(f, "n", None) if args.n is None else args.n) is None:
         raise ValueError("give the function's number of variables with -n")
     shared: dict[str, Any] = {
@@ -141,11 +161,7 @@ def _circuit_output(path: str, output: str | None) -> Function:
     circuit = read_circuit(path)
     names = circuit.output_names
     if output is None:
-        if len(names) > 1:
-            raise ValueError(
-                f"{path} has {len(names)} outputs, such as {names[0]!r}; choose one with --output"
-            )
-        return circuit.output(0)
+        return circuit if len(names) > 1 else circuit.output(0)
     if output.isdecimal() and (int(output) < len(names) or output not in names):
         if output in names and names.index(output) != int(output):
             raise ValueError(
@@ -187,7 +203,11 @@ def _figure(path: str) -> "Figure":
     return figure
 
 
-def _as_table(result: Report, top: int) -> str:
+def _as_table(result: Report | Outputs[Report], top: int) -> str:
+    if isinstance(result, Outputs):
+        named = zip(output_labels(result), result, strict=True)
+        tables = (f"output {label}\n{_as_table(each, top)}" for label, each in named)
+        return "\n\n".join([result.heading(), *tables])
     spectrum = result.spectrum
     rows = [
         (display.label(s, spectrum.names, None), c) for s, c in spectrum.top(top).to_dict().items()
@@ -195,7 +215,12 @@ def _as_table(result: Report, top: int) -> str:
     return display.as_text(result.summary(), rows, len(spectrum))
 
 
-def _as_json(result: Report) -> str:
+def _as_json(result: Report | Outputs[Report]) -> dict[str, Any]:
+    if isinstance(result, Outputs):
+        named = zip(result.names or map(str, range(len(result))), result, strict=True)
+        whole = {field: getattr(result, field) for field in ("certified", "reason", "queries")}
+        outputs = [{"name": name, **_as_json(each)} for name, each in named]
+        return {"n": result[0].spectrum.n, **whole, "outputs": outputs}
     spectrum = result.spectrum
     fields = ["certified", "reason", "queries", "explained", "delta"]
     fields += ["theta", "tolerance", "frontier"] if isinstance(result, Found) else []
@@ -211,4 +236,4 @@ def _as_json(result: Report) -> str:
         {"subset": subset, "names": [names[i] for i in subset], "value": value}
         for subset, value in spectrum.to_dict().items()
     ]
-    return json.dumps({"n": spectrum.n, **document, "coefficients": terms})
+    return {"n": spectrum.n, **document, "coefficients": terms}

@@ -33,7 +33,10 @@ def to_shapiq(spectrum: Spectrum, index: str = "k-SII", order: int | None = None
         order: The size of the largest interaction: 1 for "SV" and "BV", and by default 2 otherwise.
     """
     if not isinstance(spectrum, Spectrum):
-        raise ValueError("to_shapiq takes a Spectrum; from a result, pass result.spectrum")
+        raise ValueError(
+            "to_shapiq takes a Spectrum; from a result, pass result.spectrum, or "
+            "result[j].spectrum for one of its outputs"
+        )
     if index not in _INDICES:
         raise ValueError(f"index must be one of {', '.join(_INDICES)}, not {index!r}")
     highest = 1 if index in ("SV", "BV") else spectrum.n

@@ -7,17 +7,18 @@ from __future__ import annotations
 
 import itertools
 import textwrap
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from jaxfourier._core import checks, display
 from jaxfourier._core.estimates import Estimates
+from jaxfourier._core.outputs import Outputs, output_labels
 from jaxfourier._core.results import Found, Report
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._core.tree import Node
 from jaxfourier._kernels.bits import Subset
-from jaxfourier._learn.learned import Learned
+from jaxfourier._learn.learned import Learned, error_kind
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -36,6 +37,7 @@ _BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#999999"
 _MAX_TREE_NODES = 20_000
 _LABELLED_LEVELS, _LABELLED_ROWS = 8, 20  # in a larger tree, the labels would overlap
 _LABEL_COLUMNS = 72  # characters across the axes
+_MOST_TICKS, _TICK_COLUMNS = 40, 20  # labels along one side of a heat map, and their length
 _LINEAR_DEGREES = 130  # past this, the low degrees would be too close to read
 
 
@@ -49,8 +51,16 @@ def coefficients(result: Report | Spectrum, ax: Axes | None = None, *, top: int 
     return ax
 
 
-def influences(result: Report | Spectrum, ax: Axes | None = None, *, top: int = 15) -> Axes:
-    """The most influential variables."""
+def influences(
+    result: Report | Spectrum | Outputs[Any], ax: Axes | None = None, *, top: int | None = None
+) -> Axes:
+    """The `top` most influential variables, by default 15.
+
+    Several outputs give a heat map of outputs against variables, by default all of them.
+    """
+    if isinstance(result, Outputs):
+        return _heat_map(result, ax, top)
+    top = 15 if top is None else top
     spectrum = _spectrum(result)
     values = spectrum.influences()
     order = np.argsort(-values, kind="stable")[
@@ -58,6 +68,29 @@ def influences(result: Report | Spectrum, ax: Axes | None = None, *, top: int = 
     ]
     ax = _bars(ax, [display.label((i,), spectrum.names)[1:-1] for i in order], values[order], None)
     ax.set(xlabel="influence", title="Most influential variables")
+    return ax
+
+
+def _heat_map(outputs: Outputs[Any], ax: Axes | None, top: int | None) -> Axes:
+    spectra = list(map(_spectrum, outputs))
+    values, names = np.array([h.influences() for h in spectra]), spectra[0].names
+    order = np.argsort(-values.max(axis=0), kind="stable")
+    shown = np.sort(order if top is None else order[: checks.integer("top", top, 1)])
+    ax = _axes(ax)
+    image = ax.imshow(
+        values[:, shown], "Blues", aspect="auto", vmin=0, vmax=values.max(initial=0) or 1
+    )
+    ax.figure.colorbar(image, ax=ax, label="influence")
+    variables = [display.label((i,), names)[1:-1] for i in shown]
+    for axis, labels in (ax.xaxis, variables), (ax.yaxis, output_labels(outputs)):
+        places = range(0, len(labels), 1 + len(labels) // _MOST_TICKS)
+        texts = [
+            labels[i][: _TICK_COLUMNS - 1] + "…" if labels[i][_TICK_COLUMNS:] else labels[i]
+            for i in places
+        ]
+        axis.set_ticks(places, texts, parse_math=False, usetex=False, fontsize="x-small")
+    ax.tick_params(axis="x", labelrotation=90)
+    ax.set(xlabel="variable", ylabel="output", title="Influence of each variable on each output")
     return ax
 
 
@@ -72,6 +105,7 @@ def weight_by_degree(result: Report | Spectrum, ax: Axes | None = None) -> Axes:
 
 def concentration(weights: Estimates, ax: Axes | None = None) -> Axes:
     """The weight of f up to each degree, inside its proved band."""
+    _refuse_many(weights)
     if not isinstance(weights, Estimates):
         raise ValueError("this draws the result of jf.concentration; try plot.weight_by_degree")
     ax, degrees = _axes(ax), np.arange(len(weights.values))
@@ -92,6 +126,7 @@ def concentration(weights: Estimates, ax: Axes | None = None) -> Axes:
 
 def frontier(found: Found, ax: Axes | None = None) -> Axes:
     """A search's frontier, against Parseval's limit for the energy that keeps a node live."""
+    _refuse_many(found)
     if not isinstance(found, Found) or found.theta is None or found.pruning is None:
         raise ValueError("only the result of a search has a frontier")
     ax, (step, energy, slots) = _axes(ax), found.pruning
@@ -118,6 +153,7 @@ def search_tree(found: Found, ax: Axes | None = None) -> Axes:
     node is labelled with its estimated energy and its prefix, which is written as a bit for each
     variable if the names would not fit.
     """
+    _refuse_many(found)
     if not isinstance(found, Found) or found.tree is None:
         raise ValueError(
             "only kushilevitz_mansour records a tree; for other searches, use plot.frontier"
@@ -181,6 +217,7 @@ def _tree_edges(nodes: list[Node]) -> np.ndarray:
 
 def learning_curve(learned: Learned, ax: Axes | None = None) -> Axes:
     """The measured error against the queries so far or, for `fit`, against the round."""
+    _refuse_many(learned)
     if not isinstance(learned, Learned):
         raise ValueError("only the result of a learner has a learning curve")
     ax, from_queries = _axes(ax), learned.queries > 0
@@ -190,11 +227,7 @@ def learning_curve(learned: Learned, ax: Axes | None = None) -> Axes:
     if learned.epsilon is not None:
         ax.axhline(learned.epsilon, color=_ORANGE, linestyle="--", label="ε")
         ax.legend()
-    kind = (
-        "share of wrong signs"
-        if learned.boolean and from_queries
-        else "share of variance unexplained"
-    )
+    kind = error_kind(learned) if from_queries else "share of variance unexplained"
     ax.set(
         xscale="log" if from_queries else "linear",
         xlabel="queries" if from_queries else "round",
@@ -205,7 +238,13 @@ def learning_curve(learned: Learned, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def _refuse_many(result: object) -> None:
+    if isinstance(result, Outputs):
+        raise ValueError("this draws one output; pass result[j], or use plot.influences for all")
+
+
 def _spectrum(result: Report | Spectrum) -> Spectrum:
+    _refuse_many(result)
     if not isinstance(result, Report | Spectrum):
         raise ValueError(f"expected a result or a Spectrum, not {type(result).__name__}")
     return result.spectrum if isinstance(result, Report) else result

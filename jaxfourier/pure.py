@@ -59,10 +59,10 @@ def heavy_coefficients(
     A capacity of 4 E[f²]/θ² and 3 rounds find nearly everything. Each round takes about
     capacity · (2n + 44) queries. `overflow` tells that the slots or the last frontier were full.
     """
-    oracle, key = PureOracle.of(f, n), traceable_key(key)
+    oracle = PureOracle.of(f, n, key)
     shapes = Shapes.exact(oracle.sizing, _capacity(capacity, 8))
     threshold, rounds = jnp.asarray(theta, jnp.float32), checks.integer("rounds", rounds, 1)
-    state, full = fixed.search(oracle, key, threshold / 4, shapes, rounds)
+    state, full = fixed.search(oracle, traceable_key(key), threshold / 4, shapes, rounds)
     return _heavy(state.h.words, state.h.values, threshold, full, state.peak, oracle.n)
 
 
@@ -73,7 +73,7 @@ def kushilevitz_mansour(
 
     A `capacity` of 4 E[f²]/θ² holds the frontier. The leaves take 2·samples more queries.
     """
-    oracle, threshold = PureOracle.of(f, n), jnp.asarray(theta, jnp.float32)
+    oracle, threshold = PureOracle.of(f, n, key), jnp.asarray(theta, jnp.float32)
     samples = checks.integer("samples", samples, 1)
     levels_key, leaves_key = freshness.keys(traceable_key(key))
     walk = prefix_search.search(oracle, levels_key, threshold, _capacity(capacity, 1), samples)
@@ -90,7 +90,7 @@ def estimate_coefficients(
     f: Function, n: int, subsets: Iterable[Iterable[int]] | jax.Array, *, key: Key, samples: int
 ) -> Padded:
     """Estimate coefficients, in the order given. `subsets` may also be the `words` of a result."""
-    oracle, samples = PureOracle.of(f, n), checks.integer("samples", samples, 1)
+    oracle, samples = PureOracle.of(f, n, key), checks.integer("samples", samples, 1)
     if isinstance(subsets, jax.Array | np.ndarray) and subsets.dtype == np.uint32:
         words = jnp.asarray(subsets)
     else:
@@ -119,7 +119,7 @@ def learn_low_degree(f: Function, n: int, *, key: Key, degree: int, samples: int
         >>> jax.vmap(error)(jax.random.split(jax.random.key(0), 3)).tolist()
         [0.0, 0.0, 0.0]
     """
-    oracle, samples = PureOracle.of(f, n), checks.integer("samples", samples, 1)
+    oracle, samples = PureOracle.of(f, n, key), checks.integer("samples", samples, 1)
     degree = min(checks.integer("degree", degree, 0), oracle.n)
     staircase.check_room(oracle.n, degree, oracle.sizing.device)
     stairs = staircase.Staircase.of(oracle.n, degree)
@@ -131,7 +131,7 @@ def learn_low_degree(f: Function, n: int, *, key: Key, degree: int, samples: int
 
 def exact_spectrum(f: Function, n: int) -> jax.Array:
     """float32[2^n]: every coefficient, with variable i as bit i of the index."""
-    oracle = PureOracle.of(f, n)
+    oracle = PureOracle.of(f, n, None)
     return estimators.cube_coefficients(oracle(estimators.truth_table(oracle.sizing))[0])
 
 
@@ -139,7 +139,7 @@ def estimate_restriction(
     f: Function, n: int, level: int, prefix: Iterable[int], z: ArrayLike, *, key: Key, samples: int
 ) -> jax.Array:
     """A float32 estimate of f_{level,prefix}(z). `z` may be traced."""
-    oracle, samples = PureOracle.of(f, n), checks.integer("samples", samples, 1)
+    oracle, samples = PureOracle.of(f, n, key), checks.integer("samples", samples, 1)
     level, words = node(level, prefix, oracle.n)
     query = estimators.restriction(
         oracle.sizing, traceable_key(key), words, level, jnp.asarray(z), samples
@@ -151,7 +151,7 @@ def prefix_energy(
     f: Function, n: int, level: int, prefix: Iterable[int], *, key: Key, samples: int
 ) -> jax.Array:
     """A float32 estimate of the energy below a prefix, from `samples` pairs."""
-    oracle, samples = PureOracle.of(f, n), checks.integer("samples", samples, 1)
+    oracle, samples = PureOracle.of(f, n, key), checks.integer("samples", samples, 1)
     level, words = node(level, prefix, oracle.n)
     nodes = words[None], np.int32(1), np.int32(level)
     query = estimators.child_energies(oracle.sizing, traceable_key(key), *nodes, samples)
@@ -161,7 +161,7 @@ def prefix_energy(
 def dominant_parity(f: Function, n: int, *, key: Key, samples: int) -> jax.Array:
     """bool[n]: the variables of the dominant subset, from `samples` pairs for each."""
     samples = checks.integer("samples", samples, 1)
-    return estimators.flip_agreements(PureOracle.of(f, n), traceable_key(key), samples) < 0
+    return estimators.flip_agreements(PureOracle.of(f, n, key), traceable_key(key), samples) < 0
 
 
 def _capacity(capacity: int, least: int) -> int:

@@ -29,6 +29,9 @@ def results(mesh):
         "examples": jf.learn(tribes, 18, 0.001, budget=1024, **options),
         "low-degree": jf.learn_low_degree(tribes, 18, 0.2, **options),
     }
+    noisy = jf.from_random(lambda x, key: x[:2] * x[9] * jax.random.uniform(key, (), "float32"))
+    runs["outputs"] = jf.heavy_coefficients(noisy, 64, 0.3, **options)[1]
+    runs["outputs prefix"] = jf.kushilevitz_mansour(noisy, 10, 0.3, samples=999, **options)[1]
     numbers = {
         f"{name} {s}": c for name, run in runs.items() for s, c in run.spectrum.to_dict().items()
     }

@@ -8,7 +8,7 @@ import pytest
 
 import jaxfourier as jf
 from jaxfourier._certify import bounds, sizes
-from jaxfourier._certify.heavy import Certificate
+from jaxfourier._certify.heavy import Certificate, Guess, Passed
 from jaxfourier._core.randomness import Stream
 from jaxfourier._kernels import sketch
 from jaxfourier._kernels.device import Device, Sizing
@@ -45,8 +45,10 @@ def test_it_rejects_a_spectrum_with_a_heavy_coefficient_removed(name):
     passes = {"whole": 0, "lacking": 0}
     for seed in range(40):
         for kind, terms in ("whole", workload.truth), ("lacking", lacking):
-            proved = certificate(workload, theta, seed).attempt(spectrum(terms), 0.1, 0.0)
-            passes[kind] += proved is not None
+            results = certificate(workload, theta, seed).attempt(
+                {0: Guess(spectrum(terms), 0.1, 0)}
+            )
+            passes[kind] += isinstance(results.get(0), Passed)
     assert passes["lacking"] <= allowed_failures(40, 0.01)
     assert passes["whole"] >= 36
 
@@ -57,9 +59,8 @@ def test_it_corrects_wrong_values_and_exposes_junk(each_form):
     errors = []
     for seed in range(60):
         test = certificate(workload, 0.1, seed)
-        errors.append(
-            workload.judge(test.measure(test.hypothesis(guess), 1.0)[0].to_dict(), 0.1)[2]
-        )
+        measured, *_ = test.measure({0: Passed(test.hypothesis(0, guess), 1.0)})[0]
+        errors.append(workload.judge(measured.to_dict(), 0.1)[2])
     assert sum(error > 0.025 for error in errors) <= allowed_failures(60, 0.004)
 
 
@@ -72,9 +73,11 @@ def test_the_energy_bound_holds_and_is_close(name, factor):
     energy = 1 - weight + (1 - factor) ** 2 * weight
     for seed in range(10):
         test, samples = certificate(workload, theta, seed), 3 * 4096 + 1024
-        h = test.hypothesis(spectrum({s: factor * c for s, c in workload.truth.items()}))
+        h = test.hypothesis(0, spectrum({s: factor * c for s, c in workload.truth.items()}))
         assert (
-            energy <= test.bound_energy(h, test.compare(h, samples), samples) <= 1.3 * energy + 0.1
+            energy
+            <= test.bound_energy(0, h, test.compare({0: h}, {0: samples})[0], samples)
+            <= 1.3 * energy + 0.1
         )
 
 
@@ -100,7 +103,8 @@ def test_every_step_spends_no_more_than_its_share_of_delta(monkeypatch, guess):
     test, chance = certificate(workload, theta, 0, delta), 0.0
     for terms in {}, {}, {}, workload.truth:
         before = len(calls["joined"])
-        assert (test.attempt(spectrum(terms), guess, 0.0) is not None) == bool(terms)
+        passed = test.attempt({0: Guess(spectrum(terms), guess, 0.0)})
+        assert bool(passed) == bool(terms)
         (*_, energy_delta), energy = calls["mean_upper_bound"][-1]
         ((b, sketches), *_), level = calls["quiet_level"][-1]
         drawn = [arguments[1] for arguments, _ in calls["joined"][before:]]
@@ -108,6 +112,7 @@ def test_every_step_spends_no_more_than_its_share_of_delta(monkeypatch, guess):
         assert (len(drawn) > sketches) == (guess == 0)
         variance = energy / (32 << b)
         chance += energy_delta + (variance / (variance + (theta - level) ** 2)) ** sketches
+    test.measure(passed)
     epsilon, variance = 0.99 * theta / 4, energy / 2 ** calls["separate"][0][0][1]
     exponent = 32 * len(calls["separate"]) * epsilon**2 / (2 * (variance + epsilon**2))
     assert 0.4 * delta < chance + 2 * 5 * math.exp(-exponent) <= delta

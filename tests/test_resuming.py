@@ -118,7 +118,7 @@ def test_a_file_that_cannot_be_replaced(call, works, tmp_path, monkeypatch):
 def test_a_start_is_not_tested_on_the_points_that_made_it():
     start = jf.Spectrum.from_dict({(0,): 0.5}, 3)
     starts = None, start, start.restrict({0: 1})
-    streams = [stream for s in starts for stream in freshness.streams(Stream.of(0), s)]
+    streams = [stream for s in starts for stream in freshness.streams(Stream.of(0), [s])]
     assert len({stream.words(4).tobytes() for stream in streams}) == 6
 
 

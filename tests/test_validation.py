@@ -26,14 +26,19 @@ def off_on_a_corner(width, value):
     return Partial(lambda x: x[0] * jnp.where((x[1 : 1 + width] < 0).all(), value, 1.0))
 
 
+def examined(validation, h):
+    validation.examine({0: h})
+    return validation[0].passed
+
+
 def passes(f, epsilon, seed, bound=None, boolean=False):
     """A screen that shows no error lets every trial reach the shortest test."""
     with Oracle(f, N, bound=bound) as oracle:
         validation = Validation(oracle, Stream.of(seed), epsilon, 0.01)
-        validation.boolean, screen = boolean, uniform(256, N, seed)[:, 0] / oracle.units.scale
-        passed = validation.test(H, Sample(screen, screen))
+        validation[0].boolean, screen = boolean, uniform(256, N, seed)[:, 0] / (bound or 1)
+        validation.test({0: (H, Sample(screen, screen))})
         assert oracle.ledger.queries, "the hypothesis was turned away untested"
-        return passed
+        return validation[0].passed
 
 
 # Each errs on 1/32 of the points: in sign, or by 2 where the variance is 1.25.
@@ -54,13 +59,13 @@ def test_it_seldom_passes_a_hypothesis_just_over_epsilon(f, error, options):
 
 @pytest.mark.parametrize(("f", "error", "options"), KINDS.values(), ids=KINDS)
 def test_it_passes_a_hypothesis_well_under_epsilon(f, error, options, monkeypatch):
-    monkeypatch.setattr("jaxfourier._certify.learning._LONGEST_TEST", 10_000)
+    monkeypatch.setattr("jaxfourier._certify.judge._LONGEST_TEST", 10_000)
 
     def examine(seed):
         with Oracle(f, N, bound=options.get("bound")) as oracle:
             validation = Validation(oracle, Stream.of(seed), 3 * error, 0.01)
-            validation.boolean = "boolean" in options
-            return validation.examine(H)
+            validation[0].boolean = "boolean" in options
+            return examined(validation, H)
 
     assert sum(map(examine, range(20))) >= 10
 
@@ -105,12 +110,12 @@ def test_the_variance_is_bounded_from_below():
 def test_the_share_left_out_is_one_that_the_test_would_have_met(f, share):
     with Oracle(f, N) as oracle:
         validation = Validation(oracle, Stream.of(0), 0.1, 0.01)
-        validation.boolean, values = False, np.asarray(jax.vmap(f)(uniform(64, N)))
-        assert validation.test(
-            jf.Spectrum.from_dict(jf.exact_spectrum(f, 1).to_dict(), N), Sample(values, values)
-        )
-        assert validation.capped <= share
-        assert (1 - validation.capped) ** oracle.ledger.queries <= 0.005 / 3
+        validation[0].boolean, values = False, np.asarray(jax.vmap(f)(uniform(64, N)))
+        h = jf.Spectrum.from_dict(jf.exact_spectrum(f, 1).to_dict(), N)
+        validation.test({0: (h, Sample(values, values))})
+        assert validation[0].passed
+        assert validation[0].capped <= share
+        assert (1 - validation[0].capped) ** oracle.ledger.queries <= 0.005 / 3
 
 
 @pytest.mark.parametrize("bound", [None, 2.0])
@@ -119,8 +124,8 @@ def test_a_real_test_spends_no_more_than_its_delta(bound, monkeypatch):
     monkeypatch.setattr(bounds, "mean_upper_bound", lambda *a: deltas.append(a[-1]) or real(*a))
     with Oracle(lambda x: x[0] + 0.1 * x[1], N, bound=bound) as oracle:
         validation = Validation(oracle, Stream.of(0), 0.1, 0.01)
-        validation.boolean = False
-        assert validation.examine(H)
+        validation[0].boolean = False
+        assert examined(validation, H)
     assert math.fsum(deltas[-2:]) == pytest.approx(0.005 * 2 / 3)
 
 
@@ -128,7 +133,7 @@ def test_repeated_tests_share_delta(monkeypatch):
     deltas, real = set(), bounds.rate_upper_bound
     monkeypatch.setattr(bounds, "rate_upper_bound", lambda *a: deltas.add(a[-1]) or real(*a))
     validation = Validation(Oracle(lambda x: x[0], N), Stream.of(0), 0.1, 0.01)
-    assert all(validation.examine(H) for _ in range(6))
+    assert all(examined(validation, H) for _ in range(6))
     assert len(deltas) == 6
     assert sum(deltas) <= 0.01
 
@@ -141,4 +146,4 @@ def test_signs_that_rounding_decides_count_as_wrong():
     """h is zero on 12.5% of the points, where the order of the sum picks the sign."""
     ties = jf.Spectrum.from_dict({(i,): 0.1 for i in range(40)}, 40)
     validation = Validation(Oracle(jf.functions.majority(40), 40), Stream.of(0), 0.11, 0.01)
-    assert not validation.examine(ties)
+    assert not examined(validation, ties)

@@ -1,5 +1,6 @@
 """A test is valid only on points that played no part in making what it tests."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import jax
@@ -12,13 +13,14 @@ from jaxfourier._core.spectrum import Spectrum
 class Streams(NamedTuple):
     guessing: Stream
     testing: Stream
+    noise: Stream  # of a random target
 
 
-def streams(root: Stream, start: Spectrum | None) -> Streams:
-    """A start may have come from this very key, so a hash of it enters both streams."""
-    if start is not None:
+def streams(root: Stream, starts: Iterable[Spectrum | None] = ()) -> Streams:
+    """A start may have come from this very key, so a hash of it enters every stream."""
+    for start in filter(None, starts):
         root = root.child(np.asarray(start.words).tobytes(), np.asarray(start.values).tobytes())
-    return Streams(root.child("guessing"), root.child("testing"))
+    return Streams(root.child("guessing"), root.child("testing"), root.child("noise"))
 
 
 def keys(key: jax.Array) -> tuple[jax.Array, jax.Array]:

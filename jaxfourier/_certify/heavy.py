@@ -3,8 +3,10 @@
 docs/proofs.md follows this file step by step. Amounts are in units of `bound`, so |f| ≤ 1.
 """
 
+import functools
 import math
-from collections.abc import Iterator, Sequence
+import statistics
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import jax
@@ -12,8 +14,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxfourier._certify import bounds, sizes
-from jaxfourier._certify.sizes import SLACK, QuietPlan
-from jaxfourier._certify.squared_error import ALPHA, Ceiling
+from jaxfourier._certify.attempt import Attempt
+from jaxfourier._certify.sizes import SLACK, Plan
+from jaxfourier._certify.squared_error import Ceiling
 from jaxfourier._certify.verdicts import CERTIFIED
 from jaxfourier._core.outcome import Outcome, Stopped, Verdict
 from jaxfourier._core.randomness import Stream, uniform_words
@@ -26,17 +29,23 @@ from jaxfourier._kernels.polynomial import Polynomial
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
 from jaxfourier._kernels.sketch import Cosets
 from jaxfourier._query.oracle import Oracle
-from jaxfourier._query.queries import on_cosets
+from jaxfourier._query.queries import NO_PEAK
 
-# How δ is split. The first two shares are split again among the attempts.
-_ENERGY_SHARE, _QUIET_SHARE, _VALUES_SHARE = 0.1, 0.5, 0.4
 _RESOLUTION = 1e-4  # from this θ on, `SLACK` is well above the usual rounding of a sketch
 _NEAR_THETA = 0.9  # no plan allows for a larger share of θ, since its price has no limit
-_WORTH_FINDING = 0.85  # a coefficient this near θ may really be over it, and fail any test
-_BOUND_OVER_ENERGY = 1.2  # about how far step 1's bound lies above the energy
 _ENERGY_BUDGET = 1 / 8  # the most of a budget that step 1 may take from the others
-_TIGHTENING = 1.4  # a failure narrows the gap under θ by this, which doubles the next test
-_TOLERATED = 0.92  # of the level that a plan asks for; lower, and the test would fail in vain
+_QUEUED_TABLES = 32  # of step 3, whose samples are all held until the host waits
+_NO_ROOM = Verdict(
+    Outcome.OUT_OF_ROOM, "the certificate does not fit in the device's memory; raise theta"
+)
+
+
+class Guess(NamedTuple):
+    """A search's polynomial h. The rest only sets sample sizes, and need not be right."""
+
+    spectrum: Spectrum
+    residual: float  # the energy of f - h
+    largest: float  # and its largest coefficient
 
 
 class Hypothesis(NamedTuple):
@@ -51,154 +60,188 @@ class Hypothesis(NamedTuple):
         return Ceiling.by_weight(self.values, 1.0)
 
 
+class Passed(NamedTuple):
+    """h lacks no heavy subset, and f - h has at most this energy."""
+
+    h: Hypothesis
+    energy: float
+
+
 class Certificate:
-    """Tests one polynomial after another, with one chance δ of ever being wrong."""
+    """Tests one polynomial after another, with one chance δ of ever being wrong for any output.
+
+    Dicts here are by output. The outputs share their points, and each reads only as many sketches,
+    and as many of their hash bits, as its own plan asks for.
+    """
 
     def __init__(
         self, oracle: Oracle, stream: Stream, theta: float, delta: float, shapes: Shapes
     ) -> None:
-        self._oracle, self._generator, self._shapes = oracle, stream.generator(), shapes
-        self._theta, self._delta = theta, delta
-        self.failures = 0
+        self._oracle, self._generator, self.shapes = oracle, stream.generator(), shapes
+        self._theta, count = theta, len(oracle.outputs)
+        self.attempts = [Attempt(theta, delta / count)] * count
 
-    def attempt(
-        self, guess: Spectrum, residual: float, largest: float, shapes: Shapes | None = None
-    ) -> tuple[Spectrum, float, Verdict] | None:
-        """What `measure` gives for these subsets, or None if they may lack a heavy one.
-
-        `residual` and `largest` are guesses at the energy and the largest coefficient of f - h.
-        They set sample sizes, and need not be right. `shapes` are the search's, if they have grown.
-        """
+    def attempt(self, guesses: dict[int, Guess]) -> dict[int, Passed | Verdict]:
+        """Steps 1 and 2. An output that fails is left out. One that cannot go on is told why."""
         if self._theta < _RESOLUTION:
             reason = f"float32 cannot certify theta below {_RESOLUTION:g} × bound; raise theta"
             raise Stopped(Outcome.BELOW_PRECISION, reason)
-        self._shapes = shapes or self._shapes
-        h, largest = self.hypothesis(guess), min(largest, _NEAR_THETA * self._theta)
-        samples, expected = self._energy_plan(h, residual)
+        attempts, ledger = self.attempts, self._oracle.ledger
+        hs = {j: self.hypothesis(j, guess.spectrum) for j, guess in guesses.items()}
+        largest = {j: min(guesses[j].largest, _NEAR_THETA * self._theta) for j in hs}
+        samples = {j: self._energy_samples(h, guesses[j].residual) for j, h in hs.items()}
+        ledger.require(max(samples.values()))
+
+        def planned(energies: dict[int, float]) -> dict[int, Plan]:
+            shapes = self.shapes
+            each = {j: attempts[j].quiet_plans(s, largest[j], shapes) for j, s in energies.items()}
+            return sizes.together(each, functools.partial(sizes.quiet_price, shapes))
+
         # Steps 1 and 2 share one wait, so step 2 is sized from a guess at what step 1 will give.
-        pairs, plan = self.compare(h, samples), self._quiet_plan(expected, largest)
-        pairs, loudest = self._oracle.wait((pairs, self._listen(h, plan)))
-        energy = self.bound_energy(h, pairs, samples)
+        expected = {
+            j: attempts[j].expected_energy(h.ceiling, guesses[j].residual, samples[j])
+            for j, h in hs.items()
+        }
+        pairs, plans = self.compare(hs, samples), planned(expected)
+        pairs, loudest = self._oracle.wait((pairs, self._listen(hs, plans)))
+        energies = {j: self.bound_energy(j, h, pairs[j], samples[j]) for j, h in hs.items()}
         # Whether those sketches count depends on step 1 alone, never on what they showed.
-        if plan is None or not loudest or not self._is_likely_to_pass(plan, energy, largest):
-            plan = self._quiet_plan(energy, largest)
-            if plan is None:
-                reason = "the certificate does not fit in the device's memory; raise theta"
-                raise Stopped(Outcome.OUT_OF_ROOM, reason)
-            self._oracle.ledger.require(plan.queries)
-            loudest = self._oracle.wait(self._listen(h, plan))
-        if not np.max(loudest) < self._level(plan, energy):
-            self.failures += 1
-            return None
-        return *self.measure(h, energy), CERTIFIED
+        loudest = {
+            j: peaks
+            for j, peaks in loudest.items()
+            if attempts[j].is_likely_to_pass(plans[j], energies[j], largest[j])
+        }
+        again = planned({j: energy for j, energy in energies.items() if j not in loudest})
+        if again:
+            loudest |= self._oracle.wait(self._listen(hs, again))
+        results: dict[int, Passed | Verdict] = {}
+        for j, h in hs.items():
+            if j not in loudest:
+                results[j] = ledger.out_of_budget() if j in again else _NO_ROOM
+            elif np.max(loudest[j]) < attempts[j].level((plans | again)[j], energies[j]):
+                results[j] = Passed(h, energies[j])
+            else:
+                attempts[j] = attempts[j]._replace(failures=attempts[j].failures + 1)
+        return results
 
-    def surcharge(self, residual: float, largest: float) -> float:
-        """The queries that a residual coefficient of `largest`, in place of θ/2, adds to a test."""
-        if self.failures or largest >= _WORTH_FINDING * self._theta:
-            return math.inf
-        energy = _BOUND_OVER_ENERGY * residual
-        dear, cheap = (self._quiet_plan(energy, c) for c in (largest, self._theta / 2))
-        return dear.queries - cheap.queries if dear and cheap else math.inf
-
-    def hypothesis(self, guess: Spectrum) -> Hypothesis:
-        words, values = self._oracle.units.terms(guess)
+    def hypothesis(self, output: int, guess: Spectrum) -> Hypothesis:
+        words, values = self._oracle.outputs[output].units.terms(guess)
         values = values.astype(np.float32).astype(np.float64)
-        self._shapes = shapes = self._shapes.holding(terms=len(values))
+        self.shapes = shapes = self.shapes.holding(terms=len(values))
         return Hypothesis(words, values, Polynomial.pad(words, values, shapes.terms, shapes.width))
 
-    def compare(self, h: Hypothesis, samples: int) -> list[jax.Array]:
+    def compare(
+        self, hs: dict[int, Hypothesis], samples: dict[int, int]
+    ) -> dict[int, list[jax.Array]]:
         """Queue f and h at uniform points, a whole number of chunks of them."""
-        shapes, parts = self._shapes, []
-        basis, values = (
-            np.zeros((shapes.depth, COLUMNS, shapes.width), np.uint32),
-            sketch.blank(shapes),
-        )
-        for start in range(0, samples, shapes.tables * COLUMNS):
-            count = np.int32(min(shapes.tables * COLUMNS, samples - start))
+        shapes, most, values = self.shapes, max(samples.values()), sketch.blank(self.shapes)
+        basis = np.zeros((shapes.depth, COLUMNS, shapes.width), np.uint32)
+        parts: dict[int, list[jax.Array]] = {j: [] for j in hs}
+        for start in range(0, most, shapes.tables * COLUMNS):
+            count = np.int32(min(shapes.tables * COLUMNS, most - start))
             points = jax.device_put(self._draw(shapes.tables, COLUMNS, shapes.width))
             cosets = Cosets(basis, points, np.int32(0), count // COLUMNS, count)
-            values = self._oracle.run(on_cosets(cosets, shapes, values))
-            parts.append(_beside(values, h.terms, points, count, shapes.device))
+            fill = self._oracle.tables(cosets, shapes, hs)
+            for j in (j for j in hs if samples[j] > start):
+                own = np.int32(min(int(count), samples[j] - start))
+                values, _ = fill(j, values, NO_PEAK, int(own) // COLUMNS)
+                parts[j].append(_beside(values, hs[j].terms, points, own, shapes.device))
         return parts
 
-    def bound_energy(self, h: Hypothesis, pairs: Sequence[Array], samples: int) -> float:
+    def bound_energy(self, output: int, h: Hypothesis, pairs: Sequence[Array], count: int) -> float:
         """Step 1: an upper bound on E[(f - h)²], which is the mean of (f - h)² - α(h² - Σh²)."""
-        f_values, h_values = np.concatenate(pairs, axis=1, dtype=np.float64)[:, :samples]
-        d = h.ceiling.samples(f_values, h_values)
-        return self._energy_bound(h, float(d.mean()), float(np.square(d).mean()), samples)
+        d = h.ceiling.samples(*np.concatenate(pairs, axis=1, dtype=np.float64)[:, :count])
+        moments = float(d.mean()), float(np.square(d).mean())
+        return self.attempts[output].energy_bound(h.ceiling, *moments, count)
 
-    def measure(self, h: Hypothesis, energy: float) -> tuple[Spectrum, float]:
+    def measure(self, passed: dict[int, Passed]) -> dict[int, tuple[Spectrum, float, Verdict]]:
         """Step 3: each coefficient within θ/4, as a robust mean over many small sketches.
 
-        Also returns the variance of such a value, in f's scale.
+        Also gives the variance of such a value, in f's scale. An output that the budget has no room
+        for is left out.
         """
-        shapes, terms, delta = self._shapes, len(h.values), _VALUES_SHARE * self._delta
+        shapes, options = self.shapes, {}
         epsilon, slack = (1 - SLACK) * self._theta / 4, SLACK * self._theta / 8
-        b = sizes.value_bits(epsilon, energy, terms, delta, shapes)
-        tables = sizes.value_tables(epsilon, energy, b, terms, delta)
-        self._oracle.ledger.require(tables * COLUMNS << b)
-        table, parts = sketch.blank(shapes), []
-        for _ in range(tables):
-            cosets = sketch.separate(self._draw(shapes.depth + 1, COLUMNS, shapes.width), b, shapes)
-            table = self._oracle.run(on_cosets(cosets, shapes, table))
-            table, part = sketch.residual_samples(table, h.terms, cosets, shapes.device)
-            parts.append(part)
-        samples = np.concatenate([part[:terms] for part in self._oracle.wait(parts)], axis=1)
-        errors = bounds.catoni_means(samples, epsilon, energy / 2**b, slack)
-        noise = float(samples.var(axis=1).mean()) / samples.shape[1] * self._oracle.units.scale**2
-        return self._oracle.spectrum(h.words, h.values + errors), noise
+        for j, (h, energy) in passed.items():
+            terms, delta = len(h.values), self.attempts[j].values_delta
+            options[j] = sizes.value_plans(epsilon, energy, terms, delta, shapes)
+        usual = statistics.fmean(len(h.values) for h, _ in passed.values())
+        plans = sizes.together(options, functools.partial(sizes.value_price, usual))
+        plans = sizes.affordable(plans, self._oracle.ledger.remaining)
+        parts: dict[int, list[np.ndarray]] = {j: [] for j in plans}
+        queued: list[tuple[int, jax.Array]] = []
 
-    def _listen(self, h: Hypothesis, plan: QuietPlan | None) -> list[jax.Array]:
-        """Step 2: queue independent sketches of f - h, if the budget has room for them all."""
-        if plan is None or plan.queries > self._oracle.ledger.remaining:
-            return []
-        shapes = self._shapes.holding(rows=2**plan.b)
-        table, loudest = sketch.blank(shapes), []
-        for _ in range(plan.sketches):
-            cosets = sketch.joined(self._draw(shapes.depth + 6, shapes.width), plan.b, shapes)
-            table = self._oracle.run(on_cosets(cosets, shapes, table))
-            table, _ = sketch.of_residual(table, h.terms, cosets, shapes.device)
-            loudest.append(sketch.loudest_joined(table, np.int32(2**plan.b), shapes.device))
+        def bring_home() -> None:
+            for j, part in self._oracle.wait(queued):
+                parts[j].append(np.asarray(part)[: len(passed[j].h.values)].copy())
+            queued.clear()
+
+        def read(j: int, table: jax.Array, cosets: Cosets) -> jax.Array:
+            if len(queued) == _QUEUED_TABLES:
+                bring_home()
+            table, part = sketch.residual_samples(table, passed[j].h.terms, cosets, shapes.device)
+            queued.append((j, part))
+            return table
+
+        self._share(plans, shapes, sketch.separate, (shapes.depth + 1, COLUMNS), read)
+        bring_home()
+        results = {}
+        for j, plan in plans.items():
+            (h, energy), output = passed[j], self._oracle.outputs[j]
+            samples = np.concatenate(parts.pop(j), axis=1)
+            errors = bounds.catoni_means(samples, epsilon, energy / 2**plan.b, slack)
+            noise = float(samples.var(axis=1).mean()) / samples.shape[1] * output.units.scale**2
+            results[j] = output.spectrum(h.words, h.values + errors), noise, CERTIFIED
+        return results
+
+    def _listen(
+        self, hs: dict[int, Hypothesis], plans: dict[int, Plan]
+    ) -> dict[int, list[jax.Array]]:
+        """Step 2: queue independent sketches of f - h, where the budget has room for them all."""
+        plans = sizes.affordable(plans, self._oracle.ledger.remaining)
+        shapes = self.shapes.holding(rows=max((2**plan.b for plan in plans.values()), default=0))
+        loudest: dict[int, list[jax.Array]] = {j: [] for j in plans}
+
+        def read(j: int, table: jax.Array, cosets: Cosets) -> jax.Array:
+            table, _ = sketch.of_residual(table, hs[j].terms, cosets, shapes.device)
+            loudest[j].append(
+                sketch.loudest_joined(table, np.int32(2 ** plans[j].b), shapes.device)
+            )
+            return table
+
+        self._share(plans, shapes, sketch.joined, (shapes.depth + 6,), read)
         return loudest
+
+    def _share(
+        self,
+        plans: dict[int, Plan],
+        shapes: Shapes,
+        kind: Callable[[np.ndarray, int, Shapes], Cosets],
+        draws: tuple[int, ...],
+        read: Callable[[int, jax.Array, Cosets], jax.Array],
+    ) -> None:
+        """Ask fresh tables of a kind, and `read` each for every output whose plan wants it.
+
+        The first 2^b rows of a table are the table of the first b bits of its hash.
+        """
+        table = sketch.blank(shapes)
+        for turn, b in enumerate(sizes.shared_bits(plans.values())):
+            cosets = kind(self._draw(*draws, shapes.width), b, shapes)
+            fill = self._oracle.tables(cosets, shapes, plans)
+            for j, plan in plans.items():
+                if turn < plan.tables:
+                    table, _ = fill(j, table, NO_PEAK, 2**plan.b)
+                    table = read(j, table, sketch.narrowed(cosets, plan.b))
 
     def _draw(self, *shape: int) -> np.ndarray:
         """Uniform words that were never used before."""
         return uniform_words(self._generator, *shape)
 
-    def _attempt_delta(self) -> float:
-        """δ times 3/4, then 1/8, 1/24, 1/48, ..., which sum to 1."""
-        k = self.failures
-        return self._delta * (0.25 / (k * (k + 1)) if k else 0.75)
-
-    def _energy_bound(self, h: Hypothesis, mean: float, mean_square: float, samples: int) -> float:
-        delta = _ENERGY_SHARE * self._attempt_delta()
-        return h.ceiling.mean_upper_bound(mean, mean_square, samples, delta)
-
-    def _level(self, plan: QuietPlan, energy: float) -> float:
-        return sizes.quiet_level(plan, self._theta, energy, _QUIET_SHARE * self._attempt_delta())
-
-    def _energy_plan(self, h: Hypothesis, residual: float) -> tuple[int, float]:
-        """The samples for step 1, and the bound that they will probably give."""
-        chunk, ledger, (_, weight, most) = self._shapes.chunk, self._oracle.ledger, h.ceiling
+    def _energy_samples(self, h: Hypothesis, residual: float) -> int:
+        chunk, budget, (_, weight, most) = self.shapes.chunk, self._oracle.ledger.budget, h.ceiling
         spread = math.sqrt(residual * weight)
         wanted = sizes.energy_samples(self._theta, most, spread, len(h.values), self._oracle.n)
-        samples = chunk * math.ceil(min(wanted, _ENERGY_BUDGET * ledger.budget) / chunk)
-        ledger.require(samples)
-        # If |h| ≤ 1, the variance of h² is at most Σh²(1 - Σh²).
-        mean_square = residual**2 + 4 * spread**2 + ALPHA**2 * max(weight * (1 - weight), 0)
-        return samples, self._energy_bound(h, residual, mean_square, samples)
-
-    def _least_level(self) -> float:
-        """Each failure demands a level closer to θ, so that a search ends whatever it guesses."""
-        return self._theta * (1 - 0.5 / _TIGHTENING**self.failures) if self.failures else 0.0
-
-    def _is_likely_to_pass(self, plan: QuietPlan, energy: float, largest: float) -> bool:
-        expected = _TOLERATED * sizes.expected_loudest(plan, energy, largest)
-        return self._level(plan, energy) >= max(expected, self._least_level())
-
-    def _quiet_plan(self, energy: float, largest: float) -> QuietPlan | None:
-        delta, least = _QUIET_SHARE * self._attempt_delta(), self._least_level()
-        return sizes.quiet_plan(self._theta, energy, largest, least, delta, self._shapes)
+        return chunk * math.ceil(min(wanted, _ENERGY_BUDGET * budget) / chunk)
 
 
 @kernel()

@@ -10,7 +10,7 @@ from jaxfourier._kernels import bits
 
 KEPT_ENERGY = 0.5  # of θ²: the estimate from which the prefix search keeps a node
 
-_MAX_PREFIX_NODES = 2**25  # over all levels, which keeps the record of the tree under 400 MB
+_MAX_PREFIX_NODES = 2**25  # over all levels and outputs, which keeps their record under 400 MB
 
 
 class PrefixPlan(NamedTuple):
@@ -28,10 +28,12 @@ class PrefixPlan(NamedTuple):
         return Verdict(Outcome.OUT_OF_ROOM, before + reason)
 
 
-def prefix_plan(n: int, theta: float, delta: float, samples: int | None) -> PrefixPlan:
+def prefix_plan(
+    n: int, theta: float, delta: float, samples: int | None, outputs: int = 1
+) -> PrefixPlan:
     """Half of δ keeps every heavy path alive, and half measures the leaves."""
-    slots = min(4 / theta**2, 2.0 ** min(n, 64))
-    capacity = min(bits.ceil_pow2(slots), bits.floor_pow2(_MAX_PREFIX_NODES / max(n, 32)))
+    slots, delta = min(4 / theta**2, 2.0 ** min(n, 64)), delta / outputs
+    capacity = min(bits.ceil_pow2(slots), bits.floor_pow2(_MAX_PREFIX_NODES / max(n, 32) / outputs))
     if samples is None:
         pairs = bounds.hoeffding_samples((1 - KEPT_ENERGY) * theta**2, delta / 2, n / theta**2)
         leaves = bounds.hoeffding_samples(theta / 4, delta / 2, 2 * capacity)

@@ -6,11 +6,22 @@ from typing import NamedTuple
 import numpy as np
 
 _RESOLUTION = 1e-6  # of |f|: smaller errors are float32's rounding
+_HIDDEN = 4  # about three standard errors of a variance
 
 
 class Sample(NamedTuple):
+    """Of a random target, `f` is a mean of several answers, and `noise` estimates its variance."""
+
     f: np.ndarray
     h: np.ndarray
+    noise: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, answers: np.ndarray) -> "Sample":
+        """From float64[points, repeats], with no hypothesis yet."""
+        repeats = answers.shape[1]
+        noise = answers.var(axis=1, ddof=1) / repeats if repeats > 1 else None
+        return cls(answers.mean(axis=1), np.zeros(0), noise)
 
     def wrong(self, doubt: float = 0.0) -> float:
         """The share of wrong signs, counting every h within `doubt` of zero as wrong."""
@@ -18,20 +29,31 @@ class Sample(NamedTuple):
 
     @property
     def squares(self) -> np.ndarray:
-        """(f - h)², less what float32 cannot resolve."""
+        """(f - h)², less what float32 cannot resolve; or unbiased samples of (E[f] - h)²."""
+        if self.noise is not None:
+            return np.square(self.f - self.h) - self.noise
         return np.maximum(np.square(self.f - self.h) - _RESOLUTION**2 * np.square(self.f), 0)
 
     @property
     def unexplained(self) -> float:
         residual = float(self.squares.mean())
+        if self.noise is not None:
+            # The variance of E[f] counts as no less than what so few points could hide.
+            hidden = _HIDDEN * float(self.noise.mean()) / math.sqrt(len(self.f))
+            variance = max(float(self.f.var() - self.noise.mean()), hidden)
+            return max(residual, 0.0) / variance if variance else float(residual > 0)
         return residual / float(self.f.var()) if np.ptp(self.f) else float(residual > 0)
 
     def error(self, boolean: bool) -> float:
+        if self.noise is not None:
+            return float(self.squares.mean())
         return self.wrong() if boolean else self.unexplained
 
     def standard_error(self, boolean: bool) -> float:
         """Of `error`, if these are uniform points."""
         count = len(self.f)
+        if self.noise is not None:
+            return float(self.squares.std()) / math.sqrt(count)
         if boolean:
             rate = (self.wrong() * count + 1) / (count + 2)  # no mistake seen is not none made
             return math.sqrt(rate * (1 - rate) / count)

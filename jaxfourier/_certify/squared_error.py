@@ -1,7 +1,7 @@
-"""Bounds on the share of a real target's variance that a hypothesis leaves unexplained.
+"""Bounds on a hypothesis's squared error: as a share of a real target's variance, or `of_mean`.
 
 docs/proofs.md derives them. Each is what `count` points would prove if they were like `sample`,
-so it serves both to plan a test and to judge one. Each spends δ in thirds.
+so it serves both to plan a test and to judge one. A share spends δ in thirds.
 """
 
 import math
@@ -43,9 +43,17 @@ class Ceiling(NamedTuple):
 
 
 def uncapped(sample: Sample, count: int, delta: float, spread: float, ceiling: Ceiling) -> float:
-    d = ceiling.samples(*sample)
+    d = ceiling.samples(sample.f, sample.h)
     above = ceiling.mean_upper_bound(float(d.mean()), float(np.square(d).mean()), count, delta / 3)
     return _over_variance(above, sample, count, delta / 3, spread)
+
+
+def of_mean(sample: Sample, count: int, delta: float, ceiling: Ceiling, is_plan: bool) -> float:
+    """E[(E[f] - h)²] for a random target. A plan allows for a screen that noise has flattered."""
+    assert sample.noise is not None
+    d = ceiling.samples(sample.f, sample.h) - sample.noise
+    mean = max(d.mean(), sample.standard_error(False)) if is_plan else d.mean()
+    return ceiling.mean_upper_bound(float(mean), float(np.square(d).mean()), count, delta)
 
 
 def capped(sample: Sample, count: int, delta: float, spread: float, headroom: float) -> float:

@@ -4,12 +4,14 @@ from jaxfourier._core.outcome import Outcome, Verdict
 from jaxfourier._core.results import Found, Measured, Pruning, share_explained
 from jaxfourier._core.tree import SearchTree
 from jaxfourier._query.ledger import Ledger
+from jaxfourier._query.oracle import Oracle
 
 CERTIFIED = Verdict(Outcome.CERTIFIED, "")
 CHOSEN_SAMPLES = Verdict(Outcome.UNTESTED, "the sample count was chosen by the caller")
 UNCHECKED = Verdict(
     Outcome.OUT_OF_BUDGET,
-    "the budget left no room to check that f repeats itself; raise budget by 32",
+    "the budget left no room to check that f repeats itself; raise budget by 32, or for a random "
+    "host function to 1024",
 )
 
 REPORTED = 0.75  # of θ: with values within θ/4, this keeps all from θ and none under θ/2
@@ -23,7 +25,7 @@ def checked(verdict: Verdict, ledger: Ledger) -> Verdict:
 def heavy_terms(
     measured: Measured,
     verdict: Verdict,
-    ledger: Ledger,
+    oracle: Oracle,
     *,
     theta: float,
     delta: float,
@@ -33,6 +35,7 @@ def heavy_terms(
     tree: SearchTree | None = None,
 ) -> Found:
     """The result of a search: the terms that reach `share` of θ."""
+    ledger = oracle.ledger
     verdict = checked(verdict, ledger)
     proved = verdict == CERTIFIED
     spectrum = measured.terms.filter(min_magnitude=(REPORTED if proved else share) * theta)
@@ -49,4 +52,5 @@ def heavy_terms(
         frontier=frontier,
         pruning=pruning,
         tree=tree,
+        random=oracle.is_random,
     )

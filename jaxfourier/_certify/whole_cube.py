@@ -25,4 +25,4 @@ def _roundings(oracle: Oracle, truth_table: np.ndarray) -> int:
     if oracle.n > _FLOAT32_BITS or (truth_table != np.rint(truth_table)).any():
         return 2 + (oracle.n if Device.current().is_cpu else 128 * math.ceil(oracle.n / 7))
     # Sums of -1, 0 and 1 are exact, but the table may have been rounded to those.
-    return 0 if oracle.units.scale == 1 and oracle.dtype.itemsize == 4 else 2
+    return 0 if oracle.ledger.bound == 1 and oracle.dtype.itemsize == 4 else 2

@@ -50,10 +50,19 @@ def as_html(
         f'<td style="text-align:left">{html.escape(name)}</td></tr>'
         for *numbers, name in cells
     )
+    return _table(heading, f"<tr><th>{'</th><th>'.join(columns)}</th></tr>{body}")
+
+
+def lines_as_html(heading: str, labels: Sequence[str], lines: Sequence[str]) -> str:
+    row = '<tr><th>{}</th><td style="text-align:left">{}</td></tr>'.format
+    return _table([heading], "".join(map(row, map(html.escape, labels), map(html.escape, lines))))
+
+
+def _table(heading: Sequence[str], rows: str) -> str:
     # The classes stop notebooks from typesetting a name that holds dollar signs.
     return (
         f'<div class="tex2jax_ignore mathjax_ignore"><p>{"<br>".join(map(html.escape, heading))}'
-        f"</p><table><tr><th>{'</th><th>'.join(columns)}</th></tr>{body}</table></div>"
+        f"</p><table>{rows}</table></div>"
     )
 
 

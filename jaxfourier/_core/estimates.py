@@ -62,6 +62,13 @@ class Estimates:
     def _repr_html_(self) -> str:
         return display.as_html(self._summary(), self._rows(), len(self.names), _COLUMNS)
 
+    def _brief(self) -> str:
+        if not len(self.values):
+            return self.outcome.value
+        at = int(np.abs(self.values).argmax())
+        largest = f"{self.values[at]:+.4g} for {display.printable(self.names[at])}"
+        return f"{self.outcome.value}: {display.count(len(self.values), 'value')}, up to {largest}"
+
     def _summary(self) -> list[str]:
         claim = f"all bounds hold with probability {1 - self.delta:.12g}"
         status = (

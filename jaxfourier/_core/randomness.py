@@ -34,7 +34,7 @@ class Stream:
 
     def key(self) -> jax.Array:
         """For points that are drawn on the device."""
-        return jax.random.wrap_key_data(jnp.asarray(self.words(2)), impl="threefry2x32")
+        return key_from_words(self.words(2))
 
     def words(self, *shape: int) -> np.ndarray:
         """Uniform uint32. One stream always gives the same."""
@@ -45,6 +45,10 @@ def uniform_words(generator: np.random.Generator, *shape: int) -> np.ndarray:
     count = math.prod(shape)
     pairs = np.asarray(generator.bit_generator.random_raw(-(-count // 2)))
     return pairs.view(np.uint32)[:count].reshape(shape)
+
+
+def key_from_words(words: jax.Array | np.ndarray) -> jax.Array:
+    return jax.random.wrap_key_data(jnp.asarray(words), impl="threefry2x32")
 
 
 def device_key(key: Key) -> jax.Array:
@@ -59,7 +63,7 @@ def device_key(key: Key) -> jax.Array:
 def traceable_key(key: Key) -> jax.Array:
     """Return a typed key, given one, a raw key or an int seed."""
     if isinstance(key, numbers.Integral):
-        return jax.random.wrap_key_data(jnp.asarray(_seed_words(key)), impl="threefry2x32")
+        return key_from_words(_seed_words(key))
     if isinstance(key, jax.Array | np.ndarray):
         if jnp.issubdtype(key.dtype, jax.dtypes.prng_key) and key.shape == ():
             return key

@@ -43,6 +43,7 @@ class Report:
     queries: int = static()
     reason: str = static()
     explained: float = static()
+    random: bool = static(default=False, kw_only=True)
 
     @property
     def certified(self) -> bool:
@@ -54,10 +55,17 @@ class Report:
     def _shows_variance(self) -> bool:
         return self.explained >= 0
 
+    def _share(self) -> str:
+        return f"explaining about {self.explained:.1%} of the variance"
+
+    def _brief(self) -> str:
+        share = f", {self._share()}" * self._shows_variance()
+        return f"{self.outcome.value}: {self.spectrum._brief()}{share}"
+
     def summary(self) -> list[str]:
         """The lines that stand above the table."""
         source = f" from {self.queries:,} queries" if self.queries else ""
-        share = f", explaining about {self.explained:.1%} of the variance"
+        share = f", {self._share()}"
         return [
             display.count(len(self.spectrum), "coefficient")
             + source
@@ -86,6 +94,8 @@ class Found(Report):
         explained: An estimate of the share of f's variance (its energy beside the mean) that
             `spectrum` holds, less the noise of sampling. Anything computed from the spectrum misses
             the rest. NaN if the run ended before anything was measured.
+        random: Whether f was a random target. The spectrum is then that of E[f], and `explained`
+            is a share of the variance of its answers, noise included.
         tolerance: The bound on the error of each value; None where none is known.
         delta: The chance of failure that was asked for.
         theta: The threshold of a search; None for an estimator.
@@ -104,6 +114,9 @@ class Found(Report):
     frontier: tuple[int, ...] = static(default=())
     pruning: Pruning | None = static(default=None)
     tree: SearchTree | None = dataclasses.field(default=None, compare=False)
+
+    def _share(self) -> str:
+        return super()._share() + ", noise included" * self.random
 
     def _claim(self) -> str:
         values = f"values within {self.tolerance:.3g}, with probability {1 - self.delta:.12g}"

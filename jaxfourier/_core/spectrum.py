@@ -80,19 +80,15 @@ class Spectrum:
 
     def save(self, path: storage.PathLike) -> None:
         """Write a JSON file, atomically. Every later release can `load` it."""
-        storage.write(path, self.to_dict(), self.n, self.names)
+        storage.write(path, storage.Saved([self.to_dict()], self.n, self.names))
 
     @classmethod
     def load(cls, path: storage.PathLike) -> "Spectrum":
         """Read a file that `save` wrote. A damaged or newer file raises ValueError."""
-        try:
-            return cls.from_dict(*storage.read(path))
-        except storage.NewerFormat:
-            raise
-        except ValueError as error:
-            raise ValueError(
-                f"{path} is damaged or is not a spectrum file: {error}; restore it from a copy"
-            ) from None
+        with storage.reading(path) as saved:
+            if not saved.many:
+                return cls.from_dict(saved.terms[0], saved.n, saved.names)
+        raise ValueError(f"{path} holds the spectra of several outputs; read it with Outputs.load")
 
     def __call__(self, x: ArrayLike) -> jax.Array:
         """Evaluate h at points of ±1: [..., n] -> float32[...]. Named columns go by name."""
@@ -219,6 +215,12 @@ class Spectrum:
         words, values = np.asarray(self.words)[rows], np.asarray(self.values)[rows]
         words.flags.writeable = values.flags.writeable = False
         return dataclasses.replace(self, words=words, values=values)
+
+    def _brief(self) -> str:
+        rows = display_rows(self.top(1))
+        return display.count(len(self), "term") + "".join(
+            f", led by {value:+.4g} {label}" for label, value in rows
+        )
 
     def _heading(self) -> str:
         return (

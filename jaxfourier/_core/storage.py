@@ -6,22 +6,33 @@ import json
 import os
 import shutil
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from jaxfourier._kernels.bits import Subset
 
 FORMAT = "jaxfourier-spectrum"
-VERSION = 1
+_SINGLE, _MANY = 1, 2  # versions; a single spectrum stays readable by the first release
 
 PathLike = str | os.PathLike[str]
 Names = tuple[str, ...] | None
 
 
-def write(path: PathLike, terms: dict[Subset, float], n: int, names: Names) -> None:
+class Saved(NamedTuple):
+    """What a file holds."""
+
+    terms: list[dict[Subset, float]]  # of each output
+    n: int
+    names: Names
+    many: bool = False
+    output_names: Names = None
+
+
+def write(path: PathLike, saved: Saved) -> None:
     """Replace the file in one step, so that a kill leaves either the old file or the new one."""
-    content = {"n": n, "names": names, "terms": list(terms.items())}
-    document = {"format": FORMAT, "version": VERSION, "sha256": _digest(content), **content}
+    content, version = _content(saved), _MANY if saved.many else _SINGLE
+    document = {"format": FORMAT, "version": version, "sha256": _digest(content), **content}
     path = Path(path).resolve()
     if not path.parent.is_dir():
         raise FileNotFoundError(f"cannot save {path}: create its folder first")
@@ -43,33 +54,54 @@ def write(path: PathLike, terms: dict[Subset, float], n: int, names: Names) -> N
             draft.unlink()
 
 
-def read(path: PathLike) -> tuple[dict[Subset, float], int, Any]:
-    """Return the terms, n and the names. Raises ValueError unless the file is whole."""
+@contextlib.contextmanager
+def reading(path: PathLike) -> Iterator[Saved]:
+    """Yield what a whole file holds. A ValueError, here or in the block, means it is damaged."""
+    try:
+        yield _read(path)
+    except _NewerFormat:
+        raise
+    except ValueError as error:
+        raise ValueError(
+            f"{path} is damaged or is not a spectrum file: {error}; restore it from a copy"
+        ) from None
+
+
+def _read(path: PathLike) -> Saved:
     try:
         document = json.loads(Path(path).read_bytes())
     except (ValueError, RecursionError) as error:
         raise ValueError(f"it is cut short or is not JSON ({error})") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ValueError("it was not written by Spectrum.save")
-    if (version := document.get("version")) != VERSION:
-        if isinstance(version, int) and version > VERSION:
-            raise NewerFormat(
-                f"{path} has format version {version}, newer than version {VERSION}, "
+    if (version := document.get("version")) not in (_SINGLE, _MANY):
+        if isinstance(version, int) and version > _MANY:
+            raise _NewerFormat(
+                f"{path} has format version {version}, newer than version {_MANY}, "
                 "which this release reads; upgrade jaxfourier"
             )
         raise ValueError(f"its format version is {version!r}")
     try:
-        terms = [(tuple(subset), float(value)) for subset, value in document["terms"]]
-        content = {"n": document["n"], "names": document["names"], "terms": terms}
-        if document["sha256"] != _digest(content):
+        many = version == _MANY
+        listed = document["outputs"] if many else [document["terms"]]
+        terms = [{tuple(subset): float(value) for subset, value in each} for each in listed]
+        output_names = document["output_names"] if many else None
+        saved = Saved(terms, document["n"], document["names"], many, output_names)
+        if document["sha256"] != _digest(_content(saved)):
             raise ValueError("its checksum does not match")
-        return dict(terms), document["n"], document["names"]
+        return saved
     except (KeyError, TypeError, OverflowError) as error:
         raise ValueError(f"a field is missing or malformed ({error})") from None
 
 
-class NewerFormat(ValueError):
+class _NewerFormat(ValueError):
     """The file is sound, as far as this release can tell."""
+
+
+def _content(saved: Saved) -> dict[str, Any]:
+    listed = [list(terms.items()) for terms in saved.terms]
+    rest = {"output_names": saved.output_names, "outputs": listed}
+    return {"n": saved.n, "names": saved.names} | (rest if saved.many else {"terms": listed[0]})
 
 
 def _digest(content: dict[str, Any]) -> str:

@@ -9,8 +9,8 @@ from jax.tree_util import Partial
 from jaxfourier._certify import weights
 from jaxfourier._core import checks
 from jaxfourier._core.estimates import Estimates
+from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.randomness import Key, device_key
-from jaxfourier._estimate import estimators
 from jaxfourier._kernels import bits, blocks
 from jaxfourier._kernels.device import Sizing
 from jaxfourier._query.designs import PADDING, Uniform, Walks
@@ -35,7 +35,7 @@ def concentration(
     bound: float = 1.0,
     mesh: Mesh | None = None,
     progress: bool = True,
-) -> Estimates:
+) -> Estimates | Outputs[Estimates]:
     """Measure the weight of f up to each degree: `values[k]` is Σ c(S)² over |S| ≤ k.
 
     Unlike `Spectrum.weight_by_degree`, it covers the terms that no search would find. With
@@ -56,46 +56,59 @@ def concentration(
         (True, True)
     """
     delta = checks.probability(delta)
-    with Oracle(f, n, bound=bound, mesh=mesh, progress=progress) as oracle:
+    with Oracle(f, n, key=key, bound=bound, mesh=mesh, progress=progress) as oracle:
         n, ledger = oracle.n, oracle.ledger
-        stops = weights.spread(n, n + 1 if n <= _EVERY_DISTANCE else _GRID)
-        walks, tolerance, verdict = weights.plan(epsilon, samples, delta, ledger.bound, len(stops))
+        distances = weights.spread(n, n + 1 if n <= _EVERY_DISTANCE else _GRID)
+        # The square of one random answer holds its noise, so distance 0 takes two.
+        stops = np.r_[0, distances] if oracle.is_random else distances
+        walks, tolerance, verdict = oracle.planned(
+            lambda outputs: weights.plan(
+                epsilon, samples, delta / outputs, ledger.bound, len(stops)
+            )
+        )
         oracle.harmless = Harmless(tolerance / (8 * ledger.bound))
         ledger.expect(walks * len(stops))
-        sums = oracle.wait(
-            oracle.run(_autocorrelations(oracle.sizing, device_key(key), stops, walks))
+        moments = oracle.means(
+            lambda sizing: _autocorrelations(sizing, device_key(key), stops, walks), walks
         )
-    means, mean_squares = estimators.host_mean(sums, walks)
-    band = weights.from_band(n, stops, means, weights.radii(means, mean_squares, walks, delta))
-    scale = ledger.bound**2
-    return Estimates(
-        values=band.values * scale,
-        lower=band.lower * scale,
-        upper=band.upper * scale,
-        names=tuple(f"degree {k}" for k in range(n + 1)),
-        title="The weight up to each degree",
-        outcome=verdict.outcome,
-        queries=ledger.queries,
-        reason=verdict.reason,
-        delta=delta,
-    )
+
+    def estimates(means: np.ndarray, mean_squares: np.ndarray) -> Estimates:
+        radii = weights.radii(means, mean_squares, walks, delta / len(moments))
+        values, lower, upper = ledger.bound**2 * np.array(
+            weights.from_band(n, distances, means, radii)
+        )
+        return Estimates(
+            values=values,
+            lower=lower,
+            upper=upper,
+            names=tuple(f"degree {k}" for k in range(n + 1)),
+            title="The weight up to each degree",
+            outcome=verdict.outcome,
+            queries=ledger.queries,
+            reason=verdict.reason,
+            delta=delta,
+        )
+
+    return oracle.collect(estimates(*each) for each in moments)
 
 
 def _autocorrelations(sizing: Sizing, key: jax.Array, stops: np.ndarray, walks: int) -> Query:
     """Σ Z and Σ Z² over walks, for Z the mean of f(x) f(y) over its stops at each distance."""
-    ends = stops[:, None] + stops[None]  # from each stop, at each distance
+    ends = np.unique(stops)[:, None] + stops[None]  # at each distance, from each stop
     partners, paired = np.searchsorted(stops, ends).astype(np.int32), np.isin(ends, stops)
+    if len(ends) < len(stops):  # the start is asked twice
+        paired[0] = np.arange(len(stops)) == 1
     shares = (paired / paired.sum(axis=1, keepdims=True)).astype(np.float32)
     scoring = len(stops) + sizing.n
     points = sizing.chunk(PADDING * walks * len(stops), scoring)
     uniform, chunks = Uniform.of(key, sizing.n, walks, bits.floor_pow2(points / len(stops)))
     design = Walks(uniform, stops.astype(np.int32), sizing.n)
     return summing(
-        design, chunks, Partial(_products, partners, shares), 2, len(stops), scoring=scoring
+        sizing, design, chunks, Partial(_products, partners, shares), 2, len(ends), scoring=scoring
     )
 
 
 def _products(partners: jax.Array, shares: jax.Array, _: jax.Array, values: jax.Array) -> jax.Array:
-    by_stop = values.reshape(-1, len(partners)).T
+    by_stop = values.reshape(-1, partners.shape[1]).T
     z = (shares[..., None] * blocks.take(by_stop, partners) * by_stop[None]).sum(axis=1)
     return jnp.stack([z.sum(axis=1), jnp.square(z).sum(axis=1)])

@@ -9,17 +9,18 @@ from jax.typing import ArrayLike
 
 from jaxfourier._certify import hoeffding
 from jaxfourier._core import checks
+from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.randomness import Key, device_key
 from jaxfourier._core.results import Found, Measured, share_explained
 from jaxfourier._core.spectrum import Spectrum, node
 from jaxfourier._estimate import estimators
 from jaxfourier._kernels import bits
-from jaxfourier._kernels.blocks import Array
 from jaxfourier._kernels.transform import fwht
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.placement import driver
 from jaxfourier._query.repeats import Harmless
-from jaxfourier._query.targets import Function
+from jaxfourier._query.targets import NO_TABLE, Function
+from jaxfourier._query.units import Output
 
 _MEAN_OVER_RANGE = 4  # up to here, a mean costs a float32 transform at most three bits
 _FLOAT64_ROUNDING = 2.0**-52  # of the largest |f|: a smaller coefficient is only rounding
@@ -38,7 +39,7 @@ def estimate_coefficients(
     bound: float = 1.0,
     mesh: Mesh | None = None,
     progress: bool = True,
-) -> Found:
+) -> Found | Outputs[Found]:
     """Estimate the coefficients of K given subsets from one batch of uniform points.
 
     Given `epsilon`, every value is within it with probability 1 - `delta`, for
@@ -52,48 +53,52 @@ def estimate_coefficients(
         >>> round(found.spectrum[0, 1], 1)
         -0.5
     """
-    with Oracle(f, n, bound=bound, mesh=mesh, progress=progress) as oracle:
+    with Oracle(f, n, key=key, bound=bound, mesh=mesh, progress=progress) as oracle:
         words = np.unique(bits.pack_subsets(subsets, oracle.n), axis=0)
         ledger = oracle.ledger
-        plan = hoeffding.means_plan(epsilon, samples, delta, ledger.bound, len(words))
+        plan = oracle.planned(
+            lambda k: hoeffding.means_plan(epsilon, samples, delta, ledger.bound, k * len(words))
+        )
         ledger.expect(plan.samples)
         oracle.harmless = Harmless(plan.tolerance / 4)
-        measured = _sample_spectrum(oracle, device_key(key), words, plan.samples)
-    return Found(
-        measured.terms,
-        plan.verdict.outcome,
-        ledger.queries,
-        plan.verdict.reason,
-        share_explained(measured.terms, measured),
-        tolerance=plan.tolerance,
-        delta=float(delta),
-        theta=None,
-        bound=ledger.bound,
-    )
+        padded = bits.pad_words(words, bits.ceil_pow2(len(words)), words.shape[1])
+        arguments = device_key(key), jax.device_put(padded), np.int32(len(words)), plan.samples
+        means = oracle.means(
+            lambda sizing: estimators.coefficients(sizing, *arguments), plan.samples
+        )
+
+    def found(output: Output, means: np.ndarray) -> Found:
+        measured = from_means(output, words, means, plan.samples)
+        return Found(
+            measured.terms,
+            plan.verdict.outcome,
+            ledger.queries,
+            plan.verdict.reason,
+            share_explained(measured.terms, measured),
+            tolerance=plan.tolerance,
+            delta=float(delta),
+            theta=None,
+            bound=ledger.bound,
+            random=oracle.is_random,
+        )
+
+    return oracle.collect(map(found, oracle.outputs, means))
 
 
-def _sample_spectrum(oracle: Oracle, key: jax.Array, words: np.ndarray, samples: int) -> Measured:
-    """Estimate the coefficients of distinct subsets."""
-    padded = np.pad(words, ((0, bits.ceil_pow2(len(words)) - len(words)), (0, 0)))
-    query = estimators.coefficients(
-        oracle.sizing, key, jax.device_put(padded), np.int32(len(words)), samples
-    )
-    return from_sums(oracle, words, oracle.wait(oracle.run(query)), samples)
-
-
-def from_sums(oracle: Oracle, words: np.ndarray, sums: Array, samples: int) -> Measured:
-    """Read the total of `estimators.coefficients`."""
-    means = estimators.host_mean(sums, samples)
+def from_means(output: Output, words: np.ndarray, means: np.ndarray, samples: int) -> Measured:
+    """Read one output's means of `estimators.coefficients`."""
     values, mean, square = means[: len(words)], means[-2], means[-1]
     # The variance of one sample of f χ_S is E[f²] - c(S)².
     spread = square - float(np.square(values).mean()) if len(words) else 0.0
-    scale = oracle.units.scale**2 / max(1, samples - 1)
+    scale = output.units.scale**2 / max(1, samples - 1)
     variance = float(square - mean**2) * samples * scale
-    return Measured(oracle.spectrum(words, values), float(spread) * scale, variance)
+    return Measured(output.spectrum(words, values), float(spread) * scale, variance)
 
 
 @driver
-def exact_spectrum(f: Function, n: int, *, mesh: Mesh | None = None) -> Spectrum:
+def exact_spectrum(
+    f: Function, n: int, *, mesh: Mesh | None = None
+) -> Spectrum | Outputs[Spectrum]:
     """Return every nonzero coefficient, from all 2^n queries and one transform, for n ≤ 26.
 
     The values are exact for a ±1 function with n ≤ 24. Otherwise they are right to the rounding of
@@ -105,17 +110,24 @@ def exact_spectrum(f: Function, n: int, *, mesh: Mesh | None = None) -> Spectrum
         {(0,): 0.5, (1,): 0.5, (2,): 0.5, (0, 1, 2): -0.5}
     """
     with Oracle(f, n, mesh=mesh) as oracle:
-        values = _all_coefficients(oracle)
-    rows = np.flatnonzero(values)
-    return oracle.spectrum(rows.astype(np.uint32)[:, None], values[rows])
+        if oracle.is_random:
+            raise ValueError(NO_TABLE)
+        oracle.planned(lambda outputs: estimators.check_table(oracle.n, outputs))
+        if oracle.on_host:
+            tables = oracle.ask(np.arange(2**oracle.n, dtype=np.uint32)[:, None], 1)
+        else:
+            query = estimators.truth_table(oracle.sizing, oracle.dtype)
+            tables = np.atleast_2d(oracle.wait(oracle.run(query)))
+
+    def spectrum(output: Output, table: np.ndarray) -> Spectrum:
+        values = _all_coefficients(oracle, table)
+        rows = np.flatnonzero(values)
+        return output.spectrum(rows.astype(np.uint32)[:, None], values[rows])
+
+    return oracle.collect(map(spectrum, oracle.outputs, tables))
 
 
-def _all_coefficients(oracle: Oracle) -> np.ndarray:
-    query = estimators.truth_table(oracle.sizing, np.float32 if oracle.on_host else oracle.dtype)
-    if oracle.on_host:
-        table = oracle.ask(np.arange(2**oracle.n, dtype=np.uint32)[:, None], query.design.size)
-    else:
-        table = np.asarray(oracle.wait(oracle.run(query)))
+def _all_coefficients(oracle: Oracle, table: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore"):
         narrow = table.astype(np.float32, copy=False)
     low, high = float(table.min()), float(table.max())
@@ -151,17 +163,16 @@ def estimate_restriction(
         >>> jf.estimate_restriction(lambda x: x[0] * x[3], 4, 2, (0,), [1, -1], key=0, epsilon=0.1)
         -1.0
     """
-    with Oracle(f, n, bound=bound, mesh=mesh) as oracle:
+    with Oracle(f, n, key=key, bound=bound, mesh=mesh) as oracle:
         level, words = node(level, prefix, oracle.n)
         if not (np.abs(np.asarray(z)) == 1).all():
             raise ValueError("z must hold only +1 and -1")
         count, tolerance, _ = hoeffding.means_plan(epsilon, samples, delta, oracle.ledger.bound, 1)
         oracle.harmless = Harmless(tolerance / 4)
-        query = estimators.restriction(
-            oracle.sizing, device_key(key), words, level, np.asarray(z), count
-        )
-        means = estimators.host_mean(oracle.wait(oracle.run(query)), count)
-    return float(means[0]) * oracle.units.scale
+        oracle.require_scalar()
+        arguments = device_key(key), words, level, np.asarray(z), count
+        (means,) = oracle.means(lambda sizing: estimators.restriction(sizing, *arguments), count)
+    return float(means[0]) * oracle.ledger.bound
 
 
 @driver
@@ -188,15 +199,15 @@ def prefix_energy(
         >>> round(jf.prefix_energy(lambda x: x[:2].max(), 40, 1, (0,), key=0, epsilon=0.02), 1)
         0.5
     """
-    with Oracle(f, n, bound=bound, mesh=mesh) as oracle:
+    with Oracle(f, n, key=key, bound=bound, mesh=mesh) as oracle:
         level, words = node(level, prefix, oracle.n)
         limit = oracle.ledger.bound
         pairs, tolerance, _ = hoeffding.means_plan(epsilon, samples, delta, limit**2, 1)
         oracle.harmless = Harmless(tolerance / (8 * limit))
-        nodes = words[None], np.int32(1), np.int32(level)
-        query = estimators.child_energies(oracle.sizing, device_key(key), *nodes, pairs)
-        means = estimators.host_mean(oracle.wait(oracle.run(query)), pairs)
-    return float(means[0, 0]) * oracle.units.scale**2
+        oracle.require_scalar()
+        arguments = device_key(key), words[None], np.int32(1), np.int32(level), pairs
+        (means,) = oracle.means(lambda sizing: estimators.child_energies(sizing, *arguments), pairs)
+    return float(means[0, 0]) * limit**2
 
 
 @driver
@@ -220,10 +231,11 @@ def dominant_parity(
         >>> jf.dominant_parity(lambda x: x[4] * x[17] * x[20:26].max(), 40, 0.9, key=0)
         (4, 17)
     """
-    with Oracle(f, n, bound=bound, mesh=mesh) as oracle:
+    with Oracle(f, n, key=key, bound=bound, mesh=mesh) as oracle:
         ratio = checks.relative("theta", theta, bound)
         pairs = hoeffding.dominant_pairs(oracle.n, ratio, checks.probability(delta))
         checks.affordable(2 * pairs * oracle.n, "use heavy_coefficients")
         oracle.harmless = Harmless(oracle.ledger.bound * (2 * ratio**2 - 1) / 8)
+        oracle.require_scalar()
         sums = oracle.wait(estimators.flip_agreements(oracle, device_key(key), pairs))
     return tuple(np.flatnonzero(sums < 0).tolist())

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,17 +19,29 @@ from jaxfourier._query.designs import PADDING, Counting, Pairs, Uniform
 from jaxfourier._query.queries import NO_PEAK, Evaluate, Peak, Query, Store, summing
 
 MAX_CUBE_VARIABLES = 26  # 256 MB of float32
+MAX_CUBE_VALUES = 2**27  # over all outputs, since each may become a term of 12 bytes
 
 # A long float32 dot product may drift. Multiples of this add exactly, and the rest is small.
 _GRAIN = 2.0**-10
 
 
 def coefficients(sizing: Sizing, key: jax.Array, words: Array, count: Int, samples: int) -> Query:
-    """Σ f χ_S for each row of `words`, then Σ f and Σ f², over one batch of uniform points."""
-    score = Partial(_coefficients, sizing.device, words, count)
-    scoring = words.size
+    """Σ f χ_S for each row of `words`, then Σ f and Σ f², over one batch of uniform points.
+
+    `words` and `count` serve all outputs, or else have a row for each.
+    """
+    shared, own, capacity, scoring = _subsets(words, count)
+    score = Partial(_coefficients, sizing.device, *shared)
     design = Uniform.of(key, sizing.n, samples, sizing.chunk(PADDING * samples, scoring))
-    return summing(*design, score, len(words) + 2, scoring=scoring)
+    return summing(sizing, *design, score, capacity + 2, scoring=scoring, own=own)
+
+
+def _subsets(words: Array, count: Int) -> tuple[tuple[Array, ...], tuple[Array, ...], int, int]:
+    """The arguments that the outputs share, those of each, and one output's rows and words."""
+    capacity, width = words.shape[-2:]
+    arguments: tuple[Any, ...] = words, count
+    shared, own = (arguments, ()) if words.ndim == 2 else ((), arguments)
+    return shared, own, capacity, capacity * width
 
 
 def _coefficients(
@@ -61,18 +74,19 @@ def child_energies(
     One batch of pairs serves every prefix P, without and with the last of those variables:
     the sums have shape (len(prefixes), 2).
     """
-    size = sizing.chunk(PADDING * 2 * pairs, prefixes.size)
+    shared, own, capacity, scoring = _subsets(prefixes, count)
+    size = sizing.chunk(PADDING * 2 * pairs, scoring)
     uniform, chunks = Uniform.of(key, sizing.n, 2 * pairs, size)
     design = Pairs(uniform, _first_variables(level, sizing.n), uniform.fixed)
-    score = Partial(_child_energies, sizing.device, prefixes, count, level)
-    return summing(design, chunks, score, len(prefixes), 2, scoring=prefixes.size)
+    score = Partial(_child_energies, sizing.device, level, *shared)
+    return summing(sizing, design, chunks, score, capacity, 2, scoring=scoring, own=own)
 
 
 def _child_energies(
     device: Device,
+    level: Int,
     prefixes: jax.Array,
     count: Int,
-    level: Int,
     points: jax.Array,
     values: jax.Array,
 ) -> jax.Array:
@@ -89,7 +103,8 @@ def flip_agreements(evaluate: Evaluate, key: jax.Array, pairs: int) -> jax.Array
     def measure(i: Int, carry: tuple[jax.Array, Peak]) -> tuple[jax.Array, Peak]:
         uniform, chunks = Uniform.of(jax.random.fold_in(key, i), n, 2 * pairs, size)
         design = Pairs(uniform, uniform.fixed, bits.singletons(jnp.asarray(i), bits.word_count(n)))
-        total, peak = evaluate(summing(design, chunks, Partial(_agreement)), carry[1])
+        query = summing(evaluate.sizing, design, chunks, Partial(_agreement))
+        total, peak = evaluate(query, carry[1])
         return carry[0].at[i].set(total[0]), peak
 
     return evaluate.loop(n, measure, (jnp.zeros(n, jnp.float32), NO_PEAK))[0]
@@ -99,16 +114,25 @@ def _agreement(points: jax.Array, values: jax.Array) -> jax.Array:
     return (values[0::2] * values[1::2]).sum()
 
 
-def truth_table(sizing: Sizing, dtype: DTypeLike = np.float32) -> Query:
-    """f at all 2^n points."""
-    n = sizing.n
+def check_table(n: int, outputs: int) -> None:
     if n > MAX_CUBE_VARIABLES:
         raise ValueError(
             f"a truth table on {n} variables has 2^{n} rows, over the limit of "
             f"2^{MAX_CUBE_VARIABLES}; use heavy_coefficients"
         )
-    design = Counting(min(2**n, sizing.chunk(2**n)))
-    return Query(design, 2**n // design.size, Store(), blocks.zeros((2**n,), dtype))
+    if outputs << n > MAX_CUBE_VALUES:
+        raise ValueError(
+            f"the truth tables of {outputs} outputs on {n} variables are over the limit of "
+            f"{MAX_CUBE_VALUES:,} values; take {MAX_CUBE_VALUES >> n} outputs at a time, or use "
+            "heavy_coefficients"
+        )
+
+
+def truth_table(sizing: Sizing, dtype: DTypeLike = np.float32) -> Query:
+    """f at all 2^n points."""
+    check_table(n := sizing.n, sizing.outputs)
+    design, table = Counting(min(2**n, sizing.chunk(2**n))), (*sizing.shape, 2**n)
+    return Query(design, 2**n // design.size, Store(bool(sizing.shape)), blocks.zeros(table, dtype))
 
 
 def cube_coefficients(table: Array) -> jax.Array:
@@ -124,8 +148,3 @@ def _normalised_transform(table: Array, device: Device) -> jax.Array:
 def _first_variables(level: Int, n: int) -> jax.Array:
     """The subset {0, ..., level - 1}."""
     return bits.pack(jnp.arange(n, dtype=jnp.int32) < level)
-
-
-def host_mean(sums: Array, samples: int) -> np.ndarray:
-    """Join sums and their rounding errors in float64."""
-    return np.asarray(sums, np.float64).sum(axis=0) / samples

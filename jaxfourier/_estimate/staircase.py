@@ -78,13 +78,13 @@ class Staircase(NamedTuple):
 
     def query(self, sizing: Sizing, key: jax.Array, samples: int) -> Query:
         """Σ f χ_S in each cell, and then Σ f², over uniform examples."""
-        features, device = len(self.left) + sum(self.strips.widths), sizing.device
-        scoring = features + self.strips.cells / PRODUCTS_PER_OPERATION
+        features, device = sizing.outputs * len(self.left) + sum(self.strips.widths), sizing.device
+        scoring = features / sizing.outputs + self.strips.cells / PRODUCTS_PER_OPERATION
         most = max(_LEAST_POINTS, _CPU_FEATURES / features) if device.is_cpu else math.inf
         size = sizing.chunk(min(PADDING * samples, most, device.fitting(4 * features)), scoring)
         score = Partial(_products, self.strips, self.left, self.right)
         design = Uniform.of(key, sizing.n, samples, size)
-        return summing(*design, score, self.strips.cells + 1, scoring=scoring)
+        return summing(sizing, *design, score, self.strips.cells + 1, scoring=scoring)
 
 
 def count(n: int, degree: int) -> float:
@@ -96,13 +96,14 @@ def count(n: int, degree: int) -> float:
     return total
 
 
-def check_room(n: int, degree: int, device: Device) -> None:
-    most = device.memory // (_SUBSET_BYTES + _WORD_BYTES * bits.word_count(n))
+def check_room(n: int, degree: int, device: Device, outputs: int = 1) -> None:
+    most = device.memory // outputs // (_SUBSET_BYTES + _WORD_BYTES * bits.word_count(n))
     if (subsets := count(n, degree)) > most:
         size = "over 1e30" if subsets == math.inf else f"{subsets:,}"
+        each = f" of each of {outputs} outputs" * (outputs > 1)
         raise ValueError(
             f"degree {degree} has {size} subsets of {n} variables, and this device has the memory "
-            f"for {most:,}; lower degree, or use learn, which needs no low degree"
+            f"for {most:,}{each}; lower degree, or use learn, which needs no low degree"
         )
 
 

@@ -47,6 +47,11 @@ def unpack_masks(words: ArrayLike, n: int) -> np.ndarray:
     return np.unpackbits(octets, axis=-1, bitorder="little").view(bool)[..., :n]
 
 
+def unpack_signs(words: np.ndarray, n: int) -> np.ndarray:
+    """uint32[m, words] -> float32[m, n] of ±1, on the host."""
+    return (1 - 2 * unpack_masks(words, n).view(np.int8)).astype(np.float32)
+
+
 def pad_words(words: np.ndarray, rows: int, width: int) -> np.ndarray:
     """Fill up to uint32[rows, width] with zeros, on the host."""
     padded = np.zeros((rows, width), np.uint32)

@@ -68,21 +68,28 @@ class Device:
 
 @dataclasses.dataclass(frozen=True)
 class Sizing:
-    """All that the size of a chunk depends on: the device, and f's variables and cost."""
+    """All that the size of a chunk depends on: the device, and f's sizes and cost."""
 
     device: Device
     n: int
     work: float = 0.0  # of f at one point, in the units of `Device.rate`
+    outputs: int = 1
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The leading axes of f's values. One output has none, and so compiles no batching."""
+        return (self.outputs,) * (self.outputs > 1)
 
     def seconds(self, scoring: float = 0) -> float:
-        """A guess at the time of one query, if its value then takes this much work."""
-        return (max(128, self.n) + self.work + scoring) / self.device.rate
+        """A guess at the time of one query, if each of its values then takes this much work."""
+        return (max(128, self.n) + self.work + self.outputs * scoring) / self.device.rate
 
     def chunk(self, wanted: float, scoring: float = 0) -> int:
         """Points that are made and answered together: a power of two, up to `wanted`."""
+        numbers = max(self.n, self.outputs)  # in a point, or in its value
         if self.device.is_cpu:
-            fitting = min(_CPU_CHUNK, _CACHED_BITS / max(1, self.n))
+            fitting = min(_CPU_CHUNK, _CACHED_BITS / numbers)
         else:
-            fitting = min(_ACCELERATOR_CHUNK, self.device.fitting(16 * self.n))  # x, four times
+            fitting = min(_ACCELERATOR_CHUNK, self.device.fitting(16 * numbers))  # four copies
         prompt = _CHUNK_SECONDS / self.seconds(scoring)
         return max(LEAST_CHUNK, bits.floor_pow2(min(wanted, fitting, prompt)))

@@ -16,6 +16,7 @@ _ROUND_SECONDS = 0.002  # those costs on an accelerator: a few hundred launches 
 _LEAST_POINTS = 256  # with under 8 buckets, even a few terms collide
 _LEAST_WIDTH = 5  # classes end at n = 160, 320, 640, ..., clear of the usual 128, 256, 1000
 _LEAST_ROWS = 2**14  # enough for θ down to 1/128; spare rows take no time
+_SHARED_ROWS, _FEWEST_ROWS = 2**16, 2**10  # but many outputs, with a table each, spare fewer
 _MOST_FIRST_ROWS = 2**16  # past this, a table grows only once a search needs it
 _MOST_ROWS = 2**25  # so that an int32 numbers every point of a table
 _GROWTH = 4  # each step up compiles again
@@ -34,18 +35,33 @@ class Shapes:
     terms: int  # slots for the polynomial h
     lanes: int  # buckets that a descent reads
     tables: int  # the most that one launch of f fills
+    outputs: int  # that are searched in step
     # These two are no part of the class: no kernel depends on them.
     chunk: int = dataclasses.field(compare=False)  # points that are answered together
     least_bits: int = dataclasses.field(compare=False)  # of a hash that is worth a round
     padded: bool = True  # whether these are a class's sizes, or one search's own
 
     @classmethod
-    def for_search(cls, sizing: Sizing, theta: float, budget: float = math.inf) -> "Shapes":
-        """The class with a row for each coefficient of θ. Most searches never outgrow it."""
+    def for_search(
+        cls, sizing: Sizing, theta: float, budget: float = math.inf, all_in_step: bool = False
+    ) -> "Shapes":
+        """The class with a row for each coefficient of θ. Most searches never outgrow it.
+
+        Outputs go in runs that the memory has such rows for, unless they must be `all_in_step`.
+        """
         device, width = sizing.device, width_class(sizing.n)
         needed = bits.ceil_pow2(min(4 / theta**2, budget / COLUMNS))
         first = _grown(_LEAST_ROWS, min(needed // 4, _MOST_FIRST_ROWS))
-        rows = min(first, _most_rows(device, width))
+        most = _most_rows(device, width)
+        outputs = sizing.outputs if all_in_step else min(sizing.outputs, max(1, most // needed))
+        if most < outputs * _LEAST_LANES * 4:
+            raise ValueError(
+                f"this device has the memory for {most // (_LEAST_LANES * 4):,} outputs at a time, "
+                f"not {outputs:,}; split them up"
+            )
+        while outputs * first > _SHARED_ROWS and first // _GROWTH >= max(needed, _FEWEST_ROWS):
+            first //= _GROWTH
+        rows = min(first, bits.floor_pow2(most / outputs))
         terms = min(rows, bits.floor_pow2(_TERM_WORDS / width))
         lanes = min(rows // 4, _lanes(width, _FIRST_READINGS))
         # The smallest table should dwarf a round's fixed costs, yet stay small beside the job.
@@ -58,7 +74,9 @@ class Shapes:
         tables = bits.floor_pow2(max(_LEAST_POINTS, room) / COLUMNS)
         least = min(max(_LEAST_POINTS, wanted), COLUMNS * tables, budget / 16)
         b = bits.log2(bits.floor_pow2(least / COLUMNS))
-        return cls(device, width, rows, terms, lanes, tables, sizing.chunk(COLUMNS << b), b)
+        return cls(
+            device, width, rows, terms, lanes, tables, outputs, sizing.chunk(COLUMNS << b), b
+        )
 
     @classmethod
     def exact(cls, sizing: Sizing, capacity: int) -> "Shapes":
@@ -66,7 +84,7 @@ class Shapes:
         device, width = sizing.device, bits.word_count(sizing.n)
         lanes = min(capacity // 4, _lanes(width, _MOST_READINGS))
         chunk, b = sizing.chunk(COLUMNS * capacity), bits.log2(capacity)
-        return cls(device, width, capacity, capacity, lanes, 1, chunk, b, padded=False)
+        return cls(device, width, capacity, capacity, lanes, 1, 1, chunk, b, padded=False)
 
     @property
     def depth(self) -> int:
@@ -75,7 +93,7 @@ class Shapes:
 
     @property
     def most_rows(self) -> int:
-        return _most_rows(self.device, self.width)
+        return bits.floor_pow2(_most_rows(self.device, self.width) / self.outputs)
 
     def holding(self, *, rows: int = 0, terms: int = 0, lanes: int = 0) -> "Shapes":
         """The least class from this one on with that much room, as far as memory allows."""

@@ -87,6 +87,13 @@ def first_rows(basis: Array, b: int) -> Array:
     return basis & mask
 
 
+def narrowed(cosets: Cosets, b: int) -> Cosets:
+    """Where the first 2^b rows of one table were read."""
+    if b == cosets.b:
+        return cosets
+    return cosets._replace(basis=first_rows(cosets.basis, b), b=np.int32(b))
+
+
 def _one_table(basis: Array, shifts: Array, b: int, shapes: Shapes) -> Cosets:
     # An OR with zeros broadcasts both a NumPy array and a traced one.
     shifts = shifts[None] | np.zeros((shapes.tables, 1, 1), np.uint32)

@@ -13,6 +13,8 @@ from jaxfourier._kernels import bits
 from jaxfourier._learn.regression import Regression, search, standardise
 from jaxfourier._learn.ridge import TrainingSet, evaluate
 
+Profile = Callable[[np.ndarray], np.ndarray]
+
 _BATCHES = 3
 _POOL = 16  # uniform points considered for each one asked
 _EXPLORATION = 0.25  # the share of a batch that stays uniform
@@ -21,7 +23,7 @@ _TEMPERING = 0.75  # full importance weights (1) cost more in variance than they
 
 def _error_profile(
     masks: np.ndarray, values: np.ndarray, points: np.ndarray, y: np.ndarray, weights: np.ndarray
-) -> Callable[[np.ndarray], np.ndarray]:
+) -> Profile:
     """The squared error to expect at new points, up to a factor, given their predictions."""
     scale = np.ptp(y) or 1  # keeps float32 in range
     values = np.r_[0, values[1:]] / scale  # the constant would only cost precision
@@ -34,43 +36,52 @@ def _error_profile(
     return lambda others: np.interp(evaluate(masks, values, others), centres, errors)
 
 
+def _shared_profile(profiles: list[Profile], pool: np.ndarray) -> tuple[Profile, np.ndarray]:
+    """The outputs' mean profile, in which each has mean 1 over the pool, and its values there."""
+    errors = np.array([profile(pool) for profile in profiles])
+    weights = 1 / errors.mean(axis=1) / len(profiles)
+    return lambda points: weights @ [profile(points) for profile in profiles], weights @ errors
+
+
 def refine(
     ask: Callable[[np.ndarray], np.ndarray],
     points: np.ndarray,
     n: int,
     y: np.ndarray,
-    first: Regression,
+    first: list[Regression],
     budget: int,
     *,
     stream: Stream,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Improve `first`, a fit to uniform examples, with at most `budget` more queries.
+) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Improve `first`, a fit of each row of y to uniform examples, with `budget` more queries.
 
-    `ask` maps m packed points to m values, and m is always a multiple of 8. Returns the masks
-    and values of a model of the function under the uniform distribution.
+    `ask` maps m packed points to such rows of m values, and m is always a multiple of 8. Returns
+    the masks and values of a model of each output under the uniform distribution.
     """
-    rng, uniform, weights = stream.generator(), float(len(y)), np.ones(len(y))
+    rng, uniform, weights = stream.generator(), float(len(points)), np.ones(len(points))
     variables = bits.pack_masks(np.ones(n, bool))
-    masks, values, model = first.masks, first.values, first.model
-    batches: list[tuple[float, Callable[[np.ndarray], np.ndarray]]] = []
+    terms, models = [(fit.masks, fit.values) for fit in first], [fit.model for fit in first]
+    batches: list[tuple[float, Profile]] = []
     sizes = 8 * np.diff(np.arange(_BATCHES + 1) * (budget // 8) // _BATCHES)
     for size in sizes[sizes > 0].tolist():
-        profile = _error_profile(masks, values, points, y, weights)
+        each = [_error_profile(*h, points, row, weights) for h, row in zip(terms, y, strict=True)]
         pool = uniform_words(rng, _POOL * size, len(variables)) & variables
-        errors = profile(pool)
-        odds = _EXPLORATION + (1 - _EXPLORATION) * errors / errors.mean()
+        profile, errors = _shared_profile(each, pool)
+        odds = _EXPLORATION + (1 - _EXPLORATION) * errors
         # A race of exponential clocks draws without replacement, in proportion to the odds.
         chosen = pool[np.argsort(rng.exponential(size=len(pool)) / odds)[:size]]
-        points, y = np.r_[points, chosen], np.r_[y, ask(chosen)]
+        points, y = np.r_[points, chosen], np.c_[y, ask(chosen)]
 
         # Weigh each row against the density of all batches together at its point.
         uniform += _EXPLORATION * size
-        batches.append(((1 - _EXPLORATION) * size / errors.mean(), profile))
+        batches.append(((1 - _EXPLORATION) * size, profile))
         density = uniform + np.sum([factor * error(points) for factor, error in batches], axis=0)
         weights = density**-_TEMPERING
-        z, mean, scale = standardise(y)
-        examples = TrainingSet(points, n, z, np.arange(len(z)), weights / weights.mean())
-        *_, model = search(examples, model, max_degree=n)
-        masks, values = model.masks, scale * model.values
-        values[0] += mean
-    return masks, values
+        for j, row in enumerate(y):
+            z, mean, scale = standardise(row)
+            examples = TrainingSet(points, n, z, np.arange(len(z)), weights / weights.mean())
+            *_, models[j] = search(examples, models[j], max_degree=n)
+            values = scale * models[j].values
+            values[0] += mean
+            terms[j] = models[j].masks, values
+    return terms

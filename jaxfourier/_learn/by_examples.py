@@ -2,13 +2,14 @@
 
 import numpy as np
 
-from jaxfourier._certify.learning import Judged, Validation
+from jaxfourier._certify.judge import Judged
+from jaxfourier._certify.learning import Validation
 from jaxfourier._certify.sample import Sample
 from jaxfourier._core.randomness import Stream
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._kernels import bits
 from jaxfourier._learn import active, by_rounds
-from jaxfourier._learn.regression import as_spectrum, held_out_error, regress
+from jaxfourier._learn.regression import Regression, as_spectrum, held_out_error, regress
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._search.checkpoint import Checkpoint
 
@@ -23,11 +24,11 @@ _SURVEYS, _LEAST_SURVEYS = 1 / 8, 256  # the share of the queries that may go to
 
 def learn(
     oracle: Oracle, validation: Validation, stream: Stream, saved: Checkpoint, queries: int
-) -> Spectrum:
-    """Spend half the queries on uniform examples, and the rest where their fit errs.
+) -> dict[int, Spectrum]:
+    """Spend half the queries on uniform examples, and the rest where the open outputs' fits err.
 
-    It stops halfway if that fit passes or is far behind an earlier hypothesis, or if
-    the rest of f seems to lie in long terms.
+    An output stops halfway if its fit passes or is far behind an earlier hypothesis, or if the rest
+    of it seems to lie in long terms.
     """
     n, last = oracle.n, oracle.ledger.queries + queries
 
@@ -37,28 +38,61 @@ def learn(
     points = stream.child("examples").words(queries // (2 * CHUNK) * CHUNK, bits.word_count(n))
     points &= bits.pack_masks(np.ones(n, bool))
     validation.calibrate(y := ask(points))
-    first = oracle.agree(regress(points, n, y, stream=stream.child("split")))
-    hypothesis = as_spectrum(first.masks, first.values, y, oracle.names)
-    halfway = Judged(hypothesis, *held_out_error(first, y, validation.boolean))
-    earlier = validation.best.unexplained
-    if not halfway.unexplained >= earlier:
-        validation.adopt(halfway)
-    saved.save(hypothesis)
-    screen = Sample(*map(oracle.units.inward, (y[first.held_out], first.held_out_predictions)))
-    if halfway.error <= validation.epsilon and validation.test(hypothesis, screen):
-        return hypothesis
+    earlier = {j: validation[j].best.unexplained for j in validation.open}
+    fits = {
+        j: oracle.agree(regress(points, n, y[j], stream=stream.child("split"))) for j in earlier
+    }
+    spectra = {j: as_spectrum(fit.masks, fit.values, y[j], oracle.names) for j, fit in fits.items()}
+    saved.save(spectra)
+    left = _judge_halfway(oracle, validation, fits, spectra, y)
+    going = [j for j in validation.open if not left[j] > _FAR_BEHIND * earlier[j]]
 
-    if halfway.unexplained > _FAR_BEHIND * earlier:
-        return hypothesis
-    if (surveys := _SURVEYS * queries) >= _LEAST_SURVEYS:
-        long_terms = halfway.unexplained > _LEFT_BY_LONG_TERMS and by_rounds.shows_long_terms(
-            oracle, stream.child("surveys"), hypothesis, surveys
-        )
+    if (surveys := _SURVEYS * queries) < _LEAST_SURVEYS:
+        ran_dry = {j: len(spectra[j]) <= len(points) / _ROWS_PER_TERM for j in going}
+        long = {
+            j
+            for j in going
+            if left[j] > (_LEFT_BY_LONG_TERMS if ran_dry[j] else _LEFT_BY_A_FAILURE)
+        }
+    elif suspects := {j: spectra[j] for j in going if left[j] > _LEFT_BY_LONG_TERMS}:
+        long = by_rounds.with_long_terms(oracle, stream.child("surveys"), suspects, surveys)
     else:
-        ran_dry = len(hypothesis) <= len(y) / _ROWS_PER_TERM
-        long_terms = halfway.unexplained > (_LEFT_BY_LONG_TERMS if ran_dry else _LEFT_BY_A_FAILURE)
-    if long_terms:
-        return hypothesis
-    rest = max(0, last - oracle.ledger.queries)
-    refined = active.refine(ask, points, n, y, first, rest, stream=stream.child("active"))
-    return as_spectrum(*oracle.agree(refined), y, oracle.names)
+        long = set()
+    if not (going := [j for j in going if j not in long]):
+        return spectra
+    refined = active.refine(
+        lambda points: ask(points)[going],
+        points,
+        n,
+        y[going],
+        [fits[j] for j in going],
+        max(0, last - oracle.ledger.queries),
+        stream=stream.child("active"),
+    )
+    pairs = zip(going, oracle.agree(refined), strict=True)
+    return spectra | {j: as_spectrum(*terms, y[j], oracle.names) for j, terms in pairs}
+
+
+def _judge_halfway(
+    oracle: Oracle,
+    validation: Validation,
+    fits: dict[int, Regression],
+    spectra: dict[int, Spectrum],
+    y: np.ndarray,
+) -> dict[int, float]:
+    """Test the fits that look good, and return the share of variance that each leaves."""
+    if oracle.is_random:  # held-out rows cannot tell a fit's error from the noise
+        validation.examine(spectra)
+        return {j: validation[j].best.unexplained for j in fits}
+    left, screened = {}, {}
+    for j, fit in fits.items():
+        judge, inward = validation[j], oracle.outputs[j].units.inward
+        halfway = Judged(spectra[j], *held_out_error(fit, y[j], judge.boolean))
+        left[j] = halfway.unexplained
+        if not halfway.unexplained >= judge.best.unexplained:
+            judge.adopt(halfway)
+        if halfway.error <= validation.epsilon:
+            screen = Sample(inward(y[j, fit.held_out]), inward(fit.held_out_predictions))
+            screened[j] = spectra[j], screen
+    validation.test(screened)
+    return left

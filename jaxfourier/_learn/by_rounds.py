@@ -1,6 +1,7 @@
 """Learning by the rounds of the hashed search, which read terms of any degree."""
 
 import math
+from collections.abc import Mapping
 
 from jaxfourier._certify.learning import Validation
 from jaxfourier._core.outcome import Outcome, Stopped
@@ -9,68 +10,81 @@ from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._kernels import sketch
 from jaxfourier._kernels.compiler import compiling
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
+from jaxfourier._query import tables
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._search.checkpoint import Checkpoint
-from jaxfourier._search.hashed import policy, state
+from jaxfourier._search.hashed import state
 from jaxfourier._search.hashed.policy import Goal
-from jaxfourier._search.hashed.rounds import Search
+from jaxfourier._search.hashed.rounds import Searches
 
 _FINEST_CLASS = 1 / 64  # the θ whose size class a search starts in; most pass long before it
 _FIRST_THETA = 0.5
+_PROGRAMS = sketch.programs, state.programs, tables.programs
 
 
 def learn(
     oracle: Oracle,
     validation: Validation,
     stream: Stream,
-    start: Spectrum | None,
+    starts: Mapping[int, Spectrum | None],
     saved: Checkpoint,
     reserve: int,
-) -> Spectrum | None:
-    """Go on until a hypothesis passes, or only `reserve` queries are left. Returns the last one.
+) -> dict[int, Spectrum]:
+    """Go on until these outputs pass, or only `reserve` queries are left. Returns the last ones.
 
     Whenever nothing of size θ is left, θ is halved, which doubles the guess L1 = ε/2θ.
     """
-    epsilon, theta, spread = validation.epsilon, _FIRST_THETA, 1.0
-    shapes, spectrum = _shapes(oracle, epsilon), None
-    with compiling(shapes, sketch.programs, state.programs) as start_compiling:
+    thetas, spreads = dict.fromkeys(starts, _FIRST_THETA), dict.fromkeys(starts, 1.0)
+    shapes, latest = _shapes(oracle, min(validation.shares)), dict[int, Spectrum]()
+
+    def goal(j: int) -> Goal:
+        floor = min(thetas[j] / 4, validation.shares[j] / 8)
+        return Goal(thetas[j] * spreads[j], floor * spreads[j])
+
+    with compiling(shapes, *_PROGRAMS) as start_compiling:
         start_compiling()
-        search = Search.begin(oracle, stream, shapes, start)
-        while True:
-            goal = Goal(theta * spread, min(theta / 4, epsilon / 8) * spread)
+        searches = Searches.begin(oracle, stream, shapes, starts)
+        while outputs := [j for j in validation.open if j in starts]:
             try:
-                search = search.advance(oracle, goal, reserve)
+                searches = searches.advance(oracle, {j: goal(j) for j in outputs}, reserve)
             except Stopped as stop:
                 if stop.verdict.outcome is not Outcome.OUT_OF_BUDGET:
                     raise
-                return spectrum
-            if search.course.descents:
+                break
+            if any(searches[j].course.descents for j in outputs):
                 continue
-            if search.course.settled:
-                theta = max(theta / 2, 1e-9)
-            spectrum = search.hypothesis(oracle)
-            saved.save(spectrum)
-            if validation.examine(spectrum):
-                return spectrum
-            # A first look may miss f's rare values, so its spread is tracked as it goes.
-            spread = math.sqrt(search.variance(oracle, spectrum)) / oracle.units.scale or spread
+            spectra = {j: searches[j].hypothesis(oracle) for j in outputs}
+            saved.save(spectra)
+            validation.examine(spectra)
+            latest |= spectra
+            for j, spectrum in spectra.items():
+                if (search := searches[j]).course.settled:
+                    thetas[j] = max(thetas[j] / 2, 1e-9)
+                # A first look may miss f's rare values, so its spread is tracked as it goes.
+                spread = math.sqrt(search.variance(spectrum)) / search.output.units.scale
+                spreads[j] = spread or spreads[j]
+    return latest
 
 
-def shows_long_terms(oracle: Oracle, stream: Stream, known: Spectrum, queries: float) -> bool:
-    """Whether surveys of this many queries show a term that is no neighbour of a known one."""
+def with_long_terms(
+    oracle: Oracle, stream: Stream, known: Mapping[int, Spectrum], queries: float
+) -> set[int]:
+    """The outputs in which so many queries show a term that is no known one's neighbour."""
     shapes, goal = _shapes(oracle, 0.0), Goal(_FIRST_THETA / 2, _FIRST_THETA / 8)
-    last = oracle.ledger.queries + queries
-    with compiling(shapes, sketch.programs, state.programs) as start_compiling:
+    last, goals = oracle.ledger.asked + queries, dict.fromkeys(known, goal)
+    with compiling(shapes, *_PROGRAMS) as start_compiling:
         start_compiling()
         # So small a table could not fit more terms.
-        search = Search.begin(oracle, stream, shapes, known.top(COLUMNS))
-        while not search.course.descents:
-            room = last - oracle.ledger.queries
-            if policy.next_action(search.course, goal, math.inf).queries(oracle.n) > room:
-                return False
-            search = search.advance(oracle, goal)
-    return True
+        searches = Searches.begin(oracle, stream, shapes, {j: known[j].top(COLUMNS) for j in known})
+        while goals:
+            survey, *_ = searches.next_actions(goals, math.inf).values()
+            if survey.queries(oracle.n) > last - oracle.ledger.asked:
+                break
+            searches = searches.advance(oracle, goals)
+            goals = {j: goal for j in goals if not searches[j].course.descents}
+    return set(known) - set(goals)
 
 
 def _shapes(oracle: Oracle, epsilon: float) -> Shapes:
-    return Shapes.for_search(oracle.sizing, max(epsilon, _FINEST_CLASS), oracle.ledger.budget)
+    theta, budget = max(epsilon, _FINEST_CLASS), oracle.ledger.budget
+    return Shapes.for_search(oracle.sizing, theta, budget, all_in_step=True)

@@ -128,14 +128,24 @@ def check_pairing(x: Any, y: Any) -> None:
         )
 
 
-def read_labels(y: Any, rows: int) -> tuple[np.ndarray, bool]:
-    """y in float64, and whether it held bools, of which True is -1."""
-    given = cells.as_array(y, "y")
-    if given.shape not in ((rows,), (rows, 1)):
+def read_targets(y: Any, rows: int) -> tuple[list[tuple[np.ndarray, bool]], tuple[str, ...] | None]:
+    """Each column of y as `_read_labels` gives it, and their names."""
+    is_frame = hasattr(y, "iloc") and y.ndim == 2
+    given = y if is_frame else cells.as_array(y, "y")
+    if given.shape[:1] != (rows,) or given.ndim > 2 or 0 in given.shape[1:]:
         raise ValueError(
-            f"y must hold one value for each of x's {rows} rows, not shape {given.shape}"
+            f"y must hold one value, or one row of them, for each of x's {rows} rows, not shape "
+            f"{given.shape}"
         )
-    numbers, logical = cells.read(given := given.reshape(rows), "y")
+    columns = [column for _, column in y.items()] if is_frame else np.atleast_2d(given.T)
+    names = tuple(map(str, y.columns)) if hasattr(y, "columns") else None
+    labels = [f"column {label!r} of y" for label in names or range(len(columns))]
+    return list(map(_read_labels, columns, labels if len(labels) > 1 else "y")), names
+
+
+def _read_labels(column: Any, name: str) -> tuple[np.ndarray, bool]:
+    """The values in float64, and whether they were bools, of which True is -1."""
+    numbers, logical = cells.read(given := cells.as_array(column, name), name)
     if logical.all():
         return np.where(numbers, -1.0, 1.0), True
     values = numbers.astype(np.float64)
@@ -146,8 +156,10 @@ def read_labels(y: Any, rows: int) -> tuple[np.ndarray, bool]:
         if words and not np.isfinite(values).any():
             row, cell = words[0], given.tolist()[words[0]]
             raise ValueError(
-                f"y is not numeric: it holds {cell!r} at row {row}; pass numbers, or bools such as "
-                f"y == {cell!r}"
+                f"{name} is not numeric: it holds {cell!r} at row {row}; pass numbers, or bools "
+                f"such as y == {cell!r}"
             )
-        raise ValueError(f"y holds {cell!r} at row {row}; give finite numbers, or drop the row")
+        raise ValueError(
+            f"{name} holds {cell!r} at row {row}; give finite numbers, or drop the row"
+        )
     return values, False

@@ -2,9 +2,12 @@
 
 from typing import Any
 
+import numpy as np
+
 from jaxfourier._certify.sample import is_boolean
 from jaxfourier._core import checks
 from jaxfourier._core.outcome import Outcome
+from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.randomness import Key, Stream
 from jaxfourier._learn import examples
 from jaxfourier._learn.learned import Learned
@@ -13,7 +16,7 @@ from jaxfourier._query.placement import driver_without_pure_form
 
 
 @driver_without_pure_form("learn_low_degree")
-def fit(x: Any, y: Any, *, key: Key, max_degree: int | None = None) -> Learned:
+def fit(x: Any, y: Any, *, key: Key, max_degree: int | None = None) -> Learned | Outputs[Learned]:
     """Fit a sparse hypothesis to examples that you already have, without queries.
 
     It grows terms one variable at a time under a regularised refit, so it finds what trees,
@@ -24,7 +27,8 @@ def fit(x: Any, y: Any, *, key: Key, max_degree: int | None = None) -> Learned:
     Args:
         x: A table of ±1, 0/1 or bool, in NumPy, JAX or pandas, or genotypes such as "0110". Bit 1
             and True count as -1.
-        y: One number or bool for each row. If they are bools, so are the predictions.
+        y: One number or bool for each row. If they are bools, so are the predictions. A table or
+            a data frame of several columns gives an `Outputs`.
         key: A JAX key or an int seed, which picks the rows to hold out.
         max_degree: The most variables in a term.
 
@@ -39,10 +43,19 @@ def fit(x: Any, y: Any, *, key: Key, max_degree: int | None = None) -> Learned:
     if max_degree is not None:
         max_degree = checks.integer("max_degree", max_degree, 0)
     examples.check_pairing(x, y)
-    points, n, names, as_bits = examples.read_rows(x)
-    n, (values, logical) = checks.variables(n), examples.read_labels(y, len(points))
-    if not (points != points[:1]).any():
+    rows = examples.read_rows(x)
+    checks.variables(rows.n)
+    columns, names = examples.read_targets(y, len(rows.points))
+    if not (rows.points != rows.points[:1]).any():
         raise ValueError("fit needs at least 2 different rows, to hold one out; add rows to x")
+    results = tuple(_fit_one(rows, *column, stream, max_degree) for column in columns)
+    return Outputs(results, names) if len(results) > 1 else results[0]
+
+
+def _fit_one(
+    rows: examples.Rows, values: np.ndarray, logical: bool, stream: Stream, max_degree: int | None
+) -> Learned:
+    points, n, names, as_bits = rows
     fitted = regress(points, n, values, stream=stream, max_degree=max_degree)
     boolean = is_boolean(values)
     error, standard_error, unexplained = held_out_error(fitted, values, boolean)

@@ -8,11 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxfourier._certify.judge import Judge
 from jaxfourier._certify.learning import Validation
 from jaxfourier._core.outcome import Verdict
 from jaxfourier._core.results import Report, static
 from jaxfourier._kernels import bits, polynomial
 from jaxfourier._learn import examples
+from jaxfourier._query.oracle import Oracle
 
 
 @jax.tree_util.register_dataclass
@@ -28,7 +30,8 @@ class Learned(Report):
         reason: Why the result is not certified; empty if it is.
         explained: The share of the variance that h explained on points that it was not fitted to.
         error: That of h, measured on those points: the share of wrong signs if `boolean`, and
-            otherwise the share of the variance left unexplained.
+            otherwise the share of the variance left unexplained. If `random`, it is the mean of
+            (E[f] - h)², in f's own scale.
         standard_error: Of that measure.
         boolean: Whether every value seen was +1 or -1, and no `bound` said that f may be larger.
         epsilon: The error that was asked for; None if none was.
@@ -38,6 +41,7 @@ class Learned(Report):
             value at all. The rest of the variance may lie there.
         unbounded: Whether f may have huge values that no query met. `explained` then describes only
             the points seen, and is not printed.
+        random: Whether f was a random target. h and `explained` then describe E[f].
     """
 
     error: float = static()
@@ -78,6 +82,7 @@ class Learned(Report):
     def _claim(self) -> str:
         assert self.delta is not None
         error = f"error at most {self.epsilon:g}" + " in sign" * self.boolean
+        error = f"squared {error} against E[f]" if self.random else error
         chance = f"with probability {1 - self.delta:.12g}"
         if not self.capped:
             return f"{error}, {chance}"
@@ -91,31 +96,44 @@ class Learned(Report):
             not self.unbounded and bool(self.spectrum.degrees.any()) and super()._shows_variance()
         )
 
+    def _brief(self) -> str:
+        return f"{self.outcome.value}: error {self.error:.3g}, {self.spectrum._brief()}"
+
     def summary(self) -> list[str]:
         """The lines that stand above the table."""
-        kind = "share of wrong signs" if self.boolean else "share of variance unexplained"
-        where = " on the points seen" * self.unbounded
+        kind = error_kind(self) + " on the points seen" * self.unbounded
         return [
             *super().summary(),
-            f"measured error: {self.error:.3g} ± {self.standard_error:.2g} ({kind}{where})",
+            f"measured error: {self.error:.3g} ± {self.standard_error:.2g} ({kind})",
         ]
 
 
-def from_validation(validation: Validation, queries: int, otherwise: Verdict) -> Learned:
-    """The hypothesis that passed, or else the best one seen and why the learner stopped."""
-    best, verdict = validation.best, validation.verdict(otherwise)
-    return Learned(
-        best.spectrum,
-        verdict.outcome,
-        queries,
-        verdict.reason,
-        float(np.maximum(1 - best.unexplained, 0)),
-        error=best.error,
-        standard_error=best.standard_error,
-        boolean=validation.boolean,
-        epsilon=validation.epsilon,
-        delta=validation.delta,
-        history=tuple(validation.history.items()),
-        capped=validation.capped,
-        unbounded=not validation.is_bounded,
-    )
+def error_kind(learned: Learned) -> str:
+    if learned.random:
+        return "mean squared error against E[f]"
+    return "share of wrong signs" if learned.boolean else "share of variance unexplained"
+
+
+def from_validation(validation: Validation, oracle: Oracle, otherwise: Verdict) -> list[Learned]:
+    """For each output, the hypothesis that passed, or else the best and why the learner stopped."""
+
+    def learned(judge: Judge) -> Learned:
+        best, verdict = judge.best, judge.verdict(otherwise)
+        return Learned(
+            best.spectrum,
+            verdict.outcome,
+            oracle.ledger.queries,
+            verdict.reason,
+            float(np.maximum(1 - best.unexplained, 0)),
+            error=best.error,
+            standard_error=best.standard_error,
+            boolean=judge.boolean,
+            epsilon=validation.epsilon,
+            delta=validation.delta,
+            history=tuple(judge.history.items()),
+            capped=judge.capped,
+            unbounded=not judge.is_bounded,
+            random=oracle.is_random,
+        )
+
+    return list(map(learned, validation.judges))

@@ -1,19 +1,21 @@
 """The low-degree algorithm of Linial, Mansour and Nisan (1993)."""
 
 import dataclasses
+import functools
 import math
 
 import numpy as np
 from jax.sharding import Mesh
 
-from jaxfourier._certify import freshness
-from jaxfourier._certify.learning import MIN_BUDGET, Validation, check_epsilon
+from jaxfourier._certify import freshness, learning
+from jaxfourier._certify.learning import MIN_BUDGET, Validation
 from jaxfourier._certify.verdicts import CHOSEN_SAMPLES
 from jaxfourier._core import checks
 from jaxfourier._core.outcome import Outcome, Stopped
+from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.randomness import Key, Stream
 from jaxfourier._core.spectrum import Spectrum
-from jaxfourier._estimate import estimators, staircase
+from jaxfourier._estimate import staircase
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.device import LEAST_CHUNK, PRODUCTS_PER_OPERATION
 from jaxfourier._learn.learned import Learned, from_validation
@@ -62,7 +64,7 @@ def learn_low_degree(
     budget: int | None = None,
     mesh: Mesh | None = None,
     progress: bool = True,
-) -> Learned:
+) -> Learned | Outputs[Learned]:
     """Learn f from uniform examples alone, by estimating every coefficient up to a degree.
 
     The guarantee and the other arguments are those of `learn`. A degree with K subsets takes
@@ -92,24 +94,27 @@ def learn_low_degree(
         degree = min(checks.integer("degree", degree, 0), n)
     if samples is not None:
         samples = checks.integer("samples", samples, 1)
-    target = _ANY_EPSILON if epsilon is None else check_epsilon(epsilon)
-    guessing, testing = freshness.streams(Stream.of(key), None)
-    with Oracle(f, n, bound=bound, budget=budget, mesh=mesh, progress=progress) as oracle:
-        validation = Validation(oracle, testing, target, delta)
+    bound = learning.bound_for(f, bound)
+    target = _ANY_EPSILON if epsilon is None else learning.check_epsilon(epsilon, f, bound)
+    guessing, testing, _ = freshness.streams(Stream.of(key))
+    with Oracle(f, n, key=key, bound=bound, budget=budget, mesh=mesh, progress=progress) as oracle:
+        oracle.harmless = learning.harmless(target)
         if degree is None and samples is not None:
             degree = _highest_degree(n, samples * target / _EXAMPLES)
         if degree is not None:
-            staircase.check_room(n, degree, oracle.sizing.device)
             if samples is None and budget is None:
+                staircase.check_room(n, degree, oracle.device)
                 checks.affordable(_examples(n, degree, target), "pass budget= or samples=")
+            oracle.planned(functools.partial(staircase.check_room, n, degree, oracle.device))
+        validation = Validation(oracle, testing, target, delta)
         with keeping_work(oracle) as ending:
             if samples is not None:
                 assert degree is not None
                 _from_samples(oracle, validation, guessing, degree, samples)
             else:
                 _climb(oracle, validation, guessing, degree)
-    learned = from_validation(validation, oracle.ledger.queries, ending.verdict)
-    return dataclasses.replace(learned, epsilon=None) if epsilon is None else learned
+    results = from_validation(validation, oracle, ending.verdict)
+    return oracle.collect(dataclasses.replace(each, epsilon=epsilon and target) for each in results)
 
 
 def _from_samples(
@@ -121,8 +126,9 @@ def _from_samples(
         )
     validation.calibrate(None)
     oracle.ledger.expect(samples)
-    spectrum = _estimate(oracle, stream.child(degree), degree, samples, shrunk=False)
-    validation.choose([spectrum], min(max(samples, _LEAST_MEASURE), _MOST_MEASURE))
+    spectra = _estimate(oracle, validation.open, stream.child(degree), degree, samples, False)
+    queries = min(max(samples, _LEAST_MEASURE), _MOST_MEASURE)
+    validation.choose({j: [h] for j, h in spectra.items()}, queries // (1 + oracle.is_random))
     raise Stopped(*CHOSEN_SAMPLES)
 
 
@@ -131,7 +137,8 @@ def _climb(oracle: Oracle, validation: Validation, stream: Stream, only: int | N
     pilot = stream.child("pilot").words(64 if ledger.budget > 512 else 16, bits.word_count(n))
     validation.calibrate(oracle.ask(pilot, validation.chunk))
     for degree in range(n + 1) if only is None else [only]:
-        wanted = max(_examples(n, degree, validation.epsilon), validation.screen_size)
+        share = min(validation.shares[j] for j in validation.open)
+        wanted = max(_examples(n, degree, share), validation.screen_size)
         samples = int(min(wanted, _affordable(oracle, validation)))
         if samples < 1:
             raise _finish(validation, *ledger.out_of_budget())
@@ -143,8 +150,10 @@ def _climb(oracle: Oracle, validation: Validation, stream: Stream, only: int | N
             more and staircase.count(n, degree + 1) <= min(_SPARSE * samples, _FREE_SUBSETS)
         )
         ledger.expect(ledger.queries + samples)
-        spectrum = _estimate(oracle, stream.child(degree), top, samples, shrunk=samples < wanted)
-        if validation.examine(spectrum):
+        validation.examine(
+            _estimate(oracle, validation.open, stream.child(degree), top, samples, samples < wanted)
+        )
+        if not validation.open:
             return
         if samples < wanted:
             raise _finish(validation, *ledger.out_of_budget())
@@ -157,12 +166,13 @@ def _check_step(
 ) -> float:
     """The seconds that the climb's next degree should take, unless it is one to stop before."""
     try:
-        staircase.check_room(oracle.n, degree, oracle.sizing.device)
+        staircase.check_room(oracle.n, degree, oracle.device, len(validation.open))
     except ValueError as error:
         reason = f"no lower degree passed the test, and {error}"
         raise _finish(validation, Outcome.OUT_OF_ROOM, reason) from None
     subsets = staircase.count(oracle.n, degree)
-    seconds = samples * oracle.sizing.seconds(subsets / PRODUCTS_PER_OPERATION)
+    one = dataclasses.replace(oracle.sizing, outputs=1)  # so that each climbs as it would alone
+    seconds = samples * one.seconds(subsets / PRODUCTS_PER_OPERATION)
     if degree > 1 and seconds > max(_PATIENT_SECONDS, _FAR_LONGER * so_far):
         reason = (
             f"no lower degree passed the test, and degree {degree}, with {subsets:,} subsets, "
@@ -174,7 +184,7 @@ def _check_step(
 
 
 def _finish(validation: Validation, outcome: Outcome, reason: str) -> Stopped:
-    validation.choose([], validation.reserve)
+    validation.choose(dict.fromkeys(validation.open, ()))
     return Stopped(outcome, reason)
 
 
@@ -192,17 +202,24 @@ def _affordable(oracle: Oracle, validation: Validation) -> float:
     return room if oracle.on_host else min(room / (1 + PADDING), room - LEAST_CHUNK)
 
 
-def _estimate(oracle: Oracle, stream: Stream, degree: int, samples: int, shrunk: bool) -> Spectrum:
+def _estimate(
+    oracle: Oracle, outputs: list[int], stream: Stream, degree: int, samples: int, shrunk: bool
+) -> dict[int, Spectrum]:
     stairs = staircase.Staircase.of(oracle.n, degree)
-    sums = oracle.wait(oracle.run(stairs.query(oracle.sizing, stream.key(), samples)))
-    means = estimators.host_mean(sums, samples)
-    values = means[stairs.places]
-    if not shrunk:
-        return oracle.spectrum(stairs.words, values)
     ends = [int(staircase.count(oracle.n, size)) for size in range(degree)]
-    noise = math.sqrt(means[-1] / samples) or 1.0
-    values = np.concatenate([noise * _garrote(part / noise) for part in np.split(values, ends)])
-    return oracle.spectrum(stairs.words, values).filter(min_magnitude=math.ulp(0))
+
+    def spectrum(j: int, means: np.ndarray) -> Spectrum:
+        output, values = oracle.outputs[j], means[stairs.places]
+        if not shrunk:
+            return output.spectrum(stairs.words, values)
+        noise = math.sqrt(means[-1] / samples) or 1.0
+        values = np.concatenate([noise * _garrote(part / noise) for part in np.split(values, ends)])
+        return output.spectrum(stairs.words, values).filter(min_magnitude=math.ulp(0))
+
+    means = oracle.means(
+        lambda sizing: stairs.query(sizing, stream.key(), samples), samples, outputs
+    )
+    return dict(zip(outputs, map(spectrum, outputs, means), strict=True))
 
 
 def _garrote(z: np.ndarray) -> np.ndarray:

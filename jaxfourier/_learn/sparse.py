@@ -7,11 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 from jax.sharding import Mesh
 
-from jaxfourier._certify import freshness
-from jaxfourier._certify.learning import MIN_BUDGET, Validation, check_epsilon
+from jaxfourier._certify import freshness, learning
+from jaxfourier._certify.learning import MIN_BUDGET, Validation
 from jaxfourier._certify.sample import Sample
 from jaxfourier._core import checks
 from jaxfourier._core.outcome import Stopped
+from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.randomness import Key, Stream
 from jaxfourier._core.spectrum import Spectrum, from_words
 from jaxfourier._core.storage import PathLike
@@ -24,7 +25,7 @@ from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.placement import driver_without_pure_form
 from jaxfourier._query.targets import Function
 from jaxfourier._query.units import ROUNDING
-from jaxfourier._search.checkpoint import Checkpoint
+from jaxfourier._search.checkpoint import Checkpoint, Start
 from jaxfourier._search.stopping import keeping_work
 
 DEFAULT_BUDGET = 30_000_000
@@ -45,17 +46,20 @@ def learn(
     delta: float = 0.01,
     bound: float | None = None,
     budget: int | None = None,
-    start: Spectrum | None = None,
+    start: Start = None,
     checkpoint: PathLike | None = None,
     mesh: Mesh | None = None,
     progress: bool = True,
-) -> Learned:
+) -> Learned | Outputs[Learned]:
     """Learn a sparse hypothesis for f from queries, whatever its degree.
 
     With probability at least 1 - δ, a result that is marked `certified` has error at most ε. If
     every value seen is ±1, the error is the chance of a wrong sign. Otherwise it is the share of
     the variance left unexplained. No test can rule out a huge value of f on a sliver of the cube,
     so without `bound` the claim leaves out the worst points, whose share is `capped`.
+
+    For a random target, the error is the mean of (E[f] - h)² in f's own scale, and `bound` is 1 by
+    default. If f returns a vector, the result is an `Outputs`.
 
     The cost is polynomial in n, 1/ε and the L1 norm of the spectrum, which for a decision tree is
     at most its number of leaves. The other arguments are those of `heavy_coefficients`.
@@ -74,13 +78,15 @@ def learn(
         >>> learned.certified, learned.error, float(learned.predict(jnp.ones(64)))
         (True, 0.0, 1.0)
     """
-    epsilon, delta = check_epsilon(epsilon), checks.probability(delta)
+    bound = learning.bound_for(f, bound)
+    epsilon, delta = learning.check_epsilon(epsilon, f, bound), checks.probability(delta)
     budget = DEFAULT_BUDGET if budget is None else checks.integer("budget", budget, MIN_BUDGET)
     stream = Stream.of(key)
     with Oracle(f, n, bound=bound, budget=budget, mesh=mesh, progress=progress) as oracle:
+        oracle.harmless = learning.harmless(epsilon)
         saved = Checkpoint(oracle, start, checkpoint)
-        guessing, testing = freshness.streams(stream, saved.start)
-        by_cube = 2**oracle.n <= min(budget, _WHOLE_CUBE)
+        guessing, testing, oracle.noise = freshness.streams(stream, saved.starts)
+        by_cube = 2**oracle.n <= min(budget, _WHOLE_CUBE) and not oracle.is_random
         chunk = by_examples.CHUNK if by_cube or budget <= _EXAMPLES else 0
         validation = Validation(oracle, testing, epsilon, delta, chunk)
         with keeping_work(oracle) as ending:
@@ -88,11 +94,17 @@ def learn(
                 _from_cube(oracle, validation)
             else:
                 _from_queries(oracle, validation, guessing, saved)
-    learned = from_validation(validation, oracle.ledger.queries, ending.verdict)
+    results = from_validation(validation, oracle, ending.verdict)
     # No coefficient of f - h exceeds the root of its energy.
-    error = 2 * oracle.units.scale * math.sqrt(epsilon + 1 - learned.explained)
-    saved.save(learned.spectrum, error if learned.certified and not learned.unbounded else math.inf)
-    return learned
+    errors = {
+        j: 2 * math.sqrt(epsilon)
+        if learned.random
+        else 2 * oracle.outputs[j].units.scale * math.sqrt(epsilon + 1 - learned.explained)
+        for j, learned in enumerate(results)
+        if learned.certified and not learned.unbounded
+    }
+    saved.save({j: learned.spectrum for j, learned in enumerate(results)}, errors)
+    return oracle.collect(results)
 
 
 def _from_queries(
@@ -100,28 +112,30 @@ def _from_queries(
 ) -> None:
     """Each stage adds a rival to those before it, so a larger budget has all that a smaller has."""
     ledger, first_try = oracle.ledger, int(_FIRST_TRY * (oracle.ledger.budget - _EXAMPLES))
-    start = saved.start and dataclasses.replace(saved.start, names=oracle.names)
-    if start is not None or first_try >= _LEAST_TRY:
+    given = {j: dataclasses.replace(h, names=oracle.names) for j, h in enumerate(saved.starts) if h}
+    if given or first_try >= _LEAST_TRY:
         count = min(_PILOT, int(ledger.budget) // 128 * by_examples.CHUNK)
         pilot = stream.child("pilot").words(count, bits.word_count(oracle.n))
         validation.calibrate(oracle.ask(pilot, validation.chunk))
-    if start is not None:
-        validation.examine(start)
-        start = start if validation.best.unexplained < 1 else None  # or it is another target's
-    if not validation.passed and first_try >= _LEAST_TRY:
-        reserve, first = int(ledger.budget) - first_try, stream.child("rounds")
-        by_rounds.learn(oracle, validation, first, start, saved, reserve)
-    rivals = [validation.best.spectrum or None]
+    validation.examine(given)
+    # One that explains nothing is another target's.
+    given = {j: start for j, start in given.items() if validation[j].best.unexplained < 1}
+    if validation.open and first_try >= _LEAST_TRY:
+        starts, reserve = {j: given.get(j) for j in validation.open}, int(ledger.budget) - first_try
+        by_rounds.learn(oracle, validation, stream.child("rounds"), starts, saved, reserve)
+    rivals = {j: [validation[j].best.spectrum or None] for j in validation.open}
     queries = int(min(_EXAMPLES, ledger.remaining - validation.reserve))
-    if not validation.passed and queries >= by_examples.LEAST_QUERIES:
-        rivals.append(by_examples.learn(oracle, validation, stream, saved, queries))
-    if not validation.passed:
-        guess, later = _blend(rivals), stream.child("later rounds")
-        last = by_rounds.learn(oracle, validation, later, guess, saved, validation.reserve)
-        rivals = [*rivals, guess, last, _blend([guess, last])]
-    if not validation.passed:
-        distinct = {id(rival): rival for rival in rivals if rival is not None}
-        validation.choose(list(distinct.values()), validation.reserve)
+    if validation.open and queries >= by_examples.LEAST_QUERIES:
+        for j, fitted in by_examples.learn(oracle, validation, stream, saved, queries).items():
+            rivals[j].append(fitted)
+    if guesses := {j: _blend(rivals[j]) for j in validation.open}:
+        later = stream.child("later rounds")
+        last = by_rounds.learn(oracle, validation, later, guesses, saved, validation.reserve)
+        for j, guess in guesses.items():
+            rivals[j] += [guess, last.get(j), _blend([guess, last.get(j)])]
+    if validation.open:
+        distinct = {j: {id(h): h for h in rivals[j] if h is not None} for j in validation.open}
+        validation.choose({j: list(each.values()) for j, each in distinct.items()})
         raise Stopped(*ledger.out_of_budget())
 
 
@@ -138,12 +152,12 @@ def _blend(spectra: Sequence[Spectrum | None]) -> Spectrum | None:
 
 def _from_cube(oracle: Oracle, validation: Validation) -> None:
     points = np.arange(2**oracle.n, dtype=np.uint32)[:, None]
-    values = oracle.ask(points, by_examples.CHUNK)
-    validation.calibrate(values)
-    table = oracle.units.inward(values).astype(np.float32)
-    coefficients = np.asarray(estimators.cube_coefficients(table))
-    kept = np.abs(coefficients) > ROUNDING * table.std()
-    kept[0] = True
-    spectrum = oracle.spectrum(points[kept], coefficients[kept])
-    spectrum = spectrum.filter(min_magnitude=ROUNDING * values.std() or math.ulp(0))
-    validation.test_everywhere(spectrum, Sample(table, np.asarray(fwht(coefficients * kept))))
+    validation.calibrate(tables := oracle.ask(points, by_examples.CHUNK))
+    for output, judge, values in zip(oracle.outputs, validation.judges, tables, strict=True):
+        table = output.units.inward(values).astype(np.float32)
+        coefficients = np.asarray(estimators.cube_coefficients(table))
+        kept = np.abs(coefficients) > ROUNDING * table.std()
+        kept[0] = True
+        spectrum = output.spectrum(points[kept], coefficients[kept])
+        spectrum = spectrum.filter(min_magnitude=ROUNDING * values.std() or math.ulp(0))
+        judge.test_everywhere(spectrum, Sample(table, np.asarray(fwht(coefficients * kept))))

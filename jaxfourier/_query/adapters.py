@@ -12,19 +12,39 @@ from jax.typing import ArrayLike
 
 from jaxfourier._core import checks
 from jaxfourier._core.half import widened
+from jaxfourier._core.storage import PathLike
 from jaxfourier._kernels import bits
-from jaxfourier._query import repeats
-from jaxfourier._query.targets import Formula, Function, HostTarget, as_payoff, as_pytree
+from jaxfourier._query import batched
+from jaxfourier._query.answer_file import AnswerFile
+from jaxfourier._query.targets import Formula, Function, HostTarget, as_payoff, as_pytree, is_random
 
 Names = Sequence[str] | None
 
 
-def from_numpy(fn: Function, *, batch_size: int = 4096, names: Names = None) -> HostTarget:
+def from_numpy(
+    fn: Function,
+    *,
+    batch_size: int = 4096,
+    names: Names = None,
+    output_names: Names = None,
+    random: bool = False,
+    cache: PathLike | None = None,
+) -> HostTarget:
     """Wrap a host function from float32[m, n] of ±1 to m values, such as a PyTorch model.
 
-    `fn` gets at most `batch_size` rows at a time, and never padding, so `queries` is the number
-    of rows that it received. Its exceptions arrive unchanged. It must give the same value whenever
-    it is asked the same point, and up to 28 points are asked again to check that.
+    `fn` gets at most `batch_size` rows at a time, and never padding. Its exceptions arrive
+    unchanged. It must give the same value whenever it is asked the same point. Up to 28 points are
+    asked again to check that, and no other is asked twice in one call.
+
+    Args:
+        names: A name for each variable.
+        output_names: A name for each output, if `fn` returns shape (m, outputs). A data frame's
+            columns serve too.
+        random: Whether `fn` draws noise of its own, afresh for each row. Results then describe its
+            mean. 512 queries check that the rows share no draw.
+        cache: An SQLite file that keeps every answer, for later calls and other processes. They
+            count in `queries`, so the result is the same with the file as without it. A file that
+            `fn` no longer matches is refused.
 
     Example:
         >>> import jaxfourier as jf
@@ -34,14 +54,43 @@ def from_numpy(fn: Function, *, batch_size: int = 4096, names: Names = None) -> 
          coefficient  subset
                   +1  {a, c}
     """
-    return HostTarget(_callable(fn), checks.integer("batch_size", batch_size, 1), _names(names))
+    return HostTarget(
+        _callable(fn),
+        checks.integer("batch_size", batch_size, 1),
+        _names(names),
+        output_names=_names(output_names),
+        random=bool(random),
+        cache=None if cache is None else AnswerFile(cache),
+    )
 
 
-def from_bits(fn: Function, *, names: Names = None) -> Function:
+def from_random(fn: Function, *, names: Names = None, output_names: Names = None) -> Function:
+    """Wrap a JAX function `fn(x, key)` of one point, such as a noisy oracle or a net with dropout.
+
+    Every query gets a key of its own, fixed by the run's. Results describe the mean E[f] over the
+    keys, with the usual guarantee, and `bound` is on the answers themselves.
+
+    Example:
+        >>> import jax, jaxfourier as jf
+        >>> f = jf.from_random(lambda x, key: (x[3] < 0) ^ jax.random.bernoulli(key, 0.3))
+        >>> found = jf.heavy_coefficients(f, 50, 0.1, key=0)
+        >>> list(found.spectrum), round(found.spectrum[(3,)], 1)
+        ([(3,)], 0.4)
+    """
+    if isinstance(fn, HostTarget):
+        raise ValueError(
+            "this takes a JAX function; for a host one, use from_numpy(f, random=True)"
+        )
+    if isinstance(fn, Formula) and not fn.random:
+        raise ValueError("this target takes no key; apply from_random to a function f(x, key)")
+    return _wrapped(Partial(_with_key, as_pytree(_callable(fn))), fn, names, output_names, True)
+
+
+def from_bits(fn: Function, *, names: Names = None, output_names: Names = None) -> Function:
     """Wrap a function that reads int32 bits: +1 becomes 0, and -1 becomes 1.
 
-    `fn` is a JAX function of one point, or a target from `from_numpy`. Its output is not
-    converted: return a bool to have True counted as -1.
+    `fn` is a JAX function of one point, or a target from `from_numpy` or `from_random`. Its output
+    is not converted: return a bool to have True counted as -1.
 
     Example:
         >>> import jaxfourier as jf
@@ -54,25 +103,35 @@ def from_bits(fn: Function, *, names: Names = None) -> Function:
             fn,
             function=lambda x: on_bits((x < 0).astype(np.int32)),
             names=_names(names) or fn.names,
+            output_names=_names(output_names) or fn.output_names,
         )
-    return Formula(Partial(_on_bits, as_pytree(_callable(fn))), None, _names(names))
+    function = Partial(_on_bits, as_pytree(_callable(fn)))
+    return _wrapped(function, fn, names, output_names, is_random(fn))
 
 
-def from_batched(fn: Function, *, names: Names = None) -> Function:
-    """Wrap a JAX function from float32[m, n] to m values, whose rows do not affect each other.
+def from_batched(fn: Function, *, names: Names = None, output_names: Names = None) -> Function:
+    """Wrap a JAX function from float32[m, n] to m values or vectors.
 
-    A few points are asked both alone and in a batch, to check that.
+    Its rows must not affect each other. A few points are asked both alone and in a batch, to
+    check that.
 
     Example:
         >>> import jaxfourier as jf
         >>> jf.exact_spectrum(jf.from_batched(lambda x: x[:, 1] / 2), 2).to_dict()
         {(1,): 0.5}
     """
-    return Formula(Partial(repeats.in_batch, as_pytree(_callable(fn))), None, _names(names))
+    if is_random(fn):
+        raise ValueError(
+            "a random target takes one point and its own key; write "
+            "from_random(lambda x, key: f(x[None], key)[0])"
+        )
+    return _wrapped(Partial(batched.in_batch, as_pytree(_callable(fn))), fn, names, output_names)
 
 
-def from_table(table: ArrayLike, *, names: Names = None) -> Function:
+def from_table(table: ArrayLike, *, names: Names = None, output_names: Names = None) -> Function:
     """Wrap a truth table of 2^n values, in which variable i is bit i of the row number.
+
+    A table of shape (2^n, outputs), or a data frame, has an output for each column.
 
     Example:
         >>> import jaxfourier as jf
@@ -80,34 +139,41 @@ def from_table(table: ArrayLike, *, names: Names = None) -> Function:
         {(1,): 1.0}
     """
     values = widened(np.asarray(table))
-    if values.ndim != 1 or not len(values) or len(values) & (len(values) - 1):
+    if values.ndim not in (1, 2) or not values.size or len(values) & (len(values) - 1):
         raise ValueError(
-            f"a truth table is a flat array of 2^n values, not of shape {values.shape}"
+            f"a truth table has 2^n rows, each a value or a vector, and not shape {values.shape}"
         )
     if values.dtype.kind not in "biuf":
         raise ValueError(f"a truth table holds real numbers or bools, not {values.dtype}")
     if not np.isfinite(values).all():
         raise ValueError(
-            f"row {np.argmin(np.isfinite(values))} of the table is not finite; fill it in"
+            f"row {np.argwhere(~np.isfinite(values))[0, 0]} of the table is not finite; fill it in"
         )
     stored = values.astype(bool if values.dtype == bool else np.float32)
-    if (
-        values.dtype != bool
-        and np.abs(stored - values.astype(float)).max() > 1e-3 * values.std() > 0
-    ):
+    blur, spread = np.abs(stored - values.astype(float)).max(axis=0), values.std(axis=0)
+    if ((blur > 1e-3 * spread) & (spread > 0)).any():
         raise ValueError("float32 would blur this table's values; subtract their mean, or rescale")
-    return Formula(Partial(_look_up, jnp.asarray(stored)), bits.log2(len(values)), _names(names))
+    outputs = _names(getattr(table, "columns", None) if output_names is None else output_names)
+    function = Partial(_look_up, jnp.asarray(stored))
+    return Formula(function, bits.log2(len(values)), _names(names), outputs)
 
 
 def from_masking(
-    model: Function, x: Any, baseline: Any, *, batch_size: int = 4096, names: Names = None
+    model: Function,
+    x: Any,
+    baseline: Any,
+    *,
+    batch_size: int = 4096,
+    names: Names = None,
+    output_names: Names = None,
+    cache: PathLike | None = None,
 ) -> HostTarget:
     """The target that explains `model` at the input `x`, with a variable for each entry of `x`.
 
     Variable i is -1 where entry i is present, and +1 where it is replaced by the baseline's.
-    `model` is a host function from a batch of inputs to one value each, as in `from_numpy`. If
-    `x` is a pandas row, the model gets DataFrames and the variables take the columns' names. A
-    bool output is a payoff, so here True is 1 and False is 0.
+    `model` is a host function from a batch of inputs to a value or a vector each, as in
+    `from_numpy`. If `x` is a pandas row, the model gets DataFrames and the variables take the
+    columns' names. A bool output is a payoff, so here True is 1 and False is 0.
 
     Example:
         >>> import jaxfourier as jf
@@ -144,13 +210,27 @@ def from_masking(
     def masked(points: np.ndarray) -> ArrayLike:
         return as_payoff(outputs(points))
 
-    return dataclasses.replace(
-        from_numpy(masked, batch_size=batch_size, names=names), n=present.size
+    target = from_numpy(
+        masked, batch_size=batch_size, names=names, output_names=output_names, cache=cache
     )
+    return dataclasses.replace(target, n=present.size)
 
 
-def _on_bits(fn: Function, x: jax.Array) -> jax.Array:
-    return fn((x < 0).astype(jnp.int32))
+def _wrapped(
+    function: Partial, inner: Function, names: Names, output_names: Names, random: bool = False
+) -> Formula:
+    """A target made by another adapter keeps its names."""
+    kept = inner if isinstance(inner, Formula) else Formula(function, None)
+    outputs = _names(output_names) or kept.output_names
+    return Formula(function, kept.n, _names(names) or kept.names, outputs, random)
+
+
+def _with_key(fn: Function, x: jax.Array, key: jax.Array) -> jax.Array:
+    return fn(x, key)
+
+
+def _on_bits(fn: Function, x: jax.Array, *key: jax.Array) -> jax.Array:
+    return fn((x < 0).astype(jnp.int32), *key)
 
 
 def _look_up(table: jax.Array, x: jax.Array) -> jax.Array:
@@ -164,4 +244,6 @@ def _callable(fn: Function) -> Function:
 
 
 def _names(names: Names) -> tuple[str, ...] | None:
+    if isinstance(names, str):
+        raise ValueError(f"names come in a list, such as [{names!r}, ...], not in one string")
     return None if names is None else tuple(map(str, names))

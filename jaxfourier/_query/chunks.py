@@ -7,58 +7,74 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxfourier._core.randomness import key_from_words
 from jaxfourier._kernels import bits, blocks
 from jaxfourier._kernels.blocks import Array, Int
 from jaxfourier._query.designs import Design
-from jaxfourier._query.queries import Peak, Sink
+from jaxfourier._query.queries import Peak, Settings, Sink
 from jaxfourier._query.tracing import full_precision
 
 
 def run_chunks(
-    f: Callable[[jax.Array], object],
+    f: Callable[..., object],
     n: int,
     batch: int,
     design: Design,
     sink: Sink,
     total: Array,
     peak: Peak,
-    units: Array,
+    settings: Settings,
     indices: tuple[Int, Int, int],
 ) -> tuple[jax.Array, jax.Array]:
-    """Feed the chunks in range(*indices) to the sink, as (f - units[0]) / units[1].
+    """Feed the chunks in range(*indices) to the sink, in the units of `settings`.
 
     f is given at most `batch` points at once. A total that is not float32 has f's own type, and
-    takes its values as they are.
+    takes its values as they are. A random f takes a key's two words after each point.
     """
     first, stop, stride = indices
     chunk = design.chunks(bits.word_count(n))
     Carry = tuple[jax.Array, jax.Array, jax.Array]
+    units, outputs, noise = settings
 
-    def ask(points: jax.Array) -> jax.Array:
+    def ask(rows: tuple[jax.Array, ...]) -> jax.Array:
         with full_precision():  # a batching rule is traced only now
-            return jnp.asarray(jax.vmap(f)(bits.signs(bits.unpack(points, n))))
+            return jnp.asarray(jax.vmap(f)(bits.signs(bits.unpack(rows[0], n)), *rows[1:]))
 
     def step(carry: Carry) -> Carry:
         index, total, peaks = carry
         points, wanted = chunk(index)
+        rows = (points,) if noise is None else (points, _keys(noise, index, design.size))
         if batch < design.size:
             part = next(size for size in range(batch, 0, -1) if design.size % size == 0)
-            values = lax.map(ask, points.reshape(-1, part, points.shape[1])).reshape(-1)
+            values = lax.map(ask, tuple(a.reshape(-1, part, a.shape[1]) for a in rows))
+            values = values.reshape(-1, *values.shape[2:])
         else:
-            values = ask(points)
+            values = ask(rows)
+        offset, scale = units[0], units[1]
+        if values.ndim > 1:
+            values = values.T if outputs is None else blocks.take(values.T, outputs)
+        if values.ndim > 1:
+            offset, scale, wanted = offset[:, None], scale[:, None], wanted[None]
         exact = bits.signs(values) if values.dtype == bool else values
         values = exact.astype(jnp.float32)
-        peaks = lax.max(peaks, lax.bitcast_convert_type(lax.abs(values), np.int32))
-        centred = values - units[0]
+        sizes = lax.bitcast_convert_type(lax.abs(values), np.int32)
+        peaks = lax.max(peaks, blocks.reduce(sizes, lax.max, 0) if sizes.ndim > 1 else sizes)
+        centred = values - offset
         if exact.dtype != jnp.float32 and exact.dtype.itemsize >= 4:
             centred += _rounded_off(exact, values)
-        scaled = centred / units[1] if total.dtype == jnp.float32 else exact
+        scaled = centred / scale if total.dtype == jnp.float32 else exact
         scaled = jnp.where(wanted, scaled, 0)
         return index + stride, sink.add(total, index, points, scaled), peaks
 
     start = jnp.asarray(first, jnp.int32), jnp.asarray(total), jnp.full(design.size, peak)
     _, total, peaks = lax.while_loop(lambda carry: carry[0] < stop, step, start)
     return total, blocks.reduce(peaks, lax.max)
+
+
+def _keys(noise: Array, index: jax.Array, count: int) -> jax.Array:
+    """uint32[count, 2]: a key for each row of a chunk, even where two rows are one point."""
+    key = jax.random.fold_in(key_from_words(noise), index)
+    return jax.random.bits(key, (count, 2), jnp.uint32)
 
 
 def _rounded_off(exact: jax.Array, rounded: jax.Array) -> jax.Array:

@@ -6,14 +6,12 @@ Both figures are rough, and lean high: XLA fuses away many of the arrays that th
 import math
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 from jax.extend import core
 
 from jaxfourier._kernels.device import PRODUCTS_PER_OPERATION, Device, Sizing
 from jaxfourier._query import structure
 from jaxfourier._query.recent import Recent
-from jaxfourier._query.tracing import Traced, full_precision
+from jaxfourier._query.tracing import Traced
 
 _POINTS = 2**13  # a usual batch, over which work on the weights alone is spread
 _UNKNOWN_TRIPS = 2**14  # of a while loop
@@ -37,16 +35,13 @@ def of(traced: Traced) -> Demand:
 def sizes(traced: Traced, device: Device) -> tuple[Sizing, int]:
     """What sizes f's chunks, and the most points that it has the memory for at once."""
     work, memory, calls_host = of(traced)
-    sizing = Sizing(device.for_host() if calls_host else device, traced.n, work)
+    sizing = Sizing(device.for_host() if calls_host else device, traced.n, work, traced.outputs)
     return sizing, device.fitting(memory)
 
 
 def _read(traced: Traced) -> Demand:
     """It is read from the batched f, in which a branch may copy the weights for every point."""
-    arrays = [jax.ShapeDtypeStruct(array.shape, array.dtype) for array in traced.arrays]
-    batch = jax.ShapeDtypeStruct((_POINTS, traced.n), jnp.float32)
-    with full_precision():
-        jaxpr = jax.make_jaxpr(jax.vmap(traced.__call__, (None, 0)))(arrays, batch).jaxpr
+    jaxpr = traced.batched(_POINTS).jaxpr
     calls_host = any(map(structure.is_callback, structure.nested(jaxpr.eqns)))
     work = _work(jaxpr) / _POINTS + calls_host * _CALLBACK_WORK
     return Demand(work, 4 * traced.n + _memory(jaxpr) / _POINTS, calls_host)

@@ -1,9 +1,8 @@
-"""Three ways to answer a query: on a device, across a mesh, and on the host."""
+"""Answering a query of a JAX function: on a device, or across a mesh."""
 
 import functools
 import weakref
 from collections.abc import Callable, Hashable, Sequence
-from typing import Protocol
 
 import jax
 import jax.numpy as jnp
@@ -11,19 +10,14 @@ import numpy as np
 from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 
-from jaxfourier._kernels import bits
-from jaxfourier._kernels.blocks import Array, Int
-from jaxfourier._query import placement, repeats, structure
+from jaxfourier._kernels.blocks import Array
+from jaxfourier._query import placement, structure
 from jaxfourier._query.chunks import run_chunks
 from jaxfourier._query.designs import Design
-from jaxfourier._query.ledger import Ledger
 from jaxfourier._query.placement import AXIS
-from jaxfourier._query.queries import Peak, Query, Sink, Store
+from jaxfourier._query.queries import Peak, Query, Settings, Sink, Store
 from jaxfourier._query.recent import Recent
-from jaxfourier._query.repeats import Harmless
-from jaxfourier._query.targets import HostTarget
 from jaxfourier._query.tracing import Traced
-from jaxfourier._query.units import Units
 
 # On a CPU, XLA stores the input of each long reduction, to add it up as a tree. Where the order
 # cannot change a value, leaving the reduction fused runs up to twice as fast.
@@ -33,26 +27,23 @@ _FUSED_REDUCTIONS = {"xla_disable_hlo_passes": "tree_reduction_rewriter"}
 _programs: Recent[jax.stages.Compiled] = Recent(64)  # each takes a few megabytes
 
 
-class Evaluator(Protocol):
-    dtype: np.dtype  # a type that holds f's values exactly
-
-    def run(self, query: Query, first: int, units: Units, peak: Peak) -> tuple[jax.Array, Peak]:
-        """Answer the query's chunks from `first` on."""
-
-
 class DeviceEvaluator:
     """Runs a JAX function on the default device, `batch` points at a time, without waiting."""
 
     def __init__(self, traced: Traced, batch: int) -> None:
         self._traced, self._batch = traced, batch
+        # A type that holds f's values exactly.
         self.dtype = traced.dtype if traced.dtype.itemsize >= 4 else np.dtype(np.float32)
         self._place = self._placement()
         self._arrays = self._put([placement.gather(array) for array in traced.arrays])
         self._compiled: dict[Hashable, jax.stages.Compiled] = {}
 
-    def run(self, query: Query, first: int, units: Units, peak: Peak) -> tuple[jax.Array, Peak]:
-        settings = (np.int32(first), np.int32(query.chunks)), np.array(units, np.float32)
-        result = self._launch(query.design, query.sink, query.total, peak, *settings)
+    def run(
+        self, query: Query, first: int, settings: Settings, peak: Peak
+    ) -> tuple[jax.Array, Peak]:
+        """Answer the query's chunks from `first` on."""
+        span = np.int32(first), np.int32(query.chunks)
+        result = self._launch(query.design, query.sink, query.total, peak, span, settings)
         # A callback may need the device's queue, and would hang behind work that waits for it.
         return jax.block_until_ready(result) if self._traced.structure is None else result
 
@@ -132,10 +123,10 @@ def _on_device(
     total: jax.Array,
     peak: jax.Array,
     span: tuple[jax.Array, jax.Array],
-    units: jax.Array,
+    settings: Settings,
 ) -> tuple[jax.Array, jax.Array]:
     f = functools.partial(traced, arrays)
-    return run_chunks(f, traced.n, batch, design, sink, total, peak, units, (*span, 1))
+    return run_chunks(f, traced.n, batch, design, sink, total, peak, settings, (*span, 1))
 
 
 def _on_mesh(
@@ -148,63 +139,11 @@ def _on_mesh(
     total: jax.Array,
     peak: jax.Array,
     span: tuple[jax.Array, jax.Array],
-    units: jax.Array,
+    settings: Settings,
 ) -> tuple[jax.Array, jax.Array]:
     f, mine = functools.partial(traced, arrays), (span[0] + lax.axis_index(AXIS), span[1], devices)
     part, peak = run_chunks(
-        f, traced.n, batch, design, sink, jnp.zeros_like(total), peak, units, mine
+        f, traced.n, batch, design, sink, jnp.zeros_like(total), peak, settings, mine
     )
     total = sink.merge(total, lax.psum(part, AXIS), *(end * design.size for end in span))
     return total, lax.pmax(peak, AXIS)
-
-
-class HostEvaluator:
-    """Calls a host function on exactly the points that are wanted, and books each batch."""
-
-    def __init__(
-        self, target: HostTarget, n: int, ledger: Ledger, harmless: Callable[[], Harmless]
-    ) -> None:
-        self._target, self._n, self._ledger, self._harmless = target, n, ledger, harmless
-        self._checked = False
-        self.dtype: np.dtype = np.dtype(np.float64)
-
-    def run(self, query: Query, first: int, units: Units, peak: Peak) -> tuple[jax.Array, Peak]:
-        design, total, width = jax.device_put(query.design), query.total, bits.word_count(self._n)
-        group = max(1, self._target.batch_size // design.size)
-        for start in range(first, query.chunks, group):
-            indices = np.arange(start, min(start + group, query.chunks), dtype=np.int32)
-            chunks = jax.device_get([_chunk(design, index, width) for index in indices])
-            points, wanted = map(np.stack, zip(*chunks, strict=True))
-            values = np.zeros(wanted.shape, np.float32)
-            values[wanted] = units.inward(self.ask(points[wanted]))
-            for chunk in zip(indices, points, values, strict=True):
-                total = _add(query.sink, total, *chunk)
-        return jax.device_put(total), peak
-
-    def ask(self, points: np.ndarray) -> np.ndarray:
-        """f in float64 at packed points."""
-        values = np.zeros(len(points))
-        for start in range(0, len(points), self._target.batch_size):
-            rows = slice(start, start + self._target.batch_size)
-            x = 1 - 2 * bits.unpack_masks(points[rows], self._n).astype(np.float32)
-            self._ledger.charge(len(x))
-            values[rows] = self._target(x)
-            self._ledger.settle(float(np.abs(values[rows]).max()))
-            if not self._checked:
-                self._checked = True
-                repeats.check_host(
-                    self.ask, points[rows], values[rows], self._ledger, self._harmless()
-                )
-        return values
-
-
-@functools.partial(jax.jit, static_argnums=2)
-def _chunk(design: Design, index: jax.Array, width: int) -> tuple[jax.Array, jax.Array]:
-    return design.chunks(width)(index)
-
-
-@functools.partial(jax.jit, donate_argnums=1)
-def _add(
-    sink: Sink, total: jax.Array, index: Int, points: jax.Array, values: jax.Array
-) -> jax.Array:
-    return sink.add(total, index, points, values)

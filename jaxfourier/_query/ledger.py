@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from tqdm import tqdm
 
 _ROUNDING = 4e-6  # how far past its bound float32 arithmetic may carry f
+_MOST_ASKED = 1024  # times the budget: a run must end even if all its answers come free
 _QUIET_SECONDS = 5  # a shorter run shows no bar
 
 
@@ -26,13 +27,18 @@ class Ledger:
         self.bound = math.inf if bound is None else checks.scale("bound", bound)
         self.budget = math.inf if budget is None else checks.integer("budget", budget, 1)
         self.queries = self.unsettled = 0
+        self.repeats = 0  # points that were answered from those kept, and so were no queries
         self._promised = 0  # what `queries` will be once all that was required is spent
-        self.unchecked = False  # whether the budget had no room to check that f repeats itself
+        self.unchecked = False  # whether the budget had no room for the check on how f answers
         self._bar: tqdm | None = None
 
     @property
     def remaining(self) -> float:
-        return self.budget - self.queries
+        return min(self.budget - self.queries, _MOST_ASKED * self.budget - self.asked)
+
+    @property
+    def asked(self) -> int:
+        return self.queries + self.repeats
 
     def require(self, queries: int) -> None:
         if queries > self.remaining:

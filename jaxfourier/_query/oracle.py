@@ -1,31 +1,42 @@
 """The oracle that a driver on the host holds."""
 
+import dataclasses
+import functools
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Self, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.sharding import Mesh
 
 from jaxfourier._core import checks
-from jaxfourier._core.spectrum import Spectrum, check_names
-from jaxfourier._kernels.blocks import Int
+from jaxfourier._core.outputs import Outputs, check_output_names
+from jaxfourier._core.randomness import Key, Stream
+from jaxfourier._core.spectrum import check_names
+from jaxfourier._kernels import blocks
+from jaxfourier._kernels.blocks import Array, Int
 from jaxfourier._kernels.device import Device, Sizing
-from jaxfourier._query import agreement, demand, placement, repeats
+from jaxfourier._kernels.shapes import Shapes
+from jaxfourier._kernels.sketch import Cosets
+from jaxfourier._query import agreement, batched, demand, placement, tables
 from jaxfourier._query.designs import Counting, Listed
-from jaxfourier._query.evaluators import DeviceEvaluator, Evaluator, HostEvaluator, MeshEvaluator
+from jaxfourier._query.evaluators import DeviceEvaluator, MeshEvaluator
+from jaxfourier._query.host import HostEvaluator
 from jaxfourier._query.ledger import Ledger
 from jaxfourier._query.pace import Pace
-from jaxfourier._query.queries import NO_PEAK, Peak, Query, Store
+from jaxfourier._query.queries import NO_PEAK, Fill, Peak, Query, Settings, Store, on_cosets
 from jaxfourier._query.repeats import Harmless
-from jaxfourier._query.targets import Function, HostTarget, check_target
+from jaxfourier._query.targets import Function, HostTarget, check_target, is_random
 from jaxfourier._query.tracing import trace, with_jax_leaves
-from jaxfourier._query.units import Units
+from jaxfourier._query.units import Output, Units
 
 Carry = TypeVar("Carry")
 Tree = TypeVar("Tree")
+Plan = TypeVar("Plan")
+Result = TypeVar("Result")
 
 _LISTED_POINTS = 2048  # the least that one launch of `ask` has room for
 
@@ -34,7 +45,7 @@ class Oracle:
     """Joins an evaluator to a ledger. Queries are queued, and `wait` checks all values so far.
 
     Use it as a context manager: leaving drops the trace of f. Before the first query, set
-    `harmless` from the accuracy that was asked for.
+    `harmless` from the accuracy that was asked for. A scalar f is one with a single output.
     """
 
     def __init__(
@@ -42,17 +53,20 @@ class Oracle:
         f: Function,
         n: int,
         *,
+        key: Key = 0,
         bound: float | None = None,
         budget: int | None = None,
         mesh: Mesh | None = None,
         progress: bool = False,
     ) -> None:
         self.ledger = Ledger(bound, budget)
-        self.units = Units(scale=1.0 if bound is None else self.ledger.bound)
         self.n = checks.variables(n)
         target = check_target(f, self.n)
         self.names = check_names(getattr(target, "names", None), self.n)
-        self.on_host = isinstance(target, HostTarget)
+        self.output_names = getattr(target, "output_names", None)
+        self.on_host, self.is_random = isinstance(target, HostTarget), is_random(target)
+        # Each query of a random JAX function draws from its own child of this stream.
+        self.noise, self._draws = Stream.of(key).child("noise"), 0
         if mesh is not None and not isinstance(mesh, Mesh):
             raise ValueError(f"mesh must be a jax.sharding.Mesh, not {type(mesh).__name__}")
         self._mesh, self.is_first = mesh, agreement.is_first(mesh)
@@ -61,9 +75,10 @@ class Oracle:
         self.after_first_chunk: Callable[[], None] = lambda: None
         self._is_first_chunk = bound is not None
         self._probe: Function | None = None  # a check of f that is still to be made
-        self._evaluator, self.sizing, self.is_logical = self._prepare(target)
-        self.dtype = self._evaluator.dtype
+        self._evaluator, self._sizing, self.is_logical = self._prepare(target)
+        self.device, self.dtype = self._sizing.device, self._evaluator.dtype
         self._peak: Peak = NO_PEAK
+        self._tables: jax.Array | None = None  # of several outputs, to be written over
         self._devices = mesh.size if mesh else 1
         self._pace, self._waited = Pace(0, 0), time.perf_counter()
         if progress:
@@ -74,16 +89,85 @@ class Oracle:
 
     def __exit__(self, *_: object) -> None:
         self.ledger.close()
-        del self._evaluator, self._probe  # a traceback may keep this oracle alive
+        del self._evaluator, self._probe, self._tables  # a traceback may keep this oracle alive
+
+    @functools.cached_property
+    def sizing(self) -> Sizing:
+        """To count a host function's outputs takes a few queries, so check the settings first."""
+        sizing = self._sizing
+        if isinstance(self._evaluator, HostEvaluator):
+            sizing = dataclasses.replace(sizing, outputs=self._evaluator.count_outputs())
+            self.output_names = self.output_names or self._evaluator.columns
+        self.output_names = check_output_names(self.output_names, sizing.outputs)
+        return sizing
+
+    @functools.cached_property
+    def outputs(self) -> tuple[Output, ...]:
+        units = Units(scale=self.ledger.bound) if self.ledger.bound < math.inf else Units()
+        return tuple(Output(self.n, self.names, units) for _ in range(self.sizing.outputs))
+
+    def planned(self, plan: Callable[[int], Plan]) -> Plan:
+        """`plan(outputs)`. A bad setting is refused before any query is made to count them."""
+        for_one = plan(1)
+        return plan(len(self.outputs)) if len(self.outputs) > 1 else for_one
+
+    def require_scalar(self) -> None:
+        if len(self.outputs) > 1:
+            raise ValueError(
+                f"f has {len(self.outputs)} outputs, and this takes one; select it, as in "
+                "lambda x: f(x)[0] or circuit.output(0)"
+            )
+
+    def collect(self, results: Iterable[Result]) -> Result | Outputs[Result]:
+        """What the user gets, from a result for each output."""
+        each = tuple(results)
+        return Outputs(each, self.output_names) if len(each) > 1 else each[0]
 
     def __call__(self, query: Query, peak: Peak = NO_PEAK) -> tuple[jax.Array, Peak]:
         """As `Evaluate`. The oracle's own peak covers every query, so it includes `peak`."""
         return self.run(query), self._peak
 
     def run(self, query: Query) -> jax.Array:
-        """Queue a query, in `units`."""
-        self.ledger.require(query.chunks * query.design.size)
-        return self._queue(query, self.units)
+        """Queue a query, in the outputs' units."""
+        # A host function is not asked the padding, which may be most of the last chunk.
+        self._require((query.chunks - self.on_host) * query.design.size)
+        units = np.array([output.units for output in self.outputs]).T
+        if query.outputs is None:
+            return self._queue(query, units.reshape(2, *self.sizing.shape))
+        return self._queue(query, units[:, query.outputs])
+
+    def means(
+        self, build: Callable[[Sizing], Query], samples: int, outputs: Sequence[int] | None = None
+    ) -> np.ndarray:
+        """The sums of a query over `samples`, in float64, with a row for each of these outputs."""
+        if outputs is None or len(outputs) == len(self.outputs):
+            sizing, taken = self.sizing, None
+        else:
+            sizing = dataclasses.replace(self.sizing, outputs=len(outputs))
+            taken = np.array(outputs, np.int32).reshape(sizing.shape)
+        sums = self.wait(self.run(build(sizing)._replace(outputs=taken)))
+        means = np.asarray(sums, np.float64).sum(axis=0) / samples
+        return means if sizing.shape else means[None]
+
+    def tables(self, cosets: Cosets, shapes: Shapes, outputs: Collection[int]) -> Fill:
+        """As `Evaluate`."""
+        if len(self.outputs) == 1:
+            return lambda _, into, peak, rows: self(on_cosets(cosets, shapes, into), peak)
+        spent, self._tables = self._tables, None
+        if spent is None or spent.shape != tables.room(shapes):
+            spent = blocks.zeros(tables.room(shapes), jnp.float32)
+        # Outputs are searched in runs of `shapes.outputs`, and the last run may be short.
+        first = min(outputs) // shapes.outputs * shapes.outputs
+        taken = np.minimum(first + np.arange(shapes.outputs, dtype=np.int32), len(self.outputs) - 1)
+        query = on_cosets(cosets, shapes, spent)
+        query = query if shapes.outputs == len(self.outputs) else query._replace(outputs=taken)
+        self._tables = values = self.run(query)
+
+        def fill(output: int, into: jax.Array, _: Peak, rows: int) -> tuple[jax.Array, Peak]:
+            where = np.int32(output - first), np.int32(rows)
+            return tables.pick(into, values, *where, shapes.device), self._peak
+
+        return fill
 
     def loop(self, count: int, body: Callable[[Int, Carry], Carry], carry: Carry) -> Carry:
         for index in range(count):
@@ -106,32 +190,38 @@ class Oracle:
         self._mesh = None
 
     def ask(self, points: np.ndarray, chunk: int) -> np.ndarray:
-        """f itself, in float64, at packed points. A JAX function is padded to whole chunks."""
+        """f itself at packed points, as float64[outputs, points].
+
+        A JAX function is padded to whole chunks.
+        """
         if isinstance(self._evaluator, HostEvaluator):
-            self.ledger.require(len(points))
-            return self._evaluator.ask(points)
-        self.ledger.require(chunk * -(-len(points) // chunk))
-        room, parts = max(_LISTED_POINTS, chunk), []
+            self._require(len(points))
+            return self._evaluator.ask(points).T
+        self._require(chunk * -(-len(points) // chunk))
+        room, shape, parts = max(_LISTED_POINTS, chunk), self.sizing.shape, []
         for start in range(0, len(points), room):
             part = points[start : start + room]
             design = Listed(np.pad(part, ((0, room - len(part)), (0, 0))), chunk)
-            query = Query(design, -(-len(part) // chunk), Store(), np.zeros(room, self.dtype))
-            parts.append(self._queue(query, Units()))
-        return np.concatenate(self.wait(parts), dtype=np.float64)[: len(points)]
+            total = np.zeros((*shape, room), self.dtype)
+            query = Query(design, -(-len(part) // chunk), Store(bool(shape)), total)
+            parts.append(self._queue(query, Settings.plain(shape=shape).units))
+        values = np.concatenate(self.wait(parts), axis=-1, dtype=np.float64)
+        return np.atleast_2d(values)[:, : len(points)]
 
-    def calibrate(self, values: np.ndarray) -> None:
-        """Choose units in which these values of f have mean 0 and variance 1."""
+    def calibrate(self, output: Output, values: np.ndarray) -> None:
+        """Choose units in which these values of an output have mean 0 and variance 1."""
         exact = np.float64 if self.on_host else np.float32
         spread = values.std() if np.ptp(values) else abs(values[0]) or 1.0
         scale = checks.scale("the spread of f's values", spread)
         offset = values.mean() if np.ptp(values) else values[0]
-        self.units = Units(float(exact(offset)), float(exact(scale)))
+        output.units = Units(float(exact(offset)), float(exact(scale)))
 
-    def spectrum(self, words: np.ndarray, values: np.ndarray) -> Spectrum:
-        """Name the variables, and return values to f's own scale."""
-        return self.units.spectrum(words, values, self.n, self.names)
+    def _require(self, points: int) -> None:
+        if isinstance(self._evaluator, HostEvaluator):
+            points = self._evaluator.most_queries(points)
+        self.ledger.require(points)
 
-    def _prepare(self, target: Function) -> tuple[Evaluator, Sizing, bool]:
+    def _prepare(self, target: Function) -> tuple[DeviceEvaluator | HostEvaluator, Sizing, bool]:
         """The evaluator, what sizes its chunks, and whether f's type is bool."""
         device = self.agree(Device.current())
         if isinstance(target, HostTarget):
@@ -142,8 +232,9 @@ class Oracle:
         target = jax.tree.map(placement.gather, target)
         traced = trace(target, self.n)
         sizing, batch = demand.sizes(traced, device)
-        if (calls_host := demand.of(traced).calls_host) or repeats.is_batched(traced):
-            self._probe = repeats.probe(with_jax_leaves(target), self.n, calls_host)
+        calls_host = demand.of(traced).calls_host
+        if not self.is_random and (calls_host or batched.is_batched(traced)):
+            self._probe = batched.probe(with_jax_leaves(target), self.n, calls_host)
         if self._mesh is None:
             return DeviceEvaluator(traced, batch), sizing, traced.dtype == bool
         return MeshEvaluator(traced, batch, self._mesh), sizing, traced.dtype == bool
@@ -155,24 +246,29 @@ class Oracle:
             self.after_first_chunk()
 
     def _check_repeats(self, probe: Function) -> None:
-        slots = repeats.TRACED_QUERIES
+        slots, shape = batched.PROBE_QUERIES, self.sizing.shape
         self.ledger.unchecked = self.ledger.spare < slots
         if not self.ledger.unchecked:
             self.ledger.charge(slots)
             evaluator = DeviceEvaluator(trace(probe, slots.bit_length() - 1), slots)
-            query = Query(Counting(slots), 1, Store(), np.zeros(slots, self.dtype))
-            table, self._peak = evaluator.run(query, 0, Units(), self._peak)
-            repeats.check_probe(np.asarray(self.wait(table), np.float64), self.harmless)
+            query = Query(
+                Counting(slots), 1, Store(bool(shape)), np.zeros((*shape, slots), self.dtype)
+            )
+            table, self._peak = evaluator.run(query, 0, Settings.plain(shape=shape), self._peak)
+            batched.check_probe(np.atleast_2d(self.wait(table)).T.astype(float), self.harmless)
 
-    def _queue(self, query: Query, units: Units) -> jax.Array:
+    def _queue(self, query: Query, units: Array) -> jax.Array:
         """A long query goes in parts, with a wait between them."""
         if self.on_host:  # it books each batch, and Python can interrupt it
-            answer = self._evaluator.run(query, 0, units, self._peak)[0]
+            answer = self._evaluator.run(query, 0, Settings(units, query.outputs, None), NO_PEAK)[0]
             self._pass_first_chunk()
             return answer
         if (probe := self._probe) is not None:
             self._probe = None
             self._check_repeats(probe)
+        self._draws += 1
+        noise = self.noise.child(self._draws).words(2) if self.is_random else None
+        settings = Settings(units.astype(np.float32), query.outputs, noise)
         guess = self.sizing.seconds(query.scoring) / self._devices
         if guess != self._pace.guess:
             self._pace = Pace.start(guess)
@@ -189,7 +285,7 @@ class Oracle:
                 chunks=min(first + turns * self._devices, query.chunks), total=total
             )
             self.ledger.charge((part.chunks - first) * size)
-            total, self._peak = self._evaluator.run(part, first, units, self._peak)
+            total, self._peak = self._evaluator.run(part, first, settings, self._peak)
             first = part.chunks
             self._pass_first_chunk()
         assert isinstance(total, jax.Array)

@@ -1,23 +1,28 @@
 """The oracle for use inside a trace."""
 
 import dataclasses
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Collection
 from typing import TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
 from jaxfourier._core import checks
+from jaxfourier._core.randomness import Key, Stream, traceable_key
 from jaxfourier._kernels.blocks import Int
 from jaxfourier._kernels.device import Device, Sizing
+from jaxfourier._kernels.shapes import Shapes
+from jaxfourier._kernels.sketch import Cosets
 from jaxfourier._query import demand, placement
 from jaxfourier._query.chunks import run_chunks
+from jaxfourier._query.designs import Design
 from jaxfourier._query.evaluators import DeviceEvaluator
-from jaxfourier._query.queries import NO_PEAK, Peak, Query
-from jaxfourier._query.targets import Function, HostTarget, check_target
-from jaxfourier._query.tracing import Traced, trace, with_jax_leaves
-from jaxfourier._query.units import Units
+from jaxfourier._query.queries import NO_PEAK, Fill, Peak, Query, Settings, on_cosets
+from jaxfourier._query.targets import NO_TABLE, Function, HostTarget, check_target
+from jaxfourier._query.tracing import Traced, answer, trace, with_jax_leaves
 
 Carry = TypeVar("Carry")
 
@@ -30,30 +35,53 @@ class PureOracle:
     traced: Traced
     sizing: Sizing
     batch: int
+    key: jax.Array | None  # for the noise of a random f
 
     @property
     def n(self) -> int:
         return self.sizing.n
 
     @classmethod
-    def of(cls, f: Function, n: int) -> "PureOracle":
+    def of(cls, f: Function, n: int, key: Key | None) -> "PureOracle":
         n = checks.variables(n)
-        if isinstance(check_target(f, n), HostTarget):
+        if isinstance(f := check_target(f, n), HostTarget):
             raise ValueError("jaxfourier.pure takes only JAX functions; use the plain function")
         traced = trace(f, n)
-        return cls(f, traced, *demand.sizes(traced, Device.current()))
+        if traced.outputs > 1:
+            raise ValueError(
+                f"f has {traced.outputs} outputs, and jaxfourier.pure takes one; select it with "
+                "lambda x: f(x)[j], and vmap over j"
+            )
+        if traced.is_random and key is None:
+            raise ValueError(NO_TABLE)
+        noise = traceable_key(key) if key is not None and traced.is_random else None
+        return cls(f, traced, *demand.sizes(traced, Device.current()), noise)
 
     def __call__(self, query: Query, peak: Peak = NO_PEAK) -> tuple[jax.Array, Peak]:
-        design, chunks, sink, total, _ = query
+        design, chunks, sink, total, *_ = query
         if chunks >= 2**31:
             raise ValueError(f"{chunks:.2g} chunks of queries are too many; ask for fewer samples")
+        settings = Settings.plain(None if self.key is None else _noise(self.key, design))
         # Outside any trace, a second call should not compile again.
-        if not placement.is_traced(query, peak, self.traced.arrays):
+        if not placement.is_traced(query, peak, settings, self.traced.arrays):
             with jax.disable_jit(False):
-                return DeviceEvaluator(self.traced, self.batch).run(query, 0, Units(), peak)
-        units = np.array(Units(), np.float32)
-        f = with_jax_leaves(self.f)
-        return run_chunks(f, self.n, self.batch, design, sink, total, peak, units, (0, chunks, 1))
+                return DeviceEvaluator(self.traced, self.batch).run(query, 0, settings, peak)
+        f, indices = functools.partial(answer, with_jax_leaves(self.f)), (0, chunks, 1)
+        return run_chunks(f, self.n, self.batch, design, sink, total, peak, settings, indices)
+
+    def tables(self, cosets: Cosets, shapes: Shapes, outputs: Collection[int]) -> Fill:
+        return lambda _, into, peak, rows: self(on_cosets(cosets, shapes, into), peak)
 
     def loop(self, count: int, body: Callable[[Int, Carry], Carry], carry: Carry) -> Carry:
         return lax.fori_loop(np.int32(0), np.int32(count), body, carry)
+
+
+@jax.jit
+def _noise(key: jax.Array, design: Design) -> jax.Array:
+    """A key's words for one query. A loop has no count of its queries, so the design is hashed."""
+    for place, leaf in enumerate(jax.tree.leaves(design)):
+        is_key = jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+        words = (jax.random.key_data(leaf) if is_key else leaf).astype(jnp.uint32).reshape(-1)
+        multipliers = Stream.of(place).words(len(words)) | 1
+        key = jax.random.fold_in(key, jnp.sum(words * multipliers, dtype=jnp.uint32))
+    return jax.random.bits(key, (2,), jnp.uint32)

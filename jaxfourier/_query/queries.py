@@ -1,7 +1,7 @@
 """A query: which points to ask, and what to do with f's values there."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple, Protocol, TypeVar
 
 import jax
@@ -9,12 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxfourier._core.results import static
 from jaxfourier._kernels import blocks
 from jaxfourier._kernels.blocks import Array, Int
 from jaxfourier._kernels.device import Sizing
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
 from jaxfourier._kernels.sketch import Cosets
 from jaxfourier._query.designs import Design, OnCosets
+from jaxfourier._query.units import Units
 
 Carry = TypeVar("Carry")
 
@@ -28,7 +30,7 @@ class Sink(Protocol):
     """A pytree that takes in values."""
 
     def add(self, total: jax.Array, index: Int, points: jax.Array, values: jax.Array) -> jax.Array:
-        """Take in chunk `index`."""
+        """Take in chunk `index`. Where f has several outputs, they are the values' first axis."""
 
     def merge(self, total: jax.Array, part: jax.Array, first: Int, stop: Int) -> jax.Array:
         """Take in `part`, the result of adding the points from `first` to `stop` to zeros."""
@@ -39,24 +41,38 @@ class Sink(Protocol):
 class Store:
     """Writes the values in order, and leaves the rest of the array as it was."""
 
+    many: bool = static(default=False)  # whether the total's first axis is of outputs
+
     def add(self, total: jax.Array, index: Int, points: jax.Array, values: jax.Array) -> jax.Array:
-        rows = values.reshape(-1, *total.shape[1:])
-        return blocks.overwrite(total, rows, index * len(rows))
+        axis = int(self.many)
+        rows = values.reshape(*total.shape[:axis], -1, *total.shape[axis + 1 :])
+        return blocks.overwrite(total, rows, *[np.int32(0)] * axis, index * rows.shape[axis])
 
     def merge(self, total: jax.Array, part: jax.Array, first: Int, stop: Int) -> jax.Array:
-        place = lax.iota(np.int32, total.size).reshape(total.shape)
+        each = total[:1] if self.many else total
+        place = lax.iota(np.int32, each.size).reshape(each.shape)
         return jnp.where((first <= place) & (place < stop), part, total)
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Sum:
-    """Sums `score(points, values)`, a callable pytree, as [sum, its rounding error]."""
+    """Sums `score(points, values)`, a callable pytree, as [sum, its rounding error].
 
-    score: Callable[[jax.Array, jax.Array], jax.Array]
+    The score is of one output. Arrays in `own` have a row for each, which goes before the points.
+    """
+
+    score: Callable[..., jax.Array]
+    own: tuple[Array, ...] = ()
 
     def add(self, total: jax.Array, index: Int, points: jax.Array, values: jax.Array) -> jax.Array:
-        return _kahan_step(total, self.score(points, values))
+        if self.own:
+            part = lax.map(lambda row: self.score(*row[0], points, row[1]), (self.own, values))
+        elif values.ndim > 1:  # work on the points alone is then done once
+            part = jax.vmap(self.score, (None, 0))(points, values)
+        else:
+            part = self.score(points, values)
+        return _kahan_step(total, part)
 
     def merge(self, total: jax.Array, part: jax.Array, first: Int, stop: Int) -> jax.Array:
         return _kahan_step(_kahan_step(total, part[0]), part[1])
@@ -77,23 +93,45 @@ class Query(NamedTuple):
     sink: Sink
     total: Array
     scoring: float = 0  # the sink's work for each point, as in `Sizing`
+    outputs: Array | None = None  # int32: those that the sink takes, if not all; a scalar for one
+
+
+class Settings(NamedTuple):
+    """How f's answers reach a sink."""
+
+    units: Array  # float32[2, *shape]: the offset and the scale of each output that is taken
+    outputs: Array | None
+    noise: Array | None  # uint32[2]: the key from which a random target draws
+
+    @classmethod
+    def plain(cls, noise: Array | None = None, shape: tuple[int, ...] = ()) -> "Settings":
+        return cls(np.stack([np.full(shape, each, np.float32) for each in Units()]), None, noise)
 
 
 def summing(
+    sizing: Sizing,
     design: Design,
     chunks: int,
-    score: Callable[[jax.Array, jax.Array], jax.Array],
+    score: Callable[..., jax.Array],
     *shape: int,
     scoring: float = 0,
+    own: tuple[Array, ...] = (),
 ) -> Query:
-    """Σ score(points, values), of this shape, in constant memory."""
-    return Query(design, chunks, Sum(score), np.zeros((2, *shape), np.float32), scoring)
+    """Σ score(points, values), of this shape for each output, in constant memory."""
+    total = np.zeros((2, *sizing.shape, *shape), np.float32)
+    return Query(design, chunks, Sum(score, own), total, scoring)
 
 
 def on_cosets(cosets: Cosets, shapes: Shapes, into: jax.Array) -> Query:
     """f's values for tables whose size and number are not traced."""
     points = int(cosets.tables) * COLUMNS << int(cosets.b)
-    return Query(OnCosets(cosets, shapes.chunk), -(-points // shapes.chunk), Store(), into)
+    sink = Store(many=into.ndim == 3)
+    return Query(OnCosets(cosets, shapes.chunk), -(-points // shapes.chunk), sink, into)
+
+
+# From an output, a table to spend, the peak and a count of rows, to a table with at least those
+# first rows of that output's values, and the new peak. It may be called once for each output.
+Fill = Callable[[int, jax.Array, Peak, int], tuple[jax.Array, Peak]]
 
 
 class Evaluate(Protocol):
@@ -107,6 +145,9 @@ class Evaluate(Protocol):
 
     def __call__(self, query: Query, peak: Peak) -> tuple[jax.Array, Peak]:
         """Return the query's total, and `peak` raised by the values seen. Never waits for them."""
+
+    def tables(self, cosets: Cosets, shapes: Shapes, outputs: Collection[int]) -> Fill:
+        """f on cosets, asked once for these outputs. Use it up before asking for more."""
 
     def loop(self, count: int, body: Callable[[Int, Carry], Carry], carry: Carry) -> Carry:
         """`lax.fori_loop` for a body that queries."""

@@ -1,4 +1,4 @@
-"""Targets: a JAX function of one point, or a batched function on the host."""
+"""Targets: a JAX function of one point, or a batched function on the host. Either may be random."""
 
 import dataclasses
 import sys
@@ -8,25 +8,41 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
 from jaxfourier._core.half import widened
+from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.results import static
+from jaxfourier._core.spectrum import Spectrum
+from jaxfourier._kernels import bits
+from jaxfourier._query.answer_file import AnswerFile
 
 # Users annotate their functions with any array type, or with none.
-Function = Callable[[Any], Any]
+Function = Callable[..., Any]
+Names = tuple[str, ...] | None
+
+NO_TABLE = (
+    "a random target has no truth table, so no exact spectrum; use estimate_coefficients or "
+    "heavy_coefficients, which describe its mean"
+)
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
 class Formula:
-    """A callable pytree that knows its number of variables and their names, where it has them."""
+    """A callable pytree that knows its number of variables and its names, where it has them.
 
-    function: jax.tree_util.Partial
+    A random one takes a key after the point.
+    """
+
+    function: Partial
     n: int | None = static()
-    names: tuple[str, ...] | None = static(default=None)
+    names: Names = static(default=None)
+    output_names: Names = static(default=None)
+    random: bool = static(default=False)
 
-    def __call__(self, x: ArrayLike) -> jax.Array:
+    def __call__(self, x: ArrayLike, key: jax.Array | None = None) -> jax.Array:
         x = jnp.asarray(x, jnp.float32)
         if x.ndim != 1 or self.n not in (None, len(x)):
             n = "n" if self.n is None else self.n
@@ -34,68 +50,113 @@ class Formula:
                 f"this target takes one point of shape ({n},), not {x.shape}; "
                 "use jax.vmap for a batch"
             )
-        return self.function(x)
+        if self.random and key is None:
+            raise ValueError(
+                "a random target takes a key after the point; to build on it, apply from_random "
+                "last, to a function of both"
+            )
+        return self.function(x, key) if self.random else self.function(x)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class HostTarget:
-    """A function from float32[m, n] of ±1 to m values that JAX never traces."""
+    """A function from float32[m, n] of ±1 to m values or vectors, which JAX never traces."""
 
     function: Function
     batch_size: int = 4096
-    names: tuple[str, ...] | None = None
+    names: Names = None
     n: int | None = None
+    output_names: Names = None
+    random: bool = False
+    cache: AnswerFile | None = None
+
+    def __post_init__(self) -> None:
+        if self.random and self.cache:
+            raise ValueError(
+                "a random target needs fresh noise for each query, so it cannot keep its answers; "
+                "leave cache out"
+            )
 
     def __call__(self, x: ArrayLike) -> np.ndarray:
         """Evaluate one point or a batch, in float64."""
         if isinstance(x, jax.core.Tracer):
             raise ValueError("a host function cannot be traced; pass it to a search directly")
-        points = np.asarray(x, np.float32)
-        if points.ndim == 1:
-            return self(points[None])[0]
-        starts = range(0, len(points), self.batch_size)
-        parts = [self._batch(points[i : i + self.batch_size]) for i in starts]
-        return np.concatenate(parts) if parts else np.zeros(0)
+        signs = np.asarray(x, np.float32)
+        if signs.ndim == 1:
+            return self(signs[None])[0]
+        if not len(signs):
+            return np.zeros(0)
+        n, starts = signs.shape[1], range(self.batch_size, len(signs), self.batch_size)
+        if self.cache is None or not (np.abs(signs) == 1).all():
+            parts = [self.evaluate(batch.copy())[0] for batch in np.split(signs, starts)]
+        else:
+            batches = np.split(bits.pack_masks(signs < 0), starts)
+            parts = [self.cache.answer(b, n, lambda p: self._at_packed(p, n)) for b in batches]
+        values = np.concatenate(parts)
+        return values[:, 0] if values.shape[1] == 1 else values
 
-    def _batch(self, points: np.ndarray) -> np.ndarray:
-        count = len(points)
-        values = widened(np.asarray(self.function(points.copy())))
-        if count == values.size == 1:
-            values = values.reshape(1)  # a `squeeze` in the function leaves no axis
-        if values.shape not in ((count,), (count, 1)) or values.dtype.kind not in "biuf":
+    def _at_packed(self, points: np.ndarray, n: int) -> np.ndarray:
+        return self.evaluate(bits.unpack_signs(points, n))[0]
+
+    def evaluate(self, x: np.ndarray) -> tuple[np.ndarray, Names]:
+        """float64[rows, outputs], and the columns' names if the function gives a data frame."""
+        starts = range(self.batch_size, len(x), self.batch_size)
+        parts = [self._batch(batch) for batch in np.split(x, starts)]
+        return np.concatenate([values for values, _ in parts]), parts[0][1]
+
+    def _batch(self, x: np.ndarray) -> tuple[np.ndarray, Names]:
+        count, output = len(x), self.function(x)
+        values = widened(np.asarray(output))
+        if count == 1 and values.ndim < 2:
+            values = values.reshape(1, -1)  # a `squeeze` in the function leaves no axis of rows
+        has_rows = values.shape[:1] == (count,) and values.ndim <= 2 and values.size
+        if not has_rows or values.dtype.kind not in "biuf":
             raise ValueError(
-                f"given {count} rows, the function must return {count} real numbers, but it "
-                f"returned {values.dtype}{list(values.shape)}; select one output, as in out[:, 1]"
+                f"given {count} rows, the function must return {count} real numbers, or as many "
+                f"rows of them, but it returned {values.dtype}{list(values.shape)}; join several "
+                "outputs with np.stack(outputs, axis=1)"
             )
-        values = values.reshape(count)
-        return np.where(values, -1.0, 1.0) if values.dtype == bool else values.astype(np.float64)
+        values = values.reshape(count, -1)
+        values = np.where(values, -1.0, 1.0) if values.dtype == bool else values.astype(np.float64)
+        return values, tuple(map(str, getattr(output, "columns", ()))) or None
 
 
-def as_payoff(output: ArrayLike) -> np.ndarray:
+def is_random(f: Function) -> bool:
+    return isinstance(f, Formula | HostTarget) and f.random
+
+
+def as_payoff(output: Any) -> Any:
     """A game's values. True is worth 1 there, and is not the logical -1."""
     values = np.asarray(output)
-    return values.astype(np.float64) if values.dtype == bool else values
+    return values.astype(np.float64) if values.dtype == bool else output
 
 
 def as_pytree(f: Function) -> Function:
     """Let a plain function sit inside another pytree as structure, not as a leaf."""
     if isinstance(f, HostTarget):
         raise ValueError("this takes a JAX function; put the step inside the host function instead")
-    return jax.tree_util.Partial(f) if jax.tree_util.all_leaves([f]) else f
+    return Partial(f) if jax.tree_util.all_leaves([f]) else f
+
+
+def as_target(f: Function) -> Function:
+    """Turn the objects that stand for a function into a `Formula` or a `HostTarget`."""
+    # A Game can exist only once its user has imported shapiq.
+    if (shapiq := sys.modules.get("shapiq")) and isinstance(f, shapiq.Game):
+        names = tuple(map(str, f.player_name_lookup or ())) or None
+        return HostTarget(lambda x: as_payoff(f(x < 0)), names=names, n=f.n_players)
+    if isinstance(f, Outputs) and isinstance(first := f[0], Spectrum):
+        return Formula(Partial(Outputs.__call__, f), first.n, first.names, f.names)
+    if not callable(f):
+        raise ValueError(
+            f"f must be a function of one point, not {type(f).__name__}; for a file pass "
+            "jaxfourier.read_circuit(path), and for a truth table jaxfourier.from_table(table)"
+        )
+    return f
 
 
 def check_target(f: Function, n: int) -> Function:
     """Check what can be known about f without calling it."""
-    # A Game can exist only once its user has imported shapiq.
-    if (shapiq := sys.modules.get("shapiq")) and isinstance(f, shapiq.Game):
-        game = f
-        names = tuple(map(str, game.player_name_lookup or ())) or None
-        f = HostTarget(lambda x: as_payoff(game(x < 0)), names=names, n=game.n_players)
-    if not callable(f):
-        raise ValueError(
-            f"f must be a function of one point, not {type(f).__name__}; for a circuit pass "
-            "circuit.output(i), and for a truth table jaxfourier.from_table(table)"
-        )
+    f = as_target(f)
     if isinstance(own := getattr(f, "n", None), int) and own != n:
         raise ValueError(f"this target has {own} variables, but n={n}; pass n={own}")
     return f

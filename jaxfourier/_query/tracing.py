@@ -8,7 +8,7 @@ become arguments, and a compiled program is shared by every function with the sa
 import dataclasses
 import functools
 import weakref
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import AbstractContextManager
 
 import jax
@@ -16,11 +16,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
+from jaxfourier._core.randomness import key_from_words
 from jaxfourier._kernels.blocks import Array
 from jaxfourier._query import constants, copies, reads, structure
 from jaxfourier._query.recent import Recent
 from jaxfourier._query.structure import AnyJaxpr
-from jaxfourier._query.targets import Function
+from jaxfourier._query.targets import Function, is_random
 
 _inside_x: Recent[bool] = Recent(64)
 
@@ -35,7 +36,7 @@ class _Step:
 
 @dataclasses.dataclass(frozen=True)
 class Traced:
-    """f as a list of equations. Value 0 is the point; each array and each result takes the next.
+    """f as a list of equations. Its inputs are the first values; each array and result is the next.
 
     Keep it no longer than one call, since its equations may keep the user's model alive.
     """
@@ -43,11 +44,20 @@ class Traced:
     steps: tuple[_Step | int, ...]  # an int stands for that array
     output: _Operand
     arrays: tuple[Array, ...]
-    n: int
+    inputs: tuple[jax.ShapeDtypeStruct, ...]  # the point and, if f is random, a key's two words
     dtype: np.dtype  # of f's value
+    outputs: int
 
-    def __call__(self, arrays: Sequence[Array], x: jax.Array) -> object:
-        values: list[object] = [x]
+    @property
+    def n(self) -> int:
+        return self.inputs[0].shape[0]
+
+    @property
+    def is_random(self) -> bool:
+        return len(self.inputs) > 1
+
+    def __call__(self, arrays: Sequence[Array], *inputs: jax.Array) -> object:
+        values: list[object] = list(inputs)
 
         def read(operand: _Operand) -> object:
             return values[operand] if isinstance(operand, int) else operand.val
@@ -68,7 +78,7 @@ class Traced:
         try:
             if any(equation.primitive.name == "custom_vmap_call" for equation in self.equations()):
                 return self._batched_structure()
-            return self.n, *map(_describe, self.steps), structure.of_operand(self.output)
+            return self.inputs, *map(_describe, self.steps), structure.of_operand(self.output)
         except structure.Opaque:
             return None
 
@@ -78,12 +88,18 @@ class Traced:
         shapes = tuple((array.shape, array.dtype) for array in self.arrays)
         return None if self.structure is None else (self.structure, shapes)
 
+    def batched(self, points: int) -> core.ClosedJaxpr:
+        """f under `vmap`, with its arrays as arguments."""
+        arrays = [jax.ShapeDtypeStruct(array.shape, array.dtype) for array in self.arrays]
+        batch = [jax.ShapeDtypeStruct((points, *each.shape), each.dtype) for each in self.inputs]
+        with full_precision():
+            return jax.make_jaxpr(jax.vmap(self.__call__, (None, *[0] * len(batch))))(
+                arrays, *batch
+            )
+
     def _batched_structure(self) -> Hashable:
         """What runs is the batching rule, which may differ from f or hold arrays of its own."""
-        batch = jax.ShapeDtypeStruct((2, self.n), jnp.float32)
-        with full_precision():
-            closed = jax.make_jaxpr(jax.vmap(self.__call__, (None, 0)))(self.arrays, batch)
-        if closed.consts:
+        if (closed := self.batched(2)).consts:
             raise structure.Opaque
         return structure.of_jaxpr(closed.jaxpr)
 
@@ -95,17 +111,29 @@ def _describe(step: _Step | int) -> Hashable:
 
 
 def trace(f: Function, n: int) -> Traced:
-    """Trace f at one point, and refuse it unless it gives a real scalar and stays inside x."""
+    """Trace f at one point, and refuse it unless it gives real numbers and stays inside x."""
+    point, noise = jax.ShapeDtypeStruct((n,), jnp.float32), jax.ShapeDtypeStruct((2,), jnp.uint32)
+    return _trace(f, (point, noise) if is_random(f) else (point,))
+
+
+def answer(f: Callable[..., object], x: jax.Array, *noise: jax.Array) -> object:
+    """f as the library calls it: with a key made from words, and one output as a scalar."""
+    value = f(x, *map(key_from_words, noise))
+    return jnp.asarray(value).reshape(()) if getattr(value, "shape", None) == (1,) else value
+
+
+def _trace(f: Callable[..., object], inputs: tuple[jax.ShapeDtypeStruct, ...]) -> Traced:
+    (n,) = inputs[0].shape
     leaves, tree = jax.tree.flatten(f)
     held = {i: leaf for i, leaf in enumerate(leaves) if is_array(leaf)}
 
-    def call(x: jax.Array, arrays: dict[int, jax.Array]) -> object:
-        return jax.tree.unflatten(tree, [arrays.get(i, leaf) for i, leaf in enumerate(leaves)])(x)
+    def call(inputs: tuple[jax.Array, ...], arrays: dict[int, jax.Array]) -> object:
+        filled = [arrays.get(i, leaf) for i, leaf in enumerate(leaves)]
+        return answer(jax.tree.unflatten(tree, filled), *inputs)
 
     try:
-        point = jax.ShapeDtypeStruct((n,), jnp.float32)
         with full_precision():
-            jaxpr, output = jax.make_jaxpr(call, return_shape=True)(point, held)
+            jaxpr, output = jax.make_jaxpr(call, return_shape=True)(inputs, held)
     except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
         raise ValueError(
             f"JAX cannot trace f ({type(error).__name__}); write it with jax.numpy, with "
@@ -116,29 +144,32 @@ def trace(f: Function, n: int) -> Traced:
             f"f fails on a traced point of {n} variables ({error}); check n, or wrap a host "
             "function in jaxfourier.from_numpy"
         ) from error
-    if getattr(output, "shape", None) != () or jnp.issubdtype(output.dtype, jnp.complexfloating):
+    is_vector = hasattr(output, "shape") and output.ndim <= 1 and output.size
+    if not is_vector or jnp.issubdtype(output.dtype, jnp.complexfloating):
         shapes = jax.tree.map(lambda a: f"{a.dtype}{list(a.shape)}", output)
         raise ValueError(
-            f"f must map one point, float32[{n}], to a real scalar, but it returns {shapes}; "
-            "select one output, as in lambda x: f(x)[0]"
+            f"f must map one point, float32[{n}], to a real scalar or a vector of them, but it "
+            f"returns {shapes}; join the outputs with jnp.stack, or flatten them with ravel"
         )
     if any(not isinstance(var.aval, jax.core.ShapedArray) for var in jaxpr.jaxpr.constvars):
-        return trace(_with_refs_read(jaxpr, held), n)
-    flat = _Flattened()
-    inputs = map(flat.lift, held.values(), jaxpr.jaxpr.invars[1:])
-    (result,) = flat.inline(jaxpr, [0, *inputs])
+        return _trace(_with_refs_read(jaxpr, held), inputs)
+    flat = _Flattened(len(inputs))
+    lifted = map(flat.lift, held.values(), jaxpr.jaxpr.invars[len(inputs) :])
+    (result,) = flat.inline(jaxpr, [*range(len(inputs)), *lifted])
     # A copy that outlives this trace is held by an older one, and may be out of date.
     places = {i: weakref.ref(c) for i, c in enumerate(jaxpr.consts, len(held)) if copies.is_copy(c)}
     del jaxpr, call  # JAX caches the trace for as long as the function lives
     if older := {i: copy for i, ref in places.items() if (copy := ref()) is not None}:
         for i, array in zip(older, copies.renewed(list(older.values())), strict=True):
             flat.arrays[i] = array
-    traced = Traced(tuple(flat.steps), result, tuple(flat.arrays), n, output.dtype)
+    traced = Traced(
+        tuple(flat.steps), result, tuple(flat.arrays), inputs, output.dtype, output.size
+    )
     _check_reads(traced)
     return traced
 
 
-def _with_refs_read(jaxpr: core.ClosedJaxpr, held: dict[int, Array]) -> Function:
+def _with_refs_read(jaxpr: core.ClosedJaxpr, held: dict[int, Array]) -> Callable[..., object]:
     """f with each ref that it closes over replaced by a private one, made from the value now."""
     if any(type(effect).__name__ in ("WriteEffect", "AccumEffect") for effect in jaxpr.effects):
         raise ValueError(
@@ -148,9 +179,10 @@ def _with_refs_read(jaxpr: core.ClosedJaxpr, held: dict[int, Array]) -> Function
     is_ref = [not isinstance(var.aval, jax.core.ShapedArray) for var in jaxpr.jaxpr.constvars]
     values = [c[...] if ref else c for c, ref in zip(jaxpr.consts, is_ref, strict=True)]
 
-    def call(x: jax.Array) -> object:
+    def call(x: jax.Array, *key: jax.Array) -> object:
         fresh = [jax.new_ref(v) if ref else v for v, ref in zip(values, is_ref, strict=True)]
-        return core.jaxpr_as_fun(core.ClosedJaxpr(jaxpr.jaxpr, fresh))(x, *held.values())[0]
+        run = core.jaxpr_as_fun(core.ClosedJaxpr(jaxpr.jaxpr, fresh))
+        return run(x, *map(jax.random.key_data, key), *held.values())[0]
 
     return call
 
@@ -166,7 +198,7 @@ def _check_reads(traced: Traced) -> None:
 def _follow_reads(traced: Traced) -> bool:
     """Raise if a stray read reaches f's value. Returns whether an index came from f's arrays."""
     reader, arrays = reads.Reader(), [constants.given(array) for array in traced.arrays]
-    values: list[reads.Value] = [None]
+    values: list[reads.Value] = [None] * len(traced.inputs)
 
     def read(operand: _Operand) -> reads.Value:
         return values[operand] if isinstance(operand, int) else constants.given(operand.val)
@@ -203,10 +235,10 @@ def is_array(leaf: object) -> bool:
 class _Flattened:
     """The steps and arrays of a `Traced`, while they are collected."""
 
-    def __init__(self) -> None:
+    def __init__(self, inputs: int) -> None:
         self.steps: list[_Step | int] = []
         self.arrays: list[Array] = []
-        self._values = 1
+        self._values = inputs
 
     def lift(self, array: Array, atom: core.Var | core.Literal) -> _Operand:
         if not isinstance(atom.aval, jax.core.ShapedArray):

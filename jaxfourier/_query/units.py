@@ -1,5 +1,6 @@
 """The units in which the device sees f, so that its scale and mean cannot strain float32."""
 
+import dataclasses
 from typing import NamedTuple
 
 import numpy as np
@@ -18,18 +19,30 @@ class Units(NamedTuple):
     def inward(self, values: np.ndarray) -> np.ndarray:
         return (values - self.offset) / self.scale
 
-    def spectrum(
-        self, words: np.ndarray, values: np.ndarray, n: int, names: tuple[str, ...] | None
-    ) -> Spectrum:
-        """Terms in these units, as a spectrum of f itself."""
-        values = np.asarray(values, np.float64) * self.scale + self.offset * ~words.any(axis=1)
-        return from_words(words, values, n, names)
-
     def terms(self, spectrum: Spectrum) -> tuple[np.ndarray, np.ndarray]:
-        """The reverse: distinct subsets and their values, with the empty set first."""
+        """A spectrum of f in these units: distinct subsets and values, with the empty set first."""
         words, values = np.asarray(spectrum.words), np.asarray(spectrum.values)
         empty = ~words.any(axis=1)
         constant = values[empty].sum() - self.offset
         rest = from_words(words[~empty], values[~empty], spectrum.n)
         words = np.concatenate([np.zeros((1, words.shape[1]), np.uint32), rest.words])
         return words, np.append(constant, rest.values) / self.scale
+
+
+@dataclasses.dataclass
+class Output:
+    """One output of f. A learner sets its units once, from the first values."""
+
+    n: int
+    names: tuple[str, ...] | None  # of the variables
+    units: Units
+
+    def spectrum(self, words: np.ndarray, values: np.ndarray) -> Spectrum:
+        """Terms in its units, as a spectrum of f itself."""
+        offset, scale = self.units
+        values = np.asarray(values, np.float64) * scale + offset * ~words.any(axis=1)
+        return from_words(words, values, self.n, self.names)
+
+    @property
+    def nothing(self) -> Spectrum:
+        return Spectrum.from_dict({}, self.n, self.names)

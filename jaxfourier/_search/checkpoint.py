@@ -1,5 +1,6 @@
 """Warm starts and checkpoints. Each is only a first guess, so a wrong one costs only queries."""
 
+import dataclasses
 import math
 import os
 import warnings
@@ -7,55 +8,90 @@ from pathlib import Path
 
 import numpy as np
 
+from jaxfourier._core import display
+from jaxfourier._core.outputs import Outputs, load_either
 from jaxfourier._core.spectrum import Spectrum, from_words
 from jaxfourier._core.storage import PathLike
 from jaxfourier._query.oracle import Oracle
+
+Start = Spectrum | Outputs[Spectrum] | None
 
 
 class Checkpoint:
     """A run's file, if it has one. A term that was in it stays until a result refutes it."""
 
-    def __init__(self, oracle: Oracle, start: Spectrum | None, path: PathLike | None) -> None:
-        if start is not None and not isinstance(start, Spectrum):
+    def __init__(self, oracle: Oracle, start: Start, path: PathLike | None) -> None:
+        if not all(isinstance(each, Spectrum) for each in _listed(start)):
             raise ValueError(
-                f"start must be a Spectrum, such as found.spectrum, not {type(start).__name__}"
+                f"start must be a spectrum, such as found.spectrum, not {type(start).__name__}"
+                + " of results" * isinstance(start, Outputs)
             )
         if not isinstance(path, str | os.PathLike | None):
             raise ValueError(f"checkpoint is a file's name, such as 'run.json', not {path!r}")
-        saved = Spectrum.load(path) if path is not None and Path(path).exists() else None
-        saved = oracle.agree(saved)
+        saved = oracle.agree(
+            load_either(path) if path is not None and Path(path).exists() else None
+        )
+        sources = {f"the checkpoint {path}": saved}
         # An empty file is left by a run that ended before its first round.
-        for source, spectrum in (
-            (f"the checkpoint {path}", saved),
-            ("start", None if saved else start),
-        ):
-            if spectrum is not None and spectrum.n != oracle.n:
+        if not any(_listed(saved)):
+            sources["start"] = start
+        for source, given in sources.items():
+            if others := {spectrum.n for spectrum in _listed(given)} - {oracle.n}:
                 raise ValueError(
-                    f"{source} has {spectrum.n} variables, but n={oracle.n}; use another, or none"
+                    f"{source} has {others.pop()} variables, but n={oracle.n}; use another, or none"
                 )
-        self.start = saved or start or None
-        self._earlier = self.start or Spectrum.from_dict({}, oracle.n)
+        self._oracle, self.is_kept = oracle, path is not None
         self._path, self._failed = path if oracle.is_first else None, False
-        self.is_kept = path is not None
         # A path that cannot be written fails before any work, and in every process.
-        if failure := oracle.agree(self._write(self._earlier)):
+        nothing = Spectrum.from_dict({}, oracle.n)
+        if failure := oracle.agree(self._write(nothing if saved is None else saved)):
             raise failure
+        source, given = sources.popitem()
+        self.starts = _by_output(oracle, source, given)
+        self._earlier = [each or nothing for each in self.starts]
+        self._latest = [dataclasses.replace(each, names=oracle.names) for each in self._earlier]
+        if given is not saved:
+            self.save({})
 
-    def save(self, spectrum: Spectrum, error: float = math.inf) -> None:
-        """Keep a run's terms, given a bound on the error of each coefficient, absent ones too."""
+    def save(self, spectra: dict[int, Spectrum], errors: dict[int, float] | None = None) -> None:
+        """Keep some outputs' terms. `errors` bounds that of each coefficient, absent ones too."""
         if self._path is not None:
-            failure = self._write(merged(self._earlier, spectrum, error))
+            for j, spectrum in spectra.items():
+                self._latest[j] = merged(
+                    self._earlier[j], spectrum, (errors or {}).get(j, math.inf)
+                )
+            failure = self._write(self._oracle.collect(self._latest))
             if failure and not self._failed:
                 warnings.warn(f"the checkpoint was not updated: {failure}", stacklevel=2)
             self._failed = bool(failure)
 
-    def _write(self, spectrum: Spectrum) -> OSError | None:
+    def _write(self, spectra: Spectrum | Outputs[Spectrum]) -> OSError | None:
         try:
             if self._path is not None:
-                spectrum.save(self._path)
+                spectra.save(self._path)
         except OSError as error:
             return error
         return None
+
+
+def _listed(start: Start) -> list[Spectrum]:
+    return [] if start is None else list(start) if isinstance(start, Outputs) else [start]
+
+
+def _by_output(oracle: Oracle, source: str, given: Start) -> list[Spectrum | None]:
+    """They go by name if both have the same names, and otherwise by position."""
+    spectra, count = _listed(given), len(oracle.outputs)
+    if not any(spectra):
+        return [None] * count
+    if len(spectra) != count:
+        raise ValueError(
+            f"{source} has {display.count(len(spectra), 'output')}, but f has {count}; "
+            "use another, or none"
+        )
+    names = oracle.output_names or ()
+    if isinstance(given, Outputs) and sorted(given.names or ()) == sorted(set(names)):
+        spectra = [given[name] for name in names] or spectra
+    return [spectrum or None for spectrum in spectra]
 
 
 def merged(earlier: Spectrum, later: Spectrum, error: float) -> Spectrum:

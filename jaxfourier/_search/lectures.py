@@ -1,15 +1,17 @@
 """The driver of the lectures' search."""
 
+import jax
 import numpy as np
 from jax.sharding import Mesh
 
 from jaxfourier._certify import freshness, hoeffding, verdicts
 from jaxfourier._core import checks, randomness
+from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.randomness import Key
 from jaxfourier._core.results import Found, Pruning
 from jaxfourier._core.tree import SearchTree
 from jaxfourier._estimate import estimators
-from jaxfourier._estimate.estimate import from_sums
+from jaxfourier._estimate.estimate import from_means
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.placement import driver
 from jaxfourier._query.repeats import Harmless
@@ -29,7 +31,7 @@ def kushilevitz_mansour(
     bound: float = 1.0,
     mesh: Mesh | None = None,
     progress: bool = True,
-) -> Found:
+) -> Found | Outputs[Found]:
     """Find the heavy coefficients by a breadth-first search over prefixes of S.
 
     This is the algorithm of Goldreich and Levin (1989) and Kushilevitz and Mansour (1993), kept
@@ -47,30 +49,35 @@ def kushilevitz_mansour(
         ([(1,), (1, 2), (1, 2, 3), (1, 3)], (1, 1, 2, 4, 4, 4))
     """
     ratio, delta = checks.relative("theta", theta, bound), checks.probability(delta)
-    with Oracle(f, n, bound=bound, mesh=mesh, progress=progress) as oracle:
-        plan = hoeffding.prefix_plan(oracle.n, ratio, delta, samples)
-        if samples is None:
-            remedy = f"use heavy_coefficients, or allow it with samples={plan.pairs:.3g}"
-            checks.affordable(plan.queries, remedy)
-        oracle.harmless = Harmless(verdicts.HARMLESS * theta)
+    with Oracle(f, n, key=key, bound=bound, mesh=mesh, progress=progress) as oracle:
+
+        def plan_for(outputs: int) -> hoeffding.PrefixPlan:
+            plan = hoeffding.prefix_plan(oracle.n, ratio, delta, samples, outputs)
+            if samples is None:
+                remedy = f"use heavy_coefficients, or allow it with samples={plan.pairs:.3g}"
+                checks.affordable(plan.queries, remedy)
+            return plan
+
+        oracle.harmless, plan = Harmless(verdicts.HARMLESS * theta), oracle.planned(plan_for)
         oracle.ledger.expect(plan.queries)
         levels_key, leaves_key = freshness.keys(randomness.device_key(key))
-        walk = prefix.search(oracle, levels_key, np.float32(ratio), plan.capacity, plan.pairs)
-        leaves = estimators.coefficients(
-            oracle.sizing, leaves_key, walk.prefixes, walk.size, plan.leaves
-        )
-        walk, sums = oracle.wait((walk, oracle.run(leaves)))
+        walks = prefix.search(oracle, levels_key, np.float32(ratio), plan.capacity, plan.pairs)
+        leaves = leaves_key, walks.prefixes, walks.size, plan.leaves
+        means = oracle.means(lambda sizing: estimators.coefficients(sizing, *leaves), plan.leaves)
+        walks = oracle.agree(jax.device_get(walks))
 
-    energy_scale = oracle.units.scale**2
-    return verdicts.heavy_terms(
-        from_sums(oracle, np.asarray(walk.prefixes)[: walk.size], sums, plan.leaves),
-        plan.verdict(bool(walk.overflow)),
-        oracle.ledger,
-        theta=theta,
-        delta=delta,
-        frontier=tuple((walk.kept >= 0).sum(axis=1).tolist()),
-        pruning=Pruning("level", hoeffding.KEPT_ENERGY, None if plan.proved else plan.capacity),
-        tree=SearchTree(
-            np.asarray(walk.energies, np.float64) * energy_scale, np.asarray(walk.kept)
-        ),
-    )
+    def found(j: int) -> Found:
+        output, row = oracle.outputs[j], j if oracle.sizing.shape else ...
+        prefixes, size, overflow, energies, kept = (np.asarray(part)[row] for part in walks[:-1])
+        return verdicts.heavy_terms(
+            from_means(output, prefixes[:size], means[j], plan.leaves),
+            plan.verdict(bool(overflow)),
+            oracle,
+            theta=theta,
+            delta=delta,
+            frontier=tuple((kept >= 0).sum(axis=1).tolist()),
+            pruning=Pruning("level", hoeffding.KEPT_ENERGY, None if plan.proved else plan.capacity),
+            tree=SearchTree(energies.astype(np.float64) * output.units.scale**2, kept),
+        )
+
+    return oracle.collect(map(found, range(len(oracle.outputs))))

@@ -15,7 +15,10 @@ from jaxfourier._query.queries import NO_PEAK, Evaluate, Peak
 
 
 class State(NamedTuple):
-    """The frontier, live nodes first, and a record of each level."""
+    """The frontier, live nodes first, and a record of each level.
+
+    Where f has several outputs, each array but the peak has a row for each.
+    """
 
     prefixes: jax.Array  # uint32[capacity, words]
     size: jax.Array
@@ -31,17 +34,17 @@ def search(evaluate: Evaluate, key: jax.Array, theta: Real, capacity: int, pairs
     def level(variable: Int, state: State) -> State:
         return step(state, variable, jax.random.fold_in(key, variable), evaluate, theta, pairs)
 
-    return evaluate.loop(evaluate.n, level, init(evaluate.n, capacity))
+    return evaluate.loop(evaluate.n, level, init(evaluate.n, capacity, evaluate.sizing.shape))
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def init(n: int, capacity: int) -> State:
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+def init(n: int, capacity: int, shape: tuple[int, ...]) -> State:
     return State(
-        prefixes=jnp.zeros((capacity, bits.word_count(n)), jnp.uint32),
-        size=jnp.int32(1),
-        overflow=jnp.bool_(False),
-        energies=jnp.zeros((n, 2 * capacity), jnp.float32),
-        kept=jnp.zeros((n, capacity), jnp.int32),
+        prefixes=jnp.zeros((*shape, capacity, bits.word_count(n)), jnp.uint32),
+        size=jnp.ones(shape, jnp.int32),
+        overflow=jnp.zeros(shape, bool),
+        energies=jnp.zeros((*shape, n, 2 * capacity), jnp.float32),
+        kept=jnp.zeros((*shape, n, capacity), jnp.int32),
         peak=NO_PEAK,
     )
 
@@ -61,6 +64,11 @@ def step(
 
 @functools.partial(jax.jit, donate_argnums=0)
 def _extend(state: State, sums: jax.Array, pairs: Real, variable: Int, theta: Real) -> State:
+    if state.size.ndim:
+        axes = State(0, 0, 0, 0, 0, None)  # type: ignore[arg-type]
+        return jax.vmap(_extend, (axes, 1, None, None, None), axes)(
+            state, sums, pairs, variable, theta
+        )
     n, capacity = state.kept.shape
     slots = jnp.arange(capacity, dtype=jnp.int32)
     born = jnp.repeat(slots < state.size, 2)

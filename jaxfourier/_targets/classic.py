@@ -84,7 +84,8 @@ def noisy(f: Function, rate: ArrayLike, *, key: Key) -> Formula:
         raise ValueError(f"rate must be from 0 to 1, not {rate!r}")
     salt = jax.random.bits(randomness.traceable_key(key), (2,), jnp.uint32)
     function = Partial(_noisy, as_pytree(f), jnp.asarray(rate, jnp.float32), salt)
-    return Formula(function, getattr(f, "n", None), getattr(f, "names", None))
+    n, names, outputs = (getattr(f, field, None) for field in ("n", "names", "output_names"))
+    return Formula(function, n, names, outputs)
 
 
 def _masks(subsets: Iterable[Any], n: int) -> np.ndarray:

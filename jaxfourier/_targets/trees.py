@@ -58,7 +58,9 @@ class DecisionTree:
     def depth(self) -> int:
         """The number of tests on the longest path."""
         children, nodes, depth = self._one_tree(), np.zeros(1, int), 0
-        while len(nodes := np.unique(children[nodes[children[nodes, 0] != nodes]])):
+        is_split = children[:, 0] != np.arange(len(children))
+        while len(splits := nodes[is_split[nodes]]):
+            nodes = np.unique(children[splits])
             depth += 1
         return depth
 

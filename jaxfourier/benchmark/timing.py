@@ -5,13 +5,12 @@ import platform
 import statistics
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jaxfourier._core.results import Found
 from jaxfourier._kernels import bits
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.tracing import full_precision
@@ -29,7 +28,7 @@ def table(cases: Iterable[str] = tuple(SEARCH_CASES), seeds: int = 5) -> str:
 
 
 def measure(
-    workload: Workload, theta: float, seeds: int, search: Callable[..., Found] = heavy_coefficients
+    workload: Workload, theta: float, seeds: int, search: Callable[..., Any] = heavy_coefficients
 ) -> dict[str, str | float]:
     """Medians over the seeds, after one first call."""
     run = functools.partial(search, workload.f, workload.n, theta, progress=False)

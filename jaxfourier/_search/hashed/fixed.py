@@ -11,7 +11,9 @@ from jaxfourier._kernels.shapes import Shapes
 from jaxfourier._kernels.sketch import Places
 from jaxfourier._query.queries import Evaluate
 from jaxfourier._search.hashed import policy, state
+from jaxfourier._search.hashed.policy import Action
 from jaxfourier._search.hashed.state import State
+from jaxfourier._search.hashed.survey import Info
 
 
 def search(
@@ -23,11 +25,14 @@ def search(
         def draw(*shape: int) -> jax.Array:
             return jax.random.bits(jax.random.fold_in(key, turn), shape, jnp.uint32)
 
+        def step(current: State, action: Action) -> tuple[State, Info]:
+            return state.step({0: current}, {0: action}, {0: floor}, draw, evaluate, shapes)[0]
+
         survey, descent = policy.blind_actions(shapes)
-        current, info = state.step(carry[0], survey, draw, evaluate, floor, shapes)
+        current, info = step(carry[0], survey)
         live = jnp.sum(info.power > 0, dtype=jnp.int32)
         descent = descent._replace(lanes=jnp.minimum(live, shapes.lanes))
-        current, _ = state.step(current, descent, draw, evaluate, floor, shapes)
+        current, _ = step(current, descent)
         residual = current.residual._replace(h=_distinct(current.h, current.residual.places))
         full = (live > shapes.lanes) | (residual.h.size == shapes.terms)
         return current._replace(residual=residual), full

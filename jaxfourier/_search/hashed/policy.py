@@ -6,7 +6,7 @@ amounts are in the oracle's units.
 
 import dataclasses
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +20,7 @@ from jaxfourier._search.hashed.codes import Code
 from jaxfourier._search.hashed.survey import Info
 
 _LOUD = 0.65  # the share of θ from which a coefficient is cheaper to find than to certify around
+_SOFTENING = 0.75
 _VISIBLE = 1.8  # the signal-to-noise ratio from which a survey shows a coefficient
 _CLEAR = 16  # at this ratio for θ, a bucket that still will not decode holds many light terms
 _TERMS_PER_BUCKET = 4  # 32 shifts fit this many values well
@@ -29,6 +30,8 @@ _SUCCESS_SHARE = 0.6  # of the wanted power, that a descent must remove to count
 _PATIENCE = 3  # surveys that neighbours may take to spare a descent
 _NEGLIGIBLE = 1 / 64  # of a descent: a survey this cheap goes first, in case it finds neighbours
 _NOISE_SPREAD = 0.35  # the loudest of 2^b buckets of noise exceeds the typical by this times √b
+_GATHERING = 1 / 4  # of a descent: another output's survey goes first if it is this cheap
+_MOST_CARE = 4  # times the buckets; a survey of that size still costs far less than a test
 _TINY = 1e-30
 
 
@@ -64,6 +67,13 @@ class Goal(NamedTuple):
     # The price of leaving the residual's largest coefficient unfound, from the residual's energy
     # and that coefficient.
     surcharge: Callable[[float, float], float] = lambda energy, largest: math.inf
+    outputs: int = 1  # that go in step
+    failures: int = 0  # of the certificate
+
+    @property
+    def loud(self) -> float:
+        """Lighter terms can collide and fail a test, so a failure sends the search after them."""
+        return max(_LOUD * _SOFTENING**self.failures * self.theta, self.floor)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -135,9 +145,42 @@ def next_action(course: Course, goal: Goal, spendable: float) -> Action:
     return Survey(b)
 
 
+def in_step(wishes: dict[int, Action], courses: Mapping[int, Course]) -> dict[int, Action]:
+    """From what each output would do alone, a round that some of them share. The rest wait.
+
+    Descents come first, since they need the last survey's hash, and shortcuts first among those.
+    The dearest serves every output that would do with fewer bits or a shorter code.
+    """
+    descents = {j: wish for j, wish in wishes.items() if isinstance(wish, Descent)}
+    surveys = [wish for wish in wishes.values() if isinstance(wish, Survey)]
+    if not descents:
+        return dict.fromkeys(wishes, max(surveys))
+    lead = max(descents.values(), key=lambda d: (d.code.low_degree, d.b + d.code.noisy, d.code))
+    course = courses[next(iter(descents))]
+    survey = max([*surveys, Survey(course.b)])
+    if surveys and survey.queries(course.n) <= _GATHERING * lead.queries(course.n):
+        return dict.fromkeys(wishes, survey)  # after which one descent may serve more outputs
+    return {
+        j: lead._replace(lanes=wish.lanes)
+        for j, wish in descents.items()
+        if wish.code.low_degree == lead.code.low_degree
+        and wish.code.noisy <= lead.code.noisy
+        and wish.b <= lead.b
+    }
+
+
+def gains_by_riding(course: Course, goal: Goal, action: Action) -> bool:
+    """Whether an output should take a round that it did not ask for, which costs only time."""
+    if course.descents or not (
+        course.frontier[-1] if isinstance(action, Descent) else action.b >= course.b
+    ):
+        return False
+    return QUERIES_PER_ENERGY * course.residual / goal.theta**2 > action.queries(course.n)
+
+
 def review(course: Course, action: Action, info: Info, goal: Goal, spendable: float) -> Course:
     """Take in what a round showed."""
-    b = action.b if isinstance(action, Survey) else course.b
+    b, was_settled = action.b if isinstance(action, Survey) else course.b, course.settled
     frontier = np.flatnonzero(info.power[: 2**b])
     power, snr = (np.asarray(numbers[frontier], float) for numbers in (info.power, info.snr))
     loudest_noise = float(info.noise) * (1 + _NOISE_SPREAD * math.sqrt(b))
@@ -155,17 +198,22 @@ def review(course: Course, action: Action, info: Info, goal: Goal, spendable: fl
         course, done = _after_survey(course, float(info.gain), power, snr, goal)
     else:
         assert info.degrees is not None
+        done = course.largest < goal.loud
+        if not course.descents:  # it only rode along, and its hash has been judged
+            settled = was_settled or _after_hash(course, done, goal).settled
+            return dataclasses.replace(course, settled=settled)
         course = _after_descent(course, action, int(info.degrees.max()) if info.gain else -1)
-        done = course.largest < _LOUD * goal.theta
     if len(frontier) and course.descents and course.descents[0].queries(course.n) <= spendable:
         descents = tuple(descent._replace(lanes=len(frontier)) for descent in course.descents)
         return dataclasses.replace(course, descents=descents)
-    return _after_hash(course, done, goal)
+    # A round that it did not ask for is no setback.
+    return _after_hash(dataclasses.replace(course, stalls=0) if was_settled else course, done, goal)
 
 
-def look_closer(course: Course) -> Course:
-    """The certificate found that something was missed, so the next hash has more buckets."""
-    return dataclasses.replace(course, stalls=course.stalls + 1, settled=False)
+def look_closer(course: Course, goal: Goal) -> Course:
+    """The certificate failed, so the next hash has more buckets, unless it already had plenty."""
+    plenty = not goal.failures and _is_sharp(course, goal, _CLEAR / _VISIBLE)
+    return dataclasses.replace(course, stalls=0 if plenty else course.stalls + 1, settled=False)
 
 
 def _after_survey(
@@ -174,8 +222,10 @@ def _after_survey(
     """Plan descents if they pay, and tell whether none is needed."""
     # Worth a descent are the loud buckets, or all the visible if together they are much.
     wanted = snr >= _VISIBLE
-    if power[wanted].sum() < _MUCH * course.residual:
-        wanted &= (power >= (_LOUD * goal.theta) ** 2) & _is_sharp(course, goal)
+    # For the others' sake a survey may be very large, and show faint terms that would not pay.
+    oversized = goal.outputs > 1 and _is_sharp(course, goal, _MOST_CARE)
+    if power[wanted].sum() < _MUCH * course.residual or oversized:
+        wanted &= (power >= goal.loud**2) & _is_sharp(course, goal)
     power, snr = power[wanted], snr[wanted]
     course = dataclasses.replace(
         course,
@@ -183,10 +233,11 @@ def _after_survey(
         surveyed=course.residual,
         neighbours=gain,
         wanted=float(power.sum()),
+        descents=(),
         postponed=False,
     )
     surcharge, survey = goal.surcharge(course.residual, course.largest), _next_survey(course)
-    done = course.largest < _LOUD * goal.theta or surcharge <= survey
+    done = course.largest < goal.loud or surcharge <= survey
     if done or power.sum() <= 2 * gain:
         return course, done
 
@@ -236,15 +287,17 @@ def _after_hash(course: Course, done: bool, goal: Goal) -> Course:
     clear = theta**2 * 2**course.b >= _CLEAR * course.residual
     if not done and not course.postponed and stalls >= 2 and clear:
         # Many light coefficients in one bucket look loud. The certificate can tell them apart.
-        done, largest = True, _LOUD * theta
+        done, largest = True, goal.loud
     cheapening = course.neighbours * QUERIES_PER_ENERGY / theta**2 > _next_survey(course)
-    settled = done and _is_sharp(course, goal) and not cheapening
+    # One output that fails its test makes all pay for another, so many look more closely first.
+    care = min(math.sqrt(goal.outputs), _MOST_CARE)
+    settled = done and _is_sharp(course, goal, care) and not cheapening
     return dataclasses.replace(course, stalls=stalls, largest=largest, settled=settled, descents=())
 
 
-def _is_sharp(course: Course, goal: Goal) -> bool:
+def _is_sharp(course: Course, goal: Goal, care: float = 1) -> bool:
     """Whether the hash has buckets enough to show a coefficient of θ."""
-    return goal.theta**2 * 2**course.b >= _VISIBLE * course.residual
+    return goal.theta**2 * 2**course.b >= care * _VISIBLE * course.residual
 
 
 def _next_survey(course: Course) -> int:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Collection, Mapping
 
 import numpy as np
 
@@ -12,9 +13,9 @@ from jaxfourier._core.results import Measured
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
 from jaxfourier._query.oracle import Oracle
-from jaxfourier._query.units import ROUNDING
+from jaxfourier._query.units import ROUNDING, Output
 from jaxfourier._search.hashed import policy, state
-from jaxfourier._search.hashed.policy import Course, Descent, Goal
+from jaxfourier._search.hashed.policy import Action, Course, Descent, Goal
 from jaxfourier._search.hashed.state import State
 
 # Standard errors by which a rough value, the best of thousands tried, must clear zero and θ/2.
@@ -24,48 +25,34 @@ _FOREIGN = 100  # a start this many times f's scale belongs to another target, a
 
 @dataclasses.dataclass(frozen=True)
 class Search:
-    """A hashed search between two rounds."""
+    """The hashed search of one output, between two rounds."""
 
+    output: Output
     state: State
     course: Course
-    shapes: Shapes
-    stream: Stream
     slots: int  # of h, in use
     energies: np.ndarray  # of the last round's buckets
-
-    @classmethod
-    def begin(
-        cls, oracle: Oracle, stream: Stream, shapes: Shapes, start: Spectrum | None
-    ) -> "Search":
-        offset, scale = oracle.units
-        if start is None or np.abs(start.values).max(initial=0) > abs(offset) + _FOREIGN * scale:
-            start = Spectrum.from_dict({(): offset}, oracle.n)
-        words, values = oracle.units.terms(start)
-        shapes = shapes.holding(terms=len(values) + shapes.lanes)
-        course = Course.start(oracle.n, shapes, np.abs(values[1:]))
-        return cls(
-            state.init(words, values, shapes), course, shapes, stream, len(values), np.zeros(0)
-        )
+    hash: int = 0  # the number of its last survey's, from 1
 
     def spectrum(self, oracle: Oracle) -> Spectrum:
         """h in f's own scale. It stays readable if the next round is interrupted."""
-        terms = oracle.spectrum(*oracle.agree(self.state.h.unpad(oracle.n)))
+        terms = self.output.spectrum(*oracle.agree(self.state.h.unpad(oracle.n)))
         return terms.filter(min_magnitude=math.ulp(0))
 
     def hypothesis(self, oracle: Oracle) -> Spectrum:
         """h for a learner. Only the constant can be under the floor, and it goes if it is noise."""
         terms, course = self.spectrum(oracle), self.course
         noise = 3 * math.sqrt(course.residual / (COLUMNS << course.b))
-        spread = math.sqrt(self.variance(oracle, terms))
-        negligible = abs(terms[()]) <= max(noise * oracle.units.scale, ROUNDING * spread)
+        spread = math.sqrt(self.variance(terms))
+        negligible = abs(terms[()]) <= max(noise * self.output.units.scale, ROUNDING * spread)
         return terms.filter(min_degree=int(negligible), min_magnitude=ROUNDING * spread)
 
     def estimates(self, oracle: Oracle, theta: float) -> Measured:
         """h for a search that was cut short: the terms that stand out of their buckets' noise."""
         terms, course = self.spectrum(oracle), self.course
         if not course.frontier:
-            return Measured(Spectrum.from_dict({}, oracle.n, oracle.names), 0.0, math.nan)
-        variance, scale = self.variance(oracle, terms), oracle.units.scale
+            return Measured(self.output.nothing, 0.0, math.nan)
+        variance, scale = self.variance(terms), self.output.units.scale
         words = np.asarray(terms.words)
         rows = np.asarray(self.state.cosets.basis)[: course.b, 0, : words.shape[1]]
         odd = np.bitwise_count(words[:, None] & rows[None]).sum(axis=2, dtype=np.int64) % 2
@@ -76,46 +63,127 @@ class Search:
         heavy = np.minimum(theta / 2 + _OVER_HALF * error, REPORTED * theta)
         clear = np.abs(values) >= np.maximum(_OVER_ZERO * error, heavy)
         noise = float(np.square(scale * error[clear]).sum() / max(1, clear.sum()))
-        return Measured(oracle.spectrum(words[clear], values[clear]), noise, variance)
+        return Measured(self.output.spectrum(words[clear], values[clear]), noise, variance)
 
-    def variance(self, oracle: Oracle, terms: Spectrum) -> float:
+    def variance(self, terms: Spectrum) -> float:
         """f's variance, as what these values of h hold and what the last round left."""
         held = float(terms.weight_by_degree()[1:].sum())
-        return held + self.course.residual * oracle.units.scale**2
+        return held + self.course.residual * self.output.units.scale**2
 
-    def advance(self, oracle: Oracle, goal: Goal, reserve: int = 0) -> "Search":
-        """Run one round, and leave `reserve` queries of the budget unspent."""
-        ledger, search = oracle.ledger, self
-        action = policy.next_action(self.course, goal, ledger.remaining - reserve)
+
+@dataclasses.dataclass(frozen=True)
+class Searches:
+    """The searches of several outputs, which go in step over the same points."""
+
+    each: dict[int, Search]
+    shapes: Shapes
+    stream: Stream
+    hashes: int = 0  # drawn so far
+
+    @classmethod
+    def begin(
+        cls, oracle: Oracle, stream: Stream, shapes: Shapes, starts: Mapping[int, Spectrum | None]
+    ) -> "Searches":
+        terms = {j: _first_terms(oracle.outputs[j], start) for j, start in starts.items()}
+        shapes = shapes.holding(
+            terms=max(len(values) for _, values in terms.values()) + shapes.lanes
+        )
+        each = {}
+        for j, (words, values) in terms.items():
+            course = Course.start(oracle.n, shapes, np.abs(values[1:]))
+            begun = state.init(words, values, shapes)
+            each[j] = Search(oracle.outputs[j], begun, course, len(values), np.zeros(0))
+        return cls(each, shapes, stream)
+
+    def __getitem__(self, output: int) -> Search:
+        return self.each[output]
+
+    def next_actions(self, goals: Mapping[int, Goal], spendable: float) -> dict[int, Action]:
+        wishes = {
+            j: policy.next_action(self[j].course, goal, spendable) for j, goal in goals.items()
+        }
+        return policy.in_step(wishes, {j: self[j].course for j in wishes})
+
+    def advance(
+        self,
+        oracle: Oracle,
+        goals: Mapping[int, Goal],
+        reserve: int = 0,
+        riders: Collection[int] = (),
+    ) -> "Searches":
+        """Run one round of the outputs that have goals, and leave `reserve` queries unspent.
+
+        `riders` have no say in it.
+        """
+        ledger, searches = oracle.ledger, self
+        asking = {j: goal for j, goal in goals.items() if j not in riders}
+        actions = self.next_actions(asking, ledger.remaining - reserve)
+        action = next(iter(actions.values()))
+        actions |= self._rides(action, {j: goals[j] for j in goals if j not in actions})
         ledger.require(action.queries(oracle.n) + reserve)
         if isinstance(action, Descent):
-            shapes = self.shapes.holding(lanes=int(action.lanes))
-            action = action._replace(lanes=np.int32(min(int(action.lanes), shapes.lanes)))
-            search = dataclasses.replace(self, shapes=shapes)
-        elif action.b > self.shapes.depth or self.slots + self.shapes.lanes > self.shapes.terms:
-            search = self._with_room(oracle, 2**action.b)
-        draw = self.stream.child(self.course.surveys).words
-        stepped, info = state.step(
-            search.state, action, draw, oracle, np.float32(goal.floor), search.shapes
-        )
-        info = oracle.wait(info)
-        stepped = stepped._replace(power=info.power)  # the host's copy
-        course = policy.review(self.course, action, info, goal, ledger.remaining - reserve)
-        return dataclasses.replace(
-            search,
-            state=stepped,
-            course=course,
-            slots=int(info.slots),
-            energies=np.asarray(info.energies),
-        )
-
-    def _with_room(self, oracle: Oracle, rows: int) -> "Search":
-        """Drop h's zeros, and move to a larger class if need be."""
-        words, values = oracle.units.terms(self.spectrum(oracle))
-        if max(rows, len(values)) > self.shapes.most_rows:
-            reason = (
-                f"{self.shapes.most_rows:,} buckets fill the device's memory; ask for less accuracy"
+            wanted = {
+                j: int(each.lanes) for j, each in actions.items() if isinstance(each, Descent)
+            }
+            shapes = self.shapes.holding(lanes=max(wanted.values()))
+            actions = {
+                j: action._replace(lanes=np.int32(min(lanes, shapes.lanes)))
+                for j, lanes in wanted.items()
+            }
+            searches = dataclasses.replace(self, shapes=shapes)
+        else:
+            searches = self._with_room(oracle, list(actions), 2**action.b)
+        states = {j: searches[j].state for j in actions}
+        floors = {j: np.float32(goals[j].floor) for j in actions}
+        draw = self.stream.child(self.hashes).words
+        stepped = state.step(states, actions, floors, draw, oracle, searches.shapes)
+        each, hashes = dict(searches.each), self.hashes + (not isinstance(action, Descent))
+        for j, info in oracle.wait({j: info for j, (_, info) in stepped.items()}).items():
+            spendable = ledger.remaining - reserve
+            each[j] = Search(
+                self[j].output,
+                stepped[j][0]._replace(power=info.power),  # the host's copy
+                policy.review(self[j].course, actions[j], info, goals[j], spendable),
+                int(info.slots),
+                np.asarray(info.energies),
+                hashes,
             )
+        return dataclasses.replace(searches, each=each, hashes=hashes)
+
+    def _rides(self, action: Action, goals: dict[int, Goal]) -> dict[int, Action]:
+        riders = [j for j in goals if policy.gains_by_riding(self[j].course, goals[j], action)]
+        if not isinstance(action, Descent):
+            return dict.fromkeys(riders, action)
+        surveyed = [j for j in riders if self[j].hash == self.hashes]
+        return {j: action._replace(lanes=self[j].course.frontier[-1]) for j in surveyed}
+
+    def with_course(self, output: int, course: Course) -> "Searches":
+        search = dataclasses.replace(self[output], course=course)
+        return dataclasses.replace(self, each=self.each | {output: search})
+
+    def _with_room(self, oracle: Oracle, outputs: list[int], rows: int) -> "Searches":
+        """Before a survey, drop the zeros of an h that is full, and grow the class if need be."""
+        shapes = self.shapes
+
+        def terms(j: int) -> tuple[np.ndarray, np.ndarray]:
+            return self[j].output.units.terms(self[j].spectrum(oracle))
+
+        full = {j: terms(j) for j in outputs if self[j].slots + shapes.lanes > shapes.terms}
+        most = max((len(values) for _, values in full.values()), default=0)
+        if max(rows, most) > shapes.most_rows:
+            reason = f"{shapes.most_rows:,} buckets fill the device's memory; ask for less accuracy"
             raise Stopped(Outcome.OUT_OF_ROOM, reason)
-        shapes = self.shapes.holding(rows=rows, terms=len(values) + self.shapes.lanes)
-        return dataclasses.replace(self, state=state.init(words, values, shapes), shapes=shapes)
+        shapes, each = shapes.holding(rows=rows, terms=most + shapes.lanes), dict(self.each)
+        for j in outputs:
+            table, h, _ = self[j].state.residual
+            if j in full or (len(table), len(h.values)) != (shapes.rows, shapes.terms):
+                renewed = state.init(*(full.get(j) or terms(j)), shapes)
+                each[j] = dataclasses.replace(self[j], state=renewed)
+        return dataclasses.replace(self, each=each, shapes=shapes)
+
+
+def _first_terms(output: Output, start: Spectrum | None) -> tuple[np.ndarray, np.ndarray]:
+    offset, scale = output.units
+    if start is None or np.abs(start.values).max(initial=0) > abs(offset) + _FOREIGN * scale:
+        start = Spectrum.from_dict({(): offset}, output.n)
+    return output.units.terms(start)

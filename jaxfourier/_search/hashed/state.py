@@ -1,6 +1,6 @@
 """The hashed search as `init` and `step`. The driver and `jaxfourier.pure` both run these."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import jax
@@ -12,9 +12,9 @@ from jaxfourier._kernels.blocks import Array, Int, Real
 from jaxfourier._kernels.polynomial import Polynomial
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
 from jaxfourier._kernels.sketch import Cosets, Places
-from jaxfourier._query.queries import NO_PEAK, Evaluate, Peak, on_cosets
+from jaxfourier._query.queries import NO_PEAK, Evaluate, Peak
 from jaxfourier._search.hashed import bch, codes, decode, survey
-from jaxfourier._search.hashed.policy import Action, Descent
+from jaxfourier._search.hashed.policy import Action, Descent, Survey
 from jaxfourier._search.hashed.residual import Limits, Residual
 from jaxfourier._search.hashed.survey import Info
 
@@ -43,56 +43,85 @@ def init(words: np.ndarray, values: np.ndarray, shapes: Shapes) -> State:
 
 
 def step(
-    state: State, action: Action, draw: Draw, evaluate: Evaluate, floor: Real, shapes: Shapes
-) -> tuple[State, Info]:
-    """One round: query f as the action says, and improve h. Terms under `floor` are not kept."""
-    (table, h, places), cosets, device = state.residual, state.cosets, shapes.device
-    if isinstance(action, Descent):
-        lanes = action.lanes
-        message = decode.Message.of(action.code, evaluate.n, _field(evaluate.n, shapes))
-        frontier = decode.loudest_first(state.power, shapes.lanes)
-        readings, peak = _read(state, action, frontier, message, evaluate, shapes)
-        proposal = readings, table, h, places, frontier, lanes, cosets, message, device
-        h, places, degrees = decode.propose(*proposal)
-    else:
-        cosets = sketch.shared(draw(shapes.depth + COLUMNS, shapes.width), action.b, shapes)
-        table, peak = evaluate(on_cosets(cosets, shapes, table), state.peak)
-        table, places = sketch.of_residual(table, h, cosets, device)
-        degrees = None
-    limits = Limits.of(evaluate.n, int(cosets.b), state.h.size, floor)
-    residual, info = survey.refine(table, h, places, cosets, limits, device)
-    return State(residual, cosets, info.power, peak), info._replace(degrees=degrees)
-
-
-def _read(
-    state: State,
-    descent: Descent,
-    frontier: Array,
-    message: decode.Message,
+    states: Mapping[int, State],
+    actions: Mapping[int, Action],
+    floors: Mapping[int, Real],
+    draw: Draw,
     evaluate: Evaluate,
     shapes: Shapes,
-) -> tuple[jax.Array, Peak]:
-    """The live buckets at every shift of the code, from as few launches as hold its tables."""
+) -> dict[int, tuple[State, Info]]:
+    """One round for the outputs in `actions`: query f once, and improve each one's h.
+
+    Their actions differ at most in their lanes. Terms under an output's floor are not kept.
+    """
+    action, states = next(iter(actions.values())), {j: states[j] for j in actions}
+    if isinstance(action, Descent):
+        lanes = {j: each.lanes for j, each in actions.items() if isinstance(each, Descent)}
+        queried = _descend(states, action, lanes, evaluate, shapes)
+    else:
+        queried = _survey(states, action, draw, evaluate, shapes)
+    results = {}
+    for j, (residual, cosets, _, peak), degrees in queried:
+        limits = Limits.of(evaluate.n, int(cosets.b), states[j].h.size, floors[j])
+        residual, info = survey.refine(*residual, cosets, limits, shapes.device)
+        results[j] = State(residual, cosets, info.power, peak), info._replace(degrees=degrees)
+    return results
+
+
+# An output, its state before the refit, and the degrees that a descent read.
+_Queried = Iterator[tuple[int, State, jax.Array | None]]
+
+
+def _survey(
+    states: dict[int, State], action: Survey, draw: Draw, evaluate: Evaluate, shapes: Shapes
+) -> _Queried:
+    cosets = sketch.shared(draw(shapes.depth + COLUMNS, shapes.width), action.b, shapes)
+    fill = evaluate.tables(cosets, shapes, states)
+    for j, state in states.items():
+        table, peak = fill(j, state.residual.table, state.peak, 2**action.b)
+        table, places = sketch.of_residual(table, state.h, cosets, shapes.device)
+        yield j, State(Residual(table, state.h, places), cosets, state.power, peak), None
+
+
+def _descend(
+    states: dict[int, State],
+    descent: Descent,
+    lanes: dict[int, Int],
+    evaluate: Evaluate,
+    shapes: Shapes,
+) -> _Queried:
+    """Read the live buckets at every shift of the code, in as few launches as hold its tables."""
     n, b, device = evaluate.n, np.int32(descent.b), shapes.device
     total, room = descent.code.tables(n), min(shapes.tables, shapes.rows >> descent.b)
-    basis = sketch.first_rows(state.cosets.basis, descent.b)
-    Carry = tuple[jax.Array, jax.Array, Peak]
+    _, surveyed, _, peak = next(iter(states.values()))
+    basis = sketch.first_rows(surveyed.basis, descent.b)
+    message = decode.Message.of(descent.code, n, _field(n, shapes))
+    frontiers = {j: decode.loudest_first(state.power, shapes.lanes) for j, state in states.items()}
+    Carry = tuple[dict[int, jax.Array], jax.Array, Peak]
 
     def launch(index: Int, carry: Carry) -> Carry:
         readings, tables, peak = carry
         first = index * room
         # Inside a trace the index is not known, and there is room for one table.
         count = np.int32(room if room == 1 else min(room, total - int(first)))
-        shifts = decode.spell(state.cosets.shifts, message, first)
+        shifts = decode.spell(surveyed.shifts, message, first)
         cosets = Cosets(basis, shifts, b, count, descent.code.shifts(n) - first * COLUMNS)
-        tables, peak = evaluate(on_cosets(cosets, shapes, tables), peak)
-        tables, _ = sketch.of_residual(tables, state.h, cosets, device)
-        where = frontier, descent.lanes, b, count, first
-        return decode.record(readings, tables, *where, device), tables, peak
+        fill, recorded = evaluate.tables(cosets, shapes, states), {}
+        for j, state in states.items():
+            tables, peak = fill(j, tables, peak, int(count) << descent.b)
+            tables, _ = sketch.of_residual(tables, state.h, cosets, device)
+            where = frontiers[j], lanes[j], b, count, first
+            recorded[j] = decode.record(readings[j], tables, *where, device)
+        return recorded, tables, peak
 
-    empty = blocks.zeros(decode.readings_shape(shapes), jnp.bfloat16), sketch.blank(shapes)
-    readings, _, peak = evaluate.loop(-(-total // room), launch, (*empty, state.peak))
-    return readings, peak
+    empty = {j: blocks.zeros(decode.readings_shape(shapes), jnp.bfloat16) for j in states}
+    start = empty, sketch.blank(shapes), peak
+    readings, _, peak = evaluate.loop(-(-total // room), launch, start)
+    for j, ((table, h, places), _, power, _) in states.items():
+        h, places, degrees = decode.propose(
+            readings.pop(j), table, h, places, frontiers[j], lanes[j], surveyed, message, device
+        )
+        yield j, State(Residual(table, h, places), surveyed, power, peak), degrees
 
 
 def _unplaced(shapes: Shapes) -> Places:

@@ -1,23 +1,29 @@
 """A combinational circuit, and the function that reads one from a file."""
 
+import functools
 import operator
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
+import jax
+from jax.typing import ArrayLike
+
 from jaxfourier._targets.circuits import yosys
 from jaxfourier._targets.circuits.aiger import read_aiger
 from jaxfourier._targets.circuits.bench import read_bench
 from jaxfourier._targets.circuits.blif import read_blif
-from jaxfourier._targets.circuits.evaluate import CircuitOutput
+from jaxfourier._targets.circuits.evaluate import CircuitOutput, at_point
 from jaxfourier._targets.circuits.netlist import Netlist, NetlistError, link
-from jaxfourier._targets.circuits.schedule import schedule
+from jaxfourier._targets.circuits.schedule import Program, schedule
 
 READERS = {".bench": read_bench, ".aag": read_aiger, ".aig": read_aiger, ".blif": read_blif}
 
 
 class Circuit:
-    """A combinational circuit, each of whose outputs is a target. `read_circuit` makes one.
+    """A combinational circuit, from `read_circuit`. It is a target, and so is each of its outputs.
+
+    Called on one point, it gives float32[outputs] of ±1, where True is -1.
 
     Attributes:
         n: The number of inputs. Variable i is the i-th input declared.
@@ -30,6 +36,21 @@ class Circuit:
         self.input_names = tuple(port.name for port in netlist.inputs)
         self.output_names = tuple(port.name for port in netlist.outputs)
         self._graph, self._outputs = link(netlist)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The inputs' names, where a result looks for them."""
+        return self.input_names
+
+    def __call__(self, x: ArrayLike) -> jax.Array:
+        return at_point(*self._whole, self.n, x)
+
+    @functools.cached_property
+    def _whole(self) -> tuple[jax.Array, Program]:
+        if not self._outputs:
+            raise ValueError("The circuit declares no output. Add one to its file.")
+        with jax.ensure_compile_time_eval():  # the first call may be inside a trace
+            return schedule(self._graph, self._outputs)
 
     def output(self, index_or_name: int | str) -> CircuitOutput:
         """One output as a function of all n inputs. Only the gates that feed it are evaluated.
@@ -59,7 +80,7 @@ class Circuit:
             raise ValueError(
                 f"Several outputs are named {index_or_name!r}. Give an index: {_some(matches)}."
             )
-        return CircuitOutput(*schedule(self._graph, self._outputs[matches[0]]), self.input_names)
+        return CircuitOutput(*schedule(self._graph, [self._outputs[matches[0]]]), self.input_names)
 
     def __repr__(self) -> str:
         return f"Circuit(n={self.n}, outputs={len(self.output_names)})"

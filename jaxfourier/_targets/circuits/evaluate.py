@@ -9,6 +9,7 @@ from jax import lax
 from jax.custom_batching import custom_vmap
 from jax.typing import ArrayLike
 
+from jaxfourier._kernels.blocks import Array
 from jaxfourier._targets.circuits.schedule import Program
 
 _WORD = 32
@@ -41,26 +42,31 @@ class CircuitOutput:
         return len(self.names)
 
     def __call__(self, x: ArrayLike) -> jax.Array:
-        x = jnp.asarray(x)
-        if x.shape != (self.n,):
-            raise ValueError(
-                f"x must be one point of shape ({self.n},), but has shape {x.shape}. "
-                "For a batch of points, call jax.vmap(target)(x)."
-            )
-        if len(self.support) < self.n:
-            x = x.at[self.support].get(mode="promise_in_bounds", wrap_negative_indices=False)
-        (true,) = _evaluate(self.program, x[None] < 0)
-        return jnp.where(true, jnp.float32(-1), jnp.float32(1))
+        return at_point(self.support, self.program, self.n, x)[0]
 
     def __repr__(self) -> str:
         return f"CircuitOutput(n={self.n})"
 
 
+def at_point(support: Array, program: Program, n: int, x: ArrayLike) -> jax.Array:
+    """float32[outputs] of ±1."""
+    x = jnp.asarray(x)
+    if x.shape != (n,):
+        raise ValueError(
+            f"x must be one point of shape ({n},), but has shape {x.shape}. "
+            "For a batch of points, call jax.vmap(target)(x)."
+        )
+    if len(support) < n:
+        x = x.at[support].get(mode="promise_in_bounds", wrap_negative_indices=False)
+    (true,) = _evaluate(program, x[None] < 0)
+    return jnp.where(true, jnp.float32(-1), jnp.float32(1))
+
+
 @custom_vmap
 @jax.jit
 def _evaluate(program: Program, points: jax.Array) -> jax.Array:
-    """Maps bool[batch, k], the cone's inputs, to bool[batch]."""
-    return _unpack(_run(program, _pack(points)))[: len(points)]
+    """Maps bool[batch, k], the cone's inputs, to bool[batch, outputs]."""
+    return _unpack(_run(program, _pack(points)))[:, : len(points)].T
 
 
 @_evaluate.def_vmap
@@ -70,7 +76,8 @@ def _evaluate_mapped(
     """Both cases call `_evaluate` again, so that every further vmap is bit-sliced too."""
     if not any(jax.tree.leaves(mapped[0])):
         _, batch, k = points.shape
-        return _evaluate(program, points.reshape(size * batch, k)).reshape(size, batch), True
+        values = _evaluate(program, points.reshape(size * batch, k))
+        return values.reshape(size, batch, values.shape[1]), True
 
     def evaluate_one(i: jax.Array) -> jax.Array:
         arguments = jax.tree.map(lambda a, m: a[i] if m else a, (program, points), tuple(mapped))
@@ -81,7 +88,7 @@ def _evaluate_mapped(
 
 
 def _run(program: Program, inputs: jax.Array) -> jax.Array:
-    """Maps uint32[k, words] to uint32[words]."""
+    """Maps uint32[k, words] to uint32[outputs, words]."""
     k, words = inputs.shape
 
     # Results are stored at the start of the next step. With the write ahead of every read, XLA
@@ -93,8 +100,8 @@ def _run(program: Program, inputs: jax.Array) -> jax.Array:
 
     buffer = jnp.pad(inputs, ((1, program.rows - 1 - k), (0, 0)))
     results = jnp.zeros((program.operands.shape[-1], words), jnp.uint32)
-    (_, results), _ = lax.scan(step, (buffer, results), (program.destinations, program.operands))
-    return results[0]
+    (buffer, _), _ = lax.scan(step, (buffer, results), (program.destinations, program.operands))
+    return _read(buffer, program.answers)
 
 
 def _read(buffer: jax.Array, literals: jax.Array) -> jax.Array:
@@ -119,5 +126,5 @@ def _pack(points: jax.Array) -> jax.Array:
 
 
 def _unpack(words: jax.Array) -> jax.Array:
-    """Maps uint32[words] to bool[32 * words], in the order of `_pack`."""
-    return ((words[None] >> _SHIFTS[:, None]) & 1).astype(bool).ravel()
+    """Maps uint32[outputs, words] to bool[outputs, 32 * words], in the order of `_pack`."""
+    return ((words[:, None] >> _SHIFTS[None, :, None]) & 1).astype(bool).reshape(len(words), -1)

@@ -1,0 +1,106 @@
+"""The answers that a host function has given in one call, so that no point is asked twice."""
+
+import numpy as np
+
+from jaxfourier._core.randomness import Stream
+from jaxfourier._kernels import bits
+from jaxfourier._query.repeats import Ask
+
+_MOST_BYTES = 2**28  # then it forgets them all, and starts again
+_SLOTS_PER_POINT = 4  # at least; a fuller table takes more turns of NumPy to search
+_FIRST_SLOTS, _GROWTH = 2**16, 8
+
+
+class Kept:
+    """A hash table with linear probing, which works on a batch at once.
+
+    A dict would take longer for each point than a cheap function does.
+    """
+
+    def __init__(self, n: int) -> None:
+        self._variables = bits.pack_masks(np.ones(n, bool))
+        # Dietzfelbinger's multiply-shift hash, which spreads subspaces as well as random points.
+        self._multipliers = Stream.of(0).words(len(self._variables), 2).view(np.uint64)[:, 0]
+        self._points = np.zeros((0, len(self._variables)), np.uint32)
+        self._hashes, self._values = np.zeros(0, np.uint64), np.zeros((0, 1))
+        self._slots = np.zeros(_FIRST_SLOTS, np.int32)  # one more than a row, or 0 if free
+        self.count = 0
+
+    def answer(self, points: np.ndarray, ask: Ask) -> np.ndarray:
+        """float64[points, outputs]. `ask` is given the distinct points that are new, if any."""
+        points = points & self._variables
+        hashes = np.einsum("pw,w->p", points, self._multipliers)
+        self._make_room(len(points))
+        rows, slots = self._find(points, hashes)
+        new = np.flatnonzero(rows == self.count + np.arange(len(rows)))
+        self._slots[slots[new]] = 0  # so that nothing is left behind if `ask` raises
+        if len(new):
+            fresh = points if len(new) == len(points) else points[new]
+            values, kept = ask(fresh), slice(self.count, self.count + len(new))
+            if not self.count:
+                self._allocate(values.shape[1], len(points))
+            self._points[kept], self._hashes[kept], self._values[kept] = fresh, hashes[new], values
+            self._slots[slots[new]] = np.arange(kept.start, kept.stop) + 1
+            self.count = kept.stop
+        return self._values[self._slots[slots] - 1]
+
+    def holds(self, points: int) -> bool:
+        """Whether so many points fit at once."""
+        return points <= len(self._values)
+
+    def _find(self, points: np.ndarray, hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each point's row and slot. A new one claims a slot, as row `count` plus its place."""
+        slots, rows = self._first_slots(hashes), np.zeros(len(points), np.intp)
+        waiting = np.arange(len(points))
+        while len(waiting):
+            tried = slots[waiting]
+            free = self._slots[tried] == 0
+            self._slots[tried[free]] = self.count + waiting[free] + 1
+            rows[waiting] = owners = self._slots[tried] - 1
+            taken = owners != self.count + waiting
+            waiting, owners = waiting[taken], owners[taken]
+            differs = ~self._match(points, hashes, waiting, owners)
+            waiting = waiting[differs]
+            slots[waiting] = (slots[waiting] + 1) % len(self._slots)
+        return rows, slots
+
+    def _match(
+        self, points: np.ndarray, hashes: np.ndarray, places: np.ndarray, rows: np.ndarray
+    ) -> np.ndarray:
+        same, is_old = np.zeros(len(rows), bool), rows < self.count
+        for which, others, their_hashes, first in (
+            (is_old, self._points, self._hashes, 0),
+            (~is_old, points, hashes, self.count),
+        ):
+            pairs = np.flatnonzero(which)
+            theirs, ours = rows[pairs] - first, places[pairs]
+            alike = their_hashes[theirs] == hashes[ours]
+            pairs, theirs, ours = pairs[alike], theirs[alike], ours[alike]
+            same[pairs] = (others[theirs] == points[ours]).all(axis=1)
+        return same
+
+    def _first_slots(self, hashes: np.ndarray) -> np.ndarray:
+        return (hashes >> np.uint64(64 - bits.log2(len(self._slots)))).astype(np.intp)
+
+    def _allocate(self, outputs: int, least: int) -> None:
+        """Pages that are never written take no memory."""
+        width = len(self._variables)
+        rows = max(least, _MOST_BYTES // (4 * width + 8 + 8 * outputs + 8 * _SLOTS_PER_POINT))
+        if len(self._values) < rows:
+            self._points = np.empty((rows, width), np.uint32)
+            self._hashes, self._values = np.empty(rows, np.uint64), np.empty((rows, outputs))
+
+    def _make_room(self, more: int) -> None:
+        if self.count and not self.holds(self.count + more):
+            self._slots[:], self.count = 0, 0
+        needed = bits.ceil_pow2(_SLOTS_PER_POINT * (self.count + more))
+        if needed > len(self._slots):
+            most = bits.ceil_pow2(_SLOTS_PER_POINT * len(self._values))
+            self._slots = np.zeros(max(needed, min(_GROWTH * len(self._slots), most)), np.int32)
+            rows = np.arange(1, self.count + 1, dtype=np.int32)
+            slots = self._first_slots(self._hashes[: self.count])
+            while len(rows):
+                free = self._slots[slots] == 0
+                self._slots[slots[free]] = rows[free]
+                lost = self._slots[slots] != rows
+                rows, slots = rows[lost], (slots[lost] + 1) % len(self._slots)

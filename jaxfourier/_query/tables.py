@@ -1,0 +1,40 @@
+"""Tables for several outputs at once: f is asked once, and each output copies its own rows."""
+
+from collections.abc import Iterator
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxfourier._kernels import blocks
+from jaxfourier._kernels.blocks import Block, Int
+from jaxfourier._kernels.compiler import kernel
+from jaxfourier._kernels.device import Device
+from jaxfourier._kernels.shapes import COLUMNS, Shapes
+
+_ROW_BLOCK = 256  # 32 KB
+
+
+def room(shapes: Shapes) -> tuple[int, int, int]:
+    return shapes.outputs, shapes.rows, COLUMNS
+
+
+@kernel("into")
+def pick(into: jax.Array, tables: jax.Array, output: Int, rows: Int, device: Device) -> jax.Array:
+    """Copy at least the first `rows` rows of one output's table."""
+
+    def copy(block: Block, into: jax.Array) -> jax.Array:
+        corner, size = (output, block.start, np.int32(0)), (1, block.size, COLUMNS)
+        part = lax.dynamic_slice(tables, corner, size, allow_negative_indices=False)
+        return block.write(into, part[0])
+
+    return blocks.over_blocks(copy, into, rows, device.block(_ROW_BLOCK, len(into)), len(into))
+
+
+def programs(shapes: Shapes) -> Iterator[jax.stages.Lowered]:
+    """For `compiling`."""
+    if shapes.outputs > 1:
+        into, tables = (jax.ShapeDtypeStruct(room(shapes)[i:], np.float32) for i in (1, 0))
+        yield blocks.zeros.lower(tables.shape, jnp.float32)
+        yield pick.lower(into, tables, np.int32(0), np.int32(0), shapes.device)

@@ -1,0 +1,200 @@
+"""A host function's answers, kept in memory for a call and in a file for good."""
+
+import contextlib
+import shutil
+import sqlite3
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import jaxfourier as jf
+from jaxfourier._kernels import bits
+from jaxfourier._query import kept
+from tests.helpers import cube
+
+CHECK = 28
+
+
+class Counted:
+    """A small tree, which notes each row that it is given."""
+
+    def __init__(self, scale=1.0, fail_after=np.inf, error=RuntimeError):
+        self.rows, self.scale, self.fail_after, self.error = [], scale, fail_after, error
+
+    def __call__(self, x):
+        if len(self.rows) >= self.fail_after:
+            raise self.error
+        self.rows += [row.tobytes() for row in x]
+        return self.scale * np.where(x[:, 0] < 0, x[:, 1] * x[:, 2], x[:, 3:6].max(axis=1))
+
+
+def search(g, n=40, **options):
+    return jf.heavy_coefficients(jf.from_numpy(g, **options), n, 0.1, key=0)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda f: jf.learn(f, 14, 0.001, key=0),
+        lambda f: jf.learn_low_degree(f, 10, 0.05, key=0),
+        lambda f: jf.kushilevitz_mansour(f, 12, 0.3, key=0),
+        lambda f: jf.heavy_coefficients(f, 8, 0.1, key=0, budget=256 + CHECK),
+        lambda f: jf.heavy_coefficients(f, 40, 0.1, key=0),
+    ],
+)
+def test_no_point_is_asked_twice(call):
+    result = call(jf.from_numpy(g := Counted()))
+    assert result.certified
+    assert result.queries == len(g.rows) == len(set(g.rows)) + CHECK
+
+
+@pytest.mark.parametrize("most_bytes", [2**28, 2**14])
+@pytest.mark.parametrize("n", [0, 9, 17, 70])
+def test_the_table_of_answers_acts_as_a_dict_does(n, most_bytes, monkeypatch):
+    monkeypatch.setattr(kept, "_MOST_BYTES", most_bytes)
+    rng, table, asked = np.random.default_rng(0), kept.Kept(n), []
+    table._multipliers[1:] = 0  # so that different points have equal hashes
+    weights = rng.normal(size=(n, 2))
+
+    def ask(points):
+        asked.extend(map(bytes, points))
+        return bits.unpack_signs(points, n) @ weights
+
+    for count in rng.integers(1, 3000, 30):
+        points = rng.integers(0, 2**32, (count, bits.word_count(n)), np.uint32)
+        points[:, 1:] &= 1
+        points[::3] = points[0]
+        points[1::3, 0] = points[0, 0]
+        np.testing.assert_allclose(
+            table.answer(points, ask), bits.unpack_signs(points, n) @ weights
+        )
+    assert len(asked) == len(set(asked)) if most_bytes > 2**14 else len(table._values) <= 3000
+
+
+@pytest.mark.parametrize("budget", [None, 3000])
+def test_a_run_is_the_same_with_the_file_and_pays_once(tmp_path, budget):
+    runs, counts = [], []
+    for cache in None, tmp_path / "a.db", tmp_path / "a.db":
+        f = jf.from_numpy(g := Counted(), cache=cache)
+        runs.append(jf.heavy_coefficients(f, 40, 0.1, key=0, budget=budget))
+        counts.append(len(g.rows))
+    assert runs[0] == runs[1] == runs[2]
+    assert counts == [runs[0].queries, runs[0].queries, CHECK]
+    assert [path.name for path in tmp_path.iterdir()] == ["a.db"]
+
+
+@pytest.mark.filterwarnings("ignore:interrupted")
+@pytest.mark.parametrize("error", [RuntimeError, KeyboardInterrupt])
+def test_a_failure_loses_only_the_batch_under_way(tmp_path, error):
+    options = {"cache": tmp_path / "a.db", "batch_size": 100}
+    with contextlib.suppress(RuntimeError):
+        assert not search(first := Counted(fail_after=3000, error=error), **options).certified
+    found = search(second := Counted(), **options)
+    assert found == search(Counted(), batch_size=100)
+    assert len(set(first.rows) & set(second.rows)) <= CHECK
+
+
+SCRIPT = """
+import os, signal, sys, jaxfourier as jf
+rows, (path, key, limit) = [], sys.argv[1:]
+def g(x):
+    rows.append(len(x))
+    print(sum(rows), flush=True)
+    if sum(rows) > float(limit):
+        os.kill(os.getpid(), signal.SIGKILL)
+    return x[:, 0] * x[:, 1]
+f = jf.from_numpy(g, cache=path, batch_size=100)
+assert jf.estimate_coefficients(f, 40, [(0, 1)], key=int(key), samples=5000).spectrum[0, 1] == 1
+"""
+
+
+def test_two_processes_share_a_file_and_one_is_killed(tmp_path, request):
+    def start(*arguments):
+        command = [sys.executable, "-c", SCRIPT, tmp_path / "a.db", *arguments]
+        return subprocess.Popen(command, stdout=subprocess.PIPE, cwd=request.config.rootpath)
+
+    def finish(process):
+        return int(process.communicate()[0].split()[-1]), process.returncode
+
+    (before, killed), (_, status) = map(finish, [start("0", "3000"), start("1", "inf")])
+    assert (killed, status) == (-9, 0)
+    (after, _), (again, _) = map(finish, [start("0", "inf"), start("1", "inf")])
+    assert before + after <= 5004 + 100 + 3 * CHECK
+    assert again == CHECK
+
+
+def rare(value):
+    return lambda x: np.where((x[:, :7] < 0).all(axis=1), value, 0.0)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "n", "message"),
+    [
+        (Counted(), Counted(0.99), 40, "is stale"),
+        (rare(1.0), rare(0.5), 40, "is stale"),
+        (Counted(), Counted(), 41, "of 40 variables, but n=41"),
+        (Counted(), lambda x: x[:, :2], 40, "holds 1 outputs for each point, but f gives 2"),
+    ],
+)
+def test_a_stale_file_raises_and_is_left_as_it_was(tmp_path, old, new, n, message):
+    search(old, cache=(path := tmp_path / "a.db"))
+    before = path.read_bytes()
+    with pytest.raises(ValueError, match=message):
+        search(new, n, cache=path)
+    assert path.read_bytes() == before
+
+
+def test_a_function_that_changes_between_calls_is_caught(tmp_path):
+    f = jf.from_numpy(g := Counted(), cache=tmp_path / "a.db")
+    jf.exact_spectrum(f, 8)
+    g.scale = -1
+    with pytest.raises(ValueError, match="is stale"):
+        jf.exact_spectrum(f, 8)
+
+
+def test_another_function_that_begins_the_file_meanwhile_is_caught(tmp_path):
+    def late(x):
+        jf.from_numpy(Counted(-1), cache=tmp_path / "a.db")(cube(8))
+        return Counted()(x)
+
+    with pytest.raises(ValueError, match="is stale"):
+        jf.exact_spectrum(jf.from_numpy(late, cache=tmp_path / "a.db"), 8)
+
+
+def test_the_file_does_not_hide_noise_or_keep_nan(tmp_path):
+    rng = np.random.default_rng(0)
+    for _ in range(2):
+        with pytest.raises(ValueError, match="does not repeat itself"):
+            search(lambda x: rng.random(len(x)), cache=tmp_path / "noise.db")
+    with pytest.raises(ValueError, match="NaN"):
+        search(lambda x: np.where(x[:, 9] < 0, np.nan, Counted()(x)), cache=tmp_path / "a.db")
+    assert search(Counted(), cache=tmp_path / "a.db").certified
+
+
+def test_a_file_that_is_not_a_cache_is_refused_untouched(tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "other")) as other:
+        other.execute("CREATE TABLE answers (a)")
+    search(Counted(), cache=tmp_path / "cut")
+    (tmp_path / "cut").write_bytes((tmp_path / "cut").read_bytes()[:20_000])
+    (tmp_path / "text").write_text("my notes\n" * 99)
+    (tmp_path / "byte").write_text("\n")
+    for path in tmp_path.iterdir():
+        before = path.read_bytes()
+        with pytest.raises(ValueError, match="is damaged or is not a cache"):
+            search(g := Counted(), cache=path)
+        assert (path.read_bytes(), g.rows) == (before, [])
+    with pytest.raises(OSError, match="create its folder"):
+        search(Counted(), cache=tmp_path / "missing" / "a.db")
+
+
+def test_version_1_opens_and_a_newer_one_asks_for_an_upgrade(tmp_path, request):
+    path = shutil.copy(request.path.parent / "fixtures" / "cache-version-1.db", tmp_path)
+    f = jf.from_masking(g := Counted(), -np.ones(6), 1, cache=path)
+    assert jf.exact_spectrum(f, 6) == jf.exact_spectrum(jf.from_numpy(Counted()), 6)
+    assert len(g.rows) == CHECK
+    with contextlib.closing(sqlite3.connect(path)) as file:
+        file.execute("PRAGMA user_version = 2")
+    with pytest.raises(ValueError, match="upgrade jaxfourier"):
+        jf.exact_spectrum(f, 6)
