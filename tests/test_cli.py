@@ -26,6 +26,29 @@ def test_a_table_names_the_variables(capsys):
     assert out.endswith("+1  {a, b}\n")
 
 
+@pytest.mark.parametrize("command", ["heavy --theta 0.1", "learn --epsilon 0.1"])
+def test_every_output_of_a_circuit(command, capsys, tmp_path):
+    assert main([*command.split(), "adder.bench", "--json", "--plot", "h.png"]) == 0
+    document = json.loads(capsys.readouterr().out)
+    assert (document["certified"], document["queries"] <= 8) == (True, True)
+    assert [(o["name"], len(o["coefficients"])) for o in document["outputs"]] == [("sum", 1), ("0", 4)]
+    assert (tmp_path / "h.png").exists()
+    assert main([*command.split(), "adder.bench"]) == 0
+    assert "\n\noutput sum\n1 coefficient" in capsys.readouterr().out
+
+
+def test_a_second_run_reads_the_cache(capsys, tmp_path):
+    (tmp_path / "host.py").write_text(
+        "import jaxfourier as jf\nf = jf.from_numpy(lambda x: print('.' * len(x)) or x[:, 0])"
+    )
+    runs = []
+    for _ in range(2):
+        assert main(["heavy", "host.py:f", "-n", "9", "--theta", "0.1", "--cache", "a.db"]) == 0
+        runs.append(capsys.readouterr())
+    assert runs[0].out == runs[1].out
+    assert [run.err.count(".") for run in runs] == [512 + 28, 28]
+
+
 @pytest.mark.parametrize(
     "target", ["my_target.py:f", "my_target:f", "./my_target:f", ".my_target:f"]
 )
@@ -41,7 +64,7 @@ def test_json_from_a_function(target, command, capsys, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("adder.bench", "--output"),
+        ("adder.bench --cache a.db", "from_numpy"),
         ("adder.bench --output 0", "name:sum"),
         ("adder.bench --output carry", "carry"),
         ("adder.bench --output 1 -n 5", "n=2"),

@@ -87,3 +87,14 @@ def test_the_wrong_kind_of_result(found):
         jf.plot.learning_curve(found)
     with pytest.raises(ValueError, match=r"plot\.frontier"):
         jf.plot.search_tree(jf.heavy_coefficients(lambda x: x[0], 4, 0.3, key=0))
+
+
+def test_many_outputs_give_a_heat_map_of_influences():
+    f = jf.from_bits(lambda b: b[1:] == b[:1], names="a $b^ c".split(), output_names=["$_", "z"])
+    spectra = jf.exact_spectrum(f, 3)
+    ax = jf.plot.influences(spectra)
+    ax.figure.canvas.draw()
+    assert ax.images[0].get_array().tolist() == [[1, 1, 0], [1, 0, 1]]
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["$_", "z"]
+    with pytest.raises(ValueError, match="one output"):
+        jf.plot.coefficients(spectra)
