@@ -119,6 +119,7 @@ def test_every_kernel_lowers_in_32_bits_with_full_precision(platform, monkeypatc
 
     monkeypatch.setattr(Kernel, "__call__", spy)
     assert jf.heavy_coefficients(functions.parity(200), 200, 0.5, key=0).certified
+    assert jf.heavy_coefficients(lambda x: x[:2], 200, 0.5, key=0).certified
     jf.fit(cube(6), cube(6).max(axis=1), key=0)
     kernels = {item for item in gc.get_objects() if type(item) is Kernel}
     assert kernels - set(launched) == {sketch._mix}  # a CPU's form

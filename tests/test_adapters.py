@@ -38,7 +38,7 @@ def test_a_host_function_gets_exactly_the_rows_that_are_counted(name):
     assert result.queries == sum(sizes)
     assert max(sizes) <= 100
     assert result.spectrum[0, 32] == pytest.approx(0.7, abs=0.1)
-    assert name != "estimate" or result.queries == 1001 + 28  # with the check
+    assert name != "estimate" or result.queries == 1001 + 32  # with the checks
 
 
 def test_a_host_function_gives_the_answer_of_its_jax_twin():
@@ -60,8 +60,8 @@ def test_its_exceptions_arrive_unchanged(name):
 
 
 def test_misuse_of_a_host_function():
-    with pytest.raises(ValueError, match=r"out\[:, 1\]"):
-        CALLS["heavy"](jf.from_numpy(lambda x: x[:, :2]))
+    with pytest.raises(ValueError, match="axis=1"):
+        CALLS["heavy"](jf.from_numpy(lambda x: x[:, :2, None]))
     with pytest.raises(ValueError, match="one name for each"):
         CALLS["heavy"](jf.from_numpy(batched, names=["a"]))
     with pytest.raises(ValueError, match="only JAX functions"):

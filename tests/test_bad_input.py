@@ -42,7 +42,7 @@ def test_settings_out_of_range(call):
 @every_call
 def test_functions_of_the_wrong_kind(call):
     for f, message in (
-        (lambda x: x[:2], r"scalar.*float32\[2\]"),
+        (lambda x: x[:2, None], r"scalar.*float32\[2, 1\]"),
         (lambda x: (x[0], x[1]), "scalar"),
         (lambda x: None, "scalar"),
         (lambda x: 1.0 if x[0] > 0 else -1.0, "cannot trace.*from_numpy"),

@@ -9,22 +9,24 @@ import pytest
 import jaxfourier as jf
 from jaxfourier import functions, pure
 from jaxfourier._estimate import staircase
+from jaxfourier._kernels import bits
 from jaxfourier._kernels.device import Device
+from jaxfourier._query.host import HostEvaluator
 from tests.helpers import polynomial, sign_error, uniform
 
 
 @pytest.mark.parametrize(
     ("n", "degree"), [(1, 0), (1, 1), (5, 5), (6, 6), (40, 1), (70, 2), (33, 3), (24, 4), (11, 7)]
 )
-def test_samples_gives_the_textbooks_estimate_from_just_so_many_examples(n, degree):
-    asked = []
+def test_samples_gives_the_textbooks_estimate_from_just_so_many_examples(n, degree, monkeypatch):
+    asked, ask = [], HostEvaluator.ask  # f itself does not see the examples that repeat
+    monkeypatch.setattr(HostEvaluator, "ask", lambda h, x: asked.append(x) or ask(h, x))
 
     def f(x):
         return 3 + x[:, 0] * x[:, -1] + x.sum(axis=1) / 4
 
-    target = jf.from_numpy(lambda x: asked.append(x.copy()) or f(x))
-    learned = jf.learn_low_degree(target, n, key=0, degree=degree, samples=301)
-    x = asked[0]
+    learned = jf.learn_low_degree(jf.from_numpy(f), n, key=0, degree=degree, samples=301)
+    x = bits.unpack_signs(asked[0], n)
     assert len(x) == 301
     subsets = [s for k in range(degree + 1) for s in itertools.combinations(range(n), k)]
     expected = {s: np.mean(f(x) * x[:, list(s)].prod(axis=1)) for s in subsets}

@@ -243,7 +243,10 @@ def test_files_of_spectra(tmp_path, request):
         (lambda: jf.exact_spectrum(lambda x: x, 26), "take 2 outputs at a time"),
         (lambda: jf.dominant_parity(lambda x: x, 3, 0.9, key=0), "this takes one"),
         (lambda: jf.pure.exact_spectrum(lambda x: x, 3), "vmap over j"),
-        (lambda: jf.exact_spectrum(jf.from_batched(lambda x: x - x.mean(0)), 3), "repeat itself"),
+        (
+            lambda: jf.exact_spectrum(jf.from_batched(lambda x: x - x.mean(0)[None]), 3),
+            "repeat itself",
+        ),
     ],
 )
 def test_a_wrong_shape_is_refused_with_its_remedy(call, message):

@@ -155,10 +155,11 @@ def refined(f, x, budget):
 
     def ask(batch):
         sizes.append(len(batch))
-        return f(1.0 - 2 * bits.unpack_masks(batch, n))
+        return f(1.0 - 2 * bits.unpack_masks(batch, n))[None]
 
     first = regress(x, y, stream=STREAM)
-    found = terms(*refine(ask, bits.pack_masks(x < 0), n, y, first, budget, stream=STREAM))
+    (model,) = refine(ask, bits.pack_masks(x < 0), n, y[None], [first], budget, stream=STREAM)
+    found = terms(*model)
     assert all(size > 0 and size % 8 == 0 for size in sizes)
     assert sum(sizes) == budget // 8 * 8
     return found

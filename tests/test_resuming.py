@@ -119,7 +119,7 @@ def test_a_start_is_not_tested_on_the_points_that_made_it():
     start = jf.Spectrum.from_dict({(0,): 0.5}, 3)
     starts = None, start, start.restrict({0: 1})
     streams = [stream for s in starts for stream in freshness.streams(Stream.of(0), [s])]
-    assert len({stream.words(4).tobytes() for stream in streams}) == 6
+    assert len({stream.words(4).tobytes() for stream in streams}) == len(streams) == 9
 
 
 def test_an_unusable_checkpoint_is_refused_and_kept(tmp_path):

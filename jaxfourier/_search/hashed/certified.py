@@ -31,7 +31,7 @@ _SHARING = 3  # outputs in step may take this many times as much as one
 _RUNNING_SHORT, _CHEAP = 1 / 2, 1 / 16
 _GIVEN_UP = Verdict(
     Outcome.FAILED_TEST,
-    f"nothing passed the test in {_OVERRUN} times the predicted queries; check that f gives each "
+    "nothing passed the test in several times the predicted queries; check that f gives each "
     "point one value, or pass budget= to go on",
 )
 
