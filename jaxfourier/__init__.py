@@ -14,6 +14,7 @@ from jaxfourier._estimate.estimate import (
     exact_spectrum,
     prefix_energy,
 )
+from jaxfourier._estimate.measures import influences, noise_stability
 from jaxfourier._kernels.transform import fwht
 from jaxfourier._learn.fit import fit
 from jaxfourier._learn.learned import Learned
@@ -56,10 +57,12 @@ __all__ = [
     "functions",
     "fwht",
     "heavy_coefficients",
+    "influences",
     "kushilevitz_mansour",
     "learn",
     "learn_low_degree",
     "lmn_degree",
+    "noise_stability",
     "plot",
     "predict_cost",
     "prefix_energy",

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxfourier._core import checks, display
+from jaxfourier._core import checks, display, estimates
 from jaxfourier._core.estimates import Estimates
 from jaxfourier._core.outputs import Outputs, output_labels
 from jaxfourier._core.results import Found, Report
@@ -29,6 +29,7 @@ __all__ = [
     "frontier",
     "influences",
     "learning_curve",
+    "noise_stability",
     "search_tree",
     "weight_by_degree",
 ]
@@ -52,28 +53,58 @@ def coefficients(result: Report | Spectrum, ax: Axes | None = None, *, top: int 
 
 
 def influences(
-    result: Report | Spectrum | Outputs[Any], ax: Axes | None = None, *, top: int | None = None
+    result: Estimates | Report | Spectrum | Outputs[Any],
+    ax: Axes | None = None,
+    *,
+    top: int | None = None,
 ) -> Axes:
     """The `top` most influential variables, by default 15.
 
-    Several outputs give a heat map of outputs against variables, by default all of them.
+    Those of `jf.influences` come with their bounds. Those of a search or a learner cover only the
+    terms found, and the title tells how much that leaves out. Several outputs give a heat map of
+    outputs against variables, by default all of them.
     """
     if isinstance(result, Outputs):
         return _heat_map(result, ax, top)
-    top = 15 if top is None else top
-    spectrum = _spectrum(result)
-    values = spectrum.influences()
-    order = np.argsort(-values, kind="stable")[
-        : min(checks.integer("top", top, 0), np.count_nonzero(values))
-    ]
-    ax = _bars(ax, [display.label((i,), spectrum.names)[1:-1] for i in order], values[order], None)
-    ax.set(xlabel="influence", title="Most influential variables")
+    values, names = _influences(result)
+    order = _largest(values, 15 if top is None else top)
+    errors = _errors(result)[:, order] if isinstance(result, Estimates) else None
+    ax = _bars(ax, [display.printable(names[i]) for i in order], values[order], errors)
+    ax.set(xlabel="influence", title="Most influential variables" + _left_out(result))
     return ax
 
 
+def _influences(result: Estimates | Report | Spectrum) -> tuple[np.ndarray, tuple[str, ...]]:
+    if isinstance(result, Estimates):
+        return _measured(result, estimates.INFLUENCES, "influences").values, result.names
+    spectrum = _spectrum(result)
+    return spectrum.influences(), estimates.variable_names(spectrum.names, spectrum.n)
+
+
+def _largest(values: np.ndarray, top: int) -> np.ndarray:
+    count = min(checks.integer("top", top, 0), np.count_nonzero(values))
+    return np.argsort(-np.abs(values), kind="stable")[:count]
+
+
+def _errors(measured: Estimates) -> np.ndarray:
+    return np.array([measured.values - measured.lower, measured.upper - measured.values])
+
+
+def _left_out(*results: object) -> str:
+    """A second line for the title of a picture that rests on the terms found."""
+    reports = [result for result in results if isinstance(result, Report)]
+    if not reports:
+        return ""
+    if np.isnan(explained := np.min([report.explained for report in reports])):
+        return "\nof the terms found, which leave out an unknown share of the variance"
+    share = f"{'up to' if len(reports) > 1 else 'about'} {min(1, 1 - explained):.1%}"
+    noise = ", noise included" * reports[0].random
+    return f"\nthe terms found leave out {share} of the variance{noise}"
+
+
 def _heat_map(outputs: Outputs[Any], ax: Axes | None, top: int | None) -> Axes:
-    spectra = list(map(_spectrum, outputs))
-    values, names = np.array([h.influences() for h in spectra]), spectra[0].names
+    rows = list(map(_influences, outputs))
+    values, names = np.array([row[0] for row in rows]), rows[0][1]
     order = np.argsort(-values.max(axis=0), kind="stable")
     shown = np.sort(order if top is None else order[: checks.integer("top", top, 1)])
     ax = _axes(ax)
@@ -81,7 +112,7 @@ def _heat_map(outputs: Outputs[Any], ax: Axes | None, top: int | None) -> Axes:
         values[:, shown], "Blues", aspect="auto", vmin=0, vmax=values.max(initial=0) or 1
     )
     ax.figure.colorbar(image, ax=ax, label="influence")
-    variables = [display.label((i,), names)[1:-1] for i in shown]
+    variables = [display.printable(names[i]) for i in shown]
     for axis, labels in (ax.xaxis, variables), (ax.yaxis, output_labels(outputs)):
         places = range(0, len(labels), 1 + len(labels) // _MOST_TICKS)
         texts = [
@@ -90,24 +121,24 @@ def _heat_map(outputs: Outputs[Any], ax: Axes | None, top: int | None) -> Axes:
         ]
         axis.set_ticks(places, texts, parse_math=False, usetex=False, fontsize="x-small")
     ax.tick_params(axis="x", labelrotation=90)
-    ax.set(xlabel="variable", ylabel="output", title="Influence of each variable on each output")
+    ax.set(xlabel="variable", ylabel="output")
+    ax.set_title("Influence of each variable on each output" + _left_out(*outputs))
     return ax
 
 
 def weight_by_degree(result: Report | Spectrum, ax: Axes | None = None) -> Axes:
-    """The energy that the spectrum holds at each degree."""
+    """The energy that the spectrum holds at each degree. The title tells what a result misses."""
     weights, ax = _spectrum(result).weight_by_degree(), _axes(ax)
     ax.bar(np.arange(len(weights)), weights, color=_BLUE, edgecolor=_BLUE, linewidth=0.5)
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
-    ax.set(xlabel="degree |S|", ylabel="sum of squared coefficients", title="Weight by degree")
+    ax.set(xlabel="degree |S|", ylabel="sum of squared coefficients")
+    ax.set_title("Weight by degree" + _left_out(result))
     return ax
 
 
 def concentration(weights: Estimates, ax: Axes | None = None) -> Axes:
     """The weight of f up to each degree, inside its proved band."""
-    _refuse_many(weights)
-    if not isinstance(weights, Estimates):
-        raise ValueError("this draws the result of jf.concentration; try plot.weight_by_degree")
+    _measured(weights, estimates.WEIGHTS, "concentration")
     ax, degrees = _axes(ax), np.arange(len(weights.values))
     label = f"bounds, with probability {1 - weights.delta:.12g}"
     ax.fill_between(
@@ -121,6 +152,16 @@ def concentration(weights: Estimates, ax: Axes | None = None) -> Axes:
     ax.set(xlabel="degree k", ylabel="weight on |S| ≤ k", title="Fourier concentration")
     ax.set(xlim=(0, max(1, degrees[-1])), ylim=(0, None))
     ax.legend(loc="lower right")
+    return ax
+
+
+def noise_stability(measured: Estimates, ax: Axes | None = None) -> Axes:
+    """The result of `jf.noise_stability` against ρ, with its bounds."""
+    rhos = np.asarray(_measured(measured, estimates.NOISE_STABILITY, "noise_stability").at)
+    ax, order = _axes(ax), np.argsort(rhos)
+    errors = _errors(measured)[:, order]
+    ax.errorbar(rhos[order], measured.values[order], errors, fmt=".-", color=_BLUE, capsize=2)
+    ax.set(xlabel="correlation ρ", ylabel="E[f(x) f(y)]", title="Noise stability")
     return ax
 
 
@@ -243,6 +284,13 @@ def _refuse_many(result: object) -> None:
         raise ValueError("this draws one output; pass result[j], or use plot.influences for all")
 
 
+def _measured(result: object, title: str, function: str) -> Estimates:
+    _refuse_many(result)
+    if not isinstance(result, Estimates) or result.title != title:
+        raise ValueError(f"this draws the result of jf.{function}; measure f with that first")
+    return result
+
+
 def _spectrum(result: Report | Spectrum) -> Spectrum:
     _refuse_many(result)
     if not isinstance(result, Report | Spectrum):
@@ -260,7 +308,7 @@ def _axes(ax: Axes | None) -> Axes:
     return pyplot.subplots(layout="constrained")[1]
 
 
-def _bars(ax: Axes | None, labels: list[str], values: np.ndarray, error: float | None) -> Axes:
+def _bars(ax: Axes | None, labels: list[str], values: np.ndarray, error: Any) -> Axes:
     ax = _axes(ax)
     rows = np.arange(len(values))
     colours = [_ORANGE if value < 0 else _BLUE for value in values]

@@ -4,6 +4,9 @@ They run the same kernels as the functions of the same names in `jaxfourier`, bu
 as Python ints, never wait for the device and never raise on a value. `theta`, `key` and the arrays
 inside a callable pytree `f` may be traced. Nothing here is certified: you choose the sizes.
 
+`estimate_coefficients`, `influences`, `noise_stability`, `sketch` and `exact_spectrum` also work
+under `grad`, in the arrays that f holds or closes over. Memory does not grow with `samples`.
+
 Example:
     >>> import jax, jaxfourier as jf
     >>> f = jf.functions.parity(4, (0, 2))
@@ -21,6 +24,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
 from jaxfourier._certify import freshness
@@ -29,9 +33,10 @@ from jaxfourier._core import checks
 from jaxfourier._core.padded import Padded
 from jaxfourier._core.randomness import Key, traceable_key
 from jaxfourier._core.spectrum import node
-from jaxfourier._estimate import estimators, staircase
-from jaxfourier._kernels import bits
+from jaxfourier._estimate import estimators, staircase, stars
+from jaxfourier._kernels.bits import ceil_pow2, pack_subsets
 from jaxfourier._kernels.shapes import Shapes
+from jaxfourier._query import flips
 from jaxfourier._query.pure_oracle import PureOracle
 from jaxfourier._query.queries import Peak
 from jaxfourier._query.targets import Function
@@ -45,9 +50,12 @@ __all__ = [
     "estimate_restriction",
     "exact_spectrum",
     "heavy_coefficients",
+    "influences",
     "kushilevitz_mansour",
     "learn_low_degree",
+    "noise_stability",
     "prefix_energy",
+    "sketch",
 ]
 
 
@@ -90,18 +98,77 @@ def estimate_coefficients(
     f: Function, n: int, subsets: Iterable[Iterable[int]] | jax.Array, *, key: Key, samples: int
 ) -> Padded:
     """Estimate coefficients, in the order given. `subsets` may also be the `words` of a result."""
-    oracle, samples = PureOracle.of(f, n, key), checks.integer("samples", samples, 1)
+    oracle = PureOracle.of(f, n, key).for_gradients()
+    samples = checks.integer("samples", samples, 1)
     if isinstance(subsets, jax.Array | np.ndarray) and subsets.dtype == np.uint32:
         words = jnp.asarray(subsets)
     else:
-        words = jnp.asarray(bits.pack_subsets(cast(Iterable[Iterable[int]], subsets), oracle.n))
+        words = jnp.asarray(pack_subsets(cast(Iterable[Iterable[int]], subsets), oracle.n))
     count = len(words)
-    padded = jnp.pad(words, ((0, bits.ceil_pow2(count) - count), (0, 0)))
+    padded = jnp.pad(words, ((0, ceil_pow2(count) - count), (0, 0)))
     sums, peak = oracle(
         estimators.coefficients(oracle.sizing, traceable_key(key), padded, np.int32(count), samples)
     )
     values, live = _mean(sums, samples)[:count], jnp.ones(count, bool)
     return Padded(words, values, live, jnp.bool_(False), _magnitude(peak), oracle.n, distinct=False)
+
+
+def influences(f: Function, n: int, *, key: Key, samples: int) -> jax.Array:
+    """float32[n]: unbiased influences, from `samples` points, each with its n neighbours.
+
+    Example:
+        >>> import jax, jaxfourier as jf
+        >>> def total(w):
+        ...     return jf.pure.influences(lambda x: w @ x, 2, key=0, samples=8).sum()
+        >>> jax.grad(total)(jax.numpy.array([0.5, 2.0])).tolist()
+        [1.0, 4.0]
+    """
+    oracle = PureOracle.of(f, n, key).for_gradients()
+    variables, repeats = jnp.arange(oracle.n, dtype=jnp.int32), 1 + oracle.traced.is_random
+
+    def flipping(chosen: jax.Array) -> Partial:
+        return flips.one_variable(jnp.pad(chosen, (1, 0), constant_values=-1))
+
+    return stars.means(oracle, key, variables, flipping, stars.influence, samples, repeats)
+
+
+def noise_stability(f: Function, n: int, rho: ArrayLike, *, key: Key, samples: int) -> jax.Array:
+    """Unbiased noise stability, in the shape of `rho`, from `samples` points with a copy for each.
+
+    `rho` may be traced, but has no gradient. A traced one outside [-1, 1] gives NaN.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> jf.pure.noise_stability(lambda x: x[0], 3, [-1, 1], key=0, samples=8).tolist()
+        [-1.0, 1.0]
+    """
+    oracle = PureOracle.of(f, n, key).for_gradients()
+    rhos = jnp.asarray(rho if checks.holds_tracer(rho) else checks.correlations(rho), jnp.float32)
+    rhos = checks.without_gradient(
+        rhos, "sampled noise has no gradient in rho; use Spectrum.noise_stability, or stop_gradient"
+    )
+    means = stars.means(oracle, key, rhos.reshape(-1), flips.by_coins, stars.stability, samples, 1)
+    return jnp.where(jnp.abs(rhos) <= 1, means.reshape(rhos.shape), jnp.nan)
+
+
+def sketch(f: Function, n: int, bits: int, *, key: Key) -> jax.Array:
+    """float32[2^bits]: the transform of f on a random affine subspace, from 2^bits queries.
+
+    A random linear hash sends each subset to a bucket, which holds the sum of their coefficients
+    under random signs. Two subsets share a bucket with chance at most 2^-bits, and at bits = n none
+    do. So the sum of |buckets| is at most Σ |c(S)|, and near it if f is sparse (Gorji, Amrollahi
+    and Krause 2023).
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> buckets = jf.pure.sketch(lambda x: 2 * x[7] * x[30] - x[0], 40, 6, key=0)
+        >>> buckets.shape, float(abs(buckets).sum())
+        ((64,), 3.0)
+    """
+    oracle = PureOracle.of(f, n, key).for_gradients()
+    dimension = checks.integer("bits", bits, 0, min(oracle.n, estimators.MAX_CUBE_VARIABLES))
+    table, _ = oracle(estimators.on_subspace(oracle.sizing, traceable_key(key), dimension))
+    return estimators.cube_coefficients(table)
 
 
 def learn_low_degree(f: Function, n: int, *, key: Key, degree: int, samples: int) -> Padded:
@@ -166,8 +233,8 @@ def dominant_parity(f: Function, n: int, *, key: Key, samples: int) -> jax.Array
 
 def _capacity(capacity: int, least: int) -> int:
     capacity = checks.integer("capacity", capacity, least, 2**24)
-    if capacity != bits.ceil_pow2(capacity):
-        raise ValueError(f"capacity must be a power of two; try {bits.ceil_pow2(capacity)}")
+    if capacity != ceil_pow2(capacity):
+        raise ValueError(f"capacity must be a power of two; try {ceil_pow2(capacity)}")
     return capacity
 
 

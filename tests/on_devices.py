@@ -38,6 +38,8 @@ def results(mesh):
     numbers |= {f"{name} queries": run.queries for name, run in runs.items()}
     numbers["energy"] = jf.prefix_energy(tribes, 18, 2, (0,), samples=5000, **options)
     numbers["weight"] = jf.concentration(tribes, 18, samples=50_000, **options).upper[1]
+    numbers["influence"] = jf.influences(tribes, 18, epsilon=0.05, **options).upper[1]
+    numbers["stability"] = jf.noise_stability(tribes, 18, 0.5, samples=9999, **options).upper[0]
     numbers["exact"] = jf.exact_spectrum(tribes, 18, mesh=mesh)[(0,)]
     numbers["parity"] = len(jf.dominant_parity(jf.functions.parity(5), 5, 0.9, **options))
     return numbers
@@ -64,9 +66,7 @@ def check_composition(mesh):
 
     keys, auto = jax.random.split(jax.random.key(0), 16), jax.sharding.Mesh(jax.devices(), "trials")
     spec = jax.sharding.PartitionSpec("trials")
-    spread = jax.shard_map(
-        jax.vmap(trial), mesh=auto, in_specs=spec, out_specs=spec, check_vma=False
-    )
+    spread = jax.shard_map(jax.vmap(trial), mesh=auto, in_specs=spec, out_specs=spec)
     np.testing.assert_allclose(jax.jit(spread)(keys), jax.vmap(trial)(keys), atol=1e-6)
 
 

@@ -107,11 +107,11 @@ def test_in_a_loop_in_shard_map(case):
 
     def total(target, x):
         add = lambda i, y: y + jax.vmap(target)(x[i])  # noqa: E731
-        return jax.lax.fori_loop(0, len(x), add, jnp.zeros(x.shape[1], jnp.float32))
+        return jax.lax.fori_loop(0, len(x), add, 0 * x[0, :, 0])
 
     mesh, spec = jax.sharding.Mesh(jax.devices(), "d"), jax.sharding.PartitionSpec
     specs = {"in_specs": (spec(), spec(None, "d")), "out_specs": spec("d")}
-    f = jax.jit(jax.shard_map(total, mesh=mesh, check_vma=False, **specs))
+    f = jax.jit(jax.shard_map(total, mesh=mesh, **specs))
     x = points(3, 40 * mesh.size, 12)
     np.testing.assert_array_equal(f(target, x), truth(x).sum(axis=0))
 
@@ -150,7 +150,7 @@ def test_deep_and_wide_costs_the_sum_and_runs_in_place():
     for i in range(2000):
         literal = graph.select(graph.input(i % n), literal ^ 1, literal)
         truth ^= x[:, i % n] < 0
-    target = CircuitOutput(*schedule(graph, literal), ("x",) * n)
+    target = CircuitOutput(*schedule(graph, [literal]), ("x",) * n)
     assert target.program.operands.size // 2 < 3 * len(graph.operands)
     assert target.program.rows < len(graph.operands) // 2
     compiled = evaluate.lower(target, x).compile()

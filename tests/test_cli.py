@@ -31,7 +31,10 @@ def test_every_output_of_a_circuit(command, capsys, tmp_path):
     assert main([*command.split(), "adder.bench", "--json", "--plot", "h.png"]) == 0
     document = json.loads(capsys.readouterr().out)
     assert (document["certified"], document["queries"] <= 8) == (True, True)
-    assert [(o["name"], len(o["coefficients"])) for o in document["outputs"]] == [("sum", 1), ("0", 4)]
+    assert [(o["name"], len(o["coefficients"])) for o in document["outputs"]] == [
+        ("sum", 1),
+        ("0", 4),
+    ]
     assert (tmp_path / "h.png").exists()
     assert main([*command.split(), "adder.bench"]) == 0
     assert "\n\noutput sum\n1 coefficient" in capsys.readouterr().out

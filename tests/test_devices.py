@@ -50,3 +50,8 @@ def test_two_processes_that_disagree_on_loopback(expected):
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     assert run(f"0 4 {port} 0", f"0 4 {port} 1") == [expected] * 2
+
+
+def test_the_pure_forms_inside_shard_map():
+    command = [sys.executable, "-m", "tests.in_shard_map"]
+    assert subprocess.run(command, cwd=Path(__file__).parent.parent, timeout=600).returncode == 0

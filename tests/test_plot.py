@@ -90,7 +90,7 @@ def test_the_wrong_kind_of_result(found):
 
 
 def test_many_outputs_give_a_heat_map_of_influences():
-    f = jf.from_bits(lambda b: b[1:] == b[:1], names="a $b^ c".split(), output_names=["$_", "z"])
+    f = jf.from_bits(lambda b: b[1:] == b[:1], names=["a", "$b^", "c"], output_names=["$_", "z"])
     spectra = jf.exact_spectrum(f, 3)
     ax = jf.plot.influences(spectra)
     ax.figure.canvas.draw()
@@ -98,3 +98,29 @@ def test_many_outputs_give_a_heat_map_of_influences():
     assert [label.get_text() for label in ax.get_yticklabels()] == ["$_", "z"]
     with pytest.raises(ValueError, match="one output"):
         jf.plot.coefficients(spectra)
+
+
+def test_a_picture_of_the_terms_found_tells_what_it_leaves_out():
+    found = jf.heavy_coefficients(jf.functions.majority(3), 3, 0.9, key=0)
+    for plot in jf.plot.influences, jf.plot.weight_by_degree:
+        assert "leave out about 100.0% of the variance" in drawn(plot, found).get_title()
+        assert "leave out" not in drawn(plot, found.spectrum).get_title()
+    found = jf.heavy_coefficients(lambda x: 0.8 * x[:2] + 0.2 * x[2], 3, 0.5, key=0)
+    assert "up to 5.9%" in drawn(jf.plot.influences, found).get_title()
+
+
+def test_measured_influences_and_stability_come_with_their_bounds():
+    f = jf.from_batched(lambda x: x[:, 0] * x[:, 1:3].max(axis=1), names=NAMES)
+    measured = jf.influences(f, 4, key=0, epsilon=0.1)
+    ax = drawn(jf.plot.influences, measured)
+    assert ax.get_yticklabels()[0].get_text() == NAMES[0]
+    assert ax.collections[0].get_segments()[0][:, 0] == pytest.approx([measured.lower[0], 1])
+    stable = jf.noise_stability(f, 4, [1, -1, 0], key=0, epsilon=0.1)
+    points = drawn(jf.plot.noise_stability, stable).lines[0].get_xydata()
+    np.testing.assert_array_equal(points, np.c_[[-1, 0, 1], stable.values[[1, 2, 0]]])
+    with pytest.raises(ValueError, match=r"jf\.influences"):
+        jf.plot.influences(stable)
+    many = jf.influences(lambda x: x[:2], 3, key=0, samples=9)
+    np.testing.assert_array_equal(
+        drawn(jf.plot.influences, many).images[0].get_array(), np.eye(2, 3)
+    )

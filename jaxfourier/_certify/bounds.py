@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+Numbers = np.ndarray | float
+
 _BETS = (1 / 256, 1 / 64, 1 / 16, 1 / 4, 1 / 2, 7 / 8)
 
 
@@ -16,7 +18,9 @@ def hoeffding_error(samples: int, delta: float, tails: float) -> float:
     return math.sqrt(2 * math.log(max(1, tails) / delta) / samples)
 
 
-def bernstein_error(variance: np.ndarray, samples: int, delta: float, tails: float) -> np.ndarray:
+def bernstein_error(
+    variance: np.ndarray, samples: Numbers, delta: float, tails: float
+) -> np.ndarray:
     """As `hoeffding_error`, given the unbiased variance of the samples (Maurer and Pontil 2009)."""
     confidence = math.log(2 * tails / delta)
     return np.sqrt(2 * variance * confidence / samples) + 14 * confidence / (3 * (samples - 1))
@@ -34,21 +38,22 @@ def mean_upper_bound(
     )
 
 
-def rate_upper_bound(rate: float, trials: int, delta: float) -> float:
-    """Bound a probability from above, given its observed `rate`, by inverting Chernoff's bound."""
-    low, high = rate, 1.0
-    for _ in range(50):
+def rate_upper_bound(rate: Numbers, trials: Numbers, delta: float) -> np.ndarray:
+    """Bound the mean of samples in [0, 1] from above, by inverting Chernoff's bound."""
+    low, high = np.asarray(rate, np.float64), np.ones(np.shape(rate))
+    for _ in range(40):
         middle = (low + high) / 2
-        if trials * divergence(rate, middle) < math.log(1 / delta):
-            low = middle
-        else:
-            high = middle
+        is_likely = trials * divergence(rate, middle) < math.log(1 / delta)
+        low, high = np.where(is_likely, middle, low), np.where(is_likely, high, middle)
     return high
 
 
-def divergence(p: float, q: float) -> float:
+def divergence(p: Numbers, q: Numbers) -> np.ndarray:
     """The Kullback-Leibler divergence between two coins."""
-    return sum(a * math.log(a / b) if b else math.inf for a, b in ((p, q), (1 - p, 1 - q)) if a)
+    a, b = np.asarray(p), np.asarray(q)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        heads, tails = a * np.log(a / b), (1 - a) * np.log((1 - a) / (1 - b))
+    return np.where(a > 0, heads, 0) + np.where(a < 1, tails, 0)
 
 
 def quiet_level(theta: float, variance: float, sketches: int, delta: float) -> float:

@@ -163,7 +163,9 @@ class Judge:
         if self.boolean:
             # `predict` may add the terms in another order, so near zero its sign may differ.
             doubt = min(len(spectrum), len(spectrum) / 32 + 1024) * 2**-23 * spectrum.l1_norm()
-            return [lambda s, count, _: bounds.rate_upper_bound(s.wrong(doubt), count, delta)]
+            return [
+                lambda s, count, _: float(bounds.rate_upper_bound(s.wrong(doubt), count, delta))
+            ]
         if not self.is_bounded:
             return [lambda s, count, plan: squared_error.capped(s, count, delta, spread, 1 + plan)]
         values = self._units.terms(spectrum)[1]

@@ -1,5 +1,6 @@
 """Checks on the arguments that the public functions share."""
 
+import functools
 import math
 
 import jax
@@ -59,6 +60,30 @@ def relative(name: str, value: object, bound: float) -> float:
     if ratio < 1e-30:
         raise ValueError(f"{name}={value:g} is too small for float32 beside bound={bound:g}")
     return ratio
+
+
+def correlations(rho: object) -> np.ndarray:
+    if holds_tracer(rho):
+        raise Traced("rho cannot be traced")
+    rhos = np.asarray(rho)
+    if rhos.dtype.kind not in "iuf" or not (np.abs(rhos) <= 1).all():
+        raise ValueError(f"rho must hold correlations from -1 to 1, not {rho!r}")
+    return rhos.astype(np.float64)
+
+
+def holds_tracer(*trees: object) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
+def without_gradient(array: jax.Array, message: str) -> jax.Array:
+    """The array itself. A gradient through it raises, where it would silently be zero."""
+    return array
+
+
+@without_gradient.defjvp
+def _refuse_gradient(message: str, *_: object) -> tuple[jax.Array, jax.Array]:
+    raise ValueError(message)
 
 
 def affordable(queries: int, remedy: str) -> None:

@@ -10,6 +10,10 @@ from jaxfourier._core import display, frames
 from jaxfourier._core.outcome import Outcome
 from jaxfourier._core.results import static
 
+WEIGHTS = "The weight up to each degree"
+INFLUENCES = "The influence of each variable"
+NOISE_STABILITY = "The noise stability at each correlation"
+
 _COLUMNS = "value", "lower", "upper", "of"
 
 
@@ -30,6 +34,7 @@ class Estimates:
         queries: The number of points at which f was evaluated, padding included.
         reason: Why the result is not certified; empty if it is.
         delta: The chance of failure that was asked for.
+        at: The degree or the ρ of each value; None where the values are of variables.
 
     Example:
         >>> import jaxfourier as jf
@@ -47,6 +52,7 @@ class Estimates:
     queries: int = static()
     reason: str = static()
     delta: float = static()
+    at: np.ndarray | None = None
 
     @property
     def certified(self) -> bool:
@@ -77,5 +83,12 @@ class Estimates:
         return [f"{self.title}, from {self.queries:,} queries", status]
 
     def _rows(self) -> list[display.Row]:
-        columns = (part[: display.ROWS].tolist() for part in (self.values, self.lower, self.upper))
-        return list(zip(map(display.printable, self.names), *columns, strict=False))
+        """Of many variables, those with the largest values."""
+        is_cut = self.at is None and len(self.names) > display.ROWS
+        order = np.argsort(-np.abs(self.values) * is_cut, kind="stable")[: display.ROWS]
+        columns = (part[order].tolist() for part in (self.values, self.lower, self.upper))
+        return list(zip((display.printable(self.names[i]) for i in order), *columns, strict=True))
+
+
+def variable_names(names: tuple[str, ...] | None, n: int) -> tuple[str, ...]:
+    return names or tuple(f"x{i}" for i in range(n))

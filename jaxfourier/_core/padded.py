@@ -7,8 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from jaxfourier._core import points
 from jaxfourier._core.results import static
-from jaxfourier._core.spectrum import Spectrum, at_points, from_words
+from jaxfourier._core.spectrum import Spectrum, from_words
 
 
 @jax.tree_util.register_dataclass
@@ -52,7 +53,7 @@ class Padded:
             words, values = words[order], values[order]
             repeated = (words[1:] == words[:-1]).all(axis=1)
             values = values.at[1:].set(jnp.where(repeated, 0, values[1:]))
-        return at_points(words, values, self.n, None, x)
+        return points.on_cube(words, values, self.n, None, x)
 
     def to_spectrum(self) -> Spectrum:
         """Return the live rows of one trial, on the host."""

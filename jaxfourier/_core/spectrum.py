@@ -1,21 +1,22 @@
 """The `Spectrum`: a sparse set of Fourier coefficients."""
 
 import dataclasses
-import functools
+import math
+import numbers
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxfourier._core import checks, display, frames, indices, storage
+from jaxfourier._core import checks, display, frames, indices, points, storage
+from jaxfourier._core.measures import Terms
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.bits import Subset
-from jaxfourier._kernels.blocks import Array
-from jaxfourier._kernels.device import Device
-from jaxfourier._kernels.polynomial import Polynomial, evaluate
+
+Measure = Any  # a float or a NumPy array; in a trace, a JAX array
 
 
 @jax.tree_util.register_dataclass
@@ -23,8 +24,10 @@ from jaxfourier._kernels.polynomial import Polynomial, evaluate
 class Spectrum:
     """The function h(x) = Σ c(S) χ_S(x) with finitely many terms, largest first.
 
-    An immutable pytree. Calling it works under jit and vmap, so it is also a target. The other
-    methods run on the host, in time linear in the number of terms. Build one with `from_dict`.
+    An immutable pytree. Calling it works under jit and vmap, so it is also a target. So do
+    `multilinear`, the measures from `l1_norm` to `banzhaf_values`, `-h` and `2 * h`, which all have
+    a gradient in `values`. The rest, like `h + g`, runs on the host, in time about linear in the
+    number of terms. Build one with `from_dict`.
 
     Attributes:
         words: uint32[terms, ⌈n/32⌉]; variable i of a subset is bit i % 32 of word i // 32.
@@ -91,8 +94,75 @@ class Spectrum:
         raise ValueError(f"{path} holds the spectra of several outputs; read it with Outputs.load")
 
     def __call__(self, x: ArrayLike) -> jax.Array:
-        """Evaluate h at points of ±1: [..., n] -> float32[...]. Named columns go by name."""
-        return at_points(self.words, self.values, self.n, self.names, x)
+        """Evaluate h at points of ±1: [..., n] -> float32[...]. Named columns go by name.
+
+        Any other point raises or, if it is traced, gives NaN.
+        """
+        return points.on_cube(self.words, self.values, self.n, self.names, x)
+
+    def multilinear(self, x: ArrayLike) -> jax.Array:
+        """Σ c(S) Π x_i at real points, with a gradient in x: [..., n] -> float32[...].
+
+        Inside the cube it is the mean of h over independent variables whose means are x. A point
+        costs the number of terms times their largest degree, or times n if `words` is traced.
+
+        Example:
+            >>> import jax, jaxfourier as jf
+            >>> h = jf.Spectrum.from_dict({(0,): 1.0, (0, 1): 2.0}, n=2)
+            >>> jax.grad(h.multilinear)(jax.numpy.array([0.5, 0.0])).tolist()
+            [1.0, 1.0]
+        """
+        return points.anywhere(self.words, self.values, self.n, self.names, x)
+
+    def __add__(self, other: "Spectrum") -> "Spectrum":
+        """Terms that cancel exactly are dropped."""
+        if not isinstance(other, Spectrum):
+            return NotImplemented
+        if checks.holds_tracer(self, other):
+            raise ValueError(
+                "the terms of a sum of spectra cannot be traced; add them outside jit and grad, "
+                "or add their values at points, h(x) + g(x)"
+            )
+        if self.n != other.n:
+            raise ValueError(
+                f"these spectra have {self.n} and {other.n} variables; rebuild the smaller with "
+                "Spectrum.from_dict(h.to_dict(), n)"
+            )
+        if self.names != other.names:
+            raise ValueError(
+                "these spectra have different names for their variables; if the variables are the "
+                "same, rename one with dataclasses.replace(g, names=h.names)"
+            )
+        words, values = np.r_[self.words, other.words], np.r_[self.values, other.values]
+        return from_words(words, values, self.n, self.names)._without_zeros()
+
+    def __radd__(self, other: int) -> "Spectrum":
+        """For Python's `sum`, which starts from 0."""
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    def __sub__(self, other: "Spectrum") -> "Spectrum":
+        return self + -other if isinstance(other, Spectrum) else NotImplemented
+
+    def __neg__(self) -> "Spectrum":
+        return self * -1
+
+    def __mul__(self, factor: ArrayLike) -> "Spectrum":
+        if not isinstance(factor, numbers.Real | jax.Array | np.ndarray) or np.ndim(factor):
+            return NotImplemented
+        if checks.holds_tracer(self, factor):
+            values, scale = (jnp.asarray(each, jnp.float32) for each in (self.values, factor))
+            return dataclasses.replace(self, values=cast(np.ndarray, scale * values))
+        if not math.isfinite(number := float(np.asarray(factor))):
+            raise ValueError(f"a spectrum can be scaled only by a finite number, not {number}")
+        scaled = np.asarray(self.values, np.float64) * number
+        return dataclasses.replace(self, values=scaled)._without_zeros()
+
+    __rmul__ = __mul__
+
+    def __truediv__(self, divisor: float) -> "Spectrum":
+        return self * (1 / divisor)
+
+    __array_ufunc__ = None  # so that NumPy's scalars leave their products to __rmul__
 
     def __array__(self, *_: object, **__: object) -> NoReturn:
         # NumPy and pandas would otherwise take the subsets, and drop the coefficients.
@@ -152,8 +222,7 @@ class Spectrum:
         removed, negated = bits.pack_subsets([tuple(fixed), true], self.n)
         flips = np.bitwise_count(self.words & negated).sum(axis=1) % 2
         values = np.where(flips, -self.values, self.values)
-        merged = from_words(self.words & ~removed, values, self.n, self.names)
-        return merged._select(merged.values != 0)
+        return from_words(self.words & ~removed, values, self.n, self.names)._without_zeros()
 
     def prefix_energy(self, level: int, prefix: Iterable[int]) -> float:
         """Σ c(S)² over the S that agree with `prefix` on the first `level` variables."""
@@ -161,32 +230,35 @@ class Spectrum:
         decided = bits.pack_masks(np.arange(self.n) < level)
         return float(np.square(self.values)[(self.words & decided == words).all(axis=1)].sum())
 
-    def l1_norm(self) -> float:
+    def l1_norm(self) -> Measure:
         """Σ |c(S)|."""
-        return float(np.abs(self.values).sum())
+        return _as_float(abs(self._terms().values).sum())
 
-    def weight_by_degree(self) -> np.ndarray:
-        """Entry k is Σ c(S)² over |S| = k, up to the largest degree held."""
-        return np.bincount(self.degrees, np.square(self.values), minlength=1).astype(np.float64)
+    def weight_by_degree(self) -> Measure:
+        """Entry k is Σ c(S)² over |S| = k, up to the largest degree held or, if traced, up to n."""
+        terms = self._terms()
+        return terms.by_degree(terms.values**2)
 
-    def noise_stability(self, rho: float) -> float:
-        """E[h(x) h(y)] for ρ-correlated x and y, which is Σ ρ^|S| c(S)²."""
-        if np.ndim(rho) or not -1 <= rho <= 1:
-            raise ValueError(f"rho is one correlation from -1 to 1, not {rho!r}")
-        return float(np.square(self.values) @ float(rho) ** self.degrees)
+    def noise_stability(self, rho: ArrayLike) -> Measure:
+        """E[h(x) h(y)] for ρ-correlated x and y, which is Σ ρ^|S| c(S)², for each ρ given."""
+        rhos = jnp.asarray(rho) if checks.holds_tracer(rho) else checks.correlations(rho)
+        return _as_float(self._terms(rho).noise_stability(rhos))
 
-    def influences(self) -> np.ndarray:
+    def influences(self) -> Measure:
         """Entry i is Σ c(S)² over S ∋ i: for a ±1 function, the chance that x_i flips it."""
-        return self._per_variable(np.square(self.values))
+        terms = self._terms()
+        return terms.by_variable(terms.values**2)
 
-    def shapley_values(self) -> np.ndarray:
+    def shapley_values(self) -> Measure:
         """The Shapley values of the game in which x_i = -1 means that player i is present."""
-        degrees = self.degrees
-        return self._per_variable(-2 * self.values * (degrees % 2) / np.maximum(degrees, 1))
+        terms = self._terms()
+        return terms.by_variable(-2 * terms.values * (terms.degrees % 2) / terms.degrees.clip(1))
 
-    def banzhaf_values(self) -> np.ndarray:
+    def banzhaf_values(self) -> Measure:
         """The Banzhaf values of the same game, -2 c({i})."""
-        return self._per_variable(-2 * self.values * (self.degrees == 1))
+        terms = self._terms()
+        is_single = (terms.degrees == 1).astype(terms.values.dtype)
+        return terms.by_variable(-2 * terms.values * is_single)
 
     def interactions(self, index: str, order: int) -> dict[Subset, float]:
         """Interactions of up to `order` players in that game, largest first; the rest are zero.
@@ -204,9 +276,8 @@ class Spectrum:
         """
         return indices.interactions(self.to_dict(), index, checks.integer("order", order, 0))
 
-    def _per_variable(self, weights: np.ndarray) -> np.ndarray:
-        columns = [weights @ bits.unpack_masks(w[:, None], 32) for w in np.asarray(self.words).T]
-        return np.concatenate(columns)[: self.n]
+    def _terms(self, *more: object) -> Terms:
+        return Terms.of(self.words, self.values, self.n, checks.holds_tracer(self, more))
 
     def _matches(self, subset: Iterable[int]) -> np.ndarray:
         return (np.asarray(self.words) == bits.pack_subsets([subset], self.n)).all(axis=1)
@@ -215,6 +286,9 @@ class Spectrum:
         words, values = np.asarray(self.words)[rows], np.asarray(self.values)[rows]
         words.flags.writeable = values.flags.writeable = False
         return dataclasses.replace(self, words=words, values=values)
+
+    def _without_zeros(self) -> "Spectrum":
+        return self._select(self.values != 0)
 
     def _brief(self) -> str:
         rows = display_rows(self.top(1))
@@ -239,6 +313,10 @@ def from_words(
     return Spectrum(words[first], totals, n, names)._select(np.argsort(-abs(totals), kind="stable"))
 
 
+def _as_float(measure: Measure) -> Measure:
+    return float(measure) if isinstance(measure, np.floating) else measure
+
+
 def check_names(names: Sequence[object] | None, n: int) -> tuple[str, ...] | None:
     if names is None:
         return None
@@ -252,19 +330,6 @@ def display_rows(spectrum: Spectrum) -> list[tuple[str, float]]:
     return [(display.label(subset, spectrum.names), value) for subset, value in terms.items()]
 
 
-def at_points(
-    words: Array, values: Array, n: int, names: tuple[str, ...] | None, x: ArrayLike
-) -> jax.Array:
-    points: Array = x if isinstance(x, jax.core.Tracer) else frames.as_array(x, names)
-    if points.shape[-1:] != (n,):
-        raise ValueError(f"x must have shape (..., {n}), not {points.shape}")
-    if points.dtype != bool:
-        if isinstance(points, np.ndarray) and not (np.abs(points) == 1).all():
-            raise ValueError("x must hold only +1 and -1; for 0/1 bits, pass 1 - 2 * bits")
-        points = points < 0
-    return _at_points(words, values, points, Device.current())
-
-
 def node(level: int, prefix: Iterable[int], n: int) -> tuple[int, np.ndarray]:
     """Check and pack a node of the prefix tree."""
     level = checks.integer("level", level, 0, n)
@@ -272,10 +337,3 @@ def node(level: int, prefix: Iterable[int], n: int) -> tuple[int, np.ndarray]:
     if bits.unpack_masks(words, n)[level:].any():
         raise ValueError(f"a prefix at level {level} may hold only variables below {level}")
     return level, words
-
-
-@functools.partial(jax.jit, static_argnames="device")
-def _at_points(words: Array, values: Array, negative: Array, device: Device) -> jax.Array:
-    h = Polynomial(jnp.asarray(words), jnp.asarray(values, jnp.float32), len(values))
-    points = bits.pack(jnp.asarray(negative)).reshape(-1, words.shape[1])
-    return evaluate(h, points, device).reshape(negative.shape[:-1])

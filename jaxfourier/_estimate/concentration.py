@@ -8,12 +8,12 @@ from jax.tree_util import Partial
 
 from jaxfourier._certify import weights
 from jaxfourier._core import checks
-from jaxfourier._core.estimates import Estimates
+from jaxfourier._core.estimates import WEIGHTS, Estimates
 from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.randomness import Key, device_key
 from jaxfourier._kernels import bits, blocks
-from jaxfourier._kernels.device import Sizing
-from jaxfourier._query.designs import PADDING, Uniform, Walks
+from jaxfourier._kernels.device import PADDING, Sizing
+from jaxfourier._query.designs import Uniform, Walks
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.placement import driver_without_pure_form
 from jaxfourier._query.queries import Query, summing
@@ -82,11 +82,12 @@ def concentration(
             lower=lower,
             upper=upper,
             names=tuple(f"degree {k}" for k in range(n + 1)),
-            title="The weight up to each degree",
+            title=WEIGHTS,
             outcome=verdict.outcome,
             queries=ledger.queries,
             reason=verdict.reason,
             delta=delta,
+            at=np.arange(n + 1),
         )
 
     return oracle.collect(estimates(*each) for each in moments)

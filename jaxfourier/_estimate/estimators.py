@@ -12,10 +12,10 @@ from jax.typing import DTypeLike
 
 from jaxfourier._kernels import bits, blocks
 from jaxfourier._kernels.blocks import Array, Int
-from jaxfourier._kernels.device import Device, Sizing
+from jaxfourier._kernels.device import PADDING, Device, Sizing
 from jaxfourier._kernels.polynomial import correlate, parities
 from jaxfourier._kernels.transform import transform_rows
-from jaxfourier._query.designs import PADDING, Counting, Pairs, Uniform
+from jaxfourier._query.designs import Counting, Pairs, Subspace, Uniform
 from jaxfourier._query.queries import NO_PEAK, Evaluate, Peak, Query, Store, summing
 
 MAX_CUBE_VARIABLES = 26  # 256 MB of float32
@@ -32,7 +32,7 @@ def coefficients(sizing: Sizing, key: jax.Array, words: Array, count: Int, sampl
     """
     shared, own, capacity, scoring = _subsets(words, count)
     score = Partial(_coefficients, sizing.device, *shared)
-    design = Uniform.of(key, sizing.n, samples, sizing.chunk(PADDING * samples, scoring))
+    design = Uniform.of(key, sizing.n, samples, sizing.split(samples, scoring))
     return summing(sizing, *design, score, capacity + 2, scoring=scoring, own=own)
 
 
@@ -133,6 +133,16 @@ def truth_table(sizing: Sizing, dtype: DTypeLike = np.float32) -> Query:
     check_table(n := sizing.n, sizing.outputs)
     design, table = Counting(min(2**n, sizing.chunk(2**n))), (*sizing.shape, 2**n)
     return Query(design, 2**n // design.size, Store(bool(sizing.shape)), blocks.zeros(table, dtype))
+
+
+def on_subspace(sizing: Sizing, key: jax.Array, dimension: int) -> Query:
+    """f on a random affine subspace, which the first variables parametrise."""
+    width, size = bits.word_count(sizing.n), 2**dimension
+    words = jax.random.bits(key, (dimension + 1, width), jnp.uint32)
+    pivots = bits.pack_masks(np.eye(dimension, 32 * width, dtype=bool))
+    basis = words[1:] & ~np.bitwise_or.reduce(pivots, keepdims=True) | pivots
+    design = Subspace(basis, words[0], min(size, bits.floor_pow2(sizing.at_once or size)))
+    return Query(design, size // design.size, Store(), blocks.zeros((size,), jnp.float32))
 
 
 def cube_coefficients(table: Array) -> jax.Array:

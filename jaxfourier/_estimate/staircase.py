@@ -19,8 +19,8 @@ from jax.tree_util import Partial
 
 from jaxfourier._kernels import bits, blocks
 from jaxfourier._kernels.blocks import EXACT
-from jaxfourier._kernels.device import PRODUCTS_PER_OPERATION, Device, Sizing
-from jaxfourier._query.designs import PADDING, Uniform
+from jaxfourier._kernels.device import PADDING, PRODUCTS_PER_OPERATION, Device, Sizing
+from jaxfourier._query.designs import Uniform
 from jaxfourier._query.queries import Query, summing
 
 # Bytes for each subset, and for each word of it, over all the copies that a learner makes.

@@ -14,6 +14,8 @@ import numpy as np
 from jax import lax
 from jax.typing import DTypeLike
 
+from jaxfourier._kernels import loops
+
 Carry = TypeVar("Carry")
 Int = jax.Array | np.integer | int  # a scalar that may be traced
 Real = jax.Array | np.floating | float
@@ -58,7 +60,7 @@ def over_blocks(
     def step(state: tuple[jax.Array, Carry]) -> tuple[jax.Array, Carry]:
         return state[0] + size, body(Block(state[0], size, count), state[1])
 
-    return lax.while_loop(lambda state: state[0] < count, step, (jnp.int32(0), carry))[1]
+    return loops.while_(lambda state: state[0] < count, step, (jnp.int32(0), carry))[1]
 
 
 def over_grid(
@@ -75,7 +77,7 @@ def over_grid(
     """
     if size == capacity:
         whole = Block(np.int32(0), size, count)
-        return lax.fori_loop(np.int32(0), turns, lambda turn, c: body(turn, whole, c), carry)
+        return loops.repeat(turns, lambda turn, c: body(turn, whole, c), carry)
 
     def step(state: tuple[jax.Array, Carry]) -> tuple[jax.Array, Carry]:
         (turn, start), carry = state
@@ -85,9 +87,8 @@ def over_grid(
 
     first = jnp.asarray(np.zeros(2, np.int32)), carry
     if isinstance(turns, int) and isinstance(count, int):
-        length = turns * -(-count // size)
-        return lax.scan(lambda state, _: (step(state), None), first, length=length)[0][1]
-    return lax.while_loop(lambda state: state[0][0] < turns, step, first)[1]
+        return loops.repeat(turns * -(-count // size), lambda _, state: step(state), first)[1]
+    return loops.while_(lambda state: state[0][0] < turns, step, first)[1]
 
 
 def window(array: Array, start: Int, size: int, axis: int = 0) -> jax.Array:

@@ -7,6 +7,7 @@ import jax
 from jaxfourier._kernels import bits
 
 LEAST_CHUNK = 32  # one row of a table
+PADDING = 1 / 16  # the most of a sample that its chunk may be, and so its padding
 PRODUCTS_PER_OPERATION = 16  # a matrix product does this many multiplications for the price of one
 
 _UNKNOWN_MEMORY = 2**33  # a CPU reports none, and some GPU allocators report 0
@@ -74,6 +75,7 @@ class Sizing:
     n: int
     work: float = 0.0  # of f at one point, in the units of `Device.rate`
     outputs: int = 1
+    at_once: int | None = None  # if given, a sample is cut into as few chunks as this allows
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -84,6 +86,12 @@ class Sizing:
         """A guess at the time of one query, if each of its values then takes this much work."""
         return (max(128, self.n) + self.work + self.outputs * scoring) / self.device.rate
 
+    def split(self, samples: int, scoring: float = 0) -> int:
+        """The chunk for a sample of so many points."""
+        if self.at_once is None:
+            return self.chunk(PADDING * samples, scoring)
+        return evenly(samples, self.at_once)
+
     def chunk(self, wanted: float, scoring: float = 0) -> int:
         """Points that are made and answered together: a power of two, up to `wanted`."""
         numbers = max(self.n, self.outputs)  # in a point, or in its value
@@ -93,3 +101,9 @@ class Sizing:
             fitting = min(_ACCELERATOR_CHUNK, self.device.fitting(16 * numbers))  # four copies
         prompt = _CHUNK_SECONDS / self.seconds(scoring)
         return max(LEAST_CHUNK, bits.floor_pow2(min(wanted, fitting, prompt)))
+
+
+def evenly(count: int, most: int) -> int:
+    """The size of the fewest equal parts, of at most `most`, that cover `count`."""
+    parts = max(1, -(-count // max(1, most)))
+    return max(1, -(-count // parts))

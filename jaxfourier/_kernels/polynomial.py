@@ -12,7 +12,7 @@ from jax import lax
 from jaxfourier._kernels import bits, blocks
 from jaxfourier._kernels.blocks import EXACT, Array, Block, Int
 from jaxfourier._kernels.compiler import kernel
-from jaxfourier._kernels.device import Device
+from jaxfourier._kernels.device import Device, evenly
 from jaxfourier._kernels.shapes import width_class
 
 BLOCK = 512  # points that the host hands over at once
@@ -130,14 +130,23 @@ def correlate(
 ) -> jax.Array:
     """Σ_x χ_S(x) weights[x] for the first `count` subsets, and 0 for the rest."""
 
-    def score(block: Block, sums: jax.Array) -> jax.Array:
-        odd = parities(block.read(words), points, device)
+    def of_subsets(subsets: jax.Array) -> jax.Array:
+        odd = parities(subsets, points, device)
         if device.is_cpu:
-            part = jnp.matmul(bits.signs(odd), weights, precision=EXACT)
-        else:
-            part = _signed_sum(odd[:, None], weights.T[None], 2)
-        return block.write(sums, jnp.where(block.live[:, None], part, 0))
+            return jnp.matmul(bits.signs(odd), weights, precision=EXACT)
+        return _signed_sum(odd[:, None], weights.T[None], 2)
 
+    def score(block: Block, sums: jax.Array) -> jax.Array:
+        return block.write(sums, jnp.where(block.live[:, None], of_subsets(block.read(words)), 0))
+
+    if not isinstance(count, jax.Array):  # a loop of known length has a gradient
+        count = int(count)
+        size = evenly(count, device.subset_block(2**30, len(points)))
+        groups = _whole(words[:count], size).reshape(-1, size, words.shape[1])
+        parts = lax.map(jax.checkpoint(of_subsets, prevent_cse=False), groups)
+        return jnp.pad(
+            parts.reshape(-1, weights.shape[1])[:count], ((0, len(words) - count), (0, 0))
+        )
     sums = jnp.zeros((len(words), weights.shape[1]), jnp.float32)
     size = device.subset_block(len(words), len(points))
     return blocks.over_blocks(score, sums, count, size, len(words))

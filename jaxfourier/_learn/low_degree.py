@@ -17,9 +17,8 @@ from jaxfourier._core.randomness import Key, Stream
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._estimate import staircase
 from jaxfourier._kernels import bits
-from jaxfourier._kernels.device import LEAST_CHUNK, PRODUCTS_PER_OPERATION
+from jaxfourier._kernels.device import LEAST_CHUNK, PADDING, PRODUCTS_PER_OPERATION
 from jaxfourier._learn.learned import Learned, from_validation
-from jaxfourier._query.designs import PADDING
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.placement import driver
 from jaxfourier._query.targets import Function

@@ -1,5 +1,6 @@
 """The compiled loop that calls a JAX function chunk by chunk. No other program holds f."""
 
+import functools
 from collections.abc import Callable
 
 import jax
@@ -8,11 +9,13 @@ import numpy as np
 from jax import lax
 
 from jaxfourier._core.randomness import key_from_words
-from jaxfourier._kernels import bits, blocks
+from jaxfourier._kernels import bits, blocks, loops
 from jaxfourier._kernels.blocks import Array, Int
 from jaxfourier._query.designs import Design
 from jaxfourier._query.queries import Peak, Settings, Sink
 from jaxfourier._query.tracing import full_precision
+
+_Carry = tuple[jax.Array, jax.Array, jax.Array]  # the index, the total and the peak of each row
 
 
 def run_chunks(
@@ -29,18 +32,18 @@ def run_chunks(
     """Feed the chunks in range(*indices) to the sink, in the units of `settings`.
 
     f is given at most `batch` points at once. A total that is not float32 has f's own type, and
-    takes its values as they are. A random f takes a key's two words after each point.
+    takes its values as they are. A random f takes a key's two words after each point. With
+    Python ints for indices, the total has a gradient in f's arrays.
     """
     first, stop, stride = indices
     chunk = design.chunks(bits.word_count(n))
-    Carry = tuple[jax.Array, jax.Array, jax.Array]
     units, outputs, noise = settings
 
     def ask(rows: tuple[jax.Array, ...]) -> jax.Array:
         with full_precision():  # a batching rule is traced only now
             return jnp.asarray(jax.vmap(f)(bits.signs(bits.unpack(rows[0], n)), *rows[1:]))
 
-    def step(carry: Carry) -> Carry:
+    def step(carry: _Carry) -> _Carry:
         index, total, peaks = carry
         points, wanted = chunk(index)
         rows = (points,) if noise is None else (points, _keys(noise, index, design.size))
@@ -57,7 +60,7 @@ def run_chunks(
             offset, scale, wanted = offset[:, None], scale[:, None], wanted[None]
         exact = bits.signs(values) if values.dtype == bool else values
         values = exact.astype(jnp.float32)
-        sizes = lax.bitcast_convert_type(lax.abs(values), np.int32)
+        sizes = lax.bitcast_convert_type(lax.abs(lax.stop_gradient(values)), np.int32)
         peaks = lax.max(peaks, blocks.reduce(sizes, lax.max, 0) if sizes.ndim > 1 else sizes)
         centred = values - offset
         if exact.dtype != jnp.float32 and exact.dtype.itemsize >= 4:
@@ -67,7 +70,17 @@ def run_chunks(
         return index + stride, sink.add(total, index, points, scaled), peaks
 
     start = jnp.asarray(first, jnp.int32), jnp.asarray(total), jnp.full(design.size, peak)
-    _, total, peaks = lax.while_loop(lambda carry: carry[0] < stop, step, start)
+    if not (isinstance(first, int) and isinstance(stop, int)):
+        _, total, peaks = loops.while_(lambda carry: carry[0] < stop, step, start)
+    elif (count := len(range(first, stop, stride))) == 1:
+        _, total, peaks = step(start)
+    else:  # a gradient evaluates each chunk again, and so keeps nothing of it
+
+        @functools.partial(jax.checkpoint, prevent_cse=False)
+        def again(turn: jax.Array, carry: _Carry) -> _Carry:
+            return step(carry)
+
+        _, total, peaks = loops.repeat(count, again, start)
     return total, blocks.reduce(peaks, lax.max)
 
 

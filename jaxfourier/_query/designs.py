@@ -18,8 +18,6 @@ from jaxfourier._kernels.sketch import Cosets
 # From a chunk's index to uint32[size, words], and bool[size]: which points are not padding.
 Chunks = Callable[[jax.Array], tuple[jax.Array, jax.Array]]
 
-PADDING = 1 / 16  # the most of a sample that its chunk may be, and so its padding
-
 
 class Design(Protocol):
     @property
@@ -106,6 +104,58 @@ class Walks:
             turns = jax.vmap(jax.random.permutation, (0, None))(keys, variables)
             points = starts[:, None] ^ bits.pack(turns[:, None] < self.stops[None, :, None])
             return points.reshape(self.size, width), jnp.repeat(wanted, len(self.stops))
+
+        return chunk
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Stars:
+    """Uniform centres with some variables flipped, as [repeats, rows, columns].
+
+    Each column has centres of its own. Which rows share one, and what they flip, are traced.
+    """
+
+    centres: Uniform
+    owners: Array  # int32[rows]: the centre of each row within its column, or -1 for padding
+    flips: Callable[[jax.Array, int, int], jax.Array]  # see flips.py
+    columns: int = static()
+    repeats: int = static()
+
+    @property
+    def size(self) -> int:
+        return self.repeats * len(self.owners) * self.columns
+
+    def chunks(self, width: int) -> Chunks:
+        def chunk(index: jax.Array) -> tuple[jax.Array, jax.Array]:
+            centres, wanted = (
+                blocks.take(each.reshape(-1, self.columns, *each.shape[1:]), self.owners)
+                for each in self.centres.chunks(width)(index)
+            )
+            # No chunk has a negative index, so this key is not that of any points.
+            flipped = self.flips(jax.random.fold_in(self.centres.key, ~index), self.columns, width)
+            points, wanted = centres ^ flipped, wanted & (self.owners >= 0)[:, None]
+            return jnp.tile(points.reshape(-1, width), (self.repeats, 1)), jnp.tile(
+                wanted.reshape(-1), self.repeats
+            )
+
+        return chunk
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Subspace:
+    """The points shift ⊕ u·basis, in the order of u."""
+
+    basis: Array  # uint32[bits, width]
+    shift: Array
+    size: int = static()
+
+    def chunks(self, width: int) -> Chunks:
+        def chunk(index: jax.Array) -> tuple[jax.Array, jax.Array]:
+            u = index * self.size + lax.iota(np.int32, self.size)
+            points = sketch.span(jnp.asarray(self.basis)[:, None], u)[:, 0] ^ self.shift[None]
+            return points, jnp.ones(self.size, bool)
 
         return chunk
 

@@ -20,8 +20,7 @@ AXIS = "queries"
 
 def is_traced(*trees: object) -> bool:
     """Whether jit or a loop is tracing, or any of these arrays is traced, as under vmap."""
-    leaves = jax.device_put(np.int32(0)), *jax.tree.leaves(trees)
-    return any(isinstance(leaf, jax.core.Tracer) for leaf in leaves)
+    return checks.holds_tracer(jax.device_put(np.int32(0)), trees)
 
 
 def driver(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

@@ -2,18 +2,18 @@
 
 import dataclasses
 import functools
+import math
 from collections.abc import Callable, Collection
 from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax import lax
 
 from jaxfourier._core import checks
 from jaxfourier._core.randomness import Key, Stream, traceable_key
+from jaxfourier._kernels import loops
 from jaxfourier._kernels.blocks import Int
-from jaxfourier._kernels.device import Device, Sizing
+from jaxfourier._kernels.device import LEAST_CHUNK, Device, Sizing
 from jaxfourier._kernels.shapes import Shapes
 from jaxfourier._kernels.sketch import Cosets
 from jaxfourier._query import demand, placement
@@ -25,6 +25,8 @@ from jaxfourier._query.targets import NO_TABLE, Function, HostTarget, check_targ
 from jaxfourier._query.tracing import Traced, answer, trace, with_jax_leaves
 
 Carry = TypeVar("Carry")
+
+_DIFFERENTIATED = 2**13  # points at once, even where they outgrow a CPU's cache
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,6 +59,13 @@ class PureOracle:
         noise = traceable_key(key) if key is not None and traced.is_random else None
         return cls(f, traced, *demand.sizes(traced, Device.current()), noise)
 
+    def for_gradients(self) -> "PureOracle":
+        """With as few chunks as fit, since a gradient evaluates f twice in all but a lone chunk."""
+        sizing = self.sizing
+        wanted = max(_DIFFERENTIATED, sizing.chunk(math.inf))
+        most = max(LEAST_CHUNK, min(wanted, self.batch, sizing.device.fitting(16 * self.n)))
+        return dataclasses.replace(self, sizing=dataclasses.replace(sizing, at_once=most))
+
     def __call__(self, query: Query, peak: Peak = NO_PEAK) -> tuple[jax.Array, Peak]:
         design, chunks, sink, total, *_ = query
         if chunks >= 2**31:
@@ -73,7 +82,7 @@ class PureOracle:
         return lambda _, into, peak, rows: self(on_cosets(cosets, shapes, into), peak)
 
     def loop(self, count: int, body: Callable[[Int, Carry], Carry], carry: Carry) -> Carry:
-        return lax.fori_loop(np.int32(0), np.int32(count), body, carry)
+        return loops.repeat(count, body, carry)
 
 
 @jax.jit

@@ -7,9 +7,8 @@ from jaxfourier._certify.hoeffding import PrefixPlan, prefix_plan
 from jaxfourier._core import checks
 from jaxfourier._estimate.estimators import MAX_CUBE_VARIABLES
 from jaxfourier._kernels import bits, polynomial
-from jaxfourier._kernels.device import Device, Sizing
+from jaxfourier._kernels.device import PADDING, Device, Sizing
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
-from jaxfourier._query.designs import PADDING
 from jaxfourier._search.hashed import decode
 
 _SMALL_CUBE = 2**13  # fewer queries than the shortest hashed search with its certificate

@@ -8,14 +8,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 from jax.typing import ArrayLike
 
 from jaxfourier._core import checks, randomness
 from jaxfourier._core.randomness import Key
 from jaxfourier._core.results import static
 from jaxfourier._core.spectrum import Spectrum, from_words
-from jaxfourier._kernels import bits
+from jaxfourier._kernels import bits, loops
 
 _MAX_TERMS = 2**23
 
@@ -51,7 +50,7 @@ class DecisionTree:
             return self.children[node, (x[self.variables[node]] > 0).astype(jnp.int32)]
 
         return self.labels[
-            lax.fori_loop(0, self.max_depth, step, jnp.int32(0), unroll=min(16, self.max_depth + 1))
+            loops.repeat(self.max_depth, step, jnp.int32(0), unroll=min(16, self.max_depth + 1))
         ]
 
     @property

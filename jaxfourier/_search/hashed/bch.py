@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxfourier._kernels import bits, blocks
+from jaxfourier._kernels import bits, blocks, loops
 from jaxfourier._kernels.blocks import Array, Int
 
 MAX_DEGREE = 6
@@ -91,7 +91,7 @@ def decode(syndromes: jax.Array, field: Field) -> jax.Array:
 
     one, x = np.eye(2, places, dtype=np.int32)
     start = np.tile(np.r_[one, x, 1, 0].astype(np.int32)[:, None], lanes)
-    locator = lax.fori_loop(np.int32(0), np.int32(MAX_DEGREE), step, start)[:places]
+    locator = loops.repeat(np.int32(MAX_DEGREE), step, jnp.asarray(start))[:places]
     variable = lax.iota(np.int32, 32 * field.checks.shape[1])[None]
     inverse_powers = order - lax.rem(lax.iota(np.int32, places)[:, None] * variable, order)
     value = bits.xor_reduce(exp(log(locator)[:, :, None] + inverse_powers[:, None]), 0)

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxfourier._kernels import bits, blocks
+from jaxfourier._kernels import bits, blocks, loops
 from jaxfourier._kernels.blocks import Int
 from jaxfourier._kernels.device import Device
 
@@ -64,7 +64,7 @@ def decode(soft: jax.Array, length: Int, longest: int, device: Device) -> jax.Ar
 
     choices = jnp.zeros((room, _STATES, bits.word_count(shape[1])), jnp.uint32)
     start = jnp.zeros(shape, jnp.float32), choices
-    metrics, choices = lax.fori_loop(np.int32(0), steps, forward, start)
+    metrics, choices = loops.repeat(steps, forward, start)
     # The code's complement is the code, so only the windows at the ends tell the signs apart.
     best = (metrics[0] if windows == 1 else metrics.max(axis=0)).reshape(columns)
     negative = (best[:, 1] - best[:, 0]).sum(axis=0) > 0
@@ -81,5 +81,5 @@ def decode(soft: jax.Array, length: Int, longest: int, device: Device) -> jax.Ar
         return state >> 1 | oldest << MEMORY - 1, message
 
     end = jnp.zeros((windows, lanes), jnp.int32), jnp.zeros((room, windows, lanes), bool)
-    message = lax.fori_loop(np.int32(0), steps - margin, backward, end)[1]
+    message = loops.repeat(steps - margin, backward, end)[1]
     return message[margin : margin + span].swapaxes(0, 1).reshape(-1, lanes)[:longest]

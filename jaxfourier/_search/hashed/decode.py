@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxfourier._kernels import bits, blocks, sketch
+from jaxfourier._kernels import bits, blocks, loops, sketch
 from jaxfourier._kernels.blocks import Array, Block, Int
 from jaxfourier._kernels.compiler import kernel
 from jaxfourier._kernels.device import Device
@@ -133,7 +133,7 @@ def loudest_first(power: Array, lanes: int) -> Array:
 def _subsets(soft: jax.Array, message: Message, width: int, device: Device) -> jax.Array:
     """float32[shifts, lanes] -> uint32[lanes, width]."""
     longest, field = 32 * width, message.field
-    read = lax.cond(
+    read = loops.branch(
         message.noisy,
         lambda: convolutional.decode(soft, message.length, longest, device),
         lambda: soft[:longest] < 0,
@@ -144,4 +144,4 @@ def _subsets(soft: jax.Array, message: Message, width: int, device: Device) -> j
 
     if field is None:
         return whole()
-    return lax.cond(message.low_degree, lambda: bits.pack(bch.decode(read, field)), whole)
+    return loops.branch(message.low_degree, lambda: bits.pack(bch.decode(read, field)), whole)

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxfourier._kernels import bits, blocks, sketch
+from jaxfourier._kernels import bits, blocks, loops, sketch
 from jaxfourier._kernels.blocks import Block
 from jaxfourier._kernels.device import Device
 from jaxfourier._kernels.polynomial import Polynomial
@@ -89,7 +89,7 @@ def grow(
     def unfinished(state: State) -> jax.Array:
         return wanted & (state[2] < state[0].h.size)
 
-    return lax.while_loop(unfinished, turn, (residual, patterns, jnp.int32(0)))[0]
+    return loops.while_(unfinished, turn, (residual, patterns, jnp.int32(0)))[0]
 
 
 def _best_matches(

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxfourier._kernels import blocks
+from jaxfourier._kernels import blocks, loops
 from jaxfourier._kernels.blocks import Block, Int, Real
 from jaxfourier._kernels.compiler import kernel
 from jaxfourier._kernels.device import Device
@@ -60,7 +60,7 @@ def refine(
         return grow(residual, patterns, variables, limits, turn < _SWEEPS, device), moments
 
     start = Residual(table, h, places), jnp.zeros((2, len(table)), jnp.float32)
-    residual, moments = lax.fori_loop(np.int32(0), np.int32(_SWEEPS + 1), sweep, start)
+    residual, moments = loops.repeat(np.int32(_SWEEPS + 1), sweep, start)
     magnitude, energy = moments
     noise, snr = _rate(magnitude, energy, limits.rows)
     power = energy * snr / (1 + snr)

@@ -9,6 +9,7 @@ from jax import lax
 from jax.custom_batching import custom_vmap
 from jax.typing import ArrayLike
 
+from jaxfourier._kernels import loops
 from jaxfourier._kernels.blocks import Array
 from jaxfourier._targets.circuits.schedule import Program
 
@@ -93,14 +94,14 @@ def _run(program: Program, inputs: jax.Array) -> jax.Array:
 
     # Results are stored at the start of the next step. With the write ahead of every read, XLA
     # updates the buffer in place and fuses both gathers with the AND.
-    def step(state: _Pair, instruction: _Pair) -> tuple[_Pair, None]:
+    def step(state: _Pair, instruction: _Pair) -> _Pair:
         (buffer, results), (destination, (a, b)) = state, instruction
         buffer = lax.dynamic_update_slice_in_dim(buffer, results, destination, axis=0)
-        return (buffer, _read(buffer, a) & _read(buffer, b)), None
+        return buffer, _read(buffer, a) & _read(buffer, b)
 
     buffer = jnp.pad(inputs, ((1, program.rows - 1 - k), (0, 0)))
     results = jnp.zeros((program.operands.shape[-1], words), jnp.uint32)
-    (buffer, _), _ = lax.scan(step, (buffer, results), (program.destinations, program.operands))
+    buffer, _ = loops.fold(step, (buffer, results), (program.destinations, program.operands))
     return _read(buffer, program.answers)
 
 
@@ -118,10 +119,10 @@ def _pack(points: jax.Array) -> jax.Array:
     if k < _MANY_INPUTS:
         return jnp.bitwise_or.reduce(planes.astype(jnp.uint32) << _SHIFTS[:, None, None], axis=0).T
 
-    def shift_in(packed: jax.Array, plane: jax.Array) -> tuple[jax.Array, None]:
-        return packed << 1 | plane.astype(jnp.uint32), None
+    def shift_in(packed: jax.Array, plane: jax.Array) -> jax.Array:
+        return packed << 1 | plane.astype(jnp.uint32)
 
-    packed, _ = lax.scan(shift_in, jnp.zeros((words, k), jnp.uint32), planes, reverse=True)
+    packed = loops.fold(shift_in, jnp.zeros((words, k), jnp.uint32), planes, reverse=True)
     return packed.T
 
 

@@ -1,0 +1,112 @@
+"""Influences and noise stability as queries, which run both from the host and inside a trace.
+
+A *star* is a uniform point, its centre, with some copies of it, its arms. Each arm gives one sample
+of one value.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+from jax.tree_util import Partial
+
+from jaxfourier._core import checks
+from jaxfourier._core.randomness import Key, traceable_key
+from jaxfourier._kernels import blocks
+from jaxfourier._kernels.device import Sizing, evenly
+from jaxfourier._query.designs import Stars, Uniform
+from jaxfourier._query.pure_oracle import PureOracle
+from jaxfourier._query.queries import Query, summing
+
+SCORING = 4  # operations for each answer
+
+# From f at the arms and at their centres, float32[repeats, rows, columns], to the arms' samples.
+Sample = Callable[[jax.Array, jax.Array], jax.Array]
+
+
+def influence(arms: jax.Array, centres: jax.Array) -> jax.Array:
+    """The square of one random difference holds its noise, so a random f gives two."""
+    halves = (arms - centres) / 2
+    return halves[0] * halves[-1]
+
+
+def stability(arms: jax.Array, centres: jax.Array) -> jax.Array:
+    return arms[0] * centres[0]
+
+
+class Layout(NamedTuple):
+    """The shape of a chunk. A column has room for one star of many arms, or for several of few."""
+
+    repeats: int
+    rows: int
+    columns: int
+    stars: int  # the most in a column
+
+    def stars_of(self, arms: int) -> int:
+        return min(self.stars, self.rows // (arms + 1))
+
+    def best_arms(self, values: int) -> int:
+        """The arms of a star that sample so many values in the fewest chunks."""
+        choices = range(min(values, self.rows - 1), 0, -1)
+        return min(choices, key=lambda arms: -(-values // arms) / self.stars_of(arms))
+
+    def places(self, arms: int) -> np.ndarray:
+        """int[stars, arms]: the row of each arm. A star's centre is the row before its first."""
+        return np.arange(self.stars_of(arms) * (arms + 1)).reshape(-1, arms + 1)[:, 1:]
+
+
+def moments(
+    sizing: Sizing,
+    key: jax.Array,
+    layout: Layout,
+    arms: int,
+    flips: Partial,
+    sample: Sample,
+    count: int,
+) -> Query:
+    """The sums of each row's samples and of their squares, over `count` stars: [2, rows]."""
+    stars = layout.stars_of(arms)
+    owners = np.arange(layout.rows, dtype=np.int32) // (arms + 1)
+    uniform, chunks = Uniform.of(key, sizing.n, count, stars * layout.columns)
+    centres = dataclasses.replace(uniform, size=layout.stars * layout.columns)
+    owned = np.where(owners < stars, owners, -1)
+    design = Stars(centres, owned, flips, layout.columns, layout.repeats)
+    # The row of each answer's centre, among the rows of all the repeats.
+    firsts = layout.rows * np.arange(layout.repeats, dtype=np.int32)[:, None]
+    score = Partial(_moments, Partial(sample), firsts + owners * (arms + 1))
+    return summing(sizing, design, chunks, score, 2, layout.rows, scoring=SCORING)
+
+
+def _moments(sample: Sample, centres: jax.Array, _: jax.Array, values: jax.Array) -> jax.Array:
+    rows = values.reshape(centres.size, -1)
+    samples = sample(rows.reshape(*centres.shape, -1), blocks.take(rows, centres))
+    return jnp.stack([samples.sum(axis=1), jnp.square(samples).sum(axis=1)])
+
+
+def means(
+    oracle: PureOracle,
+    key: Key,
+    values: jax.Array,
+    flipping: Callable[[jax.Array], Partial],
+    sample: Sample,
+    samples: int,
+    repeats: int,
+) -> jax.Array:
+    """The pure forms' estimate for each of `values`, which tell `flipping` what the arms flip."""
+    samples, sizing = checks.integer("samples", samples, 1), oracle.sizing
+    room = (sizing.at_once or sizing.chunk(samples)) // repeats
+    arms = evenly(len(values), room - 1)
+    layout = Layout(repeats, arms + 1, evenly(samples, room // (arms + 1)), 1)
+
+    def of_part(part: jax.Array) -> jax.Array:
+        query = moments(sizing, traceable_key(key), layout, arms, flipping(part), sample, samples)
+        return oracle(query)[0].sum(axis=0)[0, 1:] / float(samples)
+
+    if len(values) == arms:
+        return of_part(values)
+    parts = jnp.pad(values, (0, -len(values) % arms)).reshape(-1, arms)
+    return lax.map(jax.checkpoint(of_part), parts).reshape(-1)[: len(values)]
