@@ -27,7 +27,6 @@ from jax import lax
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
-from jaxfourier._certify import freshness
 from jaxfourier._certify.verdicts import REPORTED
 from jaxfourier._core import checks
 from jaxfourier._core.padded import Padded
@@ -83,12 +82,9 @@ def kushilevitz_mansour(
     """
     oracle, threshold = PureOracle.of(f, n, key), jnp.asarray(theta, jnp.float32)
     samples = checks.integer("samples", samples, 1)
-    levels_key, leaves_key = freshness.keys(traceable_key(key))
-    walk = prefix_search.search(oracle, levels_key, threshold, _capacity(capacity, 1), samples)
-    leaves = estimators.coefficients(
-        oracle.sizing, leaves_key, walk.prefixes, walk.size, 2 * samples
-    )
-    sums, peak = oracle(leaves, walk.peak)
+    sizes = _capacity(capacity, 1), samples, 2 * samples
+    task = prefix_search.Task.of(oracle.sizing, traceable_key(key), threshold, *sizes)
+    (walk, sums), peak = prefix_search.search(oracle, task)
     values = _mean(sums, 2 * samples)[:-2]
     found = _heavy(walk.prefixes, values, threshold, walk.overflow, peak, oracle.n)
     return dataclasses.replace(found, frontier=jnp.sum(walk.kept >= 0, axis=1, dtype=jnp.int32))
@@ -221,7 +217,8 @@ def prefix_energy(
     oracle, samples = PureOracle.of(f, n, key), checks.integer("samples", samples, 1)
     level, words = node(level, prefix, oracle.n)
     nodes = words[None], np.int32(1), np.int32(level)
-    query = estimators.child_energies(oracle.sizing, traceable_key(key), *nodes, samples)
+    points = estimators.sample(oracle.sizing, traceable_key(key), 2 * samples, 1)
+    query = estimators.child_energies(oracle.sizing, points, *nodes)
     return _mean(oracle(query)[0], samples)[0, 0]
 
 

@@ -23,6 +23,7 @@ def streams(root: Stream, starts: Iterable[Spectrum | None] = ()) -> Streams:
     return Streams(root.child("guessing"), root.child("testing"), root.child("noise"))
 
 
+@jax.jit
 def keys(key: jax.Array) -> tuple[jax.Array, jax.Array]:
     """The same for points that are drawn on the device."""
     return jax.random.fold_in(key, 0), jax.random.fold_in(key, 1)

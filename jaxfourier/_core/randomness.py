@@ -1,9 +1,11 @@
 """Keys as users give them, and the random streams that the host draws from them."""
 
 import dataclasses
+import functools
 import hashlib
 import math
 import numbers
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -48,16 +50,21 @@ def uniform_words(generator: np.random.Generator, *shape: int) -> np.ndarray:
 
 
 def key_from_words(words: jax.Array | np.ndarray) -> jax.Array:
-    return jax.random.wrap_key_data(jnp.asarray(words), impl="threefry2x32")
+    return _wrap(words, "threefry2x32")
+
+
+@functools.partial(jax.jit, static_argnums=1, inline=True)
+def _wrap(words: jax.Array, impl: Any) -> jax.Array:
+    """Eagerly, each step of this would take longer than a launch."""
+    return jax.random.wrap_key_data(words, impl=impl)
 
 
 def device_key(key: Key) -> jax.Array:
     """A typed JAX key for a function that runs on the host."""
-    words = _key_words(key)
+    if isinstance(key, numbers.Integral):
+        return traceable_key(key)
     # A key that lies on a mesh would draw every array after it there.
-    return jax.random.wrap_key_data(
-        jnp.asarray(words), impl=jax.random.key_impl(traceable_key(key))
-    )
+    return _wrap(_key_words(key), jax.random.key_impl(traceable_key(key)))
 
 
 def traceable_key(key: Key) -> jax.Array:

@@ -205,7 +205,8 @@ def prefix_energy(
         pairs, tolerance, _ = hoeffding.means_plan(epsilon, samples, delta, limit**2, 1)
         oracle.harmless = Harmless(tolerance / (8 * limit))
         oracle.require_scalar()
-        arguments = device_key(key), words[None], np.int32(1), np.int32(level), pairs
+        points = estimators.sample(oracle.sizing, device_key(key), 2 * pairs, 1)
+        arguments = points, words[None], np.int32(1), np.int32(level)
         (means,) = oracle.means(lambda sizing: estimators.child_energies(sizing, *arguments), pairs)
     return float(means[0, 0]) * limit**2
 

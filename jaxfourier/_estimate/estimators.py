@@ -25,23 +25,33 @@ MAX_CUBE_VALUES = 2**27  # over all outputs, since each may become a term of 12 
 _GRAIN = 2.0**-10
 
 
+def sample(sizing: Sizing, key: jax.Array, count: int, subsets: int) -> Uniform:
+    """Uniform points, in chunks that suit the scoring of so many subsets."""
+    return Uniform.of(key, sizing.n, count, sizing.split(count, scoring(sizing, subsets)))[0]
+
+
+def scoring(sizing: Sizing, subsets: int) -> int:
+    return subsets * bits.word_count(sizing.n)
+
+
 def coefficients(sizing: Sizing, key: jax.Array, words: Array, count: Int, samples: int) -> Query:
     """Σ f χ_S for each row of `words`, then Σ f and Σ f², over one batch of uniform points.
 
     `words` and `count` serve all outputs, or else have a row for each.
     """
-    shared, own, capacity, scoring = _subsets(words, count)
-    score = Partial(_coefficients, sizing.device, *shared)
-    design = Uniform.of(key, sizing.n, samples, sizing.split(samples, scoring))
-    return summing(sizing, *design, score, capacity + 2, scoring=scoring, own=own)
+    return coefficients_on(sizing, sample(sizing, key, samples, words.shape[-2]), words, count)
 
 
-def _subsets(words: Array, count: Int) -> tuple[tuple[Array, ...], tuple[Array, ...], int, int]:
-    """The arguments that the outputs share, those of each, and one output's rows and words."""
-    capacity, width = words.shape[-2:]
+def coefficients_on(sizing: Sizing, points: Uniform, words: Array, count: Int) -> Query:
+    (shared, own), rows = _subsets(words, count), words.shape[-2]
+    score, work = Partial(_coefficients, sizing.device, *shared), scoring(sizing, rows)
+    return summing(sizing, points, points.length, score, rows + 2, scoring=work, own=own)
+
+
+def _subsets(words: Array, count: Int) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+    """The arguments that the outputs share, and those of each."""
     arguments: tuple[Any, ...] = words, count
-    shared, own = (arguments, ()) if words.ndim == 2 else ((), arguments)
-    return shared, own, capacity, capacity * width
+    return (arguments, ()) if words.ndim == 2 else ((), arguments)
 
 
 def _coefficients(
@@ -67,19 +77,17 @@ def restriction(
 
 
 def child_energies(
-    sizing: Sizing, key: jax.Array, prefixes: Array, count: Int, level: Int, pairs: int
+    sizing: Sizing, points: Uniform, prefixes: Array, count: Int, level: Int
 ) -> Query:
     """Σ f(y,z) f(y',z) χ_P(y) χ_P(y') with y, y' on the first `level` variables.
 
-    One batch of pairs serves every prefix P, without and with the last of those variables:
-    the sums have shape (len(prefixes), 2).
+    The points make pairs, which serve every prefix P, without and with the last of those
+    variables: the sums have shape (len(prefixes), 2).
     """
-    shared, own, capacity, scoring = _subsets(prefixes, count)
-    size = sizing.chunk(PADDING * 2 * pairs, scoring)
-    uniform, chunks = Uniform.of(key, sizing.n, 2 * pairs, size)
-    design = Pairs(uniform, _first_variables(level, sizing.n), uniform.fixed)
-    score = Partial(_child_energies, sizing.device, level, *shared)
-    return summing(sizing, design, chunks, score, capacity, 2, scoring=scoring, own=own)
+    (shared, own), rows = _subsets(prefixes, count), prefixes.shape[-2]
+    design = Pairs(points, _first_variables(level, sizing.n), points.fixed)
+    score, work = Partial(_child_energies, sizing.device, level, *shared), scoring(sizing, rows)
+    return summing(sizing, design, points.length, score, rows, 2, scoring=work, own=own)
 
 
 def _child_energies(

@@ -1,6 +1,7 @@
 """The device that programs are shaped for, and the sizes that suit it."""
 
 import dataclasses
+from typing import Any
 
 import jax
 
@@ -33,8 +34,7 @@ class Device:
 
     @classmethod
     def current(cls) -> "Device":
-        chosen = jax.config.jax_default_device  # a device, a platform or None
-        device = chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]
+        device = default_device()
         stats = device.memory_stats() or {}
         return cls(device.platform, stats.get("bytes_limit") or _UNKNOWN_MEMORY)
 
@@ -101,6 +101,11 @@ class Sizing:
             fitting = min(_ACCELERATOR_CHUNK, self.device.fitting(16 * numbers))  # four copies
         prompt = _CHUNK_SECONDS / self.seconds(scoring)
         return max(LEAST_CHUNK, bits.floor_pow2(min(wanted, fitting, prompt)))
+
+
+def default_device() -> Any:
+    chosen = jax.config.jax_default_device  # a device, a platform or None
+    return chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]
 
 
 def evenly(count: int, most: int) -> int:

@@ -11,7 +11,7 @@ from jax import lax
 
 from jaxfourier._core.results import static
 from jaxfourier._kernels import bits, blocks, sketch
-from jaxfourier._kernels.blocks import Array
+from jaxfourier._kernels.blocks import Array, Int
 from jaxfourier._kernels.shapes import COLUMNS
 from jaxfourier._kernels.sketch import Cosets
 
@@ -48,6 +48,11 @@ class Uniform:
         none = np.zeros(bits.word_count(n), np.uint32)
         last = np.array([chunks - 1, count - (chunks - 1) * size], np.int32)
         return cls(key, ~none, none, last, size), chunks
+
+    @property
+    def length(self) -> Int:
+        """The number of chunks."""
+        return int(self.last[0]) + 1 if isinstance(self.last, np.ndarray) else self.last[0] + 1
 
     def chunks(self, width: int) -> Chunks:
         def chunk(index: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -134,7 +139,9 @@ class Stars:
             )
             # No chunk has a negative index, so this key is not that of any points.
             flipped = self.flips(jax.random.fold_in(self.centres.key, ~index), self.columns, width)
-            points, wanted = centres ^ flipped, wanted & (self.owners >= 0)[:, None]
+            # Fused into f, a word's work would be done again for each of its bits.
+            points = lax.optimization_barrier(centres ^ flipped)
+            wanted &= (self.owners >= 0)[:, None]
             return jnp.tile(points.reshape(-1, width), (self.repeats, 1)), jnp.tile(
                 wanted.reshape(-1), self.repeats
             )

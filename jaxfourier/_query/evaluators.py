@@ -3,6 +3,7 @@
 import functools
 import weakref
 from collections.abc import Callable, Hashable, Sequence
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +12,7 @@ from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 
 from jaxfourier._kernels.blocks import Array
+from jaxfourier._kernels.device import default_device
 from jaxfourier._query import placement, structure
 from jaxfourier._query.chunks import run_chunks
 from jaxfourier._query.designs import Design
@@ -19,9 +21,11 @@ from jaxfourier._query.queries import Peak, Query, Settings, Sink, Store
 from jaxfourier._query.recent import Recent
 from jaxfourier._query.tracing import Traced
 
+Result = TypeVar("Result")
+
 # On a CPU, XLA stores the input of each long reduction, to add it up as a tree. Where the order
 # cannot change a value, leaving the reduction fused runs up to twice as fast.
-_FUSED_REDUCTIONS = {"xla_disable_hlo_passes": "tree_reduction_rewriter"}
+_FUSED_REDUCTIONS: dict[str, str | bool] = {"xla_disable_hlo_passes": "tree_reduction_rewriter"}
 
 # Only executables outlive a call. A jaxpr would keep the user's model alive.
 _programs: Recent[jax.stages.Compiled] = Recent(64)  # each takes a few megabytes
@@ -42,37 +46,53 @@ class DeviceEvaluator:
         self, query: Query, first: int, settings: Settings, peak: Peak
     ) -> tuple[jax.Array, Peak]:
         """Answer the query's chunks from `first` on."""
-        span = np.int32(first), np.int32(query.chunks)
+        span = np.int32(first), np.int32(int(query.chunks))
         result = self._launch(query.design, query.sink, query.total, peak, span, settings)
         # A callback may need the device's queue, and would hang behind work that waits for it.
         return jax.block_until_ready(result) if self._traced.structure is None else result
 
     def _placement(self) -> Hashable:
-        return jax.device_put(np.int32(0)).device
+        return default_device()
 
     def _put(self, arrays: list[Array]) -> list[Array]:
-        return jax.device_put(arrays, self._place)
+        return jax.device_put(arrays, self._place) if arrays else []
+
+    def call(self, function: Callable[..., Result], fixed: Hashable, *arguments: object) -> Result:
+        """`function(traced, batch, fixed, arrays, *arguments)` as one program."""
+        bound = functools.partial(function, self._traced, self._batch, fixed)
+        return self._program((function, fixed), arguments, lambda: jax.jit(bound), lambda: None)(
+            self._arrays, *arguments
+        )
 
     def _launch(self, *arguments: object) -> tuple[jax.Array, jax.Array]:
-        leaves, tree = jax.tree.flatten(arguments)
-        signature = tree, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
-        if signature not in self._compiled:
-            self._compiled[signature] = self._program(signature, (self._arrays, *arguments))
-        return self._compiled[signature](self._arrays, *arguments)
+        return self._program(
+            None,
+            arguments,
+            lambda: jax.jit(self._function(), donate_argnums=3),
+            lambda: _FUSED_REDUCTIONS if self._may_fuse(arguments[1]) else None,
+        )(self._arrays, *arguments)
 
-    def _program(self, signature: Hashable, arguments: tuple[object, ...]) -> jax.stages.Compiled:
+    def _program(
+        self,
+        kind: Hashable,
+        arguments: tuple[object, ...],
+        jitted: Callable[[], jax.stages.Wrapped],
+        options: Callable[[], dict[str, str | bool] | None],
+    ) -> jax.stages.Compiled:
         """The program for these shapes, which every function of this structure shares."""
-
+        leaves, tree = jax.tree.flatten(arguments)
+        signature = kind, tree, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
+        if (program := self._compiled.get(signature)) is not None:
+            return program
         key = self._traced.key and (self._traced.key, self._batch, signature, self._place)
 
         def build() -> jax.stages.Compiled:
             for body in structure.frozen(self._traced.equations()):
                 weakref.finalize(body, _programs.values.pop, key, None)
-            shapes = jax.tree.map(self._abstract, arguments)
-            lowered = jax.jit(self._function(), donate_argnums=3).lower(*shapes)
-            return lowered.compile(_FUSED_REDUCTIONS if self._may_fuse(arguments[2]) else None)
+            shapes = jax.tree.map(self._abstract, (self._arrays, *arguments))
+            return jitted().lower(*shapes).compile(options())
 
-        return _programs.get(key, build)
+        return self._compiled.setdefault(signature, _programs.get(key, build))
 
     def _may_fuse(self, sink: object) -> bool:
         exact = not any(map(structure.rounds_by_order, self._traced.equations()))

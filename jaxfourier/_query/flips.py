@@ -3,10 +3,13 @@
 Each is a callable pytree, from (key, columns, width) to uint32[rows, columns, width].
 """
 
+import math
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from jax.extend.random import threefry_2x32
 from jax.tree_util import Partial
 
 from jaxfourier._kernels import bits, blocks
@@ -35,18 +38,20 @@ def _by_coins(chances: jax.Array, key: jax.Array, columns: int, width: int) -> j
 
 
 def by_tables(tables: np.ndarray) -> Partial:
-    """As `by_coins`, from the `alias_table` of each ρ, with an eighth of the random words."""
+    """As `by_coins`, from the `alias_table` of each ρ, with a sixteenth of the random work."""
     return Partial(_by_tables, tables)
 
 
 def _by_tables(tables: jax.Array, key: jax.Array, columns: int, width: int) -> jax.Array:
-    firsts = 256 * lax.iota(np.uint32, len(tables))[:, None, None]
-    flipped = jnp.zeros((len(tables), columns, width), jnp.uint32)
-    for place, words in enumerate(jax.random.bits(key, (4, 1, columns, width), jnp.uint32)):
-        own = words & 255
-        cells = blocks.take(tables.reshape(-1), firsts + own)
-        flipped |= jnp.where(words >> 8 < cells >> 8, own, cells & 255) << 8 * place
-    return _after_centre(flipped)
+    shape = 1, columns, width, 4
+    # `jax.random.bits` would keep only one of the two words that each turn of the cipher makes.
+    counters = lax.iota(np.uint32, math.prod(shape))
+    words = threefry_2x32(jax.random.key_data(key), counters).reshape(shape)
+    own, firsts = words & 255, 256 * lax.iota(np.uint32, len(tables))[:, None, None, None]
+    cells = blocks.take(tables.reshape(-1), firsts + own)
+    octets = jnp.where(words >> 8 < cells >> 8, own, cells & 255)
+    places = 8 * lax.broadcasted_iota(np.uint32, octets.shape, 3)
+    return _after_centre(lax.reduce_or(octets << places, [3]))
 
 
 def _after_centre(flipped: jax.Array) -> jax.Array:

@@ -64,8 +64,9 @@ class HostEvaluator:
         taken = settings.outputs
         if taken is None:
             taken = np.arange(offset.size).reshape(offset.shape)
-        for start in range(first, query.chunks, group):
-            indices = np.arange(start, min(start + group, query.chunks), dtype=np.int32)
+        stop = int(query.chunks)
+        for start in range(first, stop, group):
+            indices = np.arange(start, min(start + group, stop), dtype=np.int32)
             chunks = jax.device_get([_chunk(design, index, width) for index in indices])
             points, wanted = map(np.stack, zip(*chunks, strict=True))
             values = np.zeros((*wanted.shape, *offset.shape), np.float32)

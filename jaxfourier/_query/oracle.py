@@ -21,13 +21,22 @@ from jaxfourier._kernels.blocks import Array, Int
 from jaxfourier._kernels.device import Device, Sizing
 from jaxfourier._kernels.shapes import Shapes
 from jaxfourier._kernels.sketch import Cosets
-from jaxfourier._query import agreement, batched, demand, placement, tables
+from jaxfourier._query import agreement, batched, demand, placement, pure_oracle, tables
 from jaxfourier._query.designs import Counting, Listed
 from jaxfourier._query.evaluators import DeviceEvaluator, MeshEvaluator
 from jaxfourier._query.host import HostEvaluator
 from jaxfourier._query.ledger import Ledger
 from jaxfourier._query.pace import Pace
-from jaxfourier._query.queries import NO_PEAK, Fill, Peak, Query, Settings, Store, on_cosets
+from jaxfourier._query.queries import (
+    NO_PEAK,
+    Evaluate,
+    Fill,
+    Peak,
+    Query,
+    Settings,
+    Store,
+    on_cosets,
+)
 from jaxfourier._query.repeats import Harmless
 from jaxfourier._query.targets import Function, HostTarget, check_target, is_random
 from jaxfourier._query.tracing import trace, with_jax_leaves
@@ -38,6 +47,7 @@ Tree = TypeVar("Tree")
 Plan = TypeVar("Plan")
 Result = TypeVar("Result")
 
+_ONE_PROGRAM_SECONDS = 0.02  # past this, the launches are a small part of the time
 _LISTED_POINTS = 2048  # the least that one launch of `ask` has room for
 
 
@@ -130,11 +140,31 @@ class Oracle:
     def run(self, query: Query) -> jax.Array:
         """Queue a query, in the outputs' units."""
         # A host function is not asked the padding, which may be most of the last chunk.
-        self._require((query.chunks - self.on_host) * query.design.size)
-        units = np.array([output.units for output in self.outputs]).T
-        if query.outputs is None:
-            return self._queue(query, units.reshape(2, *self.sizing.shape))
-        return self._queue(query, units[:, query.outputs])
+        self._require((int(query.chunks) - self.on_host) * query.design.size)
+        return self._queue(query, self._units(query.outputs))
+
+    def perform(
+        self,
+        work: Callable[[Evaluate, Plan], tuple[Result, Peak]],
+        plan: Plan,
+        queries: int,
+        scoring: float,
+    ) -> Result:
+        """Queue work that makes so many queries, and that needs no decision of the host.
+
+        If it is short, launches would be most of its time, so it goes as one program.
+        """
+        evaluator = self._evaluator
+        is_plain = not (self._mesh or self._probe or self.is_random)
+        is_short = queries * self.sizing.seconds(scoring) <= _ONE_PROGRAM_SECONDS
+        if isinstance(evaluator, HostEvaluator) or not (is_plain and is_short):
+            return work(self, plan)[0]
+        self.ledger.require(queries)
+        self.ledger.charge(queries)
+        units = self._units(None).astype(np.float32)
+        result, peak = evaluator.call(pure_oracle.perform, (work, self.sizing), plan, units)
+        self._peak = peak if self._peak is NO_PEAK else jnp.maximum(peak, self._peak)
+        return result
 
     def means(
         self, build: Callable[[Sizing], Query], samples: int, outputs: Sequence[int] | None = None
@@ -216,6 +246,10 @@ class Oracle:
         offset = values.mean() if np.ptp(values) else values[0]
         output.units = Units(float(exact(offset)), float(exact(scale)))
 
+    def _units(self, outputs: Array | None) -> np.ndarray:
+        units = np.array([output.units for output in self.outputs]).T
+        return units.reshape(2, *self.sizing.shape) if outputs is None else units[:, outputs]
+
     def _require(self, points: int) -> None:
         if isinstance(self._evaluator, HostEvaluator):
             points = self._evaluator.most_queries(points)
@@ -272,21 +306,20 @@ class Oracle:
         guess = self.sizing.seconds(query.scoring) / self._devices
         if guess != self._pace.guess:
             self._pace = Pace.start(guess)
-        first, size = 0, query.design.size
+        first, size, chunks = 0, query.design.size, int(query.chunks)
         total = query.total
-        while first < query.chunks:
+        while first < chunks:
             if (queued := self.ledger.unsettled) >= self._pace.stride:
                 since = self._waited
                 self.wait(())
                 self._pace = self._pace.after(queued, self.agree(self._waited - since))
             turns = math.ceil((self._pace.stride - self.ledger.unsettled) / size / self._devices)
             turns = 1 if self._is_first_chunk else turns
-            part = query._replace(
-                chunks=min(first + turns * self._devices, query.chunks), total=total
-            )
-            self.ledger.charge((part.chunks - first) * size)
+            stop = min(first + turns * self._devices, chunks)
+            part = query._replace(chunks=stop, total=total)
+            self.ledger.charge((stop - first) * size)
             total, self._peak = self._evaluator.run(part, first, settings, self._peak)
-            first = part.chunks
+            first = stop
             self._pass_first_chunk()
         assert isinstance(total, jax.Array)
         return total

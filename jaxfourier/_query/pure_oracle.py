@@ -3,16 +3,17 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
+from jax.tree_util import Partial
 
 from jaxfourier._core import checks
 from jaxfourier._core.randomness import Key, Stream, traceable_key
 from jaxfourier._kernels import loops
-from jaxfourier._kernels.blocks import Int
+from jaxfourier._kernels.blocks import Array, Int
 from jaxfourier._kernels.device import LEAST_CHUNK, Device, Sizing
 from jaxfourier._kernels.shapes import Shapes
 from jaxfourier._kernels.sketch import Cosets
@@ -20,11 +21,13 @@ from jaxfourier._query import demand, placement
 from jaxfourier._query.chunks import run_chunks
 from jaxfourier._query.designs import Design
 from jaxfourier._query.evaluators import DeviceEvaluator
-from jaxfourier._query.queries import NO_PEAK, Fill, Peak, Query, Settings, on_cosets
+from jaxfourier._query.queries import NO_PEAK, Evaluate, Fill, Peak, Query, Settings, on_cosets
 from jaxfourier._query.targets import NO_TABLE, Function, HostTarget, check_target
 from jaxfourier._query.tracing import Traced, answer, trace, with_jax_leaves
 
 Carry = TypeVar("Carry")
+Plan = TypeVar("Plan")
+Result = TypeVar("Result")
 
 _DIFFERENTIATED = 2**13  # points at once, even where they outgrow a CPU's cache
 
@@ -38,6 +41,7 @@ class PureOracle:
     sizing: Sizing
     batch: int
     key: jax.Array | None  # for the noise of a random f
+    units: Array | None = None  # as in `Settings`; by default, f's own
 
     @property
     def n(self) -> int:
@@ -68,9 +72,10 @@ class PureOracle:
 
     def __call__(self, query: Query, peak: Peak = NO_PEAK) -> tuple[jax.Array, Peak]:
         design, chunks, sink, total, *_ = query
-        if chunks >= 2**31:
+        if isinstance(chunks, int) and chunks >= 2**31:
             raise ValueError(f"{chunks:.2g} chunks of queries are too many; ask for fewer samples")
         settings = Settings.plain(None if self.key is None else _noise(self.key, design))
+        settings = settings if self.units is None else settings._replace(units=self.units)
         # Outside any trace, a second call should not compile again.
         if not placement.is_traced(query, peak, settings, self.traced.arrays):
             with jax.disable_jit(False):
@@ -83,6 +88,21 @@ class PureOracle:
 
     def loop(self, count: int, body: Callable[[Int, Carry], Carry], carry: Carry) -> Carry:
         return loops.repeat(count, body, carry)
+
+
+def perform(
+    traced: Traced,
+    batch: int,
+    fixed: tuple[Callable[[Evaluate, Plan], Result], Sizing],
+    arrays: Sequence[jax.Array],
+    plan: Plan,
+    units: jax.Array,
+) -> Result:
+    """The program of `Oracle.perform`."""
+    work, sizing = fixed
+    return work(
+        PureOracle(Partial(traced.__call__, arrays), traced, sizing, batch, None, units), plan
+    )
 
 
 @jax.jit

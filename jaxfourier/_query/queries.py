@@ -89,7 +89,7 @@ class Query(NamedTuple):
     """Feed the first `chunks` chunks of `design` to `sink`, which adds to `total` and spends it."""
 
     design: Design
-    chunks: int
+    chunks: Int  # traced only inside `Oracle.perform`
     sink: Sink
     total: Array
     scoring: float = 0  # the sink's work for each point, as in `Sizing`
@@ -111,7 +111,7 @@ class Settings(NamedTuple):
 def summing(
     sizing: Sizing,
     design: Design,
-    chunks: int,
+    chunks: Int,
     score: Callable[..., jax.Array],
     *shape: int,
     scoring: float = 0,

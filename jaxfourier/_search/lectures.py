@@ -1,10 +1,9 @@
 """The driver of the lectures' search."""
 
-import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from jaxfourier._certify import freshness, hoeffding, verdicts
+from jaxfourier._certify import hoeffding, verdicts
 from jaxfourier._core import checks, randomness
 from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.randomness import Key
@@ -60,11 +59,11 @@ def kushilevitz_mansour(
 
         oracle.harmless, plan = Harmless(verdicts.HARMLESS * theta), oracle.planned(plan_for)
         oracle.ledger.expect(plan.queries)
-        levels_key, leaves_key = freshness.keys(randomness.device_key(key))
-        walks = prefix.search(oracle, levels_key, np.float32(ratio), plan.capacity, plan.pairs)
-        leaves = leaves_key, walks.prefixes, walks.size, plan.leaves
-        means = oracle.means(lambda sizing: estimators.coefficients(sizing, *leaves), plan.leaves)
-        walks = oracle.agree(jax.device_get(walks))
+        sizes = np.float32(ratio), plan.capacity, plan.pairs, plan.leaves
+        task = prefix.Task.of(oracle.sizing, randomness.device_key(key), *sizes)
+        work = task.queries(oracle.n), estimators.scoring(oracle.sizing, plan.capacity)
+        walks, sums = oracle.wait(oracle.perform(prefix.search, task, *work))
+        means = np.atleast_2d(sums.sum(axis=0, dtype=np.float64)) / plan.leaves
 
     def found(j: int) -> Found:
         output, row = oracle.outputs[j], j if oracle.sizing.shape else ...
