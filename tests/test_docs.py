@@ -85,6 +85,11 @@ def test_the_theorem_of_linial_mansour_and_nisan():
     assert errors[-1] < 1 - names["weights"].lower[3]
 
 
+def test_a_spectral_penalty_generalises_better():
+    names = run(blocks(RECIPES)[5])
+    assert names["penalised"] < names["plain"] / 5
+
+
 def test_the_api_page_names_everything_public():
     text = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     names = [*jf.__all__, *jf.functions.__all__, *jf.plot.__all__]

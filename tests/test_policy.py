@@ -35,7 +35,7 @@ def test_a_quiet_residual_settles_only_under_a_sharp_hash():
 
 
 def test_a_failed_certificate_buys_more_buckets_unless_the_budget_is_near():
-    course = policy.look_closer(after(START, seen(1.0)), GOAL._replace(failures=1))
+    course = policy.look_closer(after(START, seen(1.0)), GOAL)
     assert policy.next_action(course, GOAL, PLENTY) == Survey(11)
     assert policy.next_action(course, GOAL, 40_000) == Survey(10)
 

@@ -25,6 +25,7 @@ from jaxfourier._query.repeats import Harmless
 from jaxfourier._query.targets import Function
 
 _ROWS = 64  # of a chunk: the centres then take under 2% of the queries
+_HOPELESS = 0.5  # of the samples that a value seems to need: a look before that is skipped
 _USUAL = 4  # times the least, the samples of an influence to which a chunk is fitted
 
 # From the value that each row of a chunk samples, or -1, to what the rows flip.
@@ -159,11 +160,15 @@ def _sample(
     looks = plan.looks
     if len(looks) > 1:  # whole chunks, since the padding would be asked anyway
         looks = tuple(sorted({-(-count // layout.columns) * layout.columns for count in looks}))
-    to_come = float(plan.least * values)
+    expected = np.full(values, plan.least)  # the samples that each active value will take
     for count in looks:
         if not len(active):
             break
-        queries = int(to_come * layout.repeats * layout.rows / (layout.rows - 1))
+        if drawn and count < _HOPELESS * expected.min():
+            continue
+        queries = int(
+            np.maximum(expected - drawn, 0).sum() * layout.repeats * layout.rows / (layout.rows - 1)
+        )
         if len(plan.looks) > 1 and drawn <= looks[0]:
             checks.affordable(queries, "raise epsilon, or choose samples in its place")
         oracle.ledger.expect(oracle.ledger.queries + queries)
@@ -186,8 +191,7 @@ def _sample(
         counts[active] = drawn = count
         mean, square = sums[..., active] / count
         is_wide = ~plan.is_narrow(mean, square, count).all(axis=0)
-        to_come = np.maximum(plan.forecast(mean, square).max(axis=0) - count, 0)[is_wide].sum()
-        active = active[is_wide]
+        active, expected = active[is_wide], plan.forecast(mean, square).max(axis=0)[is_wide]
     return sums[0] / counts, sums[1] / counts, counts
 
 

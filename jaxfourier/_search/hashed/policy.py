@@ -72,8 +72,11 @@ class Goal(NamedTuple):
 
     @property
     def loud(self) -> float:
-        """Lighter terms can collide and fail a test, so a failure sends the search after them."""
-        return max(_LOUD * _SOFTENING**self.failures * self.theta, self.floor)
+        """Lighter terms can collide and fail a test. Alone, an output does best to test again; in
+        step, each test costs all of them, so a failure sends the search after those terms.
+        """
+        softening = _SOFTENING**self.failures if self.outputs > 1 else 1
+        return max(_LOUD * softening * self.theta, self.floor)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -211,8 +214,10 @@ def review(course: Course, action: Action, info: Info, goal: Goal, spendable: fl
 
 
 def look_closer(course: Course, goal: Goal) -> Course:
-    """The certificate failed, so the next hash has more buckets, unless it already had plenty."""
-    plenty = not goal.failures and _is_sharp(course, goal, _CLEAR / _VISIBLE)
+    """The certificate failed, so the next hash has more buckets, unless it already had plenty
+    for the sake of other outputs.
+    """
+    plenty = goal.outputs > 1 and not goal.failures and _is_sharp(course, goal, _CLEAR / _VISIBLE)
     return dataclasses.replace(course, stalls=0 if plenty else course.stalls + 1, settled=False)
 
 
