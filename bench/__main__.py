@@ -3,7 +3,7 @@
 import argparse
 import os
 
-from bench import learning, measures, outputs, quick, scaling, searching, t4, waiting
+from bench import learning, measures, outputs, quick, scaling, searching, shapley, t4, waiting
 from bench.isolate import isolated
 from jaxfourier.benchmark.timing import device
 
@@ -24,6 +24,8 @@ SECTIONS = {
     "measures": lambda options: isolated(measures.beside_the_floor, options),
     "gradients": lambda options: isolated(measures.gradients, options),
     "tiny": lambda options: isolated(measures.tiny_searches, options),
+    "shapley": shapley.accuracy,
+    "shapley-sizes": shapley.sizes,
     "long-table": learning.long_table,
     "fit": learning.models,
     "trials": scaling.trials,

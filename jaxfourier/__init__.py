@@ -15,6 +15,7 @@ from jaxfourier._estimate.estimate import (
     prefix_energy,
 )
 from jaxfourier._estimate.measures import influences, noise_stability
+from jaxfourier._estimate.shapley.values import shapley_values
 from jaxfourier._kernels.transform import fwht
 from jaxfourier._learn.fit import fit
 from jaxfourier._learn.learned import Learned
@@ -23,11 +24,11 @@ from jaxfourier._learn.sparse import learn
 from jaxfourier._query.adapters import (
     from_batched,
     from_bits,
-    from_masking,
     from_numpy,
     from_random,
     from_table,
 )
+from jaxfourier._query.masking.adapter import from_masking
 from jaxfourier._search.cost import predict_cost
 from jaxfourier._search.heavy import heavy_coefficients
 from jaxfourier._search.lectures import kushilevitz_mansour
@@ -68,5 +69,6 @@ __all__ = [
     "prefix_energy",
     "pure",
     "read_circuit",
+    "shapley_values",
     "to_shapiq",
 ]

@@ -1,4 +1,4 @@
-"""Handing a spectrum to shapiq."""
+"""Handing results to shapiq."""
 
 import itertools
 import math
@@ -6,68 +6,80 @@ from typing import Any
 
 import numpy as np
 
-from jaxfourier._core import checks
+from jaxfourier._core import checks, indices
+from jaxfourier._core.estimates import SHAPLEY_VALUES, Estimates, variable_names
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._kernels.bits import Subset
 
 _MOST_LISTED = 10**5  # past this, a set whose value is zero is left out; shapiq reads it as zero
-_INDICES = {
-    "SV": "shapley",
-    "SII": "shapley",
-    "k-SII": "shapley",
-    "BV": "banzhaf",
-    "BII": "banzhaf",
-    "FBII": "faith-banzhaf",
-    "Moebius": "moebius",
-}
+_INDICES = {"SV": "k-shapley", "BV": "banzhaf", **indices.SHAPIQ_NAMES}
 
 
-def to_shapiq(spectrum: Spectrum, index: str = "k-SII", order: int | None = None) -> Any:
-    """Convert a spectrum to `shapiq.InteractionValues`, so that shapiq's plots apply.
+def to_shapiq(
+    spectrum: Spectrum | Estimates, index: str | None = None, order: int | None = None
+) -> Any:
+    """Convert to `shapiq.InteractionValues`, so that shapiq's plots apply.
 
-    The game is v(T) = h(x) with x_i = -1 for i in T. It needs the extra `shapiq`.
+    The game is v(T) = h(x) with x_i = -1 for i in T. The players' names are in `feature_names`, to
+    pass to those plots. It needs the extra `shapiq`.
 
     Args:
-        spectrum: The spectrum of the game.
-        index: "SV", "SII", "k-SII", "BV", "BII", "FBII" or "Moebius".
+        spectrum: The spectrum of the game, or the result of `shapley_values`, whose queries become
+            the `estimation_budget`.
+        index: "SV", "SII", "k-SII", "STII", "FSII", "BV", "BII", "FBII" or "Moebius". For a
+            spectrum, the default is "k-SII".
         order: The size of the largest interaction: 1 for "SV" and "BV", and by default 2 otherwise.
     """
+    if isinstance(spectrum, Estimates) and spectrum.title == SHAPLEY_VALUES:
+        if index not in (None, "SV") or order not in (None, 1):
+            raise ValueError("these are Shapley values only; for interactions, learn a spectrum")
+        baseline = spectrum.baseline or 0.0
+        values: dict[Subset, float] = {(i,): v for i, v in enumerate(spectrum.values.tolist())}
+        values[()] = baseline
+        spent = {"estimated": bool(np.any(spectrum.upper > spectrum.lower))}
+        return _convert(
+            values, "SV", 1, baseline, spectrum.names, **spent, estimation_budget=spectrum.queries
+        )
     if not isinstance(spectrum, Spectrum):
         raise ValueError(
-            "to_shapiq takes a Spectrum; from a result, pass result.spectrum, or "
-            "result[j].spectrum for one of its outputs"
+            "to_shapiq takes a Spectrum or the result of shapley_values; from another result, pass "
+            "result.spectrum, and of several outputs, pick one with result[j]"
         )
+    index = "k-SII" if index is None else index
     if index not in _INDICES:
         raise ValueError(f"index must be one of {', '.join(_INDICES)}, not {index!r}")
     highest = 1 if index in ("SV", "BV") else spectrum.n
     order = checks.integer(
         f"the order of {index}", min(2, highest) if order is None else order, 1, highest
     )
+    values = spectrum.interactions(_INDICES[index], order)
+    baseline = values.get((), 0.0) if index == "FBII" else float(np.sum(spectrum.values))
+    return _convert(values, index, order, baseline, variable_names(spectrum.names, spectrum.n))
+
+
+def _convert(
+    values: dict[Subset, float],
+    index: str,
+    order: int,
+    baseline: float,
+    names: tuple[str, ...],
+    **more: object,
+) -> Any:
     try:
         import shapiq
     except ImportError as error:
         raise ImportError("to_shapiq needs shapiq: pip install shapiq") from error
-
-    def as_shapiq(values: dict[Subset, float], name: str) -> Any:
-        listed = _in_order(values, spectrum.n, order)
-        return shapiq.InteractionValues(
-            values=listed,
-            index=name,
-            max_order=order,
-            min_order=0,
-            n_players=spectrum.n,
-            baseline_value=baseline,
-        )
-
-    values = spectrum.interactions(_INDICES[index], order)
-    baseline = values.get((), 0.0) if index == "FBII" else float(np.sum(spectrum.values))
-    if index == "k-SII":
-        from shapiq.game_theory.aggregation import aggregate_base_interaction
-
-        values = aggregate_base_interaction(as_shapiq(values, "SII")).dict_values
-    if index in ("SV", "k-SII"):  # these are efficient, so the empty set takes the rest
-        values[()] = baseline
-    return as_shapiq(values, index)
+    converted = shapiq.InteractionValues(
+        values=_in_order(values, len(names), order),
+        index=index,
+        max_order=order,
+        min_order=0,
+        n_players=len(names),
+        baseline_value=baseline,
+        **more,
+    )
+    converted.feature_names = list(names)
+    return converted
 
 
 def _in_order(values: dict[Subset, float], n: int, order: int) -> dict[Subset, float]:

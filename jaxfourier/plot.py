@@ -31,6 +31,7 @@ __all__ = [
     "learning_curve",
     "noise_stability",
     "search_tree",
+    "shapley_values",
     "weight_by_degree",
 ]
 
@@ -95,11 +96,11 @@ def _left_out(*results: object) -> str:
     reports = [result for result in results if isinstance(result, Report)]
     if not reports:
         return ""
-    if np.isnan(explained := np.min([report.explained for report in reports])):
-        return "\nof the terms found, which leave out an unknown share of the variance"
-    share = f"{'up to' if len(reports) > 1 else 'about'} {min(1, 1 - explained):.1%}"
-    noise = ", noise included" * reports[0].random
-    return f"\nthe terms found leave out {share} of the variance{noise}"
+    if np.isnan(explained := np.mean([report.explained for report in reports])):
+        return "\nthe terms found leave out some of the variance"
+    notes = ["on average"] * (len(reports) > 1) + ["noise included"] * reports[0].random
+    text = f"\nthe terms found leave out {min(1, 1 - explained):.1%} of the variance"
+    return text + f"\n({', '.join(notes)})" * bool(notes)
 
 
 def _heat_map(outputs: Outputs[Any], ax: Axes | None, top: int | None) -> Axes:
@@ -162,6 +163,17 @@ def noise_stability(measured: Estimates, ax: Axes | None = None) -> Axes:
     errors = _errors(measured)[:, order]
     ax.errorbar(rhos[order], measured.values[order], errors, fmt=".-", color=_BLUE, capsize=2)
     ax.set(xlabel="correlation ρ", ylabel="E[f(x) f(y)]", title="Noise stability")
+    return ax
+
+
+def shapley_values(found: Estimates, ax: Axes | None = None, *, top: int = 15) -> Axes:
+    """The `top` largest Shapley values by name, with their 95% intervals."""
+    values = _measured(found, estimates.SHAPLEY_VALUES, "shapley_values").values
+    order = _largest(values, top)
+    labels = [display.printable(found.names[i]) for i in order]
+    ax = _bars(ax, labels, values[order], _errors(found)[:, order])
+    title = f"Largest {len(order)} of {len(values):,} Shapley values"
+    ax.set(xlabel=f"share of the change from the baseline, {found.baseline:.4g}", title=title)
     return ax
 
 
@@ -281,7 +293,9 @@ def learning_curve(learned: Learned, ax: Axes | None = None) -> Axes:
 
 def _refuse_many(result: object) -> None:
     if isinstance(result, Outputs):
-        raise ValueError("this draws one output; pass result[j], or use plot.influences for all")
+        raise ValueError(
+            "this draws one output; pass result[j]. Only plot.influences draws them all"
+        )
 
 
 def _measured(result: object, title: str, function: str) -> Estimates:

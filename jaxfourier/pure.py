@@ -131,7 +131,8 @@ def influences(f: Function, n: int, *, key: Key, samples: int) -> jax.Array:
 def noise_stability(f: Function, n: int, rho: ArrayLike, *, key: Key, samples: int) -> jax.Array:
     """Unbiased noise stability, in the shape of `rho`, from `samples` points with a copy for each.
 
-    `rho` may be traced, but has no gradient. A traced one outside [-1, 1] gives NaN.
+    `rho` may be traced, but has no gradient. A traced one outside [-1, 1] gives NaN. The chance
+    of a flip is rounded to 23 bits.
 
     Example:
         >>> import jaxfourier as jf
@@ -153,7 +154,7 @@ def sketch(f: Function, n: int, bits: int, *, key: Key) -> jax.Array:
     A random linear hash sends each subset to a bucket, which holds the sum of their coefficients
     under random signs. Two subsets share a bucket with chance at most 2^-bits, and at bits = n none
     do. So the sum of |buckets| is at most Σ |c(S)|, and near it if f is sparse (Gorji, Amrollahi
-    and Krause 2023).
+    and Krause 2023). The noise of a random f adds to every bucket, and so to that sum.
 
     Example:
         >>> import jaxfourier as jf

@@ -41,6 +41,7 @@ def results(mesh):
     numbers["influence"] = jf.influences(tribes, 18, epsilon=0.05, **options).upper[1]
     numbers["stability"] = jf.noise_stability(tribes, 18, 0.5, samples=9999, **options).upper[0]
     numbers["exact"] = jf.exact_spectrum(tribes, 18, mesh=mesh)[(0,)]
+    numbers["value"] = float(runs["heavy"].spectrum(np.ones((999, 64)))[0])
     numbers["parity"] = len(jf.dominant_parity(jf.functions.parity(5), 5, 0.9, **options))
     return numbers
 

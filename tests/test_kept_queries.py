@@ -198,3 +198,15 @@ def test_version_1_opens_and_a_newer_one_asks_for_an_upgrade(tmp_path, request):
         file.execute("PRAGMA user_version = 2")
     with pytest.raises(ValueError, match="upgrade jaxfourier"):
         jf.exact_spectrum(f, 6)
+
+
+@pytest.mark.parametrize("mean", [100, 600, 1e6])
+def test_a_large_mean_does_not_pass_a_stale_file_as_rounding(mean, tmp_path):
+    def spectrum(i):
+        return jf.exact_spectrum(
+            jf.from_numpy(lambda x: mean + x[:, i] / 2, cache=tmp_path / "a"), 8
+        )
+
+    assert spectrum(1)[(1,)] == 0.5
+    with pytest.raises(ValueError, match="cache"):
+        spectrum(2)

@@ -263,3 +263,25 @@ def test_names_stay_text_and_ambiguous_ones_are_refused():
         spectra["y"]
     with pytest.raises(KeyError, match="no output is named"):
         spectra["z"]
+
+
+def test_an_output_that_has_passed_keeps_the_claim_that_was_tested():
+    def g(x):  # the first is a majority, but halved at a few points, which only the second finds
+        first = np.sign(x[:, :9].sum(1)) * np.where((x[:, 10:21] > 0).all(1), 0.5, 1.0)
+        return np.stack([first, np.sign(x[:, :39].sum(1) * x[:, 1:38:2].sum(1)) * x[:, 39]], 1)
+
+    terms = {(i,): 0.2734 for i in range(9)}, {}
+    start = jf.Outputs([jf.Spectrum.from_dict(each, 40) for each in terms])
+    options = {"bound": 1.0, "budget": 12000, "start": start}
+    runs = [jf.learn(jf.from_numpy(g), 40, 0.05, key=key, **options)[0] for key in range(3)]
+    assert {run.boolean for run in runs if run.certified} == {True}
+
+
+def test_a_frame_of_outputs_may_mix_bools_with_numbers():
+    def model(x):
+        return pd.DataFrame({"a": x[:, 0] < 0, "b": x[:, 0] / 2})
+
+    for f in jf.from_numpy(model), jf.from_table(model(np.array([[1], [-1]]))):
+        assert [h.to_dict() for h in jf.exact_spectrum(f, 1)] == [{(0,): 1}, {(0,): 0.5}]
+    game = jf.exact_spectrum(jf.from_masking(lambda x: model(x)[["a"] * 2], [-1], 1), 1)
+    assert (game.names, game[0].shapley_values().tolist()) == (("a", "a"), [1])

@@ -103,10 +103,10 @@ def test_many_outputs_give_a_heat_map_of_influences():
 def test_a_picture_of_the_terms_found_tells_what_it_leaves_out():
     found = jf.heavy_coefficients(jf.functions.majority(3), 3, 0.9, key=0)
     for plot in jf.plot.influences, jf.plot.weight_by_degree:
-        assert "leave out about 100.0% of the variance" in drawn(plot, found).get_title()
+        assert "leave out 100.0% of the variance" in drawn(plot, found).get_title()
         assert "leave out" not in drawn(plot, found.spectrum).get_title()
     found = jf.heavy_coefficients(lambda x: 0.8 * x[:2] + 0.2 * x[2], 3, 0.5, key=0)
-    assert "up to 5.9%" in drawn(jf.plot.influences, found).get_title()
+    assert "5.9% of the variance\n(on average)" in drawn(jf.plot.influences, found).get_title()
 
 
 def test_measured_influences_and_stability_come_with_their_bounds():

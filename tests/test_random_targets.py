@@ -123,7 +123,9 @@ def test_shared_noise_is_refused(name):
 def test_independent_noise_passes(rate):
     rng, ledger = np.random.default_rng(0), Ledger(None, None)
     for _ in range(200):
-        independence.check(lambda p: 1.0 * (rng.random((len(p), 3)) < rate), 8, ledger)
+        independence.check(
+            lambda p: 1.0 * (rng.random((len(p), 3)) < rate), 8, ledger, Stream.of(0)
+        )
     assert not ledger.unchecked
 
 
@@ -185,3 +187,16 @@ def test_the_test_seldom_passes_a_hypothesis_just_over_epsilon():
             assert oracle.ledger.queries
             passes += validation[0].passed
     assert passes <= allowed_failures(60, 0.005)
+
+
+def test_a_shared_draw_is_found_where_it_touches_a_quarter_of_the_points():
+    rng, refused = np.random.default_rng(0), 0
+    f = jf.from_numpy(
+        lambda x: (x[:, 2:4] < 0).all(axis=1) * float(rng.random() < 0.5), random=True
+    )
+    for key in range(20):
+        try:
+            jf.estimate_coefficients(f, 12, [()], key=key, epsilon=0.1)
+        except ValueError as error:
+            refused += "share their noise" in str(error)
+    assert refused >= 18

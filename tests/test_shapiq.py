@@ -28,6 +28,8 @@ class IdleGame(TableGame):
         ("BV", 1),
         ("SII", 3),
         ("k-SII", 2),
+        ("k-SII", 4),
+        *((index, order) for index in ("FSII", "STII") for order in (1, 2, 3, 5)),
         ("BII", 2),
         ("FBII", 2),
         ("Moebius", 6),
@@ -53,3 +55,14 @@ def test_a_game_is_a_target_with_names_and_its_plots_work():
     ) + values.baseline_value == pytest.approx(TableGame()(np.ones((1, 6), bool))[0], abs=1e-4)
     assert values.plot_force(show=False) is not None
     assert values.plot_network(show=False) is not None
+
+
+def test_shapley_values_go_through_with_their_names_and_budget():
+    found = jf.shapley_values(TableGame(), budget=40, key=0)
+    values = jf.to_shapiq(found)
+    assert (values.index, values.estimation_budget, values.estimated) == ("SV", 40, True)
+    assert values.values.tolist() == [values.baseline_value, *found.values]
+    assert values.feature_names == list("abcdef")
+    assert values.plot_force(np.array(values.feature_names), show=False) is not None
+    with pytest.raises(ValueError, match="learn a spectrum"):
+        jf.to_shapiq(found, "FSII")

@@ -146,3 +146,11 @@ def test_a_frame_has_the_coefficients_and_pandas_cannot_silently_drop_them():
     assert list(h.top(0).to_frame()) == ["subset", "names", "degree", "value"]
     with pytest.raises(TypeError, match="to_frame"):
         pd.DataFrame(h)
+
+
+@pytest.mark.parametrize("index", ["k-SII", "STII", "FSII", "faith-shapley"])
+def test_the_efficient_indices_of_a_long_term_add_up(index):
+    h = jf.Spectrum.from_dict({tuple(range(301)): 1.0, (0, 1, 2, 3): 0.5}, 301)
+    assert sum(h.interactions(index, 2).values()) == pytest.approx(-0.5)
+    first = h.interactions(index, 1)
+    assert [first[i,] for i in range(301)] == pytest.approx(h.shapley_values())

@@ -89,6 +89,8 @@ class Judge:
         )
 
     def calibrate(self, values: np.ndarray | None, is_first: bool) -> None:
+        if self._passed:  # its claim stays the one that was tested, whatever other outputs ask
+            return
         # A bound over 1 says that f may take values which these few have not shown.
         larger = 1 < self._oracle.ledger.bound < math.inf and not self._oracle.is_logical
         self.boolean &= not larger and (values is None or is_boolean(values))

@@ -13,6 +13,7 @@ from jaxfourier._core.results import static
 WEIGHTS = "The weight up to each degree"
 INFLUENCES = "The influence of each variable"
 NOISE_STABILITY = "The noise stability at each correlation"
+SHAPLEY_VALUES = "The Shapley value of each player"
 
 _COLUMNS = "value", "lower", "upper", "of"
 
@@ -25,6 +26,7 @@ class Estimates:
     Attributes:
         values: The estimates.
         lower: A bound under each. With probability 1 - `delta`, all the bounds hold at once.
+            Those of Shapley values are only estimates, of a 95% interval for each.
         upper: A bound over each.
         names: What each number is of.
         title: What they all are.
@@ -35,6 +37,7 @@ class Estimates:
         reason: Why the result is not certified; empty if it is.
         delta: The chance of failure that was asked for.
         at: The degree or the ρ of each value; None where the values are of variables.
+        baseline: For Shapley values, the payoff of the empty coalition; otherwise None.
 
     Example:
         >>> import jaxfourier as jf
@@ -53,6 +56,7 @@ class Estimates:
     reason: str = static()
     delta: float = static()
     at: np.ndarray | None = None
+    baseline: float | None = static(default=None)
 
     @property
     def certified(self) -> bool:
@@ -61,6 +65,14 @@ class Estimates:
     def to_frame(self) -> Any:
         """A pandas DataFrame with the columns name, value, lower and upper."""
         return frames.of(name=self.names, value=self.values, lower=self.lower, upper=self.upper)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Estimates):
+            return NotImplemented
+        return all(map(np.array_equal, vars(self).values(), vars(other).values()))
+
+    def __hash__(self) -> int:
+        return hash((self.names, self.title, self.queries))
 
     def __repr__(self) -> str:
         return display.as_text(self._summary(), self._rows(), len(self.names), _COLUMNS)
@@ -76,6 +88,11 @@ class Estimates:
         return f"{self.outcome.value}: {display.count(len(self.values), 'value')}, up to {largest}"
 
     def _summary(self) -> list[str]:
+        if self.baseline is not None:
+            return [
+                f"{self.title}, from {self.queries:,} queries, with baseline {self.baseline:.4g}",
+                f"not certified: {self.reason}",
+            ]
         claim = f"all bounds hold with probability {1 - self.delta:.12g}"
         status = (
             f"certified: {claim}" if self.certified else f"not certified: {self.reason}; {claim}"

@@ -35,6 +35,16 @@ _as_signs = np.vectorize(
 )
 
 
+def as_numbers(table: Any, true: int) -> np.ndarray:
+    """A table in NumPy. Among a frame's numbers, True is -1 and False 1, or else 1 and 0."""
+    cells = np.asarray(table)
+    if cells.dtype != object or not hasattr(table, "columns"):
+        return cells
+    columns = [np.asarray(column.tolist()) for column in cells.T]
+    false = int(true < 0)
+    return np.stack([np.where(c, true, false) if c.dtype == bool else c for c in columns], axis=1)
+
+
 def of(**columns: object) -> Any:
     try:
         import pandas

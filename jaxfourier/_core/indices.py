@@ -1,41 +1,113 @@
 """Interaction indices of the game v(T) = f(x), where x_i = -1 exactly for i in T.
 
-Each is (-2)^|T| Σ_{S ⊇ T} weight(|S|, |T|) c(S), so a term feeds only its subsets up to the order.
+Each is (-2)^t Σ_{S ⊇ T} weight(s, t, k) c(S), for sizes s and t and the order k. So a term feeds
+only its subsets up to the order. A weight is the index's formula in Möbius coefficients, which for
+χ_S are (-2)^|R| on each R ⊆ S, summed in closed form. It is a fraction, as its terms nearly cancel.
 """
 
+import functools
 import itertools
 import math
 from collections import defaultdict
 from collections.abc import Callable
+from fractions import Fraction
 
 from jaxfourier._kernels.bits import Subset
 
 MAX_CONTRIBUTIONS = 10**7
 
-# name: weight(s, t, order)
-_WEIGHTS: dict[str, Callable[[int, int, int], float]] = {
-    "moebius": lambda s, t, order: 1,
-    "shapley": lambda s, t, order: 0 if (s - t) % 2 else 1 / (s - t + 1),
-    "banzhaf": lambda s, t, order: s == t,
-    "faith-banzhaf": lambda s, t, order: s <= order,
+_Weight = Fraction | int
+
+
+def _moment(power: int, degree: int, sign: int) -> Fraction:
+    """The mean of ((1 + sign·z)/2)^power z^degree over z in [-1, 1]."""
+    even = range(degree % 2, power + 1, 2)
+    return (
+        sum((Fraction(sign**j * math.comb(power, j), degree + j + 1) for j in even), Fraction())
+        / 2**power
+    )
+
+
+def _shapley(s: int, t: int, k: int) -> _Weight:
+    return _moment(0, s - t, 1)
+
+
+def _shapley_taylor(s: int, t: int, k: int) -> _Weight:
+    """Sundararajan, Dhamdhere and Agarwal (2020): Möbius below the order, and the rest at it."""
+    return 1 if t < k or not t else k * _moment(k - 1, s - k, 1)
+
+
+def _faith_shapley(s: int, t: int, k: int) -> _Weight:
+    """Tsai, Yeh and Ravikumar (2023).
+
+    Their weight on a set of r > k players is a ratio of polynomials in r, which vanishes from t + 1
+    to k. Each of its partial fractions, 1/(r + a), sums to a moment.
+    """
+    if s <= k or not t:
+        return 1
+    total = Fraction()
+    for a in range(k):
+        above = math.prod(-a - b for b in range(t + 1, k + 1))
+        below = (-1) ** a * math.factorial(a) * math.factorial(k - 1 - a)
+        total += Fraction(above, below) * (_moment(t + a - 1, s - t, -1) - Fraction(1, t + a))
+    return 1 + (-1) ** (k - t) * t * math.comb(k, t) * math.perm(k + t - 1, t - 1) * total
+
+
+def _k_shapley(s: int, t: int, k: int) -> _Weight:
+    """Bordt and von Luxburg (2023): the Shapley interactions up to the order, made to add up."""
+    if s <= k or not t:
+        return 1
+    more = range(k - t + 1)
+    return sum(
+        _bernoulli(j) * math.comb(s - t, j) * (-2) ** j * _shapley(s, t + j, k) for j in more
+    )
+
+
+@functools.cache
+def _bernoulli(m: int) -> Fraction:
+    earlier = sum((math.comb(m + 1, j) * _bernoulli(j) for j in range(m)), Fraction())
+    return -earlier / (m + 1) if m else Fraction(1)
+
+
+_WEIGHTS: dict[str, Callable[[int, int, int], _Weight]] = {
+    "moebius": lambda s, t, k: 1,
+    "shapley": _shapley,
+    "k-shapley": _k_shapley,
+    "shapley-taylor": _shapley_taylor,
+    "faith-shapley": _faith_shapley,
+    "banzhaf": lambda s, t, k: s == t,
+    "faith-banzhaf": lambda s, t, k: s <= k,
+}
+SHAPIQ_NAMES = {
+    "SII": "shapley",
+    "k-SII": "k-shapley",
+    "STII": "shapley-taylor",
+    "FSII": "faith-shapley",
+    "BII": "banzhaf",
+    "FBII": "faith-banzhaf",
+    "Moebius": "moebius",
 }
 
 
 def interactions(terms: dict[Subset, float], index: str, order: int) -> dict[Subset, float]:
-    if index not in _WEIGHTS:
+    name = {short.lower(): long for short, long in SHAPIQ_NAMES.items()}.get(
+        str(index).lower(), index
+    )
+    if name not in _WEIGHTS:
         raise ValueError(f"index must be one of {', '.join(map(repr, _WEIGHTS))}, not {index!r}")
-    shares = [
-        (subset, size, weight * value)
-        for subset, value in terms.items()
-        for size in range(min(order, len(subset)) + 1)
-        if (weight := _WEIGHTS[index](len(subset), size, order))
-    ]
-    counts = itertools.accumulate(math.comb(len(subset), size) for subset, size, _ in shares)
-    if any(count > MAX_CONTRIBUTIONS for count in counts):
-        raise ValueError(
-            f"order {order} sums over more than {MAX_CONTRIBUTIONS:,} subsets of this spectrum's "
-            "terms; lower the order, or drop long terms with filter(max_degree=...)"
-        )
+    weight = functools.cache(lambda s, t: float(_WEIGHTS[name](s, t, order)))
+    shares, count = [], 0
+    for subset, value in terms.items():
+        for size in range(min(order, len(subset)) + 1):
+            if share := weight(len(subset), size) * value:
+                shares.append((subset, size, share))
+                count += math.comb(len(subset), size)
+            if count > MAX_CONTRIBUTIONS:
+                raise ValueError(
+                    f"order {order} sums over more than {MAX_CONTRIBUTIONS:,} subsets of this "
+                    "spectrum's terms; lower the order, or drop long terms with "
+                    "filter(max_degree=...)"
+                )
     totals: dict[Subset, float] = defaultdict(float)
     for subset, size, share in shares:
         for part in itertools.combinations(subset, size):

@@ -250,7 +250,10 @@ class Spectrum:
         return terms.by_variable(terms.values**2)
 
     def shapley_values(self) -> Measure:
-        """The Shapley values of the game in which x_i = -1 means that player i is present."""
+        """The Shapley values of the game h, in which x_i = -1 means that player i is present.
+
+        For those of a model, `jaxfourier.shapley_values` makes far more of its queries.
+        """
         terms = self._terms()
         return terms.by_variable(-2 * terms.values * (terms.degrees % 2) / terms.degrees.clip(1))
 
@@ -266,7 +269,8 @@ class Spectrum:
         A term of degree s costs C(s, ≤ order) steps.
 
         Args:
-            index: "moebius", "shapley", "banzhaf" or "faith-banzhaf".
+            index: "moebius", "shapley", "k-shapley", "shapley-taylor", "faith-shapley", "banzhaf"
+                or "faith-banzhaf"; or shapiq's name for one, such as "k-SII", "STII" or "FSII".
             order: The size of the largest set to report.
 
         Example:

@@ -37,8 +37,12 @@ def repeat(
             lambda state: (state[0] + 1, step(*state)),
             (jnp.int32(0), carry),
         )[1]
+    if not count:  # a step might not even trace, on arrays of no rows
+        return carry
     carry = _settled(lambda carry: step(jnp.int32(0), carry), carry)
-    return lax.fori_loop(np.int32(0), np.int32(count), step, carry, unroll=unroll)
+    return lax.fori_loop(  # with x64 on, the turn comes as an int64
+        0, int(count), lambda turn, c: step(jnp.int32(turn), c), carry, unroll=unroll
+    )
 
 
 def fold(

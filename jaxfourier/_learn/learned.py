@@ -33,7 +33,8 @@ class Learned(Report):
             otherwise the share of the variance left unexplained. If `random`, it is the mean of
             (E[f] - h)², in f's own scale.
         standard_error: Of that measure.
-        boolean: Whether every value seen was +1 or -1, and no `bound` said that f may be larger.
+        boolean: Whether every value seen up to its test was +1 or -1, and no `bound` said that f
+            may be larger.
         epsilon: The error that was asked for; None if none was.
         delta: The chance of failure that was asked for; None from `fit`.
         history: (queries, error) after each round. From `fit`, (terms, validation error).

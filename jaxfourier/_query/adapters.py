@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,13 +9,20 @@ import numpy as np
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
-from jaxfourier._core import checks
+from jaxfourier._core import checks, frames
 from jaxfourier._core.half import widened
 from jaxfourier._core.storage import PathLike
 from jaxfourier._kernels import bits
 from jaxfourier._query import batched
 from jaxfourier._query.answer_file import AnswerFile
-from jaxfourier._query.targets import Formula, Function, HostTarget, as_payoff, as_pytree, is_random
+from jaxfourier._query.targets import (
+    Formula,
+    Function,
+    HostTarget,
+    as_pytree,
+    is_random,
+    require_callable,
+)
 
 Names = Sequence[str] | None
 
@@ -41,7 +47,7 @@ def from_numpy(
         output_names: A name for each output, if `fn` returns shape (m, outputs). A data frame's
             columns serve too.
         random: Whether `fn` draws noise of its own, afresh for each row. Results then describe its
-            mean. 512 queries check that the rows share no draw.
+            mean. 640 queries check that the rows share no draw.
         cache: An SQLite file that keeps every answer, for later calls and other processes. They
             count in `queries`, so the result is the same with the file as without it. A file that
             `fn` no longer matches is refused.
@@ -55,7 +61,7 @@ def from_numpy(
                   +1  {a, c}
     """
     return HostTarget(
-        _callable(fn),
+        require_callable(fn),
         checks.integer("batch_size", batch_size, 1),
         _names(names),
         output_names=_names(output_names),
@@ -83,7 +89,9 @@ def from_random(fn: Function, *, names: Names = None, output_names: Names = None
         )
     if isinstance(fn, Formula) and not fn.random:
         raise ValueError("this target takes no key; apply from_random to a function f(x, key)")
-    return _wrapped(Partial(_with_key, as_pytree(_callable(fn))), fn, names, output_names, True)
+    return _wrapped(
+        Partial(_with_key, as_pytree(require_callable(fn))), fn, names, output_names, True
+    )
 
 
 def from_bits(fn: Function, *, names: Names = None, output_names: Names = None) -> Function:
@@ -105,7 +113,7 @@ def from_bits(fn: Function, *, names: Names = None, output_names: Names = None) 
             names=_names(names) or fn.names,
             output_names=_names(output_names) or fn.output_names,
         )
-    function = Partial(_on_bits, as_pytree(_callable(fn)))
+    function = Partial(_on_bits, as_pytree(require_callable(fn)))
     return _wrapped(function, fn, names, output_names, is_random(fn))
 
 
@@ -125,7 +133,9 @@ def from_batched(fn: Function, *, names: Names = None, output_names: Names = Non
             "a random target takes one point and its own key; write "
             "from_random(lambda x, key: f(x[None], key)[0])"
         )
-    return _wrapped(Partial(batched.in_batch, as_pytree(_callable(fn))), fn, names, output_names)
+    return _wrapped(
+        Partial(batched.in_batch, as_pytree(require_callable(fn))), fn, names, output_names
+    )
 
 
 def from_table(table: ArrayLike, *, names: Names = None, output_names: Names = None) -> Function:
@@ -138,7 +148,7 @@ def from_table(table: ArrayLike, *, names: Names = None, output_names: Names = N
         >>> jf.exact_spectrum(jf.from_table([False, False, True, True]), 2).to_dict()
         {(1,): 1.0}
     """
-    values = widened(np.asarray(table))
+    values = widened(frames.as_numbers(table, true=-1))
     if values.ndim not in (1, 2) or not values.size or len(values) & (len(values) - 1):
         raise ValueError(
             f"a truth table has 2^n rows, each a value or a vector, and not shape {values.shape}"
@@ -156,64 +166,6 @@ def from_table(table: ArrayLike, *, names: Names = None, output_names: Names = N
     outputs = _names(getattr(table, "columns", None) if output_names is None else output_names)
     function = Partial(_look_up, jnp.asarray(stored))
     return Formula(function, bits.log2(len(values)), _names(names), outputs)
-
-
-def from_masking(
-    model: Function,
-    x: Any,
-    baseline: Any,
-    *,
-    batch_size: int = 4096,
-    names: Names = None,
-    output_names: Names = None,
-    cache: PathLike | None = None,
-) -> HostTarget:
-    """The target that explains `model` at the input `x`, with a variable for each entry of `x`.
-
-    Variable i is -1 where entry i is present, and +1 where it is replaced by the baseline's.
-    `model` is a host function from a batch of inputs to a value or a vector each, as in
-    `from_numpy`. If `x` is a pandas row, the model gets DataFrames and the variables take the
-    columns' names. A bool output is a payoff, so here True is 1 and False is 0.
-
-    Example:
-        >>> import jaxfourier as jf
-        >>> f = jf.from_masking(lambda rows: rows[:, 0] * rows[:, 1], x=[3, 2], baseline=0)
-        >>> jf.exact_spectrum(f, 2).shapley_values().tolist()
-        [3.0, 3.0]
-    """
-    _callable(model)
-    frame = None
-    if hasattr(x, "iloc"):
-        frame = x.to_frame().T.infer_objects() if x.ndim == 1 else x
-        if len(frame) != 1:
-            raise ValueError(f"x must be one row, not {len(frame)}; pick one, as in x.iloc[0]")
-        x, names = frame.astype(object).iloc[0], frame.columns if names is None else names
-        if hasattr(baseline, "keys"):
-            if missing := [column for column in frame.columns if column not in baseline]:
-                raise ValueError(f"baseline lacks the column {missing[0]!r}; give it a value")
-            baseline = np.array([np.ravel(baseline[c]).item() for c in frame.columns], object)
-    present = np.asarray(x)
-    try:
-        absent = np.broadcast_to(baseline, present.shape)
-    except ValueError:
-        raise ValueError(
-            f"baseline has shape {np.shape(baseline)}; give one value, or x's shape {present.shape}"
-        ) from None
-
-    def outputs(points: np.ndarray) -> ArrayLike:
-        rows = np.where((points < 0).reshape(-1, *present.shape), present, absent)
-        if frame is None:
-            return model(rows)
-        categories = frame.select_dtypes("category").dtypes.to_dict()
-        return model(type(frame)(rows, columns=frame.columns).infer_objects().astype(categories))
-
-    def masked(points: np.ndarray) -> ArrayLike:
-        return as_payoff(outputs(points))
-
-    target = from_numpy(
-        masked, batch_size=batch_size, names=names, output_names=output_names, cache=cache
-    )
-    return dataclasses.replace(target, n=present.size)
 
 
 def _wrapped(
@@ -235,12 +187,6 @@ def _on_bits(fn: Function, x: jax.Array, *key: jax.Array) -> jax.Array:
 
 def _look_up(table: jax.Array, x: jax.Array) -> jax.Array:
     return table[bits.pack(x < 0)[0]]
-
-
-def _callable(fn: Function) -> Function:
-    if not callable(fn):
-        raise ValueError(f"expected a function, such as model.predict, not {type(fn).__name__}")
-    return fn
 
 
 def _names(names: Names) -> tuple[str, ...] | None:

@@ -31,13 +31,18 @@ class HostEvaluator:
     dtype = np.dtype(np.float64)
 
     def __init__(
-        self, target: HostTarget, n: int, ledger: Ledger, harmless: Callable[[], Harmless]
+        self,
+        target: HostTarget,
+        n: int,
+        ledger: Ledger,
+        harmless: Callable[[], Harmless],
+        stream: Stream,
     ) -> None:
         self._target, self._n, self._ledger, self._harmless = target, n, ledger, harmless
         self._kept = None if target.random else Kept(n)
         # f may have changed since the last call, so the file is held to it again.
         self._file = target.cache and AnswerFile(target.cache.path)
-        self._checked, self._outputs = False, 0
+        self._checked, self._outputs, self._stream = False, 0, stream
         self.columns: Names = None
 
     def count_outputs(self) -> int:
@@ -124,7 +129,7 @@ class HostEvaluator:
 
         if not self._checked:
             self._checked = True
-            independence.check(self._query, self._n, self._ledger)
+            independence.check(self._query, self._n, self._ledger, self._stream)
 
 
 @functools.partial(jax.jit, static_argnums=2)

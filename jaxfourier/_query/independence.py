@@ -15,19 +15,25 @@ from jaxfourier._query.ledger import Ledger
 from jaxfourier._query.repeats import Ask
 
 _POINTS, _ROWS = 4, 8  # noise may spare some points; eight equal answers are seldom chance
-_MOST_BATCHES, _LEAST_BATCHES = 16, 4  # for each point
+_SCANNED, _SCANS = 16, 8  # if all the noise is one fair coin, it hides from these once in 128
+_MOST_BATCHES, _LEAST_BATCHES = 20, 4  # for each point, counting the scans
 _BUDGET_SHARE = 1 / 8
 _FALSE_ALARM = 1e-6
 _COHESIONS = np.array([0.1, 2.0, 10.0])  # from rows that all agree to rows that lean together
 
 
-def check(ask: Ask, n: int, ledger: Ledger) -> None:
+def check(ask: Ask, n: int, ledger: Ledger, stream: Stream) -> None:
     """Raise if the rows of a batch share their noise, or if each batch repeats the last one's."""
     batches = int(min(_MOST_BATCHES, _BUDGET_SHARE * min(ledger.spare, 2**30) / (_POINTS * _ROWS)))
     ledger.unchecked = batches < _LEAST_BATCHES
     if not batches:
         return
-    points = Stream.of(0).words(_POINTS, bits.word_count(n))
+    points = stream.words(_SCANNED, bits.word_count(n))
+    if batches == _MOST_BATCHES:  # look for the points that have noise
+        batches -= _SCANS * _SCANNED // (_POINTS * _ROWS)
+        varies = np.ptp([ask(points) for _ in range(_SCANS)], axis=0) > 0
+        points = points[np.argsort(-varies.sum(axis=1), kind="stable")]
+    points = points[:_POINTS]
     answers = np.array([[ask(np.tile(p, (_ROWS, 1))) for _ in range(batches)] for p in points])
     middle = np.median(answers, axis=(1, 2), keepdims=True)
     over, under = answers > middle, answers < middle

@@ -37,7 +37,7 @@ from jaxfourier._query.queries import (
     Store,
     on_cosets,
 )
-from jaxfourier._query.repeats import Harmless
+from jaxfourier._query.repeats import HOST_QUERIES, Harmless
 from jaxfourier._query.targets import Function, HostTarget, check_target, is_random
 from jaxfourier._query.tracing import trace, with_jax_leaves
 from jaxfourier._query.units import Output, Units
@@ -48,6 +48,7 @@ Plan = TypeVar("Plan")
 Result = TypeVar("Result")
 
 _ONE_PROGRAM_SECONDS = 0.02  # past this, the launches are a small part of the time
+_CHECKED_SHARE = 1 / 50  # of a budget, beyond two queries for each variable
 _LISTED_POINTS = 2048  # the least that one launch of `ask` has room for
 
 
@@ -74,6 +75,7 @@ class Oracle:
         target = check_target(f, self.n)
         self.names = check_names(getattr(target, "names", None), self.n)
         self.output_names = getattr(target, "output_names", None)
+        self.idle = target.idle if isinstance(target, HostTarget) else ()
         self.on_host, self.is_random = isinstance(target, HostTarget), is_random(target)
         # Each query of a random JAX function draws from its own child of this stream.
         self.noise, self._draws = Stream.of(key).child("noise"), 0
@@ -238,6 +240,22 @@ class Oracle:
         values = np.concatenate(self.wait(parts), axis=-1, dtype=np.float64)
         return np.atleast_2d(values)[:, : len(points)]
 
+    def ask_each(self, points: np.ndarray) -> np.ndarray:
+        """As `ask`, with no padding and no query to count the outputs. It may compile f twice."""
+        chunk = self._sizing.chunk(math.inf)
+        whole = len(points) if self.on_host else len(points) // chunk * chunk
+        self.ledger.require(len(points))
+        parts = [part for part in np.split(points, [whole]) if len(part)]
+        values = np.concatenate([self.ask(part, min(chunk, len(part))) for part in parts], axis=1)
+        return values.reshape(self.sizing.outputs, -1)
+
+    @property
+    def least_check(self) -> int:
+        """The queries to leave for the check that f repeats itself, where every query counts."""
+        if self.on_host:
+            return int(np.clip(_CHECKED_SHARE * (self.ledger.budget - 2 * self.n), 2, HOST_QUERIES))
+        return batched.PROBE_QUERIES if self._probe else 0
+
     def calibrate(self, output: Output, values: np.ndarray) -> None:
         """Choose units in which these values of an output have mean 0 and variance 1."""
         exact = np.float64 if self.on_host else np.float32
@@ -261,7 +279,7 @@ class Oracle:
         if isinstance(target, HostTarget):
             if self._mesh is not None:
                 raise ValueError("a host function runs on the host, not on a mesh; leave mesh out")
-            host = HostEvaluator(target, self.n, self.ledger, lambda: self.harmless)
+            host = HostEvaluator(target, self.n, self.ledger, lambda: self.harmless, self.noise)
             return host, Sizing(device.for_host(), self.n), False
         target = jax.tree.map(placement.gather, target)
         traced = trace(target, self.n)

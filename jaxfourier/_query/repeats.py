@@ -18,8 +18,11 @@ Ask = Callable[[np.ndarray], np.ndarray]  # from packed points to f's values
 # The batches in which a host function is asked again. If it tosses one coin for each batch, all of
 # them match the first once in 1000 runs.
 _BATCHES = (11, 1, 1, 1, 1, 1, 1, 1, 1, 9)
-_LAST_BITS = 16  # units in the last place by which another order of adding may move a value
-_HALF_LAST_BITS = {np.dtype(jnp.bfloat16): 1, np.dtype(np.float16): 2}
+# Units in the last place by which another order of adding may move a value.
+_LAST_BITS = {np.dtype(jnp.bfloat16): 1, np.dtype("f2"): 2, np.dtype("f4"): 16, np.dtype("f8"): 16}
+_LEAST_BITS = 2  # of float32 or float64: so many pass even if nothing else varies
+_OF_SPREAD = 1 / 8
+_WHOLE = 2**23  # below this, rounding does not make whole numbers
 _LEAST_QUERIES, _BUDGET_SHARE = 16, 1 / 8  # a small budget gets a shorter check
 
 HOST_QUERIES = sum(_BATCHES)
@@ -86,11 +89,18 @@ def compare(first: np.ndarray, again: np.ndarray, seen: np.ndarray, harmless: Ha
 
 
 def _rounding(values: np.ndarray) -> float:
-    """How far the last bits reach, in the narrowest type that holds all these values."""
-    # Small whole numbers fit any type, whatever they were computed in.
-    narrow = {} if (values == np.rint(values)).all() else _HALF_LAST_BITS
+    """How far the last bits reach, in the narrowest type that holds all these values.
+
+    That type is a guess, since 100 ± 0.5 fits any. So it excuses little of what varies.
+    """
+    largest = float(np.abs(values).max())
+    if largest < _WHOLE and (values == np.rint(values)).all():
+        return 0.0
     with np.errstate(over="ignore"):
-        for dtype, units in (narrow | {np.dtype(np.float32): _LAST_BITS}).items():
-            if (values.astype(dtype).astype(np.float64) == values).all():
-                return units * float(jnp.finfo(dtype).eps) * float(np.abs(values).max())
-    return _LAST_BITS * float(np.finfo(np.float64).eps * np.abs(values).max())
+        fitting = [
+            dtype for dtype in _LAST_BITS if (values.astype(dtype).astype(float) == values).all()
+        ]
+    last = [float(jnp.finfo(dtype).eps) * largest for dtype in fitting]
+    in_full = last[-2] if len(last) > 1 else last[0]
+    likely = min(_LAST_BITS[fitting[0]] * last[0], _OF_SPREAD * float(values.std()))
+    return max(likely, _LEAST_BITS * in_full)

@@ -11,6 +11,7 @@ import numpy as np
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
+from jaxfourier._core import frames
 from jaxfourier._core.half import widened
 from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.results import static
@@ -69,6 +70,7 @@ class HostTarget:
     output_names: Names = None
     random: bool = False
     cache: AnswerFile | None = None
+    idle: tuple[int, ...] = ()  # variables that are known not to matter
 
     def __post_init__(self) -> None:
         if self.random and self.cache:
@@ -106,7 +108,7 @@ class HostTarget:
 
     def _batch(self, x: np.ndarray) -> tuple[np.ndarray, Names]:
         count, output = len(x), self.function(x)
-        values = widened(np.asarray(output))
+        values = widened(frames.as_numbers(output, true=-1))
         if count == 1 and values.ndim < 2:
             values = values.reshape(1, -1)  # a `squeeze` in the function leaves no axis of rows
         has_rows = values.shape[:1] == (count,) and values.ndim <= 2 and values.size
@@ -121,12 +123,20 @@ class HostTarget:
         return values, tuple(map(str, getattr(output, "columns", ()))) or None
 
 
+def require_callable(fn: Function) -> Function:
+    if not callable(fn):
+        raise ValueError(f"expected a function, such as model.predict, not {type(fn).__name__}")
+    return fn
+
+
 def is_random(f: Function) -> bool:
     return isinstance(f, Formula | HostTarget) and f.random
 
 
 def as_payoff(output: Any) -> Any:
     """A game's values. True is worth 1 there, and is not the logical -1."""
+    if hasattr(output, "columns"):
+        return type(output)(frames.as_numbers(output, true=1) + 0, columns=output.columns)
     values = np.asarray(output)
     return values.astype(np.float64) if values.dtype == bool else output
 

@@ -142,7 +142,7 @@ def _trace(f: Callable[..., object], inputs: tuple[jax.ShapeDtypeStruct, ...]) -
     except (TypeError, IndexError) as error:
         raise ValueError(
             f"f fails on a traced point of {n} variables ({error}); check n, or wrap a host "
-            "function in jaxfourier.from_numpy"
+            "function in jaxfourier.from_numpy, or f(x, key), and only that, in from_random"
         ) from error
     is_vector = hasattr(output, "shape") and output.ndim <= 1 and output.size
     if not is_vector or jnp.issubdtype(output.dtype, jnp.complexfloating):

@@ -1,0 +1,152 @@
+"""Games of real models whose Shapley values are known. Needs scikit-learn.
+
+A game maps coalitions, bool[m, n], to m payoffs.
+"""
+
+import functools
+import math
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from sklearn import datasets, ensemble, neural_network, svm
+
+TABLES = Path(__file__).parents[2] / "shared" / "data" / "games"
+
+
+class Game(NamedTuple):
+    n: int
+    payoffs: Callable[[np.ndarray], np.ndarray]
+    values: np.ndarray
+
+
+def coalitions(n):
+    return (np.arange(2**n)[:, None] >> np.arange(n) & 1).astype(bool)
+
+
+def of_table(table):
+    """The values come from the definition."""
+    table, n = np.asarray(table, float), len(table).bit_length() - 1
+    present = coalitions(n)
+    weights = np.array([1 / (n * math.comb(n - 1, size)) for size in range(n)])
+    without = [np.flatnonzero(~column) for column in present.T]
+    values = [
+        weights[present[rows].sum(axis=1)] @ (table[rows | 1 << i] - table[rows])
+        for i, rows in enumerate(without)
+    ]
+    return Game(n, lambda chosen: table[chosen @ (1 << np.arange(n))], np.array(values))
+
+
+def of_trees(trees, scale, x, baseline):
+    """A leaf pays if a players are present and b absent, and those share it in closed form."""
+    x, baseline, values = np.float32(x), np.float32(baseline), np.zeros(len(x))
+
+    def visit(tree, node, present, absent):
+        i, children = tree.feature[node], (tree.children_right[node], tree.children_left[node])
+        if children[0] < 0:
+            a, b = len(present), len(absent)
+            share = scale * tree.value[node, 0, 0] / math.comb(a + b, a)
+            values[list(present)] += share / max(a, 1)
+            values[list(absent)] -= share / max(b, 1)
+            return
+        shown, hidden = (children[int(row[i] <= tree.threshold[node])] for row in (x, baseline))
+        if i not in absent:
+            visit(tree, shown, present | {i} if shown != hidden else present, absent)
+        if i in absent or (i not in present and shown != hidden):
+            visit(tree, hidden, present, absent | {i})
+
+    def payoffs(chosen):
+        rows = np.where(chosen, x, baseline)
+        return scale * sum(tree.predict(rows)[:, 0] for tree in trees)
+
+    for tree in trees:
+        visit(tree, 0, set(), set())
+    return Game(len(x), payoffs, values)
+
+
+def of_conjunctions(n, count=200):
+    """Random sets of up to seven players, each of which shares a prize if it is whole."""
+    rng, values = np.random.default_rng(0), np.zeros(n)
+    prizes = [(rng.permutation(n)[: rng.integers(1, 8)], rng.normal()) for _ in range(count)]
+    for players, prize in prizes:
+        values[players] += prize / len(players)
+    return Game(n, lambda chosen: sum(c * chosen[:, s].all(axis=1) for s, c in prizes), values)
+
+
+def _trees(load, kind, depth, row):
+    x, y = load(return_X_y=True)
+    y = y % 2 == y[row] % 2
+    if kind == "boosting":
+        model = ensemble.GradientBoostingClassifier(max_depth=depth, random_state=0).fit(x, y)
+        trees, scale = model.estimators_[:, 0], model.learning_rate
+    else:
+        options = {"max_depth": depth, "max_features": "sqrt", "random_state": 0}
+        trees, scale = ensemble.RandomForestRegressor(50, **options).fit(x, y).estimators_, 1 / 50
+    return of_trees([tree.tree_ for tree in trees], scale, x[row], x.mean(axis=0))
+
+
+def _standardised(load):
+    x, y = load(return_X_y=True)
+    return (x - x.mean(axis=0)) / x.std(axis=0), y
+
+
+def _patches():
+    """A network's probability for an image of a digit, in 16 patches."""
+    x, y = datasets.load_digits(return_X_y=True)
+    with warnings.catch_warnings(action="ignore"):
+        model = neural_network.MLPClassifier(64, max_iter=100, random_state=0).fit(x / 16, y)
+    shown = coalitions(16).reshape(-1, 4, 4).repeat(2, 1).repeat(2, 2).reshape(-1, 64)
+    return of_table(model.predict_proba(np.where(shown, x[5], x.mean(axis=0)) / 16)[:, y[5]])
+
+
+def _against_background(model):
+    """A model's score for one wine, averaged over ten others."""
+    x, y = _standardised(datasets.load_wine)
+    predict, shown = model.fit(x, y == 1).predict, coalitions(13)
+    return of_table(np.mean([predict(np.where(shown, x[70], row)) for row in x[::18]], axis=0))
+
+
+def _feature_selection():
+    """The held-out R² of least squares on the features chosen."""
+    x, y = _standardised(datasets.load_breast_cancer)
+    x, y = x[:, 1:29:2], y - y.mean()
+    gram, moment, shown = x[::2].T @ x[::2], x[::2].T @ y[::2], coalitions(14)
+    fits = np.linalg.solve(
+        gram * shown[:, None] * shown[..., None] + np.eye(14), (shown * moment)[..., None]
+    )
+    return of_table(1 - np.mean((fits[..., 0] @ x[1::2].T - y[1::2]) ** 2, axis=1) / y.var())
+
+
+def _data_valuation():
+    """The accuracy of the nearest neighbour among the groups of digits chosen."""
+    x, y = datasets.load_digits(return_X_y=True)
+    groups = np.array_split(np.arange(70), 14)
+    distances = np.square(x[-200:, None] - x[:70]).sum(axis=2)
+    nearest = np.array([group[distances[:, group].argmin(axis=1)] for group in groups]).T
+    gaps, right = np.take_along_axis(distances, nearest, 1), y[nearest] == y[-200:, None]
+    winners = (np.where(shown, gaps, np.inf).argmin(axis=1) for shown in coalitions(14)[1:])
+    return of_table([0.1, *(right[np.arange(200), each].mean() for each in winners)])
+
+
+PUBLIC = {
+    name: lambda name=name: of_table(np.load(TABLES / f"{name}.npy"))
+    for name in ("adult_local14", "sentiment14", "vit16")
+    if TABLES.is_dir()
+}
+TREES = {
+    f"{data} {kind}": functools.partial(_trees, load, kind, depth, 0)
+    for data, load in [("cancer", datasets.load_breast_cancer), ("digits", datasets.load_digits)]
+    for kind, depth in [("boosting", 4), ("forest", 8)]
+}
+OTHERS = {
+    "digit patches": _patches,
+    "wine kernel": lambda: _against_background(svm.SVR()),
+    "wine forest": lambda: _against_background(ensemble.RandomForestRegressor(30, random_state=0)),
+    "feature selection": _feature_selection,
+    "data valuation": _data_valuation,
+    "cancer shallow": functools.partial(_trees, datasets.load_breast_cancer, "boosting", 3, 40),
+    "digits deep": functools.partial(_trees, datasets.load_digits, "boosting", 6, 7),
+}
+GAMES = PUBLIC | TREES | OTHERS

@@ -1,0 +1,87 @@
+"""Choosing pairs one by one, each to cut the Shapley values' variance most under the usual process.
+
+The choice reads no answer, so all outputs share it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg
+
+from jaxfourier._estimate.shapley import evidence, pairs
+
+_MOST_PAIRS, _MOST_PLAYERS = 2560, 256  # for the process, whose time is cubic in both
+_OUTWEIGHED = 16  # from this many times its pairs, a regression on all does as well without it
+_CANDIDATES, _LEAST_POOL = 6, 1000  # for each pair that is chosen
+_ROUNDS, _LEAST_BATCH = 12, 64  # a round takes products of matrices, and then steps on vectors
+
+
+class Design(NamedTuple):
+    pairs: np.ndarray  # bool[count, n], with the empty coalition first
+    for_process: np.ndarray  # the rows that it is fitted to. If not all, the pairs are random.
+
+
+def choose(n: int, count: int, rng: np.random.Generator) -> Design:
+    if n > _MOST_PLAYERS or count > _OUTWEIGHED * _MOST_PAIRS:
+        return Design(pairs.draw(n, count, rng), np.zeros(0, int))
+    if count > _MOST_PAIRS:
+        drawn = pairs.draw(n, count, rng)
+        sizes = drawn.sum(axis=1)
+        places = np.arange(count) - np.searchsorted(sizes, sizes)  # each within its size
+        pool = np.argsort(places, kind="stable")[: _CANDIDATES * _MOST_PAIRS]
+        return Design(drawn, pool[_most_telling(drawn[pool], _MOST_PAIRS, rng)])
+    drawn = pairs.draw(n, min(2 ** (n - 1), max(_LEAST_POOL, _CANDIDATES * count)), rng)
+    best = drawn[_most_telling(drawn, count, rng)]
+    return Design(best if pairs.spans(best) else pairs.draw(n, count, rng), np.arange(count))
+
+
+def _most_telling(pool: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Rows of the pool, led by its first. A round sees some new ones, and the last one's best."""
+    n = pool.shape[1]
+    usual = evidence.usual(n)
+    x = 1.0 - 2 * pool
+    with_values = usual.with_values(x) - 2 * usual.additive * x
+    rounds = min(_ROUNDS, -(-count // _LEAST_BATCH))
+    arrivals = np.array_split(1 + rng.permutation(len(pool) - 1), rounds)
+    quotas = map(len, np.array_split(range(count - 1), rounds))
+    # Those chosen so far: their covariance's factor, and what they tell of the values.
+    chosen, factor, told = np.zeros(0, int), np.zeros((0, 0)), np.zeros((0, n))
+    waiting = np.zeros(1, int)
+    for new, quota in zip(arrivals, quotas, strict=True):
+        seen = np.r_[waiting, new]
+        additive = usual.additive * x[seen]
+        before = usual.covariance(x[chosen], x[seen]) + x[chosen] @ additive.T
+        before = linalg.solve_triangular(factor, before, lower=True, check_finite=False)
+        covariance = usual.among(x[seen]) + x[seen] @ additive.T - before.T @ before
+        left = with_values[seen] - before.T @ told
+        steps = quota + (not len(chosen))
+        picks, rows, gains, merits = _greedy(covariance, left, steps, is_first=not len(chosen))
+        factor = np.block(
+            [
+                [factor, np.zeros((len(chosen), steps))],
+                [before[:, picks].T, np.tril(rows[:, picks].T)],
+            ]
+        )
+        chosen, told = np.r_[chosen, seen[picks]], np.r_[told, gains]
+        waiting = seen[np.argsort(-merits)[: min(steps, len(seen) - steps)]]
+    return chosen
+
+
+def _greedy(
+    covariance: np.ndarray, with_values: np.ndarray, steps: int, is_first: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """A pivoted Cholesky factorisation: its pivots, its rows, their values, and each merit."""
+    picks, rows = np.zeros(steps, int), np.zeros((steps, len(covariance)))
+    gains, variances = np.zeros((steps, with_values.shape[1])), np.diag(covariance).copy()
+    lengths = np.square(with_values).sum(axis=1)  # of what each would still tell
+    for step in range(steps):
+        picks[step] = pick = 0 if is_first and not step else np.argmax(lengths / variances)
+        earlier, spread = rows[:step, pick], np.sqrt(variances[pick])
+        row = (covariance[pick] - earlier @ rows[:step]) / spread
+        gain = (with_values[pick] - earlier @ gains[:step]) / spread
+        along = with_values @ gain - (gains[:step] @ gain) @ rows[:step]
+        lengths += row * (row * (gain @ gain) - 2 * along)
+        rows[step], gains[step] = row, gain
+        variances -= row**2
+        lengths[pick], variances[pick] = -np.inf, 1
+    return picks, rows, gains, lengths / variances

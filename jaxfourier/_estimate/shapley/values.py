@@ -1,0 +1,125 @@
+"""The public call: which coalitions a budget buys, and the result."""
+
+import numpy as np
+
+from jaxfourier._core import checks
+from jaxfourier._core.estimates import SHAPLEY_VALUES, Estimates, variable_names
+from jaxfourier._core.outcome import Outcome
+from jaxfourier._core.outputs import Outputs
+from jaxfourier._core.randomness import Key, Stream
+from jaxfourier._estimate import estimators
+from jaxfourier._kernels import bits
+from jaxfourier._query.oracle import Oracle
+from jaxfourier._query.placement import driver_without_pure_form
+from jaxfourier._query.targets import Function, as_target
+
+_MISSES, _NORMAL_QUANTILE = 0.05, 1.96
+_MOST_PLAYERS = 4096  # the regression's time is cubic in them
+_MOST_CELLS = 2**27  # queries times players: the regression holds a few copies of half as many
+_ESTIMATED = "the bounds are 95% intervals under a fitted model"
+_EXACT = "every coalition was asked, so the values are exact"
+
+
+@driver_without_pure_form()
+def shapley_values(
+    f: Function, n: int | None = None, *, budget: int, key: Key, progress: bool = True
+) -> Estimates | Outputs[Estimates]:
+    """Estimate the Shapley values of the game in which x_i = -1 means that player i is present.
+
+    They add up to v(all) - v(none), and `baseline` is v(none). `lower` and `upper` are 95%
+    intervals: estimates, and never a certificate. With a budget of 2^n the values are exact, and so
+    are those of an additive game from about 2n queries, which is the least.
+
+    Coalitions are asked with their complements, none twice, and a Gaussian process with a few
+    sparse terms is fitted to the gaps, on the host. For each output that takes about a second at a
+    budget of 2000.
+
+    Args:
+        f: Any target that is not random, such as one from `from_masking`, or a shapiq `Game`.
+        n: The number of players, if f does not know it.
+        budget: The most queries to make, the few that check that f repeats itself included.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> f = jf.from_masking(lambda rows: rows.sum(axis=1) ** 2, x=[1] * 19 + [5], baseline=0)
+        >>> found = jf.shapley_values(f, budget=200, key=0)
+        >>> found.values[-2:].round(6).tolist(), found.baseline
+        ([24.0, 120.0], 0.0)
+    """
+    from jaxfourier._estimate.shapley import design, posterior  # SciPy is slow to import
+
+    f, budget = as_target(f), checks.integer("budget", budget, 1)
+    n = getattr(f, "n", None) if n is None else n
+    if n is None and not (n := len(getattr(f, "names", None) or ())):
+        raise ValueError("this target does not know its number of players; pass n")
+    with Oracle(f, n, key=key, budget=budget, progress=progress) as oracle:
+        if oracle.is_random:
+            raise ValueError(
+                "shapley_values needs one value for each coalition; average f over a sample "
+                "that is drawn once, outside it"
+            )
+        players = np.setdiff1d(np.arange(oracle.n), oracle.idle)
+        if is_exact := budget >= 2 ** len(players):
+            _check_table(len(players))
+            payoffs = oracle.ask_each(_table(players, oracle.n))
+            fits = [posterior.of_table(row) for row in payoffs]
+        else:
+            count = _pairs(len(players), budget, oracle.least_check)
+            chosen = design.choose(len(players), count, Stream.of(key).child("pairs").generator())
+            present = np.zeros((2, count, oracle.n), bool)
+            present[:, :, players] = chosen.pairs, ~chosen.pairs
+            oracle.ledger.expect(budget)
+            payoffs = oracle.ask_each(bits.pack_masks(present.reshape(2 * count, -1)))
+            fits = [posterior.of_pairs(chosen, row.reshape(2, count)) for row in payoffs]
+    names = variable_names(oracle.names, oracle.n)
+
+    def estimates(fit: posterior.Values, baseline: float) -> Estimates:
+        values, errors = np.zeros((2, oracle.n))
+        values[players], errors[players] = fit
+        return Estimates(
+            values=values,
+            lower=values - _NORMAL_QUANTILE * errors,
+            upper=values + _NORMAL_QUANTILE * errors,
+            names=names,
+            title=SHAPLEY_VALUES,
+            outcome=Outcome.UNTESTED,
+            queries=oracle.ledger.queries,
+            reason=_EXACT if is_exact else _ESTIMATED,
+            delta=_MISSES,
+            baseline=baseline,
+        )
+
+    return oracle.collect(map(estimates, fits, payoffs[:, 0].tolist()))
+
+
+def _check_table(players: int) -> None:
+    if players > estimators.MAX_CUBE_VARIABLES:
+        raise ValueError(
+            f"exact values of {players} players need a table past the limit of "
+            f"2^{estimators.MAX_CUBE_VARIABLES} coalitions; use a budget of at most "
+            f"{_MOST_CELLS // players:,}"
+        )
+
+
+def _table(players: np.ndarray, n: int) -> np.ndarray:
+    """Every coalition of these players, packed, in the order of a truth table."""
+    points = np.zeros((1, bits.word_count(n)), np.uint32)
+    for single in bits.pack_subsets(players[:, None].tolist(), n):
+        points = np.concatenate([points, points | single])
+    return points
+
+
+def _pairs(players: int, budget: int, check: int) -> int:
+    if players > _MOST_PLAYERS:
+        raise ValueError(
+            f"{players:,} players are over the limit of {_MOST_PLAYERS:,}; join them with "
+            "from_masking(..., groups=...)"
+        )
+    if budget < (least := min(2 * players + check, 2**players)):
+        raise ValueError(
+            f"budget={budget} is too small for {players} players; use at least {least}"
+        )
+    if budget > (most := _MOST_CELLS // players):
+        exact = f", or 2^{players} for exact values" * (players <= estimators.MAX_CUBE_VARIABLES)
+        raise ValueError(f"budget={budget:,} is too large to fit; use at most {most:,}{exact}")
+    return (budget - check) // 2

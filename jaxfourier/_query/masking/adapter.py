@@ -1,0 +1,103 @@
+"""The adapter for a model, an input and a baseline."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from jaxfourier._core.storage import PathLike
+from jaxfourier._query.adapters import Names, from_numpy
+from jaxfourier._query.masking.groups import owners_of
+from jaxfourier._query.masking.inputs import read
+from jaxfourier._query.targets import Function, HostTarget, as_payoff, require_callable
+
+_MOST_CELLS = 2**25  # of one batch of inputs: 256 MB of float64
+_LOST_TYPES = (
+    "x is a pandas Series, which has lost its columns' types, such as category. If the model needs "
+    "them, pass x as frame.iloc[[0]], or baseline as a frame"
+)
+
+
+def from_masking(
+    model: Function,
+    x: Any,
+    baseline: Any,
+    *,
+    groups: Any = None,
+    batch_size: int = 4096,
+    names: Names = None,
+    output_names: Names = None,
+    cache: PathLike | None = None,
+) -> HostTarget:
+    """The target that explains `model` at the input `x`, with a variable for each entry of `x`.
+
+    Variable i is -1 where entry i is present, and +1 where it is replaced by the baseline's.
+    `model` is a host function from a batch of inputs to a value or a vector each, as in
+    `from_numpy`. A bool output is a payoff, so here True is 1 and False is 0.
+
+    Args:
+        x: An array; a row of a data frame, whose columns name the variables; or a row of a SciPy
+            sparse matrix. The model gets batches of the same kind.
+        baseline: A value, or one for each entry. With one more leading axis than x, or as a frame,
+            it is a background sample, and the game is the model's mean over its rows.
+        groups: Makes one variable of several entries. It is a dict from each name to columns, flat
+            indices or a bool mask; a list of those; or an array with a label for each entry, or
+            for each pixel of an image. An entry in no group is always present.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> f = jf.from_masking(lambda rows: rows[:, 0] * rows[:, 1], x=[3, 2], baseline=0)
+        >>> jf.shapley_values(f, budget=4, key=0).values.tolist()
+        [3.0, 3.0]
+    """
+    require_callable(model)
+    inputs = read(x, baseline)
+    owners, own_names = owners_of(groups, inputs)
+    n = int(owners.max(initial=-1)) + 1
+    is_untyped = hasattr(x, "iloc") and x.ndim == 1 and not hasattr(baseline, "columns")
+
+    def ask(shown: np.ndarray, rows: np.ndarray) -> Any:
+        try:
+            return as_payoff(model(inputs.mix(shown, rows)))
+        except ValueError as error:
+            if is_untyped and type(error) is ValueError:
+                raise ValueError(f"{error} ({_LOST_TYPES})") from error
+            raise
+
+    def masked(points: np.ndarray) -> Any:
+        shown = np.pad(points < 0, ((0, 0), (0, 1)), constant_values=True)[:, owners]
+        if inputs.background == 1:
+            return ask(shown, np.zeros(len(points), int))
+        pairs = np.arange(len(points) * inputs.background)
+        batches = np.split(pairs, range(most, len(pairs), most))
+        parts = [ask(shown[b // inputs.background], b % inputs.background) for b in batches]
+        return _mean(parts, list(map(len, batches)), len(points))
+
+    target = from_numpy(
+        masked,
+        batch_size=batch_size,
+        names=own_names if names is None else names,
+        output_names=output_names,
+        cache=cache,
+    )
+    most = max(1, min(target.batch_size, _MOST_CELLS // max(1, len(owners))))
+    idle = tuple(np.setdiff1d(np.arange(n), owners[inputs.varying]).tolist())
+    return dataclasses.replace(target, n=n, idle=idle, batch_size=max(1, most // inputs.background))
+
+
+def _mean(parts: list[Any], counts: list[int], points: int) -> Any:
+    """Over the background, for each point. A frame keeps its columns."""
+    arrays = [np.asarray(part, np.float64) for part in parts]
+    for array, count in zip(arrays, counts, strict=True):
+        if count > 1 and array.shape[:1] != (count,):
+            raise ValueError(
+                f"given {count} rows, the model must return a value or a vector for each, but it "
+                f"returned shape {array.shape}"
+            )
+    rows = np.concatenate(
+        [array.reshape(count, -1) for array, count in zip(arrays, counts, strict=True)]
+    )
+    means = rows.reshape(points, -1, rows.shape[1]).mean(axis=1)
+    return (
+        type(parts[0])(means, columns=parts[0].columns) if hasattr(parts[0], "columns") else means
+    )

@@ -1,0 +1,71 @@
+"""Which entries of x belong to which player."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from jaxfourier._core import frames
+from jaxfourier._query.adapters import Names
+from jaxfourier._query.masking.inputs import Inputs
+
+
+def owners_of(groups: Any, inputs: Inputs) -> tuple[np.ndarray, Names]:
+    """The player of each entry, or -1 if it has none, and the players' names."""
+    shape, size = inputs.shape, int(np.prod(inputs.shape))
+    if groups is None:
+        return np.arange(size), inputs.columns
+    if isinstance(groups, str) or not hasattr(groups, "__len__") or not len(groups):
+        raise ValueError(f"groups must be a dict, a list of groups, or labels, not {groups!r}")
+    is_listed = isinstance(groups, list | tuple) and any(np.ndim(group) for group in groups)
+    if not isinstance(groups, Mapping) and not is_listed:
+        return _by_labels(groups, inputs)
+    owners = np.full(size, -1)
+    named = groups if isinstance(groups, Mapping) else dict(enumerate(groups))
+    for player, (name, group) in enumerate(named.items()):
+        entries = _entries(name, group, shape, inputs.columns)
+        if (shared := owners[entries].max()) >= 0:
+            raise ValueError(f"groups {list(named)[shared]!r} and {name!r} overlap; part them")
+        owners[entries] = player
+    return owners, list(named) if named is groups else None
+
+
+def _by_labels(groups: Any, inputs: Inputs) -> tuple[np.ndarray, Names]:
+    """Numbers give the players their order. Other labels come in the order in which they appear."""
+    columns, shape = inputs.columns, inputs.shape
+    labels = np.asarray(frames.by_name(groups, columns and tuple(map(str, columns))))
+    labels = labels.reshape(-1) if hasattr(groups, "iloc") else labels
+    if labels.shape not in (shape[: labels.ndim], shape[-labels.ndim :]):
+        raise ValueError(
+            f"groups has labels of shape {labels.shape}, and x has shape {shape}; give a label for "
+            "each entry, or a list of lists of entries"
+        )
+    if labels.shape == shape[: labels.ndim]:  # the channels come last
+        labels = labels.reshape(labels.shape + (1,) * (len(shape) - labels.ndim))
+    flat = np.broadcast_to(labels, shape).reshape(-1).tolist()
+    distinct = sorted(set(flat)) if labels.dtype.kind in "biuf" else list(dict.fromkeys(flat))
+    players = {label: player for player, label in enumerate(distinct)}
+    return np.array([players[label] for label in flat]), distinct
+
+
+def _entries(
+    name: object, group: Any, shape: tuple[int, ...], columns: tuple[Any, ...] | None
+) -> np.ndarray:
+    members, size = (
+        np.asarray(list(group) if isinstance(group, set) else group),
+        int(np.prod(shape)),
+    )
+    if members.dtype == bool and members.shape == shape[: members.ndim]:
+        members = np.arange(size).reshape(shape)[members]
+    elif columns and set(members.ravel().tolist()) <= set(columns):
+        members = np.array([columns.index(each) for each in members.ravel().tolist()], int)
+    if (
+        not members.size
+        or members.dtype.kind not in "iu"
+        or not (-size <= members.min() <= members.max() < size)
+    ):
+        raise ValueError(
+            f"group {name!r} is {group!r}; give it names of x's columns, flat indices below "
+            f"{size}, or a bool mask of shape {shape}"
+        )
+    return members.reshape(-1)

@@ -1,0 +1,134 @@
+"""A model's inputs, mixed from x and a background: arrays, sparse rows and data frames."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Inputs(NamedTuple):
+    """x and its background, of which only the entries in `varying` differ."""
+
+    shape: tuple[int, ...]
+    columns: tuple[Any, ...] | None
+    varying: np.ndarray  # flat indices
+    background: int  # its rows
+    # From bool[m, entries], which to show, and a background row for each, to the model's batch.
+    mix: Callable[[np.ndarray, np.ndarray], Any]
+
+
+def read(x: Any, baseline: Any) -> Inputs:
+    kind = _of_frame if hasattr(x, "iloc") else _of_sparse if hasattr(x, "tocsr") else _of_array
+    inputs = kind(x, baseline)
+    if not inputs.background:
+        raise ValueError("baseline has no rows; give at least one")
+    return inputs
+
+
+def _background(baseline: Any, shape: tuple[int, ...]) -> np.ndarray:
+    """[rows, *shape]."""
+    cells = np.asarray(baseline.toarray() if hasattr(baseline, "tocsr") else baseline)
+    try:
+        return np.broadcast_to(cells, (len(cells) if cells.ndim > len(shape) else 1, *shape))
+    except ValueError:
+        raise ValueError(
+            f"baseline has shape {cells.shape}; give one value, x's shape {shape}, or several rows "
+            "of that shape"
+        ) from None
+
+
+def _of_array(x: Any, baseline: Any) -> Inputs:
+    present = np.asarray(x)
+    absent = _background(baseline, present.shape)
+
+    def mix(shown: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        hidden = absent if len(absent) == 1 else absent[rows]
+        return np.where(shown.reshape(-1, *present.shape), present, hidden)
+
+    varying = np.flatnonzero((absent != present).any(axis=0))
+    return Inputs(present.shape, None, varying, len(absent), mix)
+
+
+def _of_sparse(x: Any, baseline: Any) -> Inputs:
+    """Only the columns that are somewhere not zero are ever made dense."""
+    row = x.reshape(1, -1).tocsr() if x.ndim == 1 else x.tocsr()
+    kind, (count, width) = type(row), row.shape
+    if count != 1:
+        raise ValueError(f"x must be one row, not {count}; pick one, as in x[[0]]")
+    is_sparse = hasattr(baseline, "tocsr") and baseline.shape[1:] == (width,)
+    others = baseline.tocsr() if is_sparse else kind(_background(baseline, (width,)))
+    used = np.union1d(row.indices, others.indices)
+    dense = _of_array(row[:, used].toarray()[0], others[:, used].toarray())
+
+    def mix(shown: np.ndarray, rows: np.ndarray) -> Any:
+        part = kind(dense.mix(shown[:, used], rows))
+        return kind((part.data, used[part.indices], part.indptr), shape=(len(rows), width))
+
+    return Inputs((width,), None, used[dense.varying], dense.background, mix)
+
+
+def _of_frame(x: Any, baseline: Any) -> Inputs:
+    import pandas
+
+    frame = x.to_frame().T.infer_objects() if x.ndim == 1 else x
+    if len(frame) != 1:
+        raise ValueError(f"x must be one row, not {len(frame)}; pick one, as in x.iloc[[0]]")
+    own = [frame.iloc[:, j] for j in range(frame.shape[1])]
+    if not hasattr(baseline, "keys"):
+        others = list(_background(baseline, (len(own),)).T)
+    elif missing := [column for column in frame.columns if column not in baseline]:
+        raise ValueError(f"baseline lacks the column {missing[0]!r}; give it a value")
+    else:
+        others = [baseline[column] for column in frame.columns]
+    others = [
+        each if hasattr(each, "iloc") else np.ravel(np.asarray(each, object)) for each in others
+    ]
+    count = max(map(len, others), default=1)
+    pools = [
+        _pool(column, other, count, x.ndim == 2) for column, other in zip(own, others, strict=True)
+    ]
+
+    def mix(shown: np.ndarray, rows: np.ndarray) -> Any:
+        places = np.where(shown, 0, 1 + rows[:, None]).T
+        taken = {
+            j: pool.array.take(place)
+            for j, (pool, place) in enumerate(zip(pools, places, strict=True))
+        }
+        return pandas.DataFrame(taken).set_axis(frame.columns, axis=1)
+
+    varying = np.flatnonzero([pool.nunique(dropna=False) > 1 for pool in pools])
+    return Inputs((len(own),), tuple(frame.columns), varying, count, mix)
+
+
+def _pool(own: Any, others: Any, count: int, is_typed: bool) -> Any:
+    """A Series of x's cell and then the background's, in the column's type if they all fit it."""
+    if len(others) not in (1, count):
+        raise ValueError(f"baseline has {len(others)} values for {own.name!r}; give 1 or {count}")
+    cells = type(own)([*own, *list(others) * (count // max(1, len(others)))], dtype=object)
+    known, types = cells.dropna(), [own.dtype] * is_typed + [others.dtype] * hasattr(others, "iloc")
+    for dtype in types:
+        if (levels := getattr(dtype, "categories", None)) is not None:
+            if known.isin(levels).all():
+                return cells.astype(dtype)
+        elif (typed := _without_loss(cells, dtype)) is not None:
+            return typed
+    if categorical := [dtype for dtype in types if hasattr(dtype, "categories")]:
+        stray = known[~known.isin(categorical[0].categories)].iloc[0]
+        raise ValueError(f"{stray!r} is no category of the column {own.name!r}; use one that is")
+    # A mean among bools or integers makes them all floats.
+    numbers = (
+        None if cells.infer_objects().dtype != object else _without_loss(cells, np.dtype(float))
+    )
+    return cells.infer_objects() if numbers is None else numbers
+
+
+def _without_loss(cells: Any, dtype: Any) -> Any:
+    try:
+        typed = cells.astype(dtype)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    is_known = cells.notna()
+    if (typed.notna() != is_known).any():
+        return None
+    may_round = dtype.kind == "f" and not any(isinstance(cell, str) for cell in cells)
+    return typed if may_round or list(typed[is_known]) == list(cells[is_known]) else None
