@@ -49,7 +49,7 @@ def test_explaining_a_prediction():
     names = run(blocks(RECIPES)[0])
     x, model = names["x"], names["model"]
     gap = model.decision_function(x.iloc[[0]]) - model.decision_function(x.mean().to_frame().T)
-    assert names["learned"].spectrum.shapley_values().sum() == pytest.approx(gap[0], rel=0.05)
+    assert names["found"].values.sum() == pytest.approx(gap[0])
 
 
 def test_speck():

@@ -20,6 +20,7 @@ _OVERFIT, _LEAST_OVERFIT = 4, 0.1
 _END = 1e-6  # of the least of the others: the variance of the pair that must be met exactly
 _KNOTS = 6  # of the profiles along which all effects may grow or fade
 _POWERS = 3, 5, 7
+_GUIDINGS = 2  # such columns rest on the effects, which they then sharpen
 _GUIDED_PRIOR = 0.03  # such a column may hold a few percent of y
 
 
@@ -115,13 +116,14 @@ def _by_regression(x: np.ndarray, odd: np.ndarray) -> Values:
 
     fit = Regression.of(scale(odd), scale(x), -2 * np.eye(n), np.full(n, 1 / n), _GUIDED_PRIOR)
     fit = fit.retuned().retuned()
-    shares = np.abs(fit.mean) + np.sqrt(fit.variances(np.eye(n)))
-    columns, values = map(
-        np.concatenate, zip(_drifts(x, fit.mean), _powers(x, fit.mean), strict=True)
-    )
-    priors = np.r_[fit.priors, np.full(len(values), _GUIDED_PRIOR)]
-    columns, values = np.c_[fit.columns, scale(columns.T)], np.r_[fit.values, values]
-    fit = Regression.of(fit.y, columns, values, priors, fit.noise)
+    plain, shares = fit, np.abs(fit.mean) + np.sqrt(fit.variances(np.eye(n)))
+    for _ in range(_GUIDINGS):
+        effects = fit.mean[:n]
+        guided = zip(_drifts(x, effects), _powers(x, effects), strict=True)
+        columns, values = map(np.concatenate, guided)
+        priors = np.r_[plain.priors, np.full(len(values), _GUIDED_PRIOR)]
+        columns, values = np.c_[plain.columns, scale(columns.T)], np.r_[plain.values, values]
+        fit = Regression.of(fit.y, columns, values, priors, fit.noise).retuned()
     fit = terms.grow(fit, x, Whitening(scale, scale), shares / shares.sum())
     return Values(fit.mean @ fit.values, np.sqrt(fit.variances(fit.values)))
 

@@ -1,6 +1,7 @@
 """The public call: which coalitions a budget buys, and the result."""
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from jaxfourier._core import checks
 from jaxfourier._core.estimates import SHAPLEY_VALUES, Estimates, variable_names
@@ -65,12 +66,15 @@ def shapley_values(
             fits = [posterior.of_table(row) for row in payoffs]
         else:
             count = _pairs(len(players), budget, oracle.least_check)
-            chosen = design.choose(len(players), count, Stream.of(key).child("pairs").generator())
+            rng = Stream.of(key).child("pairs").generator()
+            with _on_one_thread():
+                chosen = design.choose(len(players), count, rng)
             present = np.zeros((2, count, oracle.n), bool)
             present[:, :, players] = chosen.pairs, ~chosen.pairs
             oracle.ledger.expect(budget)
             payoffs = oracle.ask_each(bits.pack_masks(present.reshape(2 * count, -1)))
-            fits = [posterior.of_pairs(chosen, row.reshape(2, count)) for row in payoffs]
+            with _on_one_thread():
+                fits = [posterior.of_pairs(chosen, row.reshape(2, count)) for row in payoffs]
     names = variable_names(oracle.names, oracle.n)
 
     def estimates(fit: posterior.Values, baseline: float) -> Estimates:
@@ -90,6 +94,11 @@ def shapley_values(
         )
 
     return oracle.collect(map(estimates, fits, payoffs[:, 0].tolist()))
+
+
+def _on_one_thread() -> threadpool_limits:
+    """NumPy and SciPy each have a pool of threads, and in turns they slow each other tenfold."""
+    return threadpool_limits(1, "blas")
 
 
 def _check_table(players: int) -> None:
