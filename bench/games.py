@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from sklearn import datasets, ensemble, neural_network, svm
+from sklearn import datasets, ensemble, linear_model, neural_network, svm
 
 TABLES = Path(__file__).parents[2] / "shared" / "data" / "games"
 
@@ -108,6 +108,13 @@ def _against_background(model):
     return of_table(np.mean([predict(np.where(shown, x[70], row)) for row in x[::18]], axis=0))
 
 
+def _hard_classifier():
+    """Whether a tumour is called benign, against one of the other class."""
+    x, y = _standardised(datasets.load_breast_cancer)
+    model = linear_model.LogisticRegression().fit(x[:, :16], y)
+    return of_table(model.predict(np.where(coalitions(16), x[y == 1][0, :16], x[y == 0][0, :16])))
+
+
 def _feature_selection():
     """The held-out R² of least squares on the features chosen."""
     x, y = _standardised(datasets.load_breast_cancer)
@@ -146,6 +153,9 @@ OTHERS = {
     "wine forest": lambda: _against_background(ensemble.RandomForestRegressor(30, random_state=0)),
     "feature selection": _feature_selection,
     "data valuation": _data_valuation,
+    "hard classifier": _hard_classifier,
+    "weighted voting": lambda: of_table(coalitions(18) @ np.arange(1, 19) > 85),
+    "airport": lambda: of_table((coalitions(18) * np.arange(1, 19)).max(axis=1)),
     "cancer shallow": functools.partial(_trees, datasets.load_breast_cancer, "boosting", 3, 40),
     "digits deep": functools.partial(_trees, datasets.load_digits, "boosting", 6, 7),
 }

@@ -147,3 +147,34 @@ def test_the_probabilities_of_several_classes():
     gaps = model.predict_proba(x[:1])[0] - model.predict_proba(x[1:6]).mean(axis=0)
     np.testing.assert_allclose([each.values.sum() for each in found], gaps, atol=1e-12)
     np.testing.assert_allclose(sum(each.values for each in found), 0, atol=1e-3)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.uint8, np.int32, bool])
+def test_an_array_keeps_its_type_and_is_copied(dtype):
+    def model(rows):
+        assert rows.dtype == dtype
+        return linear(rows)
+
+    x = np.array([0, 1, 1, 0], dtype)
+    f = jf.from_masking(model, x, 0)
+    x[0] = 1
+    assert jf.shapley_values(f, budget=16, key=0).values.tolist() == [0, 2, 3, 0]
+    assert f(-np.ones(4)) == 5
+
+
+def test_an_empty_sparse_row_sets_and_masks_of_pixels():
+    assert not explained(linear, sparse.csr_array((1, 4)), 0).values.any()
+    assert explained(linear, np.ones(4), 0, groups=[{0, 1}, {2, 3}]).values.tolist() == [3, 7]
+    for shape in (2, 2, 3), (3, 2, 2):
+        found = explained(
+            lambda x: x.sum(axis=(1, 2, 3)), np.ones(shape), 0, groups={"eye": np.eye(2) > 0}
+        )
+        assert found.values.tolist() == [6]
+
+
+@pytest.mark.parametrize(
+    "model", [lambda x: x.reshape(-1, 2, 2), lambda x: x * 1j, lambda x: ["hi"] * len(x)]
+)
+def test_a_bad_output_is_refused_under_a_background_too(model):
+    with pytest.raises(ValueError, match="real numbers"):
+        explained(model, np.ones(4), np.zeros((3, 4)))

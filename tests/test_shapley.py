@@ -34,7 +34,8 @@ def product_game(n, seed=0):
 
 
 def error(found, game):
-    return np.linalg.norm(found.values - game.values) / np.linalg.norm(game.values)
+    unit = np.abs(game.values).max()
+    return np.linalg.norm((found.values - game.values) / unit) / np.linalg.norm(game.values / unit)
 
 
 def covered(found, game):
@@ -95,9 +96,12 @@ def test_a_jax_function_gets_no_padding_and_rows_of_one_model_compile_once():
     np.testing.assert_allclose(sums, np.tanh(rows.sum(axis=1)), atol=1e-6)
 
 
-def test_the_process_has_the_covariances_that_its_definition_gives():
+@pytest.mark.parametrize("growth", [-1, 1])
+def test_the_process_has_the_covariances_that_its_definition_gives(growth):
     n, rng = 6, np.random.default_rng(0)
-    fitted = process.Process(process.Scales(*rng.uniform(0.5, 2, 8)), rng.dirichlet(np.ones(n)))
+    fitted = process.Process(
+        process.Scales(*rng.uniform(0.5, 2, 8))._replace(growth=growth), rng.dirichlet(np.ones(n))
+    )
     half = games.coalitions(n)[: 2 ** (n - 1)]  # their complements come in the reverse order
     units = np.eye(len(half))
     values = np.array([games.of_table(np.r_[unit, -unit[::-1]]).values for unit in units])
@@ -106,10 +110,11 @@ def test_the_process_has_the_covariances_that_its_definition_gives():
     np.testing.assert_allclose(fitted.of_values(), np.diag(values.T @ covariance @ values))
 
 
-def test_the_gradient_of_the_likelihood():
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_the_gradient_of_the_likelihood(sign):
     rng = np.random.default_rng(0)
     answers = 1.0 - 2 * pairs.draw(7, 30, rng), *rng.normal(size=(2, 30))
-    raw = rng.normal(size=13 + 7) / 2
+    raw = sign * rng.normal(size=13 + 7) / 2
     slopes = optimize.approx_fprime(raw, lambda raw: evidence.surprise(raw, *answers)[0], 1e-6)
     np.testing.assert_allclose(evidence.surprise(raw, *answers)[1], slopes, atol=1e-4)
 
@@ -136,6 +141,16 @@ def test_real_games_beat_a_spectrum_and_their_intervals_hold(data):
         )
         assert np.median([error(found, game) for found in runs]) < by_spectrum / 1.5
     assert 0.88 <= np.concatenate(inside).mean() <= 0.99
+
+
+def test_a_threshold_is_not_mistaken_for_an_equal_split():
+    game = games.OTHERS["weighted voting"]()
+    runs = [jf.shapley_values(target(game), 18, budget=1000, key=key) for key in range(3)]
+    assert np.median([error(found, game) for found in runs]) < 0.3  # an equal split has 0.48
+
+
+def test_each_player_is_asked_alone_once_that_is_a_quarter_of_the_pairs():
+    assert (design.choose(30, 120, np.random.default_rng(0)).pairs.sum(axis=1) == 1).sum() == 30
 
 
 def test_shallow_trees_are_found_whole():
@@ -170,7 +185,7 @@ def test_many_outputs_share_their_queries_and_equal_their_own_runs():
     assert "95% intervals" in repr(alone)
 
 
-@pytest.mark.parametrize("scale", [1e-20, 1e20])
+@pytest.mark.parametrize("scale", [1e-170, 1e160])
 def test_the_scale_of_the_payoffs_does_not_matter(scale):
     game = product_game(10)
     scaled = game._replace(

@@ -107,20 +107,24 @@ class HostTarget:
         return np.concatenate([values for values, _ in parts]), parts[0][1]
 
     def _batch(self, x: np.ndarray) -> tuple[np.ndarray, Names]:
-        count, output = len(x), self.function(x)
-        values = widened(frames.as_numbers(output, true=-1))
-        if count == 1 and values.ndim < 2:
-            values = values.reshape(1, -1)  # a `squeeze` in the function leaves no axis of rows
-        has_rows = values.shape[:1] == (count,) and values.ndim <= 2 and values.size
-        if not has_rows or values.dtype.kind not in "biuf":
-            raise ValueError(
-                f"given {count} rows, the function must return {count} real numbers, or as many "
-                f"rows of them, but it returned {values.dtype}{list(values.shape)}; join several "
-                "outputs with np.stack(outputs, axis=1)"
-            )
-        values = values.reshape(count, -1)
-        values = np.where(values, -1.0, 1.0) if values.dtype == bool else values.astype(np.float64)
-        return values, tuple(map(str, getattr(output, "columns", ()))) or None
+        output = self.function(x)
+        return as_rows(output, len(x)), tuple(map(str, getattr(output, "columns", ()))) or None
+
+
+def as_rows(output: Any, count: int) -> np.ndarray:
+    """What a host function gave for so many rows, as float64[rows, outputs]."""
+    values = widened(frames.as_numbers(output, true=-1))
+    if count == 1 and values.ndim < 2:
+        values = values.reshape(1, -1)  # a `squeeze` in the function leaves no axis of rows
+    has_rows = values.shape[:1] == (count,) and values.ndim <= 2 and values.size
+    if not has_rows or values.dtype.kind not in "biuf":
+        raise ValueError(
+            f"given {count} rows, the function must return {count} real numbers, or as many "
+            f"rows of them, but it returned {values.dtype}{list(values.shape)}; join several "
+            "outputs with np.stack(outputs, axis=1)"
+        )
+    values = values.reshape(count, -1)
+    return np.where(values, -1.0, 1.0) if values.dtype == bool else values.astype(np.float64)
 
 
 def require_callable(fn: Function) -> Function:

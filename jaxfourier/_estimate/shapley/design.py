@@ -13,6 +13,7 @@ from jaxfourier._estimate.shapley import evidence, pairs
 _MOST_PAIRS, _MOST_PLAYERS = 2560, 256  # for the process, whose time is cubic in both
 _OUTWEIGHED = 16  # from this many times its pairs, a regression on all does as well without it
 _CANDIDATES, _LEAST_POOL = 6, 1000  # for each pair that is chosen
+_FOR_SINGLES = 4  # pairs for each player, from which each is asked alone, where games often jump
 _ROUNDS, _LEAST_BATCH = 12, 64  # a round takes products of matrices, and then steps on vectors
 
 
@@ -28,7 +29,7 @@ def choose(n: int, count: int, rng: np.random.Generator) -> Design:
         drawn = pairs.draw(n, count, rng)
         sizes = drawn.sum(axis=1)
         places = np.arange(count) - np.searchsorted(sizes, sizes)  # each within its size
-        pool = np.argsort(places, kind="stable")[: _CANDIDATES * _MOST_PAIRS]
+        pool = np.sort(np.argsort(places, kind="stable")[: _CANDIDATES * _MOST_PAIRS])
         return Design(drawn, pool[_most_telling(drawn[pool], _MOST_PAIRS, rng)])
     drawn = pairs.draw(n, min(2 ** (n - 1), max(_LEAST_POOL, _CANDIDATES * count)), rng)
     best = drawn[_most_telling(drawn, count, rng)]
@@ -36,17 +37,18 @@ def choose(n: int, count: int, rng: np.random.Generator) -> Design:
 
 
 def _most_telling(pool: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Rows of the pool, led by its first. A round sees some new ones, and the last one's best."""
+    """Rows of a pool that is in order of size. A round sees new ones, and the last one's best."""
     n = pool.shape[1]
     usual = evidence.usual(n)
     x = 1.0 - 2 * pool
     with_values = usual.with_values(x) - 2 * usual.additive * x
+    sure = int((pool.sum(axis=1) <= (count >= _FOR_SINGLES * n)).sum())
     rounds = min(_ROUNDS, -(-count // _LEAST_BATCH))
-    arrivals = np.array_split(1 + rng.permutation(len(pool) - 1), rounds)
-    quotas = map(len, np.array_split(range(count - 1), rounds))
+    arrivals = np.array_split(sure + rng.permutation(len(pool) - sure), rounds)
+    quotas = map(len, np.array_split(range(count - sure), rounds))
     # Those chosen so far: their covariance's factor, and what they tell of the values.
     chosen, factor, told = np.zeros(0, int), np.zeros((0, 0)), np.zeros((0, n))
-    waiting = np.zeros(1, int)
+    waiting = np.arange(sure)
     for new, quota in zip(arrivals, quotas, strict=True):
         seen = np.r_[waiting, new]
         additive = usual.additive * x[seen]
@@ -54,8 +56,9 @@ def _most_telling(pool: np.ndarray, count: int, rng: np.random.Generator) -> np.
         before = linalg.solve_triangular(factor, before, lower=True, check_finite=False)
         covariance = usual.among(x[seen]) + x[seen] @ additive.T - before.T @ before
         left = with_values[seen] - before.T @ told
-        steps = quota + (not len(chosen))
-        picks, rows, gains, merits = _greedy(covariance, left, steps, is_first=not len(chosen))
+        forced = 0 if len(chosen) else sure
+        steps = forced + quota
+        picks, rows, gains, merits = _greedy(covariance, left, steps, forced)
         factor = np.block(
             [
                 [factor, np.zeros((len(chosen), steps))],
@@ -68,14 +71,14 @@ def _most_telling(pool: np.ndarray, count: int, rng: np.random.Generator) -> np.
 
 
 def _greedy(
-    covariance: np.ndarray, with_values: np.ndarray, steps: int, is_first: bool
+    covariance: np.ndarray, with_values: np.ndarray, steps: int, forced: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """A pivoted Cholesky factorisation: its pivots, its rows, their values, and each merit."""
     picks, rows = np.zeros(steps, int), np.zeros((steps, len(covariance)))
     gains, variances = np.zeros((steps, with_values.shape[1])), np.diag(covariance).copy()
     lengths = np.square(with_values).sum(axis=1)  # of what each would still tell
     for step in range(steps):
-        picks[step] = pick = 0 if is_first and not step else np.argmax(lengths / variances)
+        picks[step] = pick = step if step < forced else np.argmax(lengths / variances)
         earlier, spread = rows[:step, pick], np.sqrt(variances[pick])
         row = (covariance[pick] - earlier @ rows[:step]) / spread
         gain = (with_values[pick] - earlier @ gains[:step]) / spread

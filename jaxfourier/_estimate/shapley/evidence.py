@@ -69,19 +69,22 @@ def surprise(
     sinh, cosh = (rising - 1 / rising) / 2, (rising + 1 / rising) / 2
 
     of_sinh, of_cosh = scales.interactions / math.sinh(reach), interactions / (math.cosh(reach) - 1)
-    drift = scales.drift * near * overlap, scales.shift * near * np.outer(*[x.mean(axis=1)] * 2)
+    grown = near * np.outer(*[np.exp(max(scales.growth, 0) * lean / 2)] * 2)
+    drift = scales.drift * grown * overlap, scales.shift * grown * np.outer(*[x.mean(axis=1)] * 2)
     odd_parts = scales.additive * overlap, of_sinh * sinh, *drift
     odd_loss, by_odd, odd_slopes = _fit(odd, odd_parts, scales.rough, scales.growth, lean)
     even_parts = np.full_like(near, constant), of_cosh * (cosh - 1), shift * near
     even_loss, by_even, even_slopes = _fit(even, even_parts, rough, even_growth, lean)
 
-    by_length = np.vdot(by_odd * (drift[0] + drift[1]) + by_even * even_parts[2], gaps)
+    by_drift = by_odd * (drift[0] + drift[1])
+    by_growth = odd_slopes[-1] + (scales.growth > 0) * by_drift.sum(axis=1) @ lean
+    by_length = np.vdot(by_drift + by_even * even_parts[2], gaps)
     by_exponent = of_sinh * by_odd * cosh + of_cosh * by_even * sinh
     by_reach = np.vdot(by_exponent, overlap) - odd_slopes[1] / math.tanh(reach)
     by_reach -= even_slopes[1] / math.tanh(reach / 2)
-    by_overlap = reach * by_exponent + by_odd * (scales.additive + scales.drift * near)
+    by_overlap = reach * by_exponent + by_odd * (scales.additive + scales.drift * grown)
     by_shares = (by_overlap @ x * x).sum(axis=0)
-    by_scales = *odd_slopes[:-1], by_length, odd_slopes[-1], reach * by_reach, *even_slopes
+    by_scales = *odd_slopes[:-1], by_length, by_growth, reach * by_reach, *even_slopes
     return odd_loss + even_loss, np.r_[by_scales, shares * (by_shares - shares @ by_shares)]
 
 

@@ -15,7 +15,7 @@ _WITNESSES = 8  # pairs beyond n that an additive fit must also meet, if the gam
 _FLOAT32, _FLOAT64 = 2e-6, 1e-12  # of the largest payoff: what a sum in that type may round away
 _NEGLIGIBLE = 1e-3  # of the odd part: rounding excuses no more than this
 # The model is chosen from the answers that it fits, so its errors are too small. By this over the
-# root of the pairs, or at least the second, they cover 95% on the games of bench/games.py.
+# root of the pairs, or at least the second, they cover on most games of bench/games.py.
 _OVERFIT, _LEAST_OVERFIT = 4, 0.1
 _END = 1e-6  # of the least of the others: the variance of the pair that must be met exactly
 _KNOTS = 6  # of the profiles along which all effects may grow or fade
@@ -39,14 +39,12 @@ def of_table(payoffs: np.ndarray) -> Values:
 
 def of_pairs(chosen: Design, payoffs: np.ndarray) -> Values:
     """`payoffs` is [2, pairs]: of each coalition, and of its complement."""
-    x = 1.0 - 2 * chosen.pairs
-    odd, even = (payoffs[0] - payoffs[1]) / 2, payoffs.mean(axis=0)
-    scale = math.sqrt(np.mean(odd**2))
     with np.errstate(over="ignore"):
         is_narrow = (payoffs.astype(np.float32) == payoffs).all()
-    rounding = min(
-        (_FLOAT32 if is_narrow else _FLOAT64) * np.abs(payoffs).max(), _NEGLIGIBLE * scale
-    )
+    payoffs = payoffs / (unit := np.abs(payoffs).max() or 1.0)  # so that no square underflows
+    x, odd, even = 1.0 - 2 * chosen.pairs, (payoffs[0] - payoffs[1]) / 2, payoffs.mean(axis=0)
+    scale = math.sqrt(np.mean(odd**2))
+    rounding = min(_FLOAT32 if is_narrow else _FLOAT64, _NEGLIGIBLE * scale)
     values, errors, misfit = _as_additive(x, odd, rounding)
     is_witnessed = len(x) >= x.shape[1] + _WITNESSES or even.std() <= rounding or not scale
     if misfit > rounding or not is_witnessed:
@@ -55,7 +53,8 @@ def of_pairs(chosen: Design, payoffs: np.ndarray) -> Values:
     errors = errors + _FLOAT64 * scale
     # Only rounding keeps them from adding up. The least certain values take the gap.
     shares = np.square(errors / errors.max()) if scale else np.ones(len(errors))
-    return Values(values + (-2 * odd[0] - values.sum()) * shares / shares.sum(), errors)
+    values = values + (-2 * odd[0] - values.sum()) * shares / shares.sum()
+    return Values(unit * values, unit * errors)
 
 
 def _as_additive(

@@ -75,7 +75,11 @@ class Process:
         products = np.outer(weights, weights).reshape(-1) * np.exp(np.log1p(tilts).sum(axis=1))
         interactions = base * slopes * (products @ (1 / (1 + tilts)))
         nearness = self._nearness(*[depths_by_size(n)] * 2)
-        inner, mixed, ends = nearness[1:-1, 1:-1].sum(), 2 * nearness[0, 1:-1].sum(), 4 / n**2
+        inner, mixed, ends = (
+            nearness[1:-1, 1:-1].sum(),
+            2 * nearness[0, 1:-1].sum(),
+            4 * nearness[0, 0] / n**2,
+        )
         own, other = (inner * each**2 - 2 * mixed * each / n for each in (-2 / n, 2 / n / (n - 1)))
         drift = scales.drift * (self.shares * own + (1 - self.shares) * other + ends)
         shapley = joining(n)
@@ -90,7 +94,12 @@ class Process:
         return nodes, sizes, np.tanh(weights), base
 
     def _nearness(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return np.exp(np.abs(first[:, None] - second) / -self.scales.length)
+        """If the game grows rougher with depth, as one with a threshold does, so does the drift."""
+        n, scales = len(self.shares), self.scales
+        leans = centred(first, n)[:, None] + centred(second, n)
+        return np.exp(
+            max(scales.growth, 0) * leans / 2 - np.abs(first[:, None] - second) / scales.length
+        )
 
     def _roughness(self, depth: np.ndarray) -> np.ndarray:
         scales = self.scales

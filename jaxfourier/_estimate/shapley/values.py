@@ -37,6 +37,7 @@ def shapley_values(
 
     Args:
         f: Any target that is not random, such as one from `from_masking`, or a shapiq `Game`.
+            Those two count True as a payoff of 1. From any other, it is the logical -1.
         n: The number of players, if f does not know it.
         budget: The most queries to make, the few that check that f repeats itself included.
 

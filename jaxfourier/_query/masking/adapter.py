@@ -1,6 +1,7 @@
 """The adapter for a model, an input and a baseline."""
 
 import dataclasses
+import re
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,10 @@ from jaxfourier._core.storage import PathLike
 from jaxfourier._query.adapters import Names, from_numpy
 from jaxfourier._query.masking.groups import owners_of
 from jaxfourier._query.masking.inputs import read
-from jaxfourier._query.targets import Function, HostTarget, as_payoff, require_callable
+from jaxfourier._query.targets import Function, HostTarget, as_payoff, as_rows, require_callable
 
 _MOST_CELLS = 2**25  # of one batch of inputs: 256 MB of float64
+_OF_TYPES = re.compile("categor|dtype", re.IGNORECASE)
 _LOST_TYPES = (
     "x is a pandas Series, which has lost its columns' types, such as category. If the model needs "
     "them, pass x as frame.iloc[[0]], or baseline as a frame"
@@ -59,9 +61,9 @@ def from_masking(
     def ask(shown: np.ndarray, rows: np.ndarray) -> Any:
         try:
             return as_payoff(model(inputs.mix(shown, rows)))
-        except ValueError as error:
-            if is_untyped and type(error) is ValueError:
-                raise ValueError(f"{error} ({_LOST_TYPES})") from error
+        except (ValueError, TypeError, AttributeError) as error:
+            if is_untyped and _OF_TYPES.search(str(error)):
+                raise ValueError(f"the model failed ({error}). {_LOST_TYPES}") from error
             raise
 
     def masked(points: np.ndarray) -> Any:
@@ -87,16 +89,7 @@ def from_masking(
 
 def _mean(parts: list[Any], counts: list[int], points: int) -> Any:
     """Over the background, for each point. A frame keeps its columns."""
-    arrays = [np.asarray(part, np.float64) for part in parts]
-    for array, count in zip(arrays, counts, strict=True):
-        if count > 1 and array.shape[:1] != (count,):
-            raise ValueError(
-                f"given {count} rows, the model must return a value or a vector for each, but it "
-                f"returned shape {array.shape}"
-            )
-    rows = np.concatenate(
-        [array.reshape(count, -1) for array, count in zip(arrays, counts, strict=True)]
-    )
+    rows = np.concatenate(list(map(as_rows, parts, counts)))
     means = rows.reshape(points, -1, rows.shape[1]).mean(axis=1)
     return (
         type(parts[0])(means, columns=parts[0].columns) if hasattr(parts[0], "columns") else means

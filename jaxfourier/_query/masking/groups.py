@@ -1,5 +1,6 @@
 """Which entries of x belong to which player."""
 
+import reprlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -17,7 +18,9 @@ def owners_of(groups: Any, inputs: Inputs) -> tuple[np.ndarray, Names]:
         return np.arange(size), inputs.columns
     if isinstance(groups, str) or not hasattr(groups, "__len__") or not len(groups):
         raise ValueError(f"groups must be a dict, a list of groups, or labels, not {groups!r}")
-    is_listed = isinstance(groups, list | tuple) and any(np.ndim(group) for group in groups)
+    is_listed = isinstance(groups, list | tuple) and any(
+        isinstance(group, set) or np.ndim(group) for group in groups
+    )
     if not isinstance(groups, Mapping) and not is_listed:
         return _by_labels(groups, inputs)
     owners = np.full(size, -1)
@@ -42,6 +45,8 @@ def _by_labels(groups: Any, inputs: Inputs) -> tuple[np.ndarray, Names]:
         )
     if labels.shape == shape[: labels.ndim]:  # the channels come last
         labels = labels.reshape(labels.shape + (1,) * (len(shape) - labels.ndim))
+    if (labels != labels).any():
+        raise ValueError("groups holds NaN; give every entry a label, or list the groups in a dict")
     flat = np.broadcast_to(labels, shape).reshape(-1).tolist()
     distinct = sorted(set(flat)) if labels.dtype.kind in "biuf" else list(dict.fromkeys(flat))
     players = {label: player for player, label in enumerate(distinct)}
@@ -57,6 +62,8 @@ def _entries(
     )
     if members.dtype == bool and members.shape == shape[: members.ndim]:
         members = np.arange(size).reshape(shape)[members]
+    elif members.dtype == bool and members.shape == shape[-members.ndim :]:  # channels first
+        members = np.arange(size).reshape(shape)[..., members]
     elif columns and set(members.ravel().tolist()) <= set(columns):
         members = np.array([columns.index(each) for each in members.ravel().tolist()], int)
     if (
@@ -65,7 +72,7 @@ def _entries(
         or not (-size <= members.min() <= members.max() < size)
     ):
         raise ValueError(
-            f"group {name!r} is {group!r}; give it names of x's columns, flat indices below "
-            f"{size}, or a bool mask of shape {shape}"
+            f"group {name!r} is {reprlib.repr(group)}; give it names of x's columns, flat "
+            f"indices below {size}, or a bool mask of shape {shape}"
         )
     return members.reshape(-1)

@@ -33,17 +33,27 @@ def _background(baseline: Any, shape: tuple[int, ...]) -> np.ndarray:
     except ValueError:
         raise ValueError(
             f"baseline has shape {cells.shape}; give one value, x's shape {shape}, or several rows "
-            "of that shape"
+            "of that shape. x itself has no axis of rows: pass data[0], not data[[0]]"
         ) from None
 
 
+def _like(x: np.ndarray, background: np.ndarray) -> np.ndarray:
+    """A copy in x's type, unless that would lose more than a float's last bits."""
+    if x.dtype.kind == "f" and background.dtype.kind in "biuf":
+        return background.astype(x.dtype)
+    if x.dtype.kind in "biu" and background.dtype.kind in "biu":
+        narrow = background.astype(x.dtype)
+        return narrow if (narrow == background).all() else background.copy()
+    return background.copy()
+
+
 def _of_array(x: Any, baseline: Any) -> Inputs:
-    present = np.asarray(x)
-    absent = _background(baseline, present.shape)
+    present = np.array(x)  # a copy, since what varies is worked out now
+    absent = _like(present, _background(baseline, present.shape))
 
     def mix(shown: np.ndarray, rows: np.ndarray) -> np.ndarray:
         hidden = absent if len(absent) == 1 else absent[rows]
-        return np.where(shown.reshape(-1, *present.shape), present, hidden)
+        return np.where(shown.reshape(len(rows), *present.shape), present, hidden)
 
     varying = np.flatnonzero((absent != present).any(axis=0))
     return Inputs(present.shape, None, varying, len(absent), mix)
@@ -76,12 +86,14 @@ def _of_frame(x: Any, baseline: Any) -> Inputs:
     own = [frame.iloc[:, j] for j in range(frame.shape[1])]
     if not hasattr(baseline, "keys"):
         others = list(_background(baseline, (len(own),)).T)
+    elif frame.columns.has_duplicates or getattr(baseline.keys(), "has_duplicates", False):
+        raise ValueError("two columns have one name, so the baseline cannot be matched; rename one")
     elif missing := [column for column in frame.columns if column not in baseline]:
         raise ValueError(f"baseline lacks the column {missing[0]!r}; give it a value")
     else:
         others = [baseline[column] for column in frame.columns]
     others = [
-        each if hasattr(each, "iloc") else np.ravel(np.asarray(each, object)) for each in others
+        each if hasattr(each, "iloc") else np.ravel(np.array(each, object)) for each in others
     ]
     count = max(map(len, others), default=1)
     pools = [
@@ -106,7 +118,7 @@ def _pool(own: Any, others: Any, count: int, is_typed: bool) -> Any:
         raise ValueError(f"baseline has {len(others)} values for {own.name!r}; give 1 or {count}")
     cells = type(own)([*own, *list(others) * (count // max(1, len(others)))], dtype=object)
     known, types = cells.dropna(), [own.dtype] * is_typed + [others.dtype] * hasattr(others, "iloc")
-    for dtype in types:
+    for dtype in [*types, *[own.dtype] * (own.dtype.kind == "f")]:
         if (levels := getattr(dtype, "categories", None)) is not None:
             if known.isin(levels).all():
                 return cells.astype(dtype)
