@@ -16,6 +16,7 @@ SECTIONS = {
     "command": waiting.command,
     "outputs": outputs.table,
     "growth": searching.growth,
+    "small-theta": searching.small_theta,
     "prefix": searching.prefix,
     "transform": searching.transform,
     "learn": learning.learners,

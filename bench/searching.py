@@ -1,5 +1,7 @@
 """The searches and the transform."""
 
+import dataclasses
+import math
 import statistics
 
 import jax
@@ -8,7 +10,6 @@ import numpy as np
 import jaxfourier as jf
 from bench import peers
 from bench.isolate import Capped, figure, installed, isolated, peak_gigabytes
-from jaxfourier._certify.hoeffding import prefix_plan
 from jaxfourier.benchmark import timing, workloads
 from jaxfourier.benchmark.timing import best_time, markdown, timed
 from jaxfourier.benchmark.workloads import SEARCH_CASES
@@ -114,26 +115,42 @@ PREFIX_TARGETS = {
 }
 
 
-def _prefix(name, n=64, theta=0.2):
-    f, plan = PREFIX_TARGETS[name], prefix_plan(n, theta, 0.01, None)
+def _prefix(name, n=64, theta=0.2, delta=0.01):
+    f, leaves = PREFIX_TARGETS[name], math.ceil(32 * math.log(16 / (theta**2 * delta)) / theta**2)
+    pairs = math.ceil(8 * math.log(2 * n / (theta**2 * delta)) / theta**4)  # Hoeffding's count
 
-    def ours():
-        return jf.kushilevitz_mansour(f, n, theta, key=0, progress=False)
+    def ours(samples=None):
+        return jf.kushilevitz_mansour(f, n, theta, key=0, samples=samples, progress=False)
 
     def theirs():
-        return peers.numpy_prefix_search(
-            f, n, theta, plan.pairs, plan.leaves, np.random.default_rng(0)
-        )
+        return peers.numpy_prefix_search(f, n, theta, pairs, leaves, np.random.default_rng(0))
 
-    found, warm, reference = ours(), best_time(ours), best_time(theirs, 2)
+    (found, first), warm, reference = timed(ours), best_time(ours), best_time(theirs, 2)
+    textbook = best_time(lambda: ours(pairs))
     return {
         "target": name,
         "same subsets": set(found.spectrum) == set(theirs()),
         "queries": found.queries,
+        "textbook's queries": 2 * n * pairs + leaves,
+        "first call, s": first,
         "warm, s": warm,
+        "at the textbook's count, s": textbook,
         "NumPy, s": reference,
         "NumPy / warm": reference / warm,
     }
+
+
+def small_theta(options):
+    return markdown([isolated(_small_theta, power) for power in (8, 10, 12)])
+
+
+def _small_theta(power, n=32):
+    theta = 2.0**-power
+    # The noise's own coefficients have a spread of 2^-16, and so stay under θ/2.
+    workload = dataclasses.replace(workloads.noisy_parity(n, theta), floor=theta / 2)
+    row = {"θ": f"2^-{power}"} | _one_run(workload, theta)
+    queries, memory = jf.predict_cost(n, theta)
+    return row | {"predicted queries": queries, "predicted GB": memory / 1e9}
 
 
 def transform(options):

@@ -1,12 +1,15 @@
-"""The most queries that a certified answer to each case may take, as a median of 5 seeds."""
+"""The most queries that a certified answer to each case may take, as a median of 5 seeds.
+
+Each is a quarter over the usual count, since another JAX may round, and so search, differently.
+"""
 
 QUERY_CEILINGS = {
-    "noisy-parity": 2.5e6,
-    "mixture-dense": 1.5e6,
-    "mixture-degree-4": 2.5e6,
-    "bent": 4.5e6,
-    "needle": 2e6,
-    "tree": 2.5e6,
-    "majority": 5e5,
-    "tribes": 1.5e6,
+    "noisy-parity": 8.75e5,
+    "mixture-dense": 5.4e5,
+    "mixture-degree-4": 4.1e5,
+    "bent": 6.6e5,
+    "needle": 3e4,
+    "tree": 5.4e5,
+    "majority": 1.55e5,
+    "tribes": 4.9e5,
 }

@@ -223,7 +223,9 @@ def _as_json(result: Report | Outputs[Report]) -> dict[str, Any]:
         return {"n": result[0].spectrum.n, **whole, "outputs": outputs}
     spectrum = result.spectrum
     fields = ["certified", "reason", "queries", "explained", "delta"]
-    fields += ["theta", "tolerance", "frontier"] if isinstance(result, Found) else []
+    fields += (
+        ["theta", "tolerance", "frontier", "queries_by_phase"] if isinstance(result, Found) else []
+    )
     fields += (
         ["epsilon", "error", "standard_error", "capped", "unbounded"]
         if isinstance(result, Learned)

@@ -27,12 +27,13 @@ from jax import lax
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
+from jaxfourier._certify import pruning
 from jaxfourier._certify.verdicts import REPORTED
 from jaxfourier._core import checks
 from jaxfourier._core.padded import Padded
 from jaxfourier._core.randomness import Key, traceable_key
 from jaxfourier._core.spectrum import node
-from jaxfourier._estimate import estimators, staircase, stars
+from jaxfourier._estimate import energies, estimators, staircase, stars
 from jaxfourier._kernels.bits import ceil_pow2, pack_subsets
 from jaxfourier._kernels.shapes import Shapes
 from jaxfourier._query import flips
@@ -82,8 +83,8 @@ def kushilevitz_mansour(
     """
     oracle, threshold = PureOracle.of(f, n, key), jnp.asarray(theta, jnp.float32)
     samples = checks.integer("samples", samples, 1)
-    sizes = _capacity(capacity, 1), samples, 2 * samples
-    task = prefix_search.Task.of(oracle.sizing, traceable_key(key), threshold, *sizes)
+    plan = pruning.Plan(_capacity(capacity, 1), samples, 2 * samples)
+    task = prefix_search.Task.of(oracle.sizing, traceable_key(key), threshold, plan)
     (walk, sums), peak = prefix_search.search(oracle, task)
     values = _mean(sums, 2 * samples)[:-2]
     found = _heavy(walk.prefixes, values, threshold, walk.overflow, peak, oracle.n)
@@ -219,7 +220,7 @@ def prefix_energy(
     level, words = node(level, prefix, oracle.n)
     nodes = words[None], np.int32(1), np.int32(level)
     points = estimators.sample(oracle.sizing, traceable_key(key), 2 * samples, 1)
-    query = estimators.child_energies(oracle.sizing, points, *nodes)
+    query = energies.by_pairs(oracle.sizing, points, *nodes)
     return _mean(oracle(query)[0], samples)[0, 0]
 
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
 
+from jaxfourier._search.hashed import convolutional
 from jaxfourier.benchmark.workloads import Workload
 
 
@@ -67,6 +68,13 @@ def planted(n, magnitudes, seed):
     return Workload(
         n, f, {s: float(a * c) for s, a, c in zip(subsets, signs, magnitudes, strict=True)}
     )
+
+
+def codewords(messages, shifts):
+    """±1[shifts, lanes]: the first places of each column's convolutional codeword."""
+    sent = [[np.convolve(bits, taps) % 2 for taps in convolutional.TAPS] for bits in messages.T]
+    output, step = convolutional.source(jnp.arange(shifts, dtype=jnp.int32), len(messages))
+    return (1 - 2 * np.pad(sent, ((0, 0), (0, 0), (0, 3))))[:, output, step].T
 
 
 def meets_guarantee(workload, found, theta):

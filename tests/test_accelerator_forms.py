@@ -14,10 +14,18 @@ from jaxfourier import functions, pure
 from jaxfourier._kernels import sketch
 from jaxfourier._kernels.compiler import Kernel
 from jaxfourier._kernels.device import Device
-from jaxfourier._search.hashed import codes, convolutional
+from jaxfourier._search.hashed import codes, convolutional, folds
 from jaxfourier.benchmark import workloads
 from jaxfourier.benchmark.workloads import SEARCH_CASES
-from tests.helpers import brute_force, cube, meets_guarantee, planted, polynomial, uniform
+from tests.helpers import (
+    brute_force,
+    codewords,
+    cube,
+    meets_guarantee,
+    planted,
+    polynomial,
+    uniform,
+)
 
 LOWERING = {"gpu": "cuda", "tpu": "tpu"}
 
@@ -78,15 +86,16 @@ def test_the_whole_table_and_the_learners_are_right(platform):
 def test_windows_decode_as_well_as_the_whole_message(length):
     rng, longest, lanes = np.random.default_rng(length), 640, 256
     message = rng.integers(0, 2, (length, lanes))
-    sent = [[np.convolve(bits, taps) % 2 for taps in convolutional.TAPS] for bits in message.T]
-    word = (1 - 2 * np.transpose(sent)).reshape(-1, lanes) * rng.choice([-1, 1], lanes)
-    soft = 100 * rng.normal(size=(2 * longest + 32, lanes))  # what lies past the word is junk
-    noise = codes.ROBUST.snr(length) ** -0.5
+    code = codes.Code.coded(length, False, 12)
+    word = codewords(message, code.shifts(length)) * rng.choice([-1, 1], lanes)
+    soft = 100 * rng.normal(size=(4 * longest + 64, lanes))  # what lies past the word is junk
+    noise = code.snr(length) ** -0.5
     soft[: len(word)] = word + noise * rng.normal(size=word.shape)
 
     def wrong(platform):
-        arguments = soft.astype(np.float32), np.int32(length), longest, Device(platform, 0)
-        read = jax.jit(convolutional.decode, static_argnums=(2, 3))(*arguments)
+        arguments = soft.astype(np.float32), np.int32(length), np.int32(len(word))
+        decode = jax.jit(convolutional.decode, static_argnums=(3, 4))
+        read = decode(*arguments, longest, Device(platform, 0))
         return (np.asarray(read)[:length] != message).any(axis=0).sum()
 
     assert wrong("cpu") <= lanes / 10
@@ -95,8 +104,8 @@ def test_windows_decode_as_well_as_the_whole_message(length):
 
 def test_an_accelerator_decodes_with_no_loop_of_unknown_length():
     def loops(platform):
-        decode = jax.make_jaxpr(convolutional.decode, static_argnums=(2, 3))
-        text = str(decode(jnp.zeros((672, 4)), 300, 320, Device(platform, 0)))
+        decode = jax.make_jaxpr(convolutional.decode, static_argnums=(3, 4))
+        text = str(decode(jnp.zeros((672, 4)), 300, 616, 320, Device(platform, 0)))
         return text.count("while["), text.count("scan[")
 
     assert (loops("cpu"), loops("gpu")) == ((2, 0), (0, 2))
@@ -121,8 +130,12 @@ def test_every_kernel_lowers_in_32_bits_with_full_precision(platform, monkeypatc
     assert jf.heavy_coefficients(functions.parity(200), 200, 0.5, key=0).certified
     assert jf.heavy_coefficients(lambda x: x[:2], 200, 0.5, key=0).certified
     jf.fit(cube(6), cube(6).max(axis=1), key=0)
+    assert jf.heavy_coefficients(planted(200, [0.5], 0).f, 200, 0.4, key=0).certified
+    table, device = jnp.zeros((2**20, 32)), Device.current()  # too large to copy
+    table = sketch.transform(table, sketch.Cosets(None, None, 3, 1, 32), Device(platform, 2**30))
+    folds.of_table(table[:64], np.int32(32), np.int32(5), device)
     kernels = {item for item in gc.get_objects() if type(item) is Kernel}
-    assert kernels - set(launched) == {sketch._mix}  # a CPU's form
+    assert kernels == set(launched)
     assert sum(check_lowering(k._plain, platform, *a) for k, a in launched.items()) >= 5
 
 

@@ -9,7 +9,7 @@ from jaxfourier._kernels.device import Device
 from jaxfourier._kernels.polynomial import parities
 from jaxfourier._kernels.shapes import width_class
 from jaxfourier._search.hashed import bch, convolutional
-from tests.helpers import cube
+from tests.helpers import codewords, cube
 
 
 @pytest.mark.parametrize("n", [1, 31, 32, 33, 65, 1050, 1280])
@@ -98,14 +98,13 @@ def test_a_syndrome_gives_back_any_subset_of_up_to_six(n):
     np.testing.assert_array_equal(decoded, np.pad(masks, ((0, 0), (0, decoded.shape[1] - n))))
 
 
-def test_viterbi_reads_through_noise_and_an_unknown_sign():
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("parts", [8, 11, 16])
+def test_viterbi_reads_through_noise_and_an_unknown_sign(parts):
+    rng, shifts = np.random.default_rng(0), parts * convolutional.part_length(100)
     messages = rng.integers(0, 2, (64, 100))
-    code = [
-        np.stack([np.convolve(m, taps) % 2 for taps in convolutional.TAPS], 1) for m in messages
-    ]
-    clean = (1 - 2 * np.reshape(code, (64, -1))) * rng.choice([-1, 1], (64, 1))
-    noisy = (clean + rng.normal(size=clean.shape) / np.sqrt(3)).astype(np.float32)
-    assert (np.sign(noisy) != clean).any(axis=1).all()
-    decoded = np.asarray(convolutional.decode(jnp.asarray(noisy.T), 100, 100, Device.current())).T
+    clean = codewords(messages.T, shifts) * rng.choice([-1, 1], 64)
+    noisy = (clean + rng.normal(size=clean.shape) * np.sqrt(parts / 24)).astype(np.float32)
+    assert (np.sign(noisy) != clean).any(axis=0).all()
+    decoded = convolutional.decode(jnp.asarray(noisy), 100, shifts, 100, Device.current())
+    decoded = np.asarray(decoded).T
     assert (decoded == messages).all(axis=1).sum() >= 63

@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from jaxfourier._certify import bounds
+from jaxfourier._certify import bounds, distance, pruning
 from tests.helpers import allowed_failures
 
 
@@ -34,24 +34,76 @@ def test_the_rate_bound_after_no_failures_has_a_closed_form():
     assert bounds.rate_upper_bound(0, 300, 0.01) == pytest.approx(1 - 0.01 ** (1 / 300))
 
 
-def test_the_quiet_level_is_attained_by_cantellis_two_point_law():
-    level, p = bounds.quiet_level(1.0, 0.02, 3, 0.001), 0.1
-    high = (1 - p * level) / (1 - p)  # the other point of a law of mean 1
-    assert p * (level - 1) ** 2 + (1 - p) * (high - 1) ** 2 == pytest.approx(0.02)
+@pytest.mark.parametrize("level", [0.0, 0.5, 0.9])
+def test_a_sketch_of_a_heavy_coefficient_gives_no_evidence_on_average(level):
+    """Over every law on two points with mean 1 and variance 0.02."""
+    p = np.linspace(0.0005, 0.9995, 2000)
+    low, high = 1 - np.sqrt(0.02 * (1 - p) / p), 1 + np.sqrt(0.02 * p / (1 - p))
+    e_low, e_high = (np.exp(bounds.quiet_evidence(abs(x), 1.0, 0.02, level)) for x in (low, high))
+    assert 0.999 < (p * e_low + (1 - p) * e_high).max() <= 1 + 1e-12
+    # A sketch that is as loud as expected gives nearly all that Cantelli's inequality allows.
+    cantelli = 1 + (1 - level) ** 2 / 0.02
+    assert 0.93 < math.exp(bounds.quiet_evidence(level, 1.0, 0.02, level)) / cantelli <= 1
 
 
 @pytest.mark.parametrize("law", ["normal", "spikes"])
-def test_catoni_is_within_epsilon_given_only_the_variance(law):
-    rng, count = np.random.default_rng(0), bounds.catoni_samples(0.25, 1.0, 0.002, tails=2)
-    shape, p = (20_000, count), 1 / 4000
+def test_the_robust_mean_is_within_epsilon_given_only_the_variances(law):
+    rng, each = np.random.default_rng(0), np.array([1.0] * 9 + [0.2])
+    rounds = math.ceil(math.log(2 / 0.002) / sum(bounds.mean_evidence(0.25, v) for v in each))
+    variances = np.tile(each, rounds)
+    shape, p = (20_000, len(variances)), 1 / 2000
     noise = (
         rng.normal(size=shape) if law == "normal" else ((rng.random(shape) < p) - p) / math.sqrt(p)
-    )
-    errors = np.abs(bounds.catoni_means(3 + noise, 0.25, 1.0, slack=0.002) - 3)
+    ) * np.sqrt(variances)
+    errors = np.abs(bounds.robust_means(3 + noise, 0.25, variances, slack=0.002) - 3)
     assert (errors > 0.252).mean() <= 0.002
     # The count is not wasteful for normal noise, and a plain mean would not do for spikes.
     assert (
-        (errors > 0.15).mean() > 0.002
+        (errors > 0.18).mean() > 0.002
         if law == "normal"
         else (np.abs(noise.mean(1)) > 0.252).mean() > 0.02
     )
+
+
+def test_a_robust_mean_of_two_points_attains_its_bound():
+    epsilon, variance = 0.5, 2.0
+    gap = math.hypot(math.sqrt(variance), epsilon)
+    rate, p = epsilon / (math.sqrt(variance) * gap), (1 - epsilon / gap) / 2
+    mean = p * math.exp(math.asinh(rate * gap)) + (1 - p) * math.exp(math.asinh(-rate * gap))
+    assert -math.log(mean) == pytest.approx(bounds.mean_evidence(epsilon, variance))
+
+
+@pytest.mark.parametrize("sliver", [0.0, 0.01])
+def test_the_distance_bound_covers_an_error_on_a_sliver(sliver):
+    """h is 20 on a sliver where f is -1, and equals f elsewhere."""
+    rng, weight = np.random.default_rng(0), 1 - sliver + 400 * sliver
+    test, samples = distance.plan(np.full(400, math.sqrt(weight / 400)), 0, 0.2, 0.05, 1e9)
+    uppers = []
+    for _ in range(300):
+        f = -np.ones(samples)
+        uppers.append(test.bound(f, np.where(rng.random(samples) < sliver, 20, f), 0.05))
+    assert np.less(uppers, 21 * sliver).sum() <= allowed_failures(300, 0.05)
+    assert sliver or max(uppers) < 0.2
+
+
+def test_no_sample_of_the_distance_exceeds_its_ceiling():
+    f, h = np.meshgrid([-1, 1], np.linspace(-12, 12, 2401))
+    for values in np.full(100, 0.1), np.full(100, 0.03), np.ones(1):
+        test, _ = distance.plan(values, 0, 0.01, 0.01, 1e9)
+        d = np.abs(f - h) - test.beta * (h**2 - np.square(values).sum())
+        assert d[np.abs(h) <= values.sum() + 1e-9].max() == pytest.approx(test.most, rel=0.01)
+
+
+def test_a_heavy_node_is_seldom_refuted_however_often_it_is_looked_at():
+    """The worst law: all of the energy comes from rare suffixes, on which Z is 1."""
+    theta, delta = 0.25, 0.1
+    plan = pruning.Sequential.of(1, theta, delta / theta**2)
+    z = np.random.default_rng(0).random((4000, plan.most)) < theta**2
+    totals, groups = np.cumsum(z, axis=1, dtype=np.float32), np.arange(1.0, plan.most + 1)
+
+    def refuted(totals):
+        evidence = pruning.evidence(totals, totals, groups[None].astype(np.float32), theta)
+        return np.asarray(evidence >= plan.evidence).any(axis=1)
+
+    assert 0.2 * delta < refuted(totals).mean() <= delta
+    assert refuted(0 * totals[:1]).all()

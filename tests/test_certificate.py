@@ -1,5 +1,6 @@
 """The certificate alone, handed polynomials that no search would produce."""
 
+import collections
 import dataclasses
 import math
 
@@ -7,15 +8,19 @@ import numpy as np
 import pytest
 
 import jaxfourier as jf
-from jaxfourier._certify import bounds, sizes
+from jaxfourier._certify import bounds
+from jaxfourier._certify.attempt import Attempt
+from jaxfourier._certify.distance import Distance
 from jaxfourier._certify.heavy import Certificate, Guess, Passed
+from jaxfourier._certify.squared_error import Ceiling
 from jaxfourier._core.randomness import Stream
 from jaxfourier._kernels import sketch
 from jaxfourier._kernels.device import Device, Sizing
 from jaxfourier._kernels.shapes import Shapes
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.queries import on_cosets
-from jaxfourier._search.hashed import policy
+from jaxfourier._search.hashed import policy, state
+from jaxfourier._search.hashed.actions import Survey
 from jaxfourier.benchmark import workloads
 from tests.helpers import allowed_failures, meets_guarantee, planted
 
@@ -56,10 +61,10 @@ def test_it_rejects_a_spectrum_with_a_heavy_coefficient_removed(name):
 def test_it_corrects_wrong_values_and_exposes_junk(each_form):
     workload = TARGETS["noise"][0]()
     guess = spectrum({s: c + 0.04 for s, c in workload.truth.items()} | {(1, 2): 0.05})
-    errors = []
+    errors, trial = [], Attempt(0.1, 0.005).trial(6, 1.0, 0.0)
     for seed in range(60):
         test = certificate(workload, 0.1, seed)
-        measured, *_ = test.measure({0: Passed(test.hypothesis(0, guess), 1.0)})[0]
+        measured, *_ = test.measure({0: Passed(test.hypothesis(0, guess), trial)})[0]
         errors.append(workload.judge(measured.to_dict(), 0.1)[2])
     assert sum(error > 0.025 for error in errors) <= allowed_failures(60, 0.004)
 
@@ -74,50 +79,81 @@ def test_the_energy_bound_holds_and_is_close(name, factor):
     for seed in range(10):
         test, samples = certificate(workload, theta, seed), 3 * 4096 + 1024
         h = test.hypothesis(0, spectrum({s: factor * c for s, c in workload.truth.items()}))
-        assert (
-            energy
-            <= test.bound_energy(0, h, test.compare({0: h}, {0: samples})[0], samples)
-            <= 1.3 * energy + 0.1
-        )
+        trial = Attempt(theta, 0.01).trial(len(h.values), seed / 5 * energy, 0.0)
+        values = np.concatenate(test.compare({0: h}, {0: samples})[0], axis=1)[:, :samples]
+        bound = trial.after_points(trial.ceiling(h.values), *values.astype(float)).energy
+        assert energy <= bound <= 1.3 * energy + 0.1
 
 
-@pytest.mark.parametrize("guess", [0.0, 0.9])
+@pytest.mark.parametrize("error", [0.0, 0.26])
+def test_the_short_way_passes_only_values_that_are_right(error):
+    workload, theta = workloads.bent(64, 5), 2**-5
+    terms = dict(workload.truth)
+    terms[next(iter(terms))] += error * theta
+    guess, short = Guess(spectrum(terms), 0.0, 0.0), 0
+    for seed in range(20):
+        short += certificate(workload, theta, seed).attempt({0: guess})[0].trial is None
+    assert short == 20 if not error else short <= allowed_failures(20, 0.004)
+
+
+def test_the_attempts_share_delta():
+    assert 0.999 < sum(Attempt(0.1, 1.0, k).own_delta for k in range(2000)) <= 1
+
+
+@pytest.mark.parametrize("guess", [0.0, 0.3, 0.9])
 def test_every_step_spends_no_more_than_its_share_of_delta(monkeypatch, guess):
     """Recompute each step's chance of failure from the sketches that were really drawn.
 
-    A guess of 0 makes step 2 draw too small a test at first, which must then not count.
+    A guess of 0 tries the short way first, and one of 0.3 draws too few sketches at first.
     """
     workload, theta, delta = TARGETS["noise"][0](), 0.1, 0.01
-    calls = {"joined": [], "separate": [], "mean_upper_bound": [], "quiet_level": []}
+    calls = collections.defaultdict(list)
 
-    def spy(module, name):
-        def recorded(*arguments):
-            calls[name].append((arguments, real(*arguments)))
-            return calls[name][-1][1]
-
-        real = getattr(module, name)
-        monkeypatch.setattr(module, name, recorded)
+    def spy(owner, name):
+        real = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *a: calls[name].append(a) or real(*a))
 
     spy(sketch, "joined"), spy(sketch, "separate")
-    spy(bounds, "mean_upper_bound"), spy(sizes, "quiet_level")
-    test, chance = certificate(workload, theta, 0, delta), 0.0
-    for terms in {}, {}, {}, workload.truth:
-        before = len(calls["joined"])
+    spy(bounds, "quiet_evidence"), spy(bounds, "robust_means")
+    spy(Distance, "bound"), spy(Ceiling, "mean_upper_bound")
+    test, words = certificate(workload, theta, 0, delta), []
+    for terms, share in ({}, 4 / 5), ({}, 1 / 10), (workload.truth, 1 / 30):
+        calls.clear()
         passed = test.attempt({0: Guess(spectrum(terms), guess, 0.0)})
         assert bool(passed) == bool(terms)
-        (*_, energy_delta), energy = calls["mean_upper_bound"][-1]
-        ((b, sketches), *_), level = calls["quiet_level"][-1]
-        drawn = [arguments[1] for arguments, _ in calls["joined"][before:]]
-        assert drawn[-sketches:] == [b] * sketches
-        assert (len(drawn) > sketches) == (guess == 0)
-        variance = energy / (32 << b)
-        chance += energy_delta + (variance / (variance + (theta - level) ** 2)) ** sketches
+        words += [arguments[0].tobytes()[:32] for arguments in calls["joined"]]
+    spent = calls["mean_upper_bound"][-1][4] + sum(call[-1] for call in calls["bound"])
+    left, energy, e_value = share * delta - spent, passed[0].trial.energy, 1.0
+    assert bool(calls["bound"]) == (guess == 0)
+    assert energy >= 1 - sum(c * c for c in workload.truth.values())
+    sizes = iter(32 << b for _, b, _ in calls["joined"])
+    for loudest, _, _, level in calls["quiet_evidence"]:
+        for each in loudest:
+            variance = energy / next(sizes)
+            beyond = variance / (0.9975 * theta - level)
+            e_value *= 1 / 16 + 15 / 16 * (theta + beyond - each) ** 2 / (variance + beyond**2)
+    assert next(sizes, None) is None
+    assert 1 / e_value <= left
+
     test.measure(passed)
-    epsilon, variance = 0.99 * theta / 4, energy / 2 ** calls["separate"][0][0][1]
-    exponent = 32 * len(calls["separate"]) * epsilon**2 / (2 * (variance + epsilon**2))
-    assert 0.4 * delta < chance + 2 * 5 * math.exp(-exponent) <= delta
-    words = [arguments[0].tobytes()[:32] for arguments, _ in calls["joined"] + calls["separate"]]
+    drawn = [32 << b for _, b, _ in calls["joined"]]
+    drawn += [2**b for _, b, _ in calls["separate"] for _ in range(32)]
+    ((samples, epsilon, variances, slack),) = calls["robust_means"]
+    assert variances == pytest.approx(energy / np.array(drawn))
+    assert epsilon + slack < theta / 4
+    assert 0.3 * left < 2 * len(samples) * np.prod(1 + epsilon**2 / variances) ** -0.5 <= left
+    words += [arguments[0].tobytes()[:32] for arguments in calls["separate"]]
     assert len(set(words)) == len(words)
+
+
+def test_the_sketches_of_step_2_are_unbiased_samples_of_the_values(each_form):
+    workload = TARGETS["noise"][0]()
+    guess = Guess(spectrum({s: c - 0.03 for s, c in workload.truth.items()}), 0.9, 0.03)
+    results = [certificate(workload, 0.1, seed).attempt({0: guess}).get(0) for seed in range(30)]
+    readings = [each for passed in filter(None, results) for each in passed.readings]
+    errors = np.concatenate([(x[1:] - 0.03) / math.sqrt(v) for x, v in readings], axis=1)
+    assert abs(errors.mean()) < 4 / math.sqrt(errors.size)
+    assert 0.6 < errors.var() < 1.2
 
 
 def test_it_refuses_a_theta_that_float32_cannot_resolve():
@@ -157,3 +193,18 @@ def test_a_table_holds_the_hashed_spectrum(kind, b, each_form):
     np.testing.assert_allclose(table[: 2**b], expected, atol=1e-6)
     assert len(set(basis[0])) == (32 if kind == "separate" else 1)
     assert (shifts[0] ^ shifts[1] ^ shifts[2] == shifts[3]) == (kind == "joined")
+
+
+@pytest.mark.parametrize("fold", [None, 5])
+def test_a_survey_that_keeps_rows_gives_the_table_of_a_new_one(fold, each_form):
+    workload = TARGETS["noise"][0]()
+    oracle, floor = Oracle(workload.f, 64), {0: np.float32(0.025)}
+    shapes = dataclasses.replace(Shapes.for_search(oracle.sizing, 0.1), chunk=1024)
+    current = state.init(*oracle.outputs[0].units.terms(spectrum(workload.truth)), shapes)
+    for turn, action in enumerate([Survey(8), Survey(9, 128 if fold else 256, fold)]):
+        draw = Stream.of(turn).words
+        current, _ = state.step({0: current}, {0: action}, floor, draw, oracle, shapes)[0]
+    assert oracle.ledger.queries == 32 * (512 + 128 * bool(fold))
+    values = oracle.run(on_cosets(current.cosets, shapes, sketch.blank(shapes)))
+    anew, _ = sketch.of_residual(values, current.h, current.cosets, shapes.device)
+    np.testing.assert_allclose(current.residual.table[:512], anew[:512], atol=1e-6)

@@ -10,7 +10,8 @@ import pytest
 
 import jaxfourier as jf
 from bench.outputs import speck
-from jaxfourier._certify import bounds, hoeffding, sizes
+from jaxfourier._certify import bounds, pruning
+from jaxfourier._certify.attempt import Attempt
 from jaxfourier._certify.learning import Validation
 from jaxfourier._core.randomness import Stream
 from jaxfourier._query.oracle import Oracle
@@ -112,23 +113,24 @@ def test_the_guarantee_holds_for_all_outputs_at_once(each_form):
 
 
 @pytest.mark.parametrize(
-    ("name", "module", "function"),
+    ("name", "owner", "function", "place"),
     [
-        ("hashed", sizes, "quiet_level"),
-        ("hashed", bounds, "catoni_samples"),
-        ("prefix", hoeffding.bounds, "hoeffding_samples"),
-        ("estimate", hoeffding.bounds, "hoeffding_samples"),
-        ("learn", bounds, "rate_upper_bound"),
+        ("hashed", Attempt, "trial", None),
+        ("prefix", pruning.Sequential, "of", 2),
+        ("prefix", bounds, "hoeffding_samples", 1),
+        ("estimate", bounds, "hoeffding_samples", 1),
+        ("learn", bounds, "rate_upper_bound", 2),
     ],
 )
-def test_delta_is_split_over_the_outputs(name, module, function, monkeypatch):
-    calls, real = [], getattr(module, function)
-    monkeypatch.setattr(module, function, lambda *a: calls.append(a) or real(*a))
+def test_delta_is_split_over_the_outputs(name, owner, function, place, monkeypatch):
+    calls, real = [], getattr(owner, function)
+    monkeypatch.setattr(owner, function, lambda *a: calls.append(a) or real(*a))
 
     def chance(f):
         CALLS[name](f)
-        *_, first, second = calls[-1]
-        return second if function in ("quiet_level", "rate_upper_bound") else first / second
+        call = calls[-1]
+        tails = call[2] if function == "hoeffding_samples" else 1
+        return call[0].delta if place is None else call[place] / tails
 
     assert chance(lambda x: jnp.tile(x[:1], 8)) == pytest.approx(chance(lambda x: x[0]) / 8)
 

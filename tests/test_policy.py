@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from jaxfourier._search.hashed import policy
+from jaxfourier._search.hashed.actions import Descent, Survey
 from jaxfourier._search.hashed.codes import Code
-from jaxfourier._search.hashed.policy import Course, Descent, Goal, Survey
+from jaxfourier._search.hashed.policy import Course, Goal
 from jaxfourier._search.hashed.survey import Info
 
 GOAL, PLENTY = Goal(theta=0.1, floor=0.025), 1e12
@@ -19,7 +20,7 @@ def seen(energy, b=10, loud=(), gain=0.0, degree=None):
     noise, power = (energy - sum(c * c for c in loud)) / 2**b + 1e-12, np.zeros(2**b)
     power[: len(loud)] = np.square(loud)
     degrees = None if degree is None else np.array([degree])
-    return Info(energy, noise + power.max(), noise, gain, 1, 1, power, power / noise, None, degrees)
+    return Info(noise, gain, 1, 1, power, power / noise, power + noise, degrees)
 
 
 def after(course, info, spendable=PLENTY):
@@ -31,7 +32,7 @@ def test_a_quiet_residual_settles_only_under_a_sharp_hash():
     assert after(START, seen(1.0)).settled
     coarse = after(dataclasses.replace(START, b=4), seen(1.0, b=4))
     assert not coarse.settled
-    assert policy.next_action(coarse, GOAL, PLENTY) == Survey(6)
+    assert policy.next_action(coarse, GOAL, PLENTY) == Survey(6, kept=16)
 
 
 def test_a_failed_certificate_buys_more_buckets_unless_the_budget_is_near():
@@ -55,7 +56,7 @@ def test_a_clean_bucket_is_read_plain_from_the_fewest_bits():
     quiet = dataclasses.replace(START, least_bits=10)
     assert policy.next_action(course, GOAL, PLENTY).b < 10
     descent = policy.next_action(after(quiet, seen(0.25, loud=[0.5])), GOAL, PLENTY)
-    assert descent == Descent(Code(low_degree=True, noisy=False), 10, 1)
+    assert descent == Descent(Code.plain(1000, low_degree=True), 10, 1)
 
 
 @pytest.mark.parametrize(
@@ -80,3 +81,11 @@ def test_a_long_descent_waits_for_surveys_that_cost_next_to_nothing():
         assert not course.settled
     assert 1 < course.surveys < 8
     assert spent < action.queries(course.n) / 15
+
+
+def test_a_coded_descent_that_falls_short_goes_on_where_it_stopped():
+    course = after(dataclasses.replace(START, shortcut_credit=0), seen(1.0, loud=[0.1]))
+    first = policy.next_action(course, GOAL, PLENTY)
+    more = policy.next_action(after(course, seen(1.0, loud=[0.1], degree=-1)), GOAL, PLENTY)
+    assert (more.done, more.folds) == (first.code.tables, first.folds)
+    assert 0 < more.queries(1000) < first.queries(1000) / 4

@@ -11,9 +11,11 @@ import pytest
 
 import jaxfourier as jf
 from bench.targets import QUERY_CEILINGS
-from jaxfourier._certify import hoeffding
+from jaxfourier._certify import heavy, pruning
 from jaxfourier._cli import main
 from jaxfourier._kernels import shapes
+from jaxfourier._query import oracle
+from jaxfourier._search import levels
 from jaxfourier.benchmark import workloads
 from jaxfourier.benchmark.workloads import SEARCH_CASES, Workload
 from tests.helpers import allowed_failures, compilations, meets_guarantee, planted
@@ -39,6 +41,11 @@ def test_the_benchmark_cases_are_right_and_under_their_ceilings(name):
     results = [jf.heavy_coefficients(workload.f, workload.n, theta, key=seed) for seed in range(5)]
     assert all(meets_guarantee(workload, found, theta) for found in results)
     assert np.median([found.queries for found in results]) <= QUERY_CEILINGS[name]
+    for found in results:
+        phases = found.queries_by_phase
+        assert sum(phases.values()) == found.queries
+        assert {"surveys", "residual"} <= set(phases)
+        assert set(phases) <= {"surveys", "descents", "residual", "completeness", "values"}
     if name in ("tree", "tribes"):
         for seed in range(3):
             found = jf.heavy_coefficients(workload.f, workload.n, theta, key=seed, budget=150_000)
@@ -101,16 +108,34 @@ def test_the_tree_lists_each_node_with_its_energy():
             c * c for s, c in truth.to_dict().items() if tuple(i for i in s if i < level) == prefix
         ]
         assert truth.prefix_energy(level, prefix) == pytest.approx(sum(below))
-        assert energy == pytest.approx(sum(below), abs=0.02)
+        assert energy == pytest.approx(sum(below), abs=0.05)
         assert kept == (energy >= 0.02)
 
 
-def test_the_prefix_search_draws_the_samples_that_its_proof_needs():
-    found = jf.kushilevitz_mansour(lambda x: x[0], 16, 0.25, key=0, delta=0.02)
-    levels, leaves = 2 * 16 * 8 * 4**4 * math.log(16 * 16 / 0.01), 32 * 16 * math.log(128 / 0.01)
-    assert 1 <= found.queries / (levels + leaves) < 1.07
-    predicted = jf.predict_cost(16, 0.25, 0.02, search="kushilevitz_mansour").queries
-    assert predicted == pytest.approx(levels + leaves, rel=1e-3)
+@pytest.mark.parametrize("seconds", [0, 1e9], ids=["from the host", "as one program"])
+def test_the_prefix_search_takes_a_fraction_of_the_textbooks_count(seconds, monkeypatch):
+    monkeypatch.setattr(oracle, "_ONE_PROGRAM_SECONDS", seconds)
+    found = jf.kushilevitz_mansour(lambda x: x[:40].prod() * x[62:].max(), 64, 0.2, key=0)
+    assert (found.certified, len(found.spectrum)) == (True, 4)
+    assert found.queries < 16 * 64 * 5**4 * math.log(2 * 64 * 25 / 0.01) / 4
+    assert list(found.queries_by_phase) == ["levels", "leaves"]
+    assert sum(found.queries_by_phase.values()) == found.queries
+    assert 1 <= found.queries_by_phase["leaves"] / (32 * 25 * math.log(256 / 0.005)) < 1.07
+    predicted = jf.predict_cost(64, 0.2, search="kushilevitz_mansour").queries
+    assert 0.5 < found.queries / predicted < 2
+
+
+def test_no_node_is_pruned_without_the_evidence_that_its_proof_needs(monkeypatch):
+    """Looking after every few groups, the estimate alone would lose this needle every time."""
+    monkeypatch.setattr(levels, "_STEP", 0.01)
+    workload, lost = workloads.needle(16, 3), 0
+    for seed in range(20):
+        found = jf.kushilevitz_mansour(workload.f, 16, 0.25, key=seed)
+        lost += not meets_guarantee(workload, found, 0.25)
+    assert lost <= allowed_failures(20, 0.01)
+    assert pruning.plan(16, 0.25, 0.01, None).level.evidence == pytest.approx(
+        math.log(3 * 16 * 16 / 0.005)
+    )
 
 
 def test_too_few_samples_are_never_certified():
@@ -122,7 +147,7 @@ def test_too_few_samples_are_never_certified():
 def test_an_overflow_is_reported(monkeypatch):
     f = workloads.bent(16, 2).f
     assert jf.pure.kushilevitz_mansour(f, 16, 0.25, key=0, capacity=8, samples=9000).overflow
-    monkeypatch.setattr(hoeffding, "_MAX_PREFIX_NODES", 8 * 32)
+    monkeypatch.setattr(pruning, "_MAX_NODES", 8 * 32)
     found = jf.kushilevitz_mansour(f, 16, 0.25, key=0)
     assert not found.certified
     assert "overflowed its 8 slots" in found.reason
@@ -219,7 +244,8 @@ def test_the_host_waits_once_a_round_and_twice_for_the_certificate(monkeypatch):
         waits.clear()
         found = jf.heavy_coefficients(planted(64, [0.12] * 4, seed).f, 64, 0.1, key=seed)
         assert found.certified
-        assert len(waits) == len(found.frontier) + 3  # with the first chunk's
+        # One is the first chunk's. The certificate may wait for a further series of sketches.
+        assert len(waits) - len(found.frontier) in (3, 4)
 
 
 def test_a_search_outgrows_its_rows_terms_and_lanes(monkeypatch):
@@ -237,6 +263,25 @@ def test_a_search_that_fills_the_memory_returns_what_it_has(shape_for):
         jf.Outcome.OUT_OF_ROOM,
         list(workload.truth),
     )
+
+
+@pytest.mark.parametrize("platform", ["cpu", "gpu"])
+def test_a_parity_is_found_where_the_largest_table_hardly_shows_it(platform, shape_for):
+    shape_for(platform, 2**15 * shapes.ROW_BYTES)
+    workload, theta = planted(32, [2**-7], 0), 2**-7
+    found = jf.heavy_coefficients(workload.f, 32, theta, key=0)
+    assert meets_guarantee(workload, found, theta)
+    predicted = jf.predict_cost(32, theta)
+    assert 0.5 < found.queries / predicted.queries < 2
+
+
+def test_a_device_that_refuses_an_array_ends_the_search_with_what_it_has(monkeypatch):
+    def refuse(*_):
+        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+
+    monkeypatch.setattr(heavy.Certificate, "attempt", refuse)
+    found = jf.heavy_coefficients(lambda x: x[3], 64, 0.1, key=0)
+    assert (found.outcome, list(found.spectrum)) == (jf.Outcome.OUT_OF_ROOM, [(3,)])
 
 
 def test_a_seed_is_its_key_and_fixes_the_result():

@@ -1,20 +1,32 @@
-"""What one attempt at a certificate must show for one output, and what that will cost."""
+"""One attempt at a certificate for one output: the evidence that it needs, has, and would buy.
 
-import functools
+Evidence is the log of an e-value. That of independent sketches adds up.
+"""
+
+import dataclasses
 import math
 from typing import NamedTuple
 
-from jaxfourier._certify import sizes
-from jaxfourier._certify.sizes import Plan
-from jaxfourier._certify.squared_error import ALPHA, Ceiling
-from jaxfourier._kernels.shapes import Shapes
+import numpy as np
 
-# How δ is split. The first two shares are split again among the attempts.
-_ENERGY_SHARE, _QUIET_SHARE, _VALUES_SHARE = 0.1, 0.5, 0.4
+from jaxfourier._certify import bounds, sizes
+from jaxfourier._certify.sizes import QUERIES_PER_ENERGY, SLACK, Plan
+from jaxfourier._certify.squared_error import ALPHA, Ceiling
+from jaxfourier._kernels.shapes import COLUMNS, Shapes
+
+_FIRST_SHARE = 0.8  # of δ, since most searches pass at once
+_ENERGY_SHARE = 1 / 16  # of an attempt's δ; step 1 is the cheapest
 _WORTH_FINDING = 0.85  # a coefficient this near θ may really be over it, and fail any test
-_BOUND_OVER_ENERGY = 1.2  # about how far step 1's bound lies above the energy
+_NEAR_THETA = 0.9  # no plan allows for a larger share of θ, since its price has no limit
+_BOUND_OVER_ENERGY = 1.1  # about how far step 1's bound lies above the energy
 _TIGHTENING = 1.4  # a failure narrows the gap under θ by this, which doubles the next test
-_TOLERATED = 0.92  # of the level that a plan asks for; lower, and the test would fail in vain
+_NOISY, _NOISY_ALPHA = 3, 1.1  # times θ: E[(f - h)²] E[h²], from which step 1 takes this α
+_SCATTER = 0.2  # evidence that a sketch loses, on average, by not being just as loud as expected
+_HOPE = 0.3  # of a sketch, that a series may fall short of its plan; another can follow
+_AFRESH = 2  # tests' worth of queries, that a failure costs with the search that follows it
+_MOST_SKETCHES = 64
+_DEPTHS = 4  # sizes of table in step 3, each half the last
+_USUAL_TERMS = 32  # for a price that is wanted before h is known
 
 
 class Attempt(NamedTuple):
@@ -23,47 +35,155 @@ class Attempt(NamedTuple):
     failures: int = 0
 
     @property
-    def values_delta(self) -> float:
-        return _VALUES_SHARE * self.delta
+    def own_delta(self) -> float:
+        """δ times 4/5, then 1/10, 1/30, 1/60, ..., which sum to 1."""
+        k = self.failures
+        return self.delta * ((1 - _FIRST_SHARE) / (k * (k + 1)) if k else _FIRST_SHARE)
 
-    def energy_bound(self, ceiling: Ceiling, mean: float, mean_square: float, count: int) -> float:
-        return ceiling.mean_upper_bound(mean, mean_square, count, _ENERGY_SHARE * self._own_delta())
-
-    def expected_energy(self, ceiling: Ceiling, residual: float, samples: int) -> float:
-        """The bound that step 1 will probably give."""
-        # If |h| ≤ 1, the variance of h² is at most Σh²(1 - Σh²).
-        weight = ceiling.weight
-        mean_square = residual**2 + 4 * residual * weight + ALPHA**2 * max(weight * (1 - weight), 0)
-        return self.energy_bound(ceiling, residual, mean_square, samples)
-
-    def level(self, plan: Plan, energy: float) -> float:
-        return sizes.quiet_level(plan, self.theta, energy, _QUIET_SHARE * self._own_delta())
-
-    def quiet_plans(self, energy: float, largest: float, shapes: Shapes) -> list[Plan]:
-        delta = _QUIET_SHARE * self._own_delta()
-        return sizes.quiet_plans(self.theta, energy, largest, self._least_level(), delta, shapes)
-
-    def is_likely_to_pass(self, plan: Plan, energy: float, largest: float) -> bool:
-        expected = _TOLERATED * sizes.expected_loudest(plan, energy, largest)
-        return self.level(plan, energy) >= max(expected, self._least_level())
+    def trial(self, terms: int, residual: float, largest: float) -> "Trial":
+        """Each failure allows for a louder sketch, so that a search ends whatever it guesses."""
+        least = self.theta * (1 - 0.5 / _TIGHTENING**self.failures) if self.failures else 0.0
+        largest, energy = min(largest, _NEAR_THETA * self.theta), _BOUND_OVER_ENERGY * residual
+        return Trial(
+            self.theta, self.own_delta, terms, max(energy, 1e-30), residual, largest, least
+        )
 
     def surcharge(self, shapes: Shapes, residual: float, largest: float) -> float:
         """The queries that a residual coefficient of `largest`, in place of θ/2, adds to a test."""
         if self.failures or largest >= _WORTH_FINDING * self.theta:
             return math.inf
-        energy = _BOUND_OVER_ENERGY * residual
-        price = functools.partial(sizes.quiet_price, shapes)
         dear, cheap = (
-            min(self.quiet_plans(energy, c, shapes), key=price, default=None)
+            self.trial(_USUAL_TERMS, residual, c).least_price(shapes)
             for c in (largest, self.theta / 2)
         )
-        return dear.queries - cheap.queries if dear and cheap else math.inf
+        return dear - cheap if dear < math.inf else math.inf
 
-    def _own_delta(self) -> float:
-        """δ times 3/4, then 1/8, 1/24, 1/48, ..., which sum to 1."""
-        k = self.failures
-        return self.delta * (0.25 / (k * (k + 1)) if k else 0.75)
 
-    def _least_level(self) -> float:
-        """Each failure demands a level closer to θ, so that a search ends whatever it guesses."""
-        return self.theta * (1 - 0.5 / _TIGHTENING**self.failures) if self.failures else 0.0
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    """What is known of f - h so far. Only `energy`, `quiet` and `precision` bear on the proof."""
+
+    theta: float
+    delta: float
+    terms: int  # of h
+    energy: float  # step 1's bound on E[(f - h)²], or a guess at that bound
+    residual: float  # an estimate of the same
+    largest: float  # and of the largest coefficient
+    least_level: float  # that a sketch's loudest bucket is expected to reach
+    quiet: float = 0.0  # the evidence that h lacks no heavy subset
+    precision: float = 0.0  # the evidence that the values have gathered
+    spent: int = 0
+
+    @property
+    def epsilon(self) -> float:
+        return (1 - SLACK) * self.theta / 4
+
+    @property
+    def quiet_wanted(self) -> float:
+        return -math.log((1 - _ENERGY_SHARE) * self.delta) - self.quiet
+
+    @property
+    def precision_wanted(self) -> float:
+        return math.log(2 * self.terms / ((1 - _ENERGY_SHARE) * self.delta)) - self.precision
+
+    @property
+    def least_queries(self) -> float:
+        """What the values alone would take, if step 1's bound were tight."""
+        return 2 * self.precision_wanted * self.residual / self.epsilon**2
+
+    def ceiling(self, values: np.ndarray) -> Ceiling:
+        """Step 1's sample for an h of these values. Where it is noisy, a higher ceiling pays."""
+        is_noisy = self.residual * float(np.square(values).sum()) >= _NOISY * self.theta
+        return Ceiling.by_weight(values, 1.0, _NOISY_ALPHA if is_noisy else ALPHA)
+
+    def opening(self, plan: Plan) -> Plan:
+        """The first of step 2's series. A search often overrates its largest coefficient."""
+        is_doubtful = self._level(plan.b) > sizes.typical_loudest(plan.b, self.residual, 0.0)
+        return plan._replace(tables=(plan.tables + 1) // 2) if is_doubtful else plan
+
+    def expecting(self, ceiling: Ceiling, samples: int) -> "Trial":
+        """With the bound that step 1 will probably give."""
+        variance = ceiling.expected_variance(self.residual)
+        return self._bounded(ceiling, self.residual - self._centre, variance, samples)
+
+    def after_points(self, ceiling: Ceiling, f: np.ndarray, h: np.ndarray) -> "Trial":
+        """Step 1: bound E[(f - h)²], which is the mean of (f - h)² - α(h² - Σh²)."""
+        d = ceiling.samples(f, h) - self._centre
+        trial = self._bounded(ceiling, float(d.mean()), float(np.square(d).mean()), len(d))
+        return dataclasses.replace(trial, residual=float(np.square(f - h).mean()))
+
+    def after_sketches(self, b: int, loudest: np.ndarray) -> "Trial":
+        """Step 2: take in the loudest bucket of each of some sketches of 32·2^b buckets."""
+        variance, level = self.energy / (COLUMNS << b), self._level(b)
+        typical, noise = float(loudest.mean()), math.sqrt(self.residual / (COLUMNS << b))
+        evidence = bounds.quiet_evidence(loudest, self._heavy, variance, level)
+        # Under θ, a loud sketch may be light terms that collide, which more buckets would part.
+        implied = typical - sizes.OVER_LARGEST * noise * (typical < self.theta)
+        is_louder = typical > level + noise / 2
+        return dataclasses.replace(
+            self,
+            largest=max(self.largest, implied) if is_louder else min(self.largest, typical - noise),
+            quiet=self.quiet + float(evidence.sum()),
+            precision=self.precision + len(loudest) * bounds.mean_evidence(self.epsilon, variance),
+            spent=self.spent + Plan(b, len(loudest)).queries,
+        )
+
+    def quiet_plans(self, shapes: Shapes) -> list[Plan]:
+        """Series of sketches that are likely to complete step 2."""
+        plans = []
+        for b in sizes.hash_bits(shapes, shapes.most_rows):
+            margin = max(self._heavy - self._level(b), 0)
+            each = math.log1p(margin**2 * (COLUMNS << b) / self.energy)
+            each -= min(_SCATTER, each / 2)
+            if self.quiet_wanted < _MOST_SKETCHES * each:
+                plans.append(Plan(b, max(1, math.ceil(self.quiet_wanted / each - _HOPE))))
+        return plans
+
+    def price(self, shapes: Shapes, plan: Plan) -> float:
+        """A plan's queries, less those that its sketches spare step 3."""
+        gained = plan.tables * bounds.mean_evidence(self.epsilon, self.energy / (COLUMNS << plan.b))
+        spared = min(gained, max(self.precision_wanted, 0)) * 2 * self.energy / self.epsilon**2
+        return sizes.quiet_price(shapes, plan) - spared
+
+    def least_price(self, shapes: Shapes) -> float:
+        return min((self.price(shapes, p) for p in self.quiet_plans(shapes)), default=math.inf)
+
+    def is_promising(self, shapes: Shapes) -> bool:
+        """Whether more sketches should cost less than to search on and start again."""
+        afresh = _AFRESH * QUERIES_PER_ENERGY * self.energy / self.theta**2
+        return self.least_price(shapes) <= max(afresh, self.spent)
+
+    def value_plans(self, shapes: Shapes) -> list[Plan]:
+        """Step 3: the tables of 32 separate sketches that complete the values' evidence."""
+        depths = sizes.hash_bits(shapes, shapes.rows)
+        return [Plan(b, math.ceil(self.precision_wanted / self._of_table(b))) for b in depths]
+
+    def trimmed(self, plan: Plan, shapes: Shapes) -> list[int]:
+        """The bits of each table in such a plan. The last few have no more than they need."""
+        series, left = [], self.precision_wanted
+        depths = sizes.hash_bits(shapes, 2**plan.b)[::-1][:_DEPTHS]
+        for b in depths:
+            whole = math.ceil(left / self._of_table(b)) - 1
+            series += [b] * whole
+            left -= whole * self._of_table(b)
+        return [*series, depths[-1]]
+
+    def _of_table(self, b: int) -> float:
+        return COLUMNS * bounds.mean_evidence(self.epsilon, self.energy / 2**b)
+
+    @property
+    def _heavy(self) -> float:
+        return (1 - SLACK / 8) * self.theta
+
+    @property
+    def _centre(self) -> float:
+        """Samples that are centred on a guess at their mean have a smaller second moment."""
+        return min(self.residual, 1.0)
+
+    def _level(self, b: int) -> float:
+        return max(sizes.typical_loudest(b, self.residual, self.largest), self.least_level)
+
+    def _bounded(self, ceiling: Ceiling, mean: float, mean_square: float, count: int) -> "Trial":
+        share = _ENERGY_SHARE * self.delta
+        energy = ceiling.mean_upper_bound(mean, mean_square, count, share, self._centre)
+        return dataclasses.replace(self, energy=energy)

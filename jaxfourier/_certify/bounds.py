@@ -7,6 +7,7 @@ import numpy as np
 Numbers = np.ndarray | float
 
 _BETS = (1 / 256, 1 / 64, 1 / 16, 1 / 4, 1 / 2, 7 / 8)
+_HEDGE = 1 / 16  # is not staked on a sketch, since light terms may collide and sound heavy
 
 
 def hoeffding_samples(epsilon: float, delta: float, tails: float) -> int:
@@ -32,10 +33,14 @@ def mean_upper_bound(
     """Bound E[D] from above, given the sample's first two moments and only that D ≤ `ceiling`."""
     confidence = math.log(len(_BETS) / delta)
     return mean + min(
-        (-math.log1p(-bet) / bet - 1) * mean_square / ceiling
-        + ceiling * confidence / (bet * samples)
+        (penalty(bet) * mean_square / ceiling + ceiling * confidence / samples) / bet
         for bet in _BETS
     )
+
+
+def penalty(bet: float) -> float:
+    """ψ(λ), such that exp(λξ - ψξ²) ≤ 1 + λξ for all ξ ≥ -1."""
+    return -math.log1p(-bet) - bet
 
 
 def rate_upper_bound(rate: Numbers, trials: Numbers, delta: float) -> np.ndarray:
@@ -56,27 +61,37 @@ def divergence(p: Numbers, q: Numbers) -> np.ndarray:
     return np.where(a > 0, heads, 0) + np.where(a < 1, tails, 0)
 
 
-def quiet_level(theta: float, variance: float, sketches: int, delta: float) -> float:
-    """The level that a coefficient of `theta` stays under in every sketch with chance ≤ `delta`."""
-    return theta - math.sqrt(variance * (delta ** (-1 / sketches) - 1))
+def quiet_evidence(loudest: Numbers, theta: float, variance: float, level: float) -> np.ndarray:
+    """The log of an e-value against a coefficient of `theta`, from a sketch's loudest bucket.
+
+    It is largest, for a sketch that is as loud as `level`, which must be chosen beforehand.
+    """
+    if level >= theta:
+        return np.zeros(np.shape(loudest))
+    beyond = variance / (theta - level)
+    staked = np.maximum(theta + beyond - loudest, 0) ** 2 / (variance + beyond**2)
+    return np.log(_HEDGE + (1 - _HEDGE) * staked)
 
 
-def catoni_samples(epsilon: float, variance: float, delta: float, tails: float) -> int:
-    """Samples after which none of `tails` one-sided errors of `catoni_means` reaches `epsilon`."""
-    return math.ceil(2 * math.log(tails / delta) * (1 + variance / epsilon**2))
+def mean_evidence(epsilon: float, variance: float) -> float:
+    """Each sample of this variance cuts the log of the chance that `robust_means` errs by ε."""
+    return math.log1p(epsilon**2 / variance) / 2
 
 
-def catoni_means(samples: np.ndarray, epsilon: float, variance: float, slack: float) -> np.ndarray:
-    """Catoni's robust mean of each row of `samples`, located to within `slack`."""
-    rate = epsilon / (variance + epsilon**2)
+def robust_means(
+    samples: np.ndarray, epsilon: float, variances: np.ndarray, slack: float
+) -> np.ndarray:
+    """Catoni's mean of each row, to within `slack`, given a bound on each column's variance."""
+    rates = (epsilon / np.sqrt(variances * (variances + epsilon**2))).astype(samples.dtype)
 
     def pull(rows: np.ndarray, centre: np.ndarray) -> np.ndarray:
-        x = np.clip(rate * (rows - centre[:, None]), -math.sqrt(2), math.sqrt(2))
-        return (x - x * x * x / 6).sum(axis=1)
+        return np.arcsinh(rates * (rows - centre[:, None])).sum(axis=1)
 
-    # The root is usually beside the plain mean. Where it is not, bisect the whole range.
-    mean = samples.mean(axis=1)
-    low, high = mean - 0.9 * slack, mean + 0.9 * slack
+    # The root is usually beside one step from a weighted mean. Where it is not, bisect.
+    slopes = (epsilon / np.sqrt(variances * (variances + 2 * epsilon**2))).astype(samples.dtype)
+    near = (samples * slopes).sum(axis=1) / slopes.sum()
+    near += pull(samples, near) / slopes.sum()
+    low, high = near - 0.9 * slack, near + 0.9 * slack
     low = np.where(pull(samples, low) >= 0, low, samples.min(axis=1))
     high = np.where(pull(samples, high) <= 0, high, samples.max(axis=1))
     for _ in range(64):

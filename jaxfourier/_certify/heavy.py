@@ -1,22 +1,22 @@
-"""The certificate: three tests on fresh points that turn any polynomial h into a proved answer.
+"""The certificate: tests on fresh points that turn any polynomial h into a proved answer.
 
 docs/proofs.md follows this file step by step. Amounts are in units of `bound`, so |f| ≤ 1.
 """
 
+import dataclasses
 import functools
 import math
 import statistics
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxfourier._certify import bounds, sizes
-from jaxfourier._certify.attempt import Attempt
+from jaxfourier._certify import bounds, distance, sizes
+from jaxfourier._certify.attempt import Attempt, Trial
 from jaxfourier._certify.sizes import SLACK, Plan
-from jaxfourier._certify.squared_error import Ceiling
 from jaxfourier._certify.verdicts import CERTIFIED
 from jaxfourier._core.outcome import Outcome, Stopped, Verdict
 from jaxfourier._core.randomness import Stream, uniform_words
@@ -27,12 +27,12 @@ from jaxfourier._kernels.compiler import kernel
 from jaxfourier._kernels.device import Device
 from jaxfourier._kernels.polynomial import Polynomial
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
-from jaxfourier._kernels.sketch import Cosets
+from jaxfourier._kernels.sketch import Cosets, Places
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.queries import NO_PEAK
 
 _RESOLUTION = 1e-4  # from this θ on, `SLACK` is well above the usual rounding of a sketch
-_NEAR_THETA = 0.9  # no plan allows for a larger share of θ, since its price has no limit
+_SERIES = 6  # of sketches in step 2; an attempt that needs more is seldom going anywhere
 _ENERGY_BUDGET = 1 / 8  # the most of a budget that step 1 may take from the others
 _QUEUED_TABLES = 32  # of step 3, whose samples are all held until the host waits
 _NO_ROOM = Verdict(
@@ -55,16 +55,24 @@ class Hypothesis(NamedTuple):
     values: np.ndarray
     terms: Polynomial
 
-    @property
-    def ceiling(self) -> Ceiling:
-        return Ceiling.by_weight(self.values, 1.0)
+
+class Readings(NamedTuple):
+    """Unbiased samples of c(S) - h(S), with a row for each term, and a bound on their variance."""
+
+    samples: np.ndarray
+    variance: float
 
 
 class Passed(NamedTuple):
-    """h lacks no heavy subset, and f - h has at most this energy."""
+    """h lacks no heavy subset. Without a trial, its values too are proved as they stand."""
 
     h: Hypothesis
-    energy: float
+    trial: Trial | None = None
+    readings: tuple[Readings, ...] = ()
+
+
+# Of each sketch: a few numbers whose largest is its loudest bucket, and a sample for each term.
+_Heard = list[tuple[Array, Array]]
 
 
 class Certificate:
@@ -82,47 +90,93 @@ class Certificate:
         self.attempts = [Attempt(theta, delta / count)] * count
 
     def attempt(self, guesses: dict[int, Guess]) -> dict[int, Passed | Verdict]:
-        """Steps 1 and 2. An output that fails is left out. One that cannot go on is told why."""
+        """All but step 3. An output that fails is left out. One that cannot go on is told why."""
         if self._theta < _RESOLUTION:
             reason = f"float32 cannot certify theta below {_RESOLUTION:g} × bound; raise theta"
             raise Stopped(Outcome.BELOW_PRECISION, reason)
-        attempts, ledger = self.attempts, self._oracle.ledger
         hs = {j: self.hypothesis(j, guess.spectrum) for j, guess in guesses.items()}
-        largest = {j: min(guesses[j].largest, _NEAR_THETA * self._theta) for j in hs}
-        samples = {j: self._energy_samples(h, guesses[j].residual) for j, h in hs.items()}
-        ledger.require(max(samples.values()))
-
-        def planned(energies: dict[int, float]) -> dict[int, Plan]:
-            shapes = self.shapes
-            each = {j: attempts[j].quiet_plans(s, largest[j], shapes) for j, s in energies.items()}
-            return sizes.together(each, functools.partial(sizes.quiet_price, shapes))
-
-        # Steps 1 and 2 share one wait, so step 2 is sized from a guess at what step 1 will give.
-        expected = {
-            j: attempts[j].expected_energy(h.ceiling, guesses[j].residual, samples[j])
+        trials = {
+            j: self.attempts[j].trial(len(h.values), guesses[j].residual, guesses[j].largest)
             for j, h in hs.items()
         }
-        pairs, plans = self.compare(hs, samples), planned(expected)
-        pairs, loudest = self._oracle.wait((pairs, self._listen(hs, plans)))
-        energies = {j: self.bound_energy(j, h, pairs[j], samples[j]) for j, h in hs.items()}
-        # Whether those sketches count depends on step 1 alone, never on what they showed.
-        loudest = {
-            j: peaks
-            for j, peaks in loudest.items()
-            if attempts[j].is_likely_to_pass(plans[j], energies[j], largest[j])
-        }
-        again = planned({j: energy for j, energy in energies.items() if j not in loudest})
-        if again:
-            loudest |= self._oracle.wait(self._listen(hs, again))
-        results: dict[int, Passed | Verdict] = {}
-        for j, h in hs.items():
-            if j not in loudest:
-                results[j] = ledger.out_of_budget() if j in again else _NO_ROOM
-            elif np.max(loudest[j]) < attempts[j].level((plans | again)[j], energies[j]):
-                results[j] = Passed(h, energies[j])
-            else:
-                attempts[j] = attempts[j]._replace(failures=attempts[j].failures + 1)
+        for j, trial in trials.items():
+            if not trial.quiet_plans(self.shapes):  # a guess is no ground for giving up
+                trials[j] = dataclasses.replace(trial, largest=0.0)
+        close, trials = self._test_distance(hs, trials)
+        results: dict[int, Passed | Verdict] = {j: Passed(hs[j]) for j in close}
+        if trials:
+            results |= self._test_quiet({j: hs[j] for j in trials}, trials)
+        for j in hs.keys() - results.keys():
+            self.attempts[j] = self.attempts[j]._replace(failures=self.attempts[j].failures + 1)
         return results
+
+    def _test_distance(
+        self, hs: dict[int, Hypothesis], trials: dict[int, Trial]
+    ) -> tuple[list[int], dict[int, Trial]]:
+        """The outputs whose h is within θ/4 of f on average, and the trials of the others.
+
+        Where this test is tried, it takes half of the attempt's δ.
+        """
+        tests, samples, chunk = {}, {}, self.shapes.chunk
+        for j, trial in trials.items():
+            long_way = 2 * self._energy_samples(hs[j], trial)
+            most = min(long_way, self._oracle.ledger.remaining - chunk)
+            plan = distance.plan(hs[j].values, trial.residual, trial.epsilon, trial.delta / 2, most)
+            if plan is not None:
+                tests[j], samples[j] = plan[0], chunk * math.ceil(plan[1] / chunk)
+        pairs = self._oracle.wait(self.compare(hs, samples)) if tests else {}
+        close, trials = [], dict(trials)
+        for j, test in tests.items():
+            (f, h), trial = _joined(pairs[j], samples[j]), trials.pop(j)
+            if test.bound(f, h, trial.delta / 2) < trial.epsilon:
+                close.append(j)
+            else:
+                residual = float(np.square(f - h).mean())
+                trials[j] = dataclasses.replace(trial, delta=trial.delta / 2, residual=residual)
+        return close, trials
+
+    def _test_quiet(
+        self, hs: dict[int, Hypothesis], trials: dict[int, Trial]
+    ) -> dict[int, Passed | Verdict]:
+        """Steps 1 and 2. They share one wait, so the first sketches are sized from a guess."""
+        oracle, shapes = self._oracle, self.shapes
+        samples = {j: self._energy_samples(h, trials[j]) for j, h in hs.items()}
+        oracle.ledger.require(max(samples.values()))
+        pairs = self.compare(hs, samples)
+        ceilings = {j: trials[j].ceiling(h.values) for j, h in hs.items()}
+        expected = {j: trials[j].expecting(ceilings[j], samples[j]) for j in hs}
+        plans = {j: expected[j].opening(plan) for j, plan in self._plans(expected).items()}
+        pairs, heard = oracle.wait((pairs, self._listen(hs, plans)))
+        trials = {
+            j: trials[j].after_points(ceilings[j], *_joined(pairs[j], samples[j])) for j in hs
+        }
+        readings: dict[int, tuple[Readings, ...]] = dict.fromkeys(hs, ())
+        results: dict[int, Passed | Verdict] = {}
+        for series in range(_SERIES):
+            if series:
+                plans = self._plans(trials)
+                heard = oracle.wait(self._listen(hs, plans))
+            for j, trial in list(trials.items()):
+                if j in heard:
+                    loudest = np.array([np.max(peaks) for peaks, _ in heard[j]], np.float64)
+                    values = np.stack([each[: trial.terms] for _, each in heard[j]], axis=1)
+                    readings[j] += (Readings(values, trial.energy / (COLUMNS << plans[j].b)),)
+                    trials[j] = trial = trial.after_sketches(plans[j].b, loudest)
+                    if trial.quiet_wanted <= 0:
+                        results[j] = Passed(hs[j], trial, readings[j])
+                    if j in results or not trial.is_promising(shapes):
+                        del trials[j]
+                elif series:
+                    results[j] = oracle.ledger.out_of_budget() if j in plans else _NO_ROOM
+                    del trials[j]
+            if not trials:
+                break
+        return results
+
+    def _plans(self, trials: dict[int, Trial]) -> dict[int, Plan]:
+        dearest = max(trials.values(), key=lambda trial: trial.energy)
+        options = {j: trial.quiet_plans(self.shapes) for j, trial in trials.items()}
+        return sizes.together(options, functools.partial(dearest.price, self.shapes))
 
     def hypothesis(self, output: int, guess: Spectrum) -> Hypothesis:
         words, values = self._oracle.outputs[output].units.terms(guess)
@@ -136,112 +190,135 @@ class Certificate:
         """Queue f and h at uniform points, a whole number of chunks of them."""
         shapes, most, values = self.shapes, max(samples.values()), sketch.blank(self.shapes)
         basis = np.zeros((shapes.depth, COLUMNS, shapes.width), np.uint32)
-        parts: dict[int, list[jax.Array]] = {j: [] for j in hs}
+        parts: dict[int, list[jax.Array]] = {j: [] for j in samples}
+        self._oracle.begin("residual")
         for start in range(0, most, shapes.tables * COLUMNS):
             count = np.int32(min(shapes.tables * COLUMNS, most - start))
             points = jax.device_put(self._draw(shapes.tables, COLUMNS, shapes.width))
             cosets = Cosets(basis, points, np.int32(0), count // COLUMNS, count)
-            fill = self._oracle.tables(cosets, shapes, hs)
-            for j in (j for j in hs if samples[j] > start):
+            fill = self._oracle.tables(cosets, shapes, samples)
+            for j in (j for j in samples if samples[j] > start):
                 own = np.int32(min(int(count), samples[j] - start))
                 values, _ = fill(j, values, NO_PEAK, int(own) // COLUMNS)
                 parts[j].append(_beside(values, hs[j].terms, points, own, shapes.device))
         return parts
 
-    def bound_energy(self, output: int, h: Hypothesis, pairs: Sequence[Array], count: int) -> float:
-        """Step 1: an upper bound on E[(f - h)²], which is the mean of (f - h)² - α(h² - Σh²)."""
-        d = h.ceiling.samples(*np.concatenate(pairs, axis=1, dtype=np.float64)[:, :count])
-        moments = float(d.mean()), float(np.square(d).mean())
-        return self.attempts[output].energy_bound(h.ceiling, *moments, count)
-
     def measure(self, passed: dict[int, Passed]) -> dict[int, tuple[Spectrum, float, Verdict]]:
-        """Step 3: each coefficient within θ/4, as a robust mean over many small sketches.
+        """Step 3: each coefficient within θ/4, as a robust mean over step 2's sketches and many
+        small ones.
 
         Also gives the variance of such a value, in f's scale. An output that the budget has no room
         for is left out.
         """
-        shapes, options = self.shapes, {}
-        epsilon, slack = (1 - SLACK) * self._theta / 4, SLACK * self._theta / 8
-        for j, (h, energy) in passed.items():
-            terms, delta = len(h.values), self.attempts[j].values_delta
-            options[j] = sizes.value_plans(epsilon, energy, terms, delta, shapes)
-        usual = statistics.fmean(len(h.values) for h, _ in passed.values())
+        trials = {j: each.trial for j, each in passed.items() if each.trial}
+        wanting = {j: trial for j, trial in trials.items() if trial.precision_wanted > 0}
+        readings = self._read_values({j: passed[j].h for j in wanting}, wanting) if wanting else {}
+        results = {}
+        for j, (h, trial, earlier) in passed.items():
+            output, errors, noise = self._oracle.outputs[j], np.zeros(1), 0.0
+            if j in wanting and j not in readings:
+                continue
+            if trial is not None:
+                errors, noise = _errors([*earlier, *readings.pop(j, ())], trial)
+            noise *= output.units.scale**2
+            results[j] = output.spectrum(h.words, h.values + errors), noise, CERTIFIED
+        return results
+
+    def _read_values(
+        self, hs: dict[int, Hypothesis], trials: dict[int, Trial]
+    ) -> dict[int, list[Readings]]:
+        shapes, usual = self.shapes, statistics.fmean(trial.terms for trial in trials.values())
+        options = {j: trial.value_plans(shapes) for j, trial in trials.items()}
         plans = sizes.together(options, functools.partial(sizes.value_price, usual))
         plans = sizes.affordable(plans, self._oracle.ledger.remaining)
-        parts: dict[int, list[np.ndarray]] = {j: [] for j in plans}
-        queued: list[tuple[int, jax.Array]] = []
+        readings: dict[int, list[Readings]] = {j: [] for j in plans}
+        queued: list[tuple[int, int, jax.Array]] = []
 
         def bring_home() -> None:
-            for j, part in self._oracle.wait(queued):
-                parts[j].append(np.asarray(part)[: len(passed[j].h.values)].copy())
+            for j, b, part in self._oracle.wait(queued):
+                samples = np.asarray(part)[: trials[j].terms].copy()
+                readings[j].append(Readings(samples, trials[j].energy / 2**b))
             queued.clear()
 
         def read(j: int, table: jax.Array, cosets: Cosets) -> jax.Array:
             if len(queued) == _QUEUED_TABLES:
                 bring_home()
-            table, part = sketch.residual_samples(table, passed[j].h.terms, cosets, shapes.device)
-            queued.append((j, part))
+            table, part = sketch.residual_samples(table, hs[j].terms, cosets, shapes.device)
+            queued.append((j, int(cosets.b), part))
             return table
 
-        self._share(plans, shapes, sketch.separate, (shapes.depth + 1, COLUMNS), read)
+        self._oracle.begin("values")
+        series = {j: trials[j].trimmed(plan, shapes) for j, plan in plans.items()}
+        self._share(series, shapes, sketch.separate, (shapes.depth + 1, COLUMNS), read)
         bring_home()
-        results = {}
-        for j, plan in plans.items():
-            (h, energy), output = passed[j], self._oracle.outputs[j]
-            samples = np.concatenate(parts.pop(j), axis=1)
-            errors = bounds.catoni_means(samples, epsilon, energy / 2**plan.b, slack)
-            noise = float(samples.var(axis=1).mean()) / samples.shape[1] * output.units.scale**2
-            results[j] = output.spectrum(h.words, h.values + errors), noise, CERTIFIED
-        return results
+        return readings
 
-    def _listen(
-        self, hs: dict[int, Hypothesis], plans: dict[int, Plan]
-    ) -> dict[int, list[jax.Array]]:
+    def _listen(self, hs: dict[int, Hypothesis], plans: dict[int, Plan]) -> dict[int, _Heard]:
         """Step 2: queue independent sketches of f - h, where the budget has room for them all."""
         plans = sizes.affordable(plans, self._oracle.ledger.remaining)
         shapes = self.shapes.holding(rows=max((2**plan.b for plan in plans.values()), default=0))
-        loudest: dict[int, list[jax.Array]] = {j: [] for j in plans}
+        heard: dict[int, _Heard] = {j: [] for j in plans}
 
         def read(j: int, table: jax.Array, cosets: Cosets) -> jax.Array:
-            table, _ = sketch.of_residual(table, hs[j].terms, cosets, shapes.device)
-            loudest[j].append(
-                sketch.loudest_joined(table, np.int32(2 ** plans[j].b), shapes.device)
-            )
+            table, places = sketch.of_residual(table, hs[j].terms, cosets, shapes.device)
+            rows, terms = np.int32(2 ** plans[j].b), np.int32(len(hs[j].values))
+            heard[j].append(sketch.read_joined(table, rows, places, terms, shapes.device))
             return table
 
-        self._share(plans, shapes, sketch.joined, (shapes.depth + 6,), read)
-        return loudest
+        self._oracle.begin("completeness")
+        series = {j: plan.bits for j, plan in plans.items()}
+        self._share(series, shapes, sketch.joined, (shapes.depth + 6,), read)
+        return heard
 
     def _share(
         self,
-        plans: dict[int, Plan],
+        series: dict[int, list[int]],
         shapes: Shapes,
         kind: Callable[[np.ndarray, int, Shapes], Cosets],
         draws: tuple[int, ...],
         read: Callable[[int, jax.Array, Cosets], jax.Array],
     ) -> None:
-        """Ask fresh tables of a kind, and `read` each for every output whose plan wants it.
+        """Ask fresh tables of a kind, and `read` each with as many bits as each output wants.
 
         The first 2^b rows of a table are the table of the first b bits of its hash.
         """
         table = sketch.blank(shapes)
-        for turn, b in enumerate(sizes.shared_bits(plans.values())):
+        for turn, b in enumerate(sizes.shared_bits(series.values())):
             cosets = kind(self._draw(*draws, shapes.width), b, shapes)
-            fill = self._oracle.tables(cosets, shapes, plans)
-            for j, plan in plans.items():
-                if turn < plan.tables:
-                    table, _ = fill(j, table, NO_PEAK, 2**plan.b)
-                    table = read(j, table, sketch.narrowed(cosets, plan.b))
+            fill = self._oracle.tables(cosets, shapes, series)
+            for j, bits in series.items():
+                if turn < len(bits):
+                    table, _ = fill(j, table, NO_PEAK, 2 ** bits[turn])
+                    table = read(j, table, sketch.narrowed(cosets, bits[turn]))
 
     def _draw(self, *shape: int) -> np.ndarray:
         """Uniform words that were never used before."""
         return uniform_words(self._generator, *shape)
 
-    def _energy_samples(self, h: Hypothesis, residual: float) -> int:
-        chunk, budget, (_, weight, most) = self.shapes.chunk, self._oracle.ledger.budget, h.ceiling
-        spread = math.sqrt(residual * weight)
-        wanted = sizes.energy_samples(self._theta, most, spread, len(h.values), self._oracle.n)
+    def _energy_samples(self, h: Hypothesis, trial: Trial) -> int:
+        chunk, budget, ceiling = (
+            self.shapes.chunk,
+            self._oracle.ledger.budget,
+            trial.ceiling(h.values),
+        )
+        spread = math.sqrt(ceiling.expected_variance(trial.residual))
+        wanted = sizes.energy_samples(
+            self._theta, ceiling.most, spread, len(h.values), self._oracle.n
+        )
         return chunk * math.ceil(min(wanted, _ENERGY_BUDGET * budget) / chunk)
+
+
+def _joined(pairs: list[jax.Array], count: int) -> np.ndarray:
+    """float64[2, count]: f and h, from the parts that `compare` gives."""
+    return np.concatenate(pairs, axis=1, dtype=np.float64)[:, :count]
+
+
+def _errors(readings: list[Readings], trial: Trial) -> tuple[np.ndarray, float]:
+    """The estimates of c(S) - h(S), and about the variance of one."""
+    samples = np.concatenate([each.samples for each in readings], axis=1)
+    variances = np.concatenate([np.full(part.shape[1], variance) for part, variance in readings])
+    errors = bounds.robust_means(samples, trial.epsilon, variances, SLACK * trial.theta / 8)
+    return errors, float(trial.residual / trial.energy / (1 / variances).sum())
 
 
 @kernel()
@@ -258,4 +335,5 @@ def programs(shapes: Shapes) -> Iterator[jax.stages.Lowered]:
     table, h, cosets = sketch.examples(shapes)
     yield _beside.lower(table, h, cosets.shifts, cosets.b, shapes.device)
     yield sketch.remove_separate.lower(table, h, cosets, shapes.device)
-    yield sketch.loudest_joined.lower(table, cosets.b, shapes.device)
+    places = Places(jax.ShapeDtypeStruct((shapes.terms, 2), np.uint32))  # type: ignore[arg-type]
+    yield sketch.read_joined.lower(table, cosets.b, places, cosets.b, shapes.device)

@@ -24,10 +24,10 @@ class Ceiling(NamedTuple):
     most: float
 
     @classmethod
-    def by_weight(cls, values: np.ndarray, bound: float) -> "Ceiling":
+    def by_weight(cls, values: np.ndarray, bound: float, alpha: float = ALPHA) -> "Ceiling":
         """For |f| ≤ bound, however large h gets."""
         weight = float(np.square(values).sum())
-        return cls(ALPHA, weight, ALPHA / (ALPHA - 1) * bound**2 + ALPHA * weight)
+        return cls(alpha, weight, alpha / (alpha - 1) * bound**2 + alpha * weight)
 
     @classmethod
     def by_l1_norm(cls, values: np.ndarray, bound: float) -> "Ceiling":
@@ -37,8 +37,17 @@ class Ceiling(NamedTuple):
     def samples(self, f: np.ndarray, h: np.ndarray) -> np.ndarray:
         return np.square(f - h) - self.alpha * (np.square(h) - self.weight)
 
-    def mean_upper_bound(self, mean: float, mean_square: float, count: int, delta: float) -> float:
-        upper = bounds.mean_upper_bound(mean, mean_square, self.most, count, delta)
+    def expected_variance(self, residual: float) -> float:
+        """A guess at that of D. If |h| ≤ 1, the variance of h² is at most Σh²(1 - Σh²)."""
+        return 4 * residual * self.weight + self.alpha**2 * max(self.weight * (1 - self.weight), 0)
+
+    def mean_upper_bound(
+        self, mean: float, mean_square: float, count: int, delta: float, centre: float = 0.0
+    ) -> float:
+        """The moments are those of D less `centre`, which is under the ceiling."""
+        upper = centre + bounds.mean_upper_bound(
+            mean, mean_square, self.most - centre, count, delta
+        )
         return max(upper, 0.0) + ROUNDING * self.most * bool(self.alpha)
 
 

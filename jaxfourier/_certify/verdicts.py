@@ -53,4 +53,5 @@ def heavy_terms(
         pruning=pruning,
         tree=tree,
         random=oracle.is_random,
+        _phases=tuple((+ledger.phases).items()),
     )

@@ -102,6 +102,7 @@ class Found(Report):
         bound: The bound on |f|.
         frontier: The number of live nodes at each level of the prefix search, or of live buckets
             after each round (a survey or a descent) of the hashed search.
+        queries_by_phase: A search's queries, as a dict by what they were spent on.
         pruning: The rule that made a node live, for `plot.frontier`.
         tree: From the prefix search, a row (level, prefix, energy, kept) for each node that it
             scored; otherwise None.
@@ -114,6 +115,11 @@ class Found(Report):
     frontier: tuple[int, ...] = static(default=())
     pruning: Pruning | None = static(default=None)
     tree: SearchTree | None = dataclasses.field(default=None, compare=False)
+    _phases: tuple[tuple[str, int], ...] = static(default=())
+
+    @property
+    def queries_by_phase(self) -> dict[str, int]:
+        return dict(self._phases)
 
     def _share(self) -> str:
         return super()._share() + ", noise included" * self.random

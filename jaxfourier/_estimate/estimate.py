@@ -13,7 +13,7 @@ from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.randomness import Key, device_key
 from jaxfourier._core.results import Found, Measured, share_explained
 from jaxfourier._core.spectrum import Spectrum, node
-from jaxfourier._estimate import estimators
+from jaxfourier._estimate import energies, estimators
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.transform import fwht
 from jaxfourier._query.oracle import Oracle
@@ -207,7 +207,7 @@ def prefix_energy(
         oracle.require_scalar()
         points = estimators.sample(oracle.sizing, device_key(key), 2 * pairs, 1)
         arguments = points, words[None], np.int32(1), np.int32(level)
-        (means,) = oracle.means(lambda sizing: estimators.child_energies(sizing, *arguments), pairs)
+        (means,) = oracle.means(lambda sizing: energies.by_pairs(sizing, *arguments), pairs)
     return float(means[0, 0]) * limit**2
 
 

@@ -13,7 +13,7 @@ from jax.typing import DTypeLike
 from jaxfourier._kernels import bits, blocks
 from jaxfourier._kernels.blocks import Array, Int
 from jaxfourier._kernels.device import PADDING, Device, Sizing
-from jaxfourier._kernels.polynomial import correlate, parities
+from jaxfourier._kernels.polynomial import correlate
 from jaxfourier._kernels.transform import transform_rows
 from jaxfourier._query.designs import Counting, Pairs, Subspace, Uniform
 from jaxfourier._query.queries import NO_PEAK, Evaluate, Peak, Query, Store, summing
@@ -43,12 +43,12 @@ def coefficients(sizing: Sizing, key: jax.Array, words: Array, count: Int, sampl
 
 
 def coefficients_on(sizing: Sizing, points: Uniform, words: Array, count: Int) -> Query:
-    (shared, own), rows = _subsets(words, count), words.shape[-2]
+    (shared, own), rows = by_output(words, count), words.shape[-2]
     score, work = Partial(_coefficients, sizing.device, *shared), scoring(sizing, rows)
     return summing(sizing, points, points.length, score, rows + 2, scoring=work, own=own)
 
 
-def _subsets(words: Array, count: Int) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+def by_output(words: Array, count: Int) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
     """The arguments that the outputs share, and those of each."""
     arguments: tuple[Any, ...] = words, count
     return (arguments, ()) if words.ndim == 2 else ((), arguments)
@@ -72,36 +72,8 @@ def restriction(
         raise ValueError(f"z must give a value to each of the last {n - level} variables")
     query = coefficients(sizing, key, prefix[None], np.int32(1), samples)
     assert isinstance(query.design, Uniform)
-    free, fixed = _first_variables(level, n), bits.pack(jnp.pad(z < 0, (level, 0)))
+    free, fixed = first_variables(level, n), bits.pack(jnp.pad(z < 0, (level, 0)))
     return query._replace(design=dataclasses.replace(query.design, free=free, fixed=fixed))
-
-
-def child_energies(
-    sizing: Sizing, points: Uniform, prefixes: Array, count: Int, level: Int
-) -> Query:
-    """Σ f(y,z) f(y',z) χ_P(y) χ_P(y') with y, y' on the first `level` variables.
-
-    The points make pairs, which serve every prefix P, without and with the last of those
-    variables: the sums have shape (len(prefixes), 2).
-    """
-    (shared, own), rows = _subsets(prefixes, count), prefixes.shape[-2]
-    design = Pairs(points, _first_variables(level, sizing.n), points.fixed)
-    score, work = Partial(_child_energies, sizing.device, level, *shared), scoring(sizing, rows)
-    return summing(sizing, design, points.length, score, rows, 2, scoring=work, own=own)
-
-
-def _child_energies(
-    device: Device,
-    level: Int,
-    prefixes: jax.Array,
-    count: Int,
-    points: jax.Array,
-    values: jax.Array,
-) -> jax.Array:
-    difference, product = points[0::2] ^ points[1::2], values[0::2] * values[1::2]
-    last = bits.singletons(jnp.asarray(level - 1, jnp.int32)[None], points.shape[1])
-    taken = product * bits.signs(parities(last, difference, device)[0])
-    return correlate(prefixes, count, difference, jnp.stack([product, taken], axis=1), device)
 
 
 def flip_agreements(evaluate: Evaluate, key: jax.Array, pairs: int) -> jax.Array:
@@ -163,6 +135,6 @@ def _normalised_transform(table: Array, device: Device) -> jax.Array:
 
 
 @functools.partial(jax.jit, static_argnums=1)
-def _first_variables(level: Int, n: int) -> jax.Array:
+def first_variables(level: Int, n: int) -> jax.Array:
     """The subset {0, ..., level - 1}."""
     return bits.pack(jnp.arange(n, dtype=jnp.int32) < level)

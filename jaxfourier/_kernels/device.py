@@ -75,6 +75,7 @@ class Sizing:
     n: int
     work: float = 0.0  # of f at one point, in the units of `Device.rate`
     outputs: int = 1
+    on_mesh: bool = False
     at_once: int | None = None  # if given, a sample is cut into as few chunks as this allows
 
     @property

@@ -11,6 +11,10 @@ from jaxfourier._kernels.device import Device, Sizing
 
 COLUMNS = 32  # sketches in a table, so that the signs of one bucket fill one word
 
+# What a search of one output holds for each row, at its peak: 128 bytes of its table, 64 of a
+# descent's, and what it works out for each bucket.
+ROW_BYTES = 256
+
 _ROUND_BITS = 2**21  # points times variables that take a CPU as long as a round's fixed costs
 _ROUND_SECONDS = 0.002  # those costs on an accelerator: a few hundred launches of kernels
 _LEAST_POINTS = 256  # with under 8 buckets, even a few terms collide
@@ -20,8 +24,10 @@ _SHARED_ROWS, _FEWEST_ROWS = 2**16, 2**10  # but many outputs, with a table each
 _MOST_FIRST_ROWS = 2**16  # past this, a table grows only once a search needs it
 _MOST_ROWS = 2**25  # so that an int32 numbers every point of a table
 _GROWTH = 4  # each step up compiles again
+_LARGE = 2**20  # from here on, spare memory is dearer than that, and sizes only double
+_COPIES = 4  # times the memory, where tables are copied for a mesh or for each output
 _TERM_WORDS = 2**20  # 4 MB of subsets, which each round copies
-_FIRST_READINGS, _MOST_READINGS = 2**21, 2**27  # a descent's bfloat16 values: 4 MB and 256 MB
+_FIRST_READINGS, _MOST_READINGS = 2**22, 2**27  # a descent's bfloat16 values: 8 MB and 256 MB
 _LEAST_LANES = 16  # one block of the decoder
 
 
@@ -36,7 +42,8 @@ class Shapes:
     lanes: int  # buckets that a descent reads
     tables: int  # the most that one launch of f fills
     outputs: int  # that are searched in step
-    # These two are no part of the class: no kernel depends on them.
+    # These three are no part of the class: no kernel depends on them.
+    most_rows: int = dataclasses.field(compare=False)  # that each output has the memory for
     chunk: int = dataclasses.field(compare=False)  # points that are answered together
     least_bits: int = dataclasses.field(compare=False)  # of a hash that is worth a round
     padded: bool = True  # whether these are a class's sizes, or one search's own
@@ -52,7 +59,7 @@ class Shapes:
         device, width = sizing.device, width_class(sizing.n)
         needed = bits.ceil_pow2(min(4 / theta**2, budget / COLUMNS))
         first = _grown(_LEAST_ROWS, min(needed // 4, _MOST_FIRST_ROWS))
-        most = _most_rows(device, width)
+        most = _most_rows(sizing)
         outputs = sizing.outputs if all_in_step else min(sizing.outputs, max(1, most // needed))
         if most < outputs * _LEAST_LANES * 4:
             raise ValueError(
@@ -61,7 +68,7 @@ class Shapes:
             )
         while outputs * first > _SHARED_ROWS and first // _GROWTH >= max(needed, _FEWEST_ROWS):
             first //= _GROWTH
-        rows = min(first, bits.floor_pow2(most / outputs))
+        rows = min(first, most := bits.floor_pow2(most / outputs))
         terms = min(rows, bits.floor_pow2(_TERM_WORDS / width))
         lanes = min(rows // 4, _lanes(width, _FIRST_READINGS))
         # The smallest table should dwarf a round's fixed costs, yet stay small beside the job.
@@ -74,9 +81,8 @@ class Shapes:
         tables = bits.floor_pow2(max(_LEAST_POINTS, room) / COLUMNS)
         least = min(max(_LEAST_POINTS, wanted), COLUMNS * tables, budget / 16)
         b = bits.log2(bits.floor_pow2(least / COLUMNS))
-        return cls(
-            device, width, rows, terms, lanes, tables, outputs, sizing.chunk(COLUMNS << b), b
-        )
+        chunk = sizing.chunk(COLUMNS << b)
+        return cls(device, width, rows, terms, lanes, tables, outputs, most, chunk, b)
 
     @classmethod
     def exact(cls, sizing: Sizing, capacity: int) -> "Shapes":
@@ -84,7 +90,7 @@ class Shapes:
         device, width = sizing.device, bits.word_count(sizing.n)
         lanes = min(capacity // 4, _lanes(width, _MOST_READINGS))
         chunk, b = sizing.chunk(COLUMNS * capacity), bits.log2(capacity)
-        return cls(device, width, capacity, capacity, lanes, 1, 1, chunk, b, padded=False)
+        return cls(device, width, capacity, capacity, lanes, 1, 1, capacity, chunk, b, padded=False)
 
     @property
     def depth(self) -> int:
@@ -92,8 +98,14 @@ class Shapes:
         return bits.log2(self.rows)
 
     @property
-    def most_rows(self) -> int:
-        return bits.floor_pow2(_most_rows(self.device, self.width) / self.outputs)
+    def most_terms(self) -> int:
+        """A term takes 4(32 + width) bytes with its samples, in up to 8 arrays."""
+        fitting = self.device.memory / (32 * (COLUMNS + self.width)) / self.outputs
+        return min(bits.floor_pow2(fitting), self.most_rows)
+
+    def descent_rows(self, b: int) -> int:
+        """Room for a descent's tables. They lie beside the survey's, which may fill the memory."""
+        return max(2**b, min(self.rows, self.most_rows // 2, _LARGE))
 
     def holding(self, *, rows: int = 0, terms: int = 0, lanes: int = 0) -> "Shapes":
         """The least class from this one on with that much room, as far as memory allows."""
@@ -109,15 +121,15 @@ def width_class(n: int) -> int:
 
 def _grown(size: int, needed: int) -> int:
     while size < needed:
-        size *= _GROWTH
+        size *= _GROWTH if size < _LARGE else 2
     return size
 
 
-def _most_rows(device: Device, width: int) -> int:
-    """A row takes 4(32 + width) bytes with its term, and a search holds up to 8 such arrays."""
-    return min(_MOST_ROWS, bits.floor_pow2(device.memory / (32 * (COLUMNS + width))))
+def _most_rows(sizing: Sizing) -> int:
+    copies = _COPIES if sizing.outputs > 1 or sizing.on_mesh else 1
+    return min(_MOST_ROWS, bits.floor_pow2(sizing.device.memory / (copies * ROW_BYTES)))
 
 
 def _lanes(width: int, readings: int) -> int:
-    """The longest code reads two shifts for each variable."""
-    return max(_LEAST_LANES, bits.floor_pow2(readings / (2 * 32 * width)))
+    """The longest code reads four shifts for each variable."""
+    return max(_LEAST_LANES, bits.floor_pow2(readings / (4 * 32 * width)))

@@ -16,7 +16,7 @@ import numpy as np
 from jax import lax
 
 from jaxfourier._kernels import bits, blocks
-from jaxfourier._kernels.blocks import EXACT, Array, Block, Int
+from jaxfourier._kernels.blocks import EXACT, Array, Block, Int, Real
 from jaxfourier._kernels.compiler import kernel
 from jaxfourier._kernels.device import Device
 from jaxfourier._kernels.polynomial import Polynomial, parities
@@ -87,6 +87,12 @@ def first_rows(basis: Array, b: int) -> Array:
     return basis & mask
 
 
+def extending(old: Cosets, new: Cosets) -> Cosets:
+    """A hash of as many bits as `new`, whose table starts with the points of `old`'s."""
+    basis = np.concatenate([old.basis[: int(old.b)], new.basis[int(old.b) :]])
+    return new._replace(basis=basis, shifts=old.shifts)
+
+
 def narrowed(cosets: Cosets, b: int) -> Cosets:
     """Where the first 2^b rows of one table were read."""
     if b == cosets.b:
@@ -101,9 +107,9 @@ def _one_table(basis: Array, shifts: Array, b: int, shapes: Shapes) -> Cosets:
     return Cosets(first_rows(basis, b), shifts, np.int32(b), np.int32(1), np.int32(COLUMNS))
 
 
-def blank(shapes: Shapes) -> jax.Array:
+def blank(shapes: Shapes, rows: int | None = None) -> jax.Array:
     """Room for tables."""
-    return blocks.zeros((shapes.rows, COLUMNS), jnp.float32)
+    return blocks.zeros((rows or shapes.rows, COLUMNS), jnp.float32)
 
 
 def span(basis: jax.Array, u: jax.Array) -> jax.Array:
@@ -126,7 +132,12 @@ def of_residual(
     values: jax.Array, h: Polynomial, cosets: Cosets, device: Device
 ) -> tuple[jax.Array, Places]:
     """From f's values under a shared hash, tables of f - h, and h's places in the last of them."""
-    return subtract(transform(values, cosets, device), h, cosets, device)
+    return subtract(transform(values, cosets, device), h, np.float32(1), cosets, device)
+
+
+def restore(table: jax.Array, h: Polynomial, cosets: Cosets, device: Device) -> jax.Array:
+    """From a table of f - h, f's values again, up to rounding. It saves keeping them."""
+    return transform(subtract(table, h, np.float32(-1), cosets, device)[0], cosets, device, True)
 
 
 def residual_samples(
@@ -138,13 +149,23 @@ def residual_samples(
     return remove_separate(transform(values, cosets, device), h, cosets, device)
 
 
-def transform(values: jax.Array, cosets: Cosets, device: Device) -> jax.Array:
+def transform(
+    values: jax.Array, cosets: Cosets, device: Device, inverse: bool = False
+) -> jax.Array:
     """Turn f's values into tables: a transform of each run of 2^b rows, divided by 2^b."""
-    if not device.is_cpu:
-        return _rotate(values, _digit_matrices(int(cosets.b), bits.log2(len(values))))
-    passes = _Passes.of(int(cosets.b), bits.log2(len(values)))
+    if _has_room_to_rotate(len(values), device):
+        return _rotate(values, _digit_matrices(int(cosets.b), bits.log2(len(values)), inverse))
+    passes = _Passes.of(int(cosets.b), bits.log2(len(values)), inverse)
     groups = -(-(int(cosets.tables) << int(cosets.b)) // passes.matrices.shape[1])
-    return _mix(values, passes, np.int32(groups))
+    return _mix(values, passes, np.int32(groups), device)
+
+
+def _has_room_to_rotate(rows: int, device: Device) -> bool:
+    return not device.is_cpu and rows <= device.fitting(4 * COLUMNS)
+
+
+def _butterfly(size: int, inverse: bool) -> np.ndarray:
+    return hadamard(size) / (1 if inverse else size)
 
 
 class _Passes(NamedTuple):
@@ -156,7 +177,7 @@ class _Passes(NamedTuple):
 
     @staticmethod
     @functools.cache
-    def of(b: int, depth: int) -> "_Passes":
+    def of(b: int, depth: int, inverse: bool = False) -> "_Passes":
         levels = min(_RADIX_BITS, depth)
         room = -(-depth // levels)
         matrices, lows = (
@@ -167,14 +188,14 @@ class _Passes(NamedTuple):
             # The last window of bits reaches back over some that are done, to stay in the table.
             lows[index] = low = max(0, min(done, b - levels))
             active = 2 ** (min(b, low + levels) - done)
-            within = np.kron(hadamard(active) / active, np.eye(2 ** (done - low)))
+            within = np.kron(_butterfly(active, inverse), np.eye(2 ** (done - low)))
             matrices[index] = np.kron(np.eye(2**levels // len(within)), within)
         return _Passes(matrices, lows, np.int32(-(-b // levels)))
 
 
 @kernel("values")
-def _mix(values: jax.Array, passes: _Passes, groups: Int) -> jax.Array:
-    """A CPU's form: only the live rows, in place, a block at a time."""
+def _mix(values: jax.Array, passes: _Passes, groups: Int, device: Device) -> jax.Array:
+    """For a CPU, or a table too large to copy: only the live rows, in place, a block at a time."""
     radix = passes.matrices.shape[1]
 
     def mix(turn: jax.Array, block: Block, values: jax.Array) -> jax.Array:
@@ -185,19 +206,19 @@ def _mix(values: jax.Array, passes: _Passes, groups: Int) -> jax.Array:
         mixed = jnp.dot(matrix, blocks.take(values, rows).reshape(radix, -1), precision=EXACT)
         return blocks.put(values, rows, mixed.reshape(-1, COLUMNS))
 
-    size = min(_ROW_BLOCK, len(values)) // radix
+    size = device.block(_ROW_BLOCK, len(values)) // radix
     return blocks.over_grid(mix, values, passes.used, groups, size, len(values) // radix)
 
 
 @functools.cache
-def _digit_matrices(b: int, depth: int) -> tuple[np.ndarray, ...]:
+def _digit_matrices(b: int, depth: int, inverse: bool = False) -> tuple[np.ndarray, ...]:
     """What the transform of b bits does to each digit of a cell's number, the highest first."""
     matrices = [np.eye(COLUMNS, dtype=np.float32)]
     for low in range(0, depth, _RADIX_BITS):
         size = 2 ** min(_RADIX_BITS, depth - low)
         active = min(size, 2 ** max(0, b - low))
         matrices.append(
-            np.kron(np.eye(size // active, dtype=np.float32), hadamard(active) / active)
+            np.kron(np.eye(size // active, dtype=np.float32), _butterfly(active, inverse))
         )
     return tuple(reversed(matrices))
 
@@ -214,14 +235,14 @@ def _rotate(values: jax.Array, matrices: tuple[Array, ...]) -> jax.Array:
 
 @kernel("tables")
 def subtract(
-    tables: jax.Array, h: Polynomial, cosets: Cosets, device: Device
+    tables: jax.Array, h: Polynomial, times: Real, cosets: Cosets, device: Device
 ) -> tuple[jax.Array, Places]:
-    """Take h out of tables whose columns share a hash, without queries."""
+    """Take a multiple of h out of tables whose columns share a hash, without queries."""
     Carry = tuple[jax.Array, jax.Array]
 
     def remove(table: jax.Array, block: Block, carry: Carry) -> Carry:
         places = locate(block.read(h.words), cosets, table, device)
-        known = block.read(h.values)[:, None] * places.signs()
+        known = (times * block.read(h.values))[:, None] * places.signs()
         tables = blocks.add(carry[0], (table << cosets.b) + places.buckets, -known)
         return tables, block.write(carry[1], places.packed)
 
@@ -256,20 +277,29 @@ def remove_separate(
 
 
 @kernel()
-def loudest_joined(table: jax.Array, rows: Int, device: Device) -> jax.Array:
-    """A few numbers whose largest is max |U| over the one sketch that a table's columns make.
+def read_joined(
+    table: jax.Array, rows: Int, places: Places, terms: Int, device: Device
+) -> tuple[jax.Array, jax.Array]:
+    """From the one sketch that a table's columns make: a few numbers whose largest is max |U|, and
+    χ_S(d) U(AS) for the first `terms` places.
 
     The columns share a hash, and their shifts form a coset: five more bits of that hash.
     """
-    size = device.block(_ROW_BLOCK, len(table))
+    size, capacity = device.block(_ROW_BLOCK, len(table)), len(places.packed)
 
-    def read(block: Block, loudest: jax.Array) -> jax.Array:
+    def listen(block: Block, loudest: jax.Array) -> jax.Array:
         buckets = jnp.matmul(block.read(table), hadamard(COLUMNS) / COLUMNS, precision=EXACT)
         return jnp.maximum(loudest, jnp.where(block.live[:, None], jnp.abs(buckets), 0))
 
+    def read(block: Block, samples: jax.Array) -> jax.Array:
+        own = Places(block.read(places.packed))
+        return block.write(samples, (blocks.take(table, own.buckets) * own.signs()).mean(axis=1))
+
     start = jnp.zeros((size, COLUMNS), jnp.float32)
-    loudest = blocks.over_blocks(read, start, rows, size, len(table))
-    return loudest if device.is_cpu else loudest.max(axis=1)
+    loudest = blocks.over_blocks(listen, start, rows, size, len(table))
+    samples, size = jnp.zeros(capacity, jnp.float32), device.block(_ROW_BLOCK, capacity)
+    samples = blocks.over_blocks(read, samples, terms, size, capacity)
+    return loudest if device.is_cpu else loudest.max(axis=1), samples
 
 
 def examples(shapes: Shapes) -> tuple[jax.ShapeDtypeStruct, Polynomial, Cosets]:
@@ -282,8 +312,8 @@ def programs(shapes: Shapes) -> Iterator[jax.stages.Lowered]:
     """What `blank` and `of_residual` run, for `compiling`."""
     table, h, cosets = examples(shapes)
     yield blocks.zeros.lower(table.shape, jnp.float32)
-    if shapes.device.is_cpu:
-        yield _mix.lower(table, _Passes.of(0, shapes.depth), cosets.b)
-    else:
+    if _has_room_to_rotate(shapes.rows, shapes.device):
         yield _rotate.lower(table, _digit_matrices(0, shapes.depth))
-    yield subtract.lower(table, h, cosets, shapes.device)
+    else:
+        yield _mix.lower(table, _Passes.of(0, shapes.depth), cosets.b, shapes.device)
+    yield subtract.lower(table, h, np.float32(1), cosets, shapes.device)

@@ -19,6 +19,11 @@ from jaxfourier._kernels.sketch import Cosets
 Chunks = Callable[[jax.Array], tuple[jax.Array, jax.Array]]
 
 
+def _stored(points: jax.Array) -> jax.Array:
+    """Fused into f, a word's work would be done again for each of its bits."""
+    return lax.optimization_barrier(points)
+
+
 class Design(Protocol):
     @property
     def size(self) -> int:
@@ -82,7 +87,30 @@ class Pairs:
             words, wanted = self.uniform.chunks(width)(index)
             first, noise = words[0::2], words[1::2]
             second = first ^ (noise & self.redrawn[None]) ^ self.flipped[None]
-            return jnp.stack([first, second], axis=1).reshape(words.shape), wanted
+            return _stored(jnp.stack([first, second], axis=1).reshape(words.shape)), wanted
+
+        return chunk
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Groups:
+    """Uniform points as [members, groups]. A group's members differ only in `redrawn`."""
+
+    uniform: Uniform  # of whole chunks
+    redrawn: Array
+    members: int = static()
+
+    @property
+    def size(self) -> int:
+        return self.uniform.size
+
+    def chunks(self, width: int) -> Chunks:
+        def chunk(index: jax.Array) -> tuple[jax.Array, jax.Array]:
+            words, wanted = self.uniform.chunks(width)(index)
+            each = words.reshape(self.members, self.size // self.members, width)
+            points = each[:1] ^ (each ^ each[:1]) & self.redrawn[None, None]
+            return _stored(points.reshape(words.shape)), wanted
 
         return chunk
 
@@ -139,8 +167,7 @@ class Stars:
             )
             # No chunk has a negative index, so this key is not that of any points.
             flipped = self.flips(jax.random.fold_in(self.centres.key, ~index), self.columns, width)
-            # Fused into f, a word's work would be done again for each of its bits.
-            points = lax.optimization_barrier(centres ^ flipped)
+            points = _stored(centres ^ flipped)
             wanted &= (self.owners >= 0)[:, None]
             return jnp.tile(points.reshape(-1, width), (self.repeats, 1)), jnp.tile(
                 wanted.reshape(-1), self.repeats

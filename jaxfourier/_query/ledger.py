@@ -1,5 +1,6 @@
 """The ledger of a run: its queries, its budget, the bound on values, and the progress bar."""
 
+import collections
 import math
 import sys
 from typing import TYPE_CHECKING
@@ -27,6 +28,8 @@ class Ledger:
         self.bound = math.inf if bound is None else checks.scale("bound", bound)
         self.budget = math.inf if budget is None else checks.integer("budget", budget, 1)
         self.queries = self.unsettled = 0
+        self.phase = "checks"  # to which queries are charged; a search names each of its steps
+        self.phases: collections.Counter[str] = collections.Counter()
         self.repeats = 0  # points that were answered from those kept, and so were no queries
         self._promised = 0  # what `queries` will be once all that was required is spent
         self.unchecked = False  # whether the budget had no room for the check on how f answers
@@ -57,6 +60,7 @@ class Ledger:
     def charge(self, queries: int) -> None:
         self.queries += queries
         self.unsettled += queries
+        self.phases[self.phase] += queries
 
     def settle(self, peak: float) -> None:
         """Accept the queries charged so far, given the largest |f| among them, or raise."""

@@ -47,7 +47,7 @@ Tree = TypeVar("Tree")
 Plan = TypeVar("Plan")
 Result = TypeVar("Result")
 
-_ONE_PROGRAM_SECONDS = 0.02  # past this, the launches are a small part of the time
+_ONE_PROGRAM_SECONDS = 0.25  # one program cannot be interrupted
 _CHECKED_SHARE = 1 / 50  # of a budget, beyond two queries for each variable
 _LISTED_POINTS = 2048  # the least that one launch of `ask` has room for
 
@@ -142,30 +142,32 @@ class Oracle:
     def run(self, query: Query) -> jax.Array:
         """Queue a query, in the outputs' units."""
         # A host function is not asked the padding, which may be most of the last chunk.
-        self._require((int(query.chunks) - self.on_host) * query.design.size)
+        self._require((int(query.chunks - query.first) - self.on_host) * query.design.size)
         return self._queue(query, self._units(query.outputs))
 
     def perform(
         self,
         work: Callable[[Evaluate, Plan], tuple[Result, Peak]],
         plan: Plan,
-        queries: int,
-        scoring: float,
+        seconds: float,
+        spent: Callable[[Result], dict[str, int]],
     ) -> Result:
-        """Queue work that makes so many queries, and that needs no decision of the host.
+        """Do work that could be traced whole, under no budget, and bring its result to the host.
 
-        If it is short, launches would be most of its time, so it goes as one program.
+        If it is short, launches would be most of its time, so it goes as one program. Its queries
+        are then charged afterwards, as `spent` counts them by phase.
         """
         evaluator = self._evaluator
         is_plain = not (self._mesh or self._probe or self.is_random)
-        is_short = queries * self.sizing.seconds(scoring) <= _ONE_PROGRAM_SECONDS
+        is_short = seconds <= _ONE_PROGRAM_SECONDS
         if isinstance(evaluator, HostEvaluator) or not (is_plain and is_short):
-            return work(self, plan)[0]
-        self.ledger.require(queries)
-        self.ledger.charge(queries)
+            return self.wait(work(self, plan)[0])
         units = self._units(None).astype(np.float32)
         result, peak = evaluator.call(pure_oracle.perform, (work, self.sizing), plan, units)
         self._peak = peak if self._peak is NO_PEAK else jnp.maximum(peak, self._peak)
+        for phase, queries in spent(result := self.wait(result)).items():
+            self.begin(phase)
+            self.ledger.charge(queries)
         return result
 
     def means(
@@ -181,22 +183,24 @@ class Oracle:
         means = np.asarray(sums, np.float64).sum(axis=0) / samples
         return means if sizing.shape else means[None]
 
-    def tables(self, cosets: Cosets, shapes: Shapes, outputs: Collection[int]) -> Fill:
+    def tables(
+        self, cosets: Cosets, shapes: Shapes, outputs: Collection[int], kept: int = 0
+    ) -> Fill:
         """As `Evaluate`."""
         if len(self.outputs) == 1:
-            return lambda _, into, peak, rows: self(on_cosets(cosets, shapes, into), peak)
+            return lambda _, into, peak, rows: self(on_cosets(cosets, shapes, into, kept), peak)
         spent, self._tables = self._tables, None
         if spent is None or spent.shape != tables.room(shapes):
             spent = blocks.zeros(tables.room(shapes), jnp.float32)
         # Outputs are searched in runs of `shapes.outputs`, and the last run may be short.
         first = min(outputs) // shapes.outputs * shapes.outputs
         taken = np.minimum(first + np.arange(shapes.outputs, dtype=np.int32), len(self.outputs) - 1)
-        query = on_cosets(cosets, shapes, spent)
+        query = on_cosets(cosets, shapes, spent, kept)
         query = query if shapes.outputs == len(self.outputs) else query._replace(outputs=taken)
         self._tables = values = self.run(query)
 
         def fill(output: int, into: jax.Array, _: Peak, rows: int) -> tuple[jax.Array, Peak]:
-            where = np.int32(output - first), np.int32(rows)
+            where = np.int32(output - first), np.int32(kept), np.int32(rows)
             return tables.pick(into, values, *where, shapes.device), self._peak
 
         return fill
@@ -205,6 +209,15 @@ class Oracle:
         for index in range(count):
             carry = body(np.int32(index), carry)
         return carry
+
+    def repeat(self, body: Callable[[Carry], tuple[Carry, jax.Array]], carry: Carry) -> Carry:
+        while True:
+            carry, again = body(carry)
+            if not self.wait(again):
+                return carry
+
+    def begin(self, phase: str) -> None:
+        self.ledger.phase = phase
 
     def wait(self, tree: Tree) -> Tree:
         """Bring arrays to the host, and raise if any value that they rest on was bad."""
@@ -289,6 +302,7 @@ class Oracle:
             self._probe = batched.probe(with_jax_leaves(target), self.n, calls_host)
         if self._mesh is None:
             return DeviceEvaluator(traced, batch), sizing, traced.dtype == bool
+        sizing = dataclasses.replace(sizing, on_mesh=True)
         return MeshEvaluator(traced, batch, self._mesh), sizing, traced.dtype == bool
 
     def _pass_first_chunk(self) -> None:
@@ -312,7 +326,8 @@ class Oracle:
     def _queue(self, query: Query, units: Array) -> jax.Array:
         """A long query goes in parts, with a wait between them."""
         if self.on_host:  # it books each batch, and Python can interrupt it
-            answer = self._evaluator.run(query, 0, Settings(units, query.outputs, None), NO_PEAK)[0]
+            settings = Settings(units, query.outputs, None)
+            answer = self._evaluator.run(query, int(query.first), settings, NO_PEAK)[0]
             self._pass_first_chunk()
             return answer
         if (probe := self._probe) is not None:
@@ -324,7 +339,7 @@ class Oracle:
         guess = self.sizing.seconds(query.scoring) / self._devices
         if guess != self._pace.guess:
             self._pace = Pace.start(guess)
-        first, size, chunks = 0, query.design.size, int(query.chunks)
+        first, size, chunks = int(query.first), query.design.size, int(query.chunks)
         total = query.total
         while first < chunks:
             if (queued := self.ledger.unsettled) >= self._pace.stride:

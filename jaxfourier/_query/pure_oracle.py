@@ -79,15 +79,26 @@ class PureOracle:
         # Outside any trace, a second call should not compile again.
         if not placement.is_traced(query, peak, settings, self.traced.arrays):
             with jax.disable_jit(False):
-                return DeviceEvaluator(self.traced, self.batch).run(query, 0, settings, peak)
-        f, indices = functools.partial(answer, with_jax_leaves(self.f)), (0, chunks, 1)
+                return DeviceEvaluator(self.traced, self.batch).run(
+                    query, int(query.first), settings, peak
+                )
+        f, indices = functools.partial(answer, with_jax_leaves(self.f)), (query.first, chunks, 1)
         return run_chunks(f, self.n, self.batch, design, sink, total, peak, settings, indices)
 
-    def tables(self, cosets: Cosets, shapes: Shapes, outputs: Collection[int]) -> Fill:
-        return lambda _, into, peak, rows: self(on_cosets(cosets, shapes, into), peak)
+    def tables(
+        self, cosets: Cosets, shapes: Shapes, outputs: Collection[int], kept: int = 0
+    ) -> Fill:
+        return lambda _, into, peak, rows: self(on_cosets(cosets, shapes, into, kept), peak)
 
     def loop(self, count: int, body: Callable[[Int, Carry], Carry], carry: Carry) -> Carry:
         return loops.repeat(count, body, carry)
+
+    def repeat(self, body: Callable[[Carry], tuple[Carry, jax.Array]], carry: Carry) -> Carry:
+        first = carry, jnp.bool_(True)
+        return loops.while_(lambda state: state[1], lambda state: body(state[0]), first)[0]
+
+    def begin(self, phase: str) -> None:
+        """There is no ledger to tell."""
 
 
 def perform(

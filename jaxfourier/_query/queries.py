@@ -94,6 +94,7 @@ class Query(NamedTuple):
     total: Array
     scoring: float = 0  # the sink's work for each point, as in `Sizing`
     outputs: Array | None = None  # int32: those that the sink takes, if not all; a scalar for one
+    first: Int = 0  # the chunks before this are in the total already
 
 
 class Settings(NamedTuple):
@@ -122,11 +123,12 @@ def summing(
     return Query(design, chunks, Sum(score, own), total, scoring)
 
 
-def on_cosets(cosets: Cosets, shapes: Shapes, into: jax.Array) -> Query:
-    """f's values for tables whose size and number are not traced."""
+def on_cosets(cosets: Cosets, shapes: Shapes, into: jax.Array, kept: int = 0) -> Query:
+    """f's values for tables whose size and number are not traced, past the first `kept` rows."""
     points = int(cosets.tables) * COLUMNS << int(cosets.b)
     sink = Store(many=into.ndim == 3)
-    return Query(OnCosets(cosets, shapes.chunk), -(-points // shapes.chunk), sink, into)
+    design, first = OnCosets(cosets, shapes.chunk), kept * COLUMNS // shapes.chunk
+    return Query(design, -(-points // shapes.chunk), sink, into, first=first)
 
 
 # From an output, a table to spend, the peak and a count of rows, to a table with at least those
@@ -146,8 +148,19 @@ class Evaluate(Protocol):
     def __call__(self, query: Query, peak: Peak) -> tuple[jax.Array, Peak]:
         """Return the query's total, and `peak` raised by the values seen. Never waits for them."""
 
-    def tables(self, cosets: Cosets, shapes: Shapes, outputs: Collection[int]) -> Fill:
-        """f on cosets, asked once for these outputs. Use it up before asking for more."""
+    def tables(
+        self, cosets: Cosets, shapes: Shapes, outputs: Collection[int], kept: int = 0
+    ) -> Fill:
+        """f on cosets, asked once for these outputs. Use it up before asking for more.
+
+        The first `kept` rows, which are whole chunks, are not asked, and stay as they were.
+        """
 
     def loop(self, count: int, body: Callable[[Int, Carry], Carry], carry: Carry) -> Carry:
         """`lax.fori_loop` for a body that queries."""
+
+    def repeat(self, body: Callable[[Carry], tuple[Carry, jax.Array]], carry: Carry) -> Carry:
+        """Run such a body again for as long as it says so. A host waits to be told."""
+
+    def begin(self, phase: str) -> None:
+        """Name what the next queries are for."""

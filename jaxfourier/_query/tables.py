@@ -21,13 +21,15 @@ def room(shapes: Shapes) -> tuple[int, int, int]:
 
 
 @kernel("into")
-def pick(into: jax.Array, tables: jax.Array, output: Int, rows: Int, device: Device) -> jax.Array:
-    """Copy at least the first `rows` rows of one output's table."""
+def pick(
+    into: jax.Array, tables: jax.Array, output: Int, kept: Int, rows: Int, device: Device
+) -> jax.Array:
+    """Copy at least the first `rows` rows of one output's table, but for the first `kept`."""
 
     def copy(block: Block, into: jax.Array) -> jax.Array:
         corner, size = (output, block.start, np.int32(0)), (1, block.size, COLUMNS)
         part = lax.dynamic_slice(tables, corner, size, allow_negative_indices=False)
-        return block.write(into, part[0])
+        return block.write(into, jnp.where((block.rows < kept)[:, None], block.read(into), part[0]))
 
     return blocks.over_blocks(copy, into, rows, device.block(_ROW_BLOCK, len(into)), len(into))
 
@@ -37,4 +39,4 @@ def programs(shapes: Shapes) -> Iterator[jax.stages.Lowered]:
     if shapes.outputs > 1:
         into, tables = (jax.ShapeDtypeStruct(room(shapes)[i:], np.float32) for i in (1, 0))
         yield blocks.zeros.lower(tables.shape, jnp.float32)
-        yield pick.lower(into, tables, np.int32(0), np.int32(0), shapes.device)
+        yield pick.lower(into, tables, *[np.int32(0)] * 3, shapes.device)

@@ -113,6 +113,7 @@ def _by_cube(oracle: Oracle, theta: float, delta: float, outputs: int) -> bool:
 
 
 def _from_cube(oracle: Oracle, theta: float) -> list[Ending]:
+    oracle.begin("table")
     tables = np.atleast_2d(oracle.wait(oracle.run(estimators.truth_table(oracle.sizing))))
     endings = []
     for output, table in zip(oracle.outputs, tables, strict=True):

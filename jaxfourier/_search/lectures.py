@@ -3,7 +3,7 @@
 import numpy as np
 from jax.sharding import Mesh
 
-from jaxfourier._certify import hoeffding, verdicts
+from jaxfourier._certify import pruning, verdicts
 from jaxfourier._core import checks, randomness
 from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.randomness import Key
@@ -35,11 +35,12 @@ def kushilevitz_mansour(
 
     This is the algorithm of Goldreich and Levin (1989) and Kushilevitz and Mansour (1993), kept
     as a reference and for teaching. It gives the guarantee of `heavy_coefficients`, and takes the
-    same arguments, but costs 16 n (bound/θ)⁴ ln(2n bound²/θ²δ) queries.
+    same arguments. Each level asks groups of points that share a suffix, until every node is
+    decided. That takes about 10 n (bound/θ)³ ln(n bound²/θ²δ) queries in all.
 
     Args:
-        samples: The pairs of queries for each level, in place of the proved number. The result is
-            then not certified.
+        samples: A fixed count of pairs of queries for each level, as in the textbook. The result
+            is then not certified.
 
     Example:
         >>> import jaxfourier as jf
@@ -50,24 +51,25 @@ def kushilevitz_mansour(
     ratio, delta = checks.relative("theta", theta, bound), checks.probability(delta)
     with Oracle(f, n, key=key, bound=bound, mesh=mesh, progress=progress) as oracle:
 
-        def plan_for(outputs: int) -> hoeffding.PrefixPlan:
-            plan = hoeffding.prefix_plan(oracle.n, ratio, delta, samples, outputs)
+        def plan_for(outputs: int) -> pruning.Plan:
+            plan = pruning.plan(oracle.n, ratio, delta, samples, outputs)
             if samples is None:
-                remedy = f"use heavy_coefficients, or allow it with samples={plan.pairs:.3g}"
-                checks.affordable(plan.queries, remedy)
+                remedy = "use heavy_coefficients, or choose the pairs for each level with samples="
+                checks.affordable(plan.queries(oracle.n), remedy)
             return plan
 
         oracle.harmless, plan = Harmless(verdicts.HARMLESS * theta), oracle.planned(plan_for)
-        oracle.ledger.expect(plan.queries)
-        sizes = np.float32(ratio), plan.capacity, plan.pairs, plan.leaves
-        task = prefix.Task.of(oracle.sizing, randomness.device_key(key), *sizes)
-        work = task.queries(oracle.n), estimators.scoring(oracle.sizing, plan.capacity)
-        walks, sums = oracle.wait(oracle.perform(prefix.search, task, *work))
+        sizing, queries = oracle.sizing, plan.queries(oracle.n)
+        if not plan.proved:
+            oracle.ledger.expect(queries)
+        task = prefix.Task.of(sizing, randomness.device_key(key), np.float32(ratio), plan)
+        seconds = queries * sizing.seconds(estimators.scoring(sizing, plan.capacity))
+        walks, sums = oracle.perform(prefix.search, task, seconds, task.spent)
         means = np.atleast_2d(sums.sum(axis=0, dtype=np.float64)) / plan.leaves
 
     def found(j: int) -> Found:
         output, row = oracle.outputs[j], j if oracle.sizing.shape else ...
-        prefixes, size, overflow, energies, kept = (np.asarray(part)[row] for part in walks[:-1])
+        prefixes, size, overflow, energies, kept = (np.asarray(part)[row] for part in walks[:-2])
         return verdicts.heavy_terms(
             from_means(output, prefixes[:size], means[j], plan.leaves),
             plan.verdict(bool(overflow)),
@@ -75,7 +77,7 @@ def kushilevitz_mansour(
             theta=theta,
             delta=delta,
             frontier=tuple((kept >= 0).sum(axis=1).tolist()),
-            pruning=Pruning("level", hoeffding.KEPT_ENERGY, None if plan.proved else plan.capacity),
+            pruning=Pruning("level", pruning.KEPT_ENERGY, None if plan.proved else plan.capacity),
             tree=SearchTree(energies.astype(np.float64) * output.units.scale**2, kept),
         )
 

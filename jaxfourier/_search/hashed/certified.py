@@ -1,5 +1,6 @@
 """The hashed search under its certificate: rounds until h looks whole, then a test, and again."""
 
+import dataclasses
 import functools
 import math
 from typing import NamedTuple
@@ -91,8 +92,12 @@ class _Run:
             try:
                 if searching:
                     self._search(searching, ready)
-                else:
+                elif self._passed or any(map(self._is_affordable, ready)):
                     self._attempt(ready)
+                else:  # the rest of the budget does more for the estimates than for a test
+                    for j in ready:
+                        course = dataclasses.replace(self._searches[j].course, settled=False)
+                        self._searches = self._searches.with_course(j, course)
             except Stopped as stop:
                 self._stop(searching or ready, stop.verdict)
         self._measure()
@@ -142,6 +147,11 @@ class _Run:
             and ledger.asked - self._asked_before > _OVERRUN * predicted
         )
 
+    def _is_affordable(self, output: int) -> bool:
+        course = self._searches[output].course
+        trial = self._certificate.attempts[output].trial(course.terms, course.residual, 0.0)
+        return trial.least_queries <= self._oracle.ledger.remaining
+
     def _is_running_short(self, goals: dict[int, Goal]) -> bool:
         ledger = self._oracle.ledger
         if ledger.budget == math.inf:
@@ -165,6 +175,7 @@ class _Run:
         }
         certificate.shapes = searches.shapes
         goals = {j: self._goal(j) for j in outputs}
+        self._searches = searches.without_tables(outputs)
         results = certificate.attempt(guesses)
         for j in outputs:
             if (result := results.get(j)) is None:

@@ -1,10 +1,14 @@
-"""The rate-1/2 convolutional code (171, 133), which reads a subset through heavy noise.
+"""A convolutional code of rate 1/2 to 1/4, which reads a subset through heavy noise.
 
 A sketch at d ⊕ g shows the parity of S with g, so shifts can spell any linear code of S. Twice the
 shifts with this code bear a fifth of the signal-to-noise ratio that plain bits need.
+
+The codeword is sent in 16 parts, each of which holds one of the four outputs at every fourth step.
+Any first eight or more are a good code, so a descent that fails can go on where it stopped.
 """
 
 import math
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -15,9 +19,12 @@ from jaxfourier._kernels import bits, blocks, loops
 from jaxfourier._kernels.blocks import Int
 from jaxfourier._kernels.device import Device
 
+Length = TypeVar("Length", int, Int)
+
 MEMORY = 6
 # TAPS[output, k]: whether that output reads the message bit from k steps back.
-TAPS = (np.array([[0o171], [0o133]]) >> np.arange(MEMORY + 1) & 1).astype(bool)
+TAPS = (np.array([[0o171], [0o133], [0o165], [0o117]]) >> np.arange(MEMORY + 1) & 1).astype(bool)
+LEAST_PARTS, PARTS = 8, 16
 
 _STATES = 2**MEMORY
 _HISTORY = np.arange(_STATES)[:, None] >> np.arange(MEMORY) & 1
@@ -26,11 +33,27 @@ _WINDOW = 160  # message bits that an accelerator decodes in a row: the first cl
 _MARGIN = 56  # steps on each side of a window; eight times the code's length, so that paths merge
 
 
-def decode(soft: jax.Array, length: Int, longest: int, device: Device) -> jax.Array:
-    """Viterbi's algorithm: float32[2 * steps, lanes] -> bool[longest, lanes].
+def part_length(length: Length) -> Length:
+    return (length + (MEMORY + 3)) >> 2
 
-    Each lane is a codeword of `length` message bits, as ±1 times a factor of unknown sign, plus
-    noise. Both signs are decoded, and the likelier is kept.
+
+def source(place: jax.Array, length: Int) -> tuple[jax.Array, jax.Array]:
+    """The output and the step that are sent at these places of a codeword."""
+    size = jnp.int32(part_length(length))
+    part = lax.div(place, size)
+    return part >> 2, lax.rem(place, size) << 2 | _spread(part)
+
+
+def _spread(number: jax.Array) -> jax.Array:
+    """The last two bits, reversed, so that two parts together hold every other step."""
+    return (number & 1) << 1 | number >> 1 & 1
+
+
+def decode(soft: jax.Array, length: Int, shifts: Int, longest: int, device: Device) -> jax.Array:
+    """Viterbi's algorithm: float32[places, lanes] -> bool[longest, lanes].
+
+    Each lane is the first `shifts` places of a codeword of `length` message bits, as ±1 times a
+    factor of unknown sign, plus noise. Both signs are decoded, and the likelier is kept.
 
     A CPU stops at `length`. An accelerator's host would then wait at every step, so it decodes
     overlapping windows of the padded message side by side, in a fixed number of steps.
@@ -40,7 +63,7 @@ def decode(soft: jax.Array, length: Int, longest: int, device: Device) -> jax.Ar
     margin = MEMORY if windows == 1 else _MARGIN
     room = span + 2 * margin
     steps = length + 2 * margin if device.is_cpu else np.int32(room)
-    soft = soft.reshape(-1, 2, lanes)
+    part, outputs = part_length(length), lax.iota(np.int32, len(TAPS))[:, None]
     # A column is one lane, under one sign, in one window.
     columns = windows, 2, lanes
     shape = _STATES, math.prod(columns)
@@ -49,11 +72,12 @@ def decode(soft: jax.Array, length: Int, longest: int, device: Device) -> jax.Ar
     def forward(step: jax.Array, carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         metrics, choices = carry
         position = lax.iota(np.int32, windows) * span + (step - margin)
-        sent = (position >= 0) & (position < length + MEMORY)
-        pair = jnp.where(sent[:, None, None], blocks.take(soft, position), 0)
-        pair = jnp.concatenate([pair, -pair], axis=2).swapaxes(0, 1).reshape(2, -1)
-        # Both outputs tap the oldest bit, so the two ways into a state have opposite gains.
-        gain = _SIGNS[:, :1] * pair[:1] + _SIGNS[:, 1:] * pair[1:]
+        place = (outputs << 2 | _spread(position)[None]) * part + (position >> 2)[None]
+        sent = ((position >= 0) & (position < length + MEMORY))[None] & (place < shifts)
+        seen = jnp.where(sent[..., None], blocks.take(soft, place), 0)
+        seen = jnp.concatenate([seen, -seen], axis=2).reshape(len(TAPS), -1)
+        # Every output taps the oldest bit, so the two ways into a state have opposite gains.
+        gain = sum(_SIGNS[:, k : k + 1] * seen[k : k + 1] for k in range(len(TAPS)))
         ways = lax.broadcast_in_dim(metrics, (_STATES, 2, shape[1]), (0, 2)).reshape(2, *shape)
         zero, one = ways[0] + gain, ways[1] - gain
         # Outside the message, only zeros were sent.

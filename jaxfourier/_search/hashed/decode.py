@@ -14,7 +14,7 @@ from jaxfourier._kernels.device import Device
 from jaxfourier._kernels.polynomial import Polynomial
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
 from jaxfourier._kernels.sketch import Cosets, Places
-from jaxfourier._search.hashed import bch, codes, convolutional
+from jaxfourier._search.hashed import bch, codes, convolutional, scrambler
 
 _LANE_BLOCK = 16  # with both signs, the decoder's choices fill one word
 _ACCELERATOR_WORDS = 2**15  # of subsets decoded at once: all the lanes of a first class
@@ -26,17 +26,22 @@ class Message(NamedTuple):
     low_degree: np.bool_
     noisy: np.bool_
     length: Int
+    shifts: Int
+    windows: Array  # the scrambler's
     field: bch.Field | None  # None where the shortcut is never taken
 
     @classmethod
-    def of(cls, code: codes.Code, n: int, field: bch.Field | None) -> "Message":
-        length = np.int32(code.message_length(n))
-        return cls(np.bool_(code.low_degree), np.bool_(code.noisy), length, field)
+    def of(cls, code: codes.Code, n: int, width: int, field: bch.Field | None) -> "Message":
+        sizes = np.int32(code.message_length(n)), np.int32(code.shifts(n))
+        return cls(
+            np.bool_(code.low_degree), np.bool_(code.noisy), *sizes, scrambler.windows(width), field
+        )
 
 
 def readings_shape(shapes: Shapes) -> tuple[int, int]:
     """Room for each lane's bucket at every shift of the longest code."""
-    return COLUMNS * codes.ROBUST.tables(32 * shapes.width), shapes.lanes
+    parts = convolutional.PARTS if shapes.padded else convolutional.LEAST_PARTS
+    return COLUMNS * codes.Code.coded(32 * shapes.width, False, parts).tables, shapes.lanes
 
 
 @kernel()
@@ -45,11 +50,13 @@ def spell(shifts: Array, message: Message, first: Int) -> jax.Array:
     tables, _, width = shifts.shape
     position = (first * COLUMNS + lax.iota(np.int32, tables * COLUMNS))[None]
     back = lax.iota(np.int32, convolutional.MEMORY + 1)[:, None]
-    even, odd = convolutional.TAPS[..., None]
-    taps = jnp.where(bits.is_odd(position), odd, even)
-    bit = jnp.where(message.noisy, (position >> 1) - back, position)
+    output, step = convolutional.source(position, message.length)
+    taps = blocks.take(convolutional.TAPS, output[0]).T
+    bit = jnp.where(message.noisy, step - back, position)
     used = jnp.where(message.noisy, taps, back == 0) & (bit >= 0) & (bit < message.length)
-    sets = bits.singletons(bit, width)
+    sets = jnp.where(
+        message.noisy, scrambler.checks(message.windows, bit), bits.singletons(bit, width)
+    )
     if message.field is not None:
         sets = jnp.where(message.low_degree, blocks.take(message.field.checks, bit), sets)
     offsets = bits.xor_reduce(jnp.where(used[..., None], sets, 0), 0)
@@ -60,22 +67,22 @@ def spell(shifts: Array, message: Message, first: Int) -> jax.Array:
 def record(
     readings: jax.Array,
     tables: jax.Array,
-    frontier: Array,
+    buckets: Array,
     lanes: Int,
     b: Int,
     count: Int,
     first: Int,
     device: Device,
 ) -> jax.Array:
-    """Keep what the first `lanes` live buckets show in `count` tables of 2^b rows."""
+    """Keep what the first `lanes` of these buckets show in `count` tables of 2^b rows."""
 
     def read(table: jax.Array, block: Block, readings: jax.Array) -> jax.Array:
-        rows = blocks.take(tables, table << b | block.read(frontier) & (1 << b) - 1)
+        rows = blocks.take(tables, table << b | block.read(buckets))
         seen = rows.T.astype(readings.dtype)
         return blocks.overwrite(readings, seen, (first + table) * COLUMNS, block.start)
 
-    size = device.block(64, len(frontier))
-    return blocks.over_grid(read, readings, count, lanes, size, len(frontier))
+    size = device.block(64, len(buckets))
+    return blocks.over_grid(read, readings, count, lanes, size, len(buckets))
 
 
 @kernel("places")
@@ -101,7 +108,7 @@ def propose(
         h, places, degrees = carry
         buckets = block.read(frontier)
         # The survey's first shift is the base of all these, and gives the coefficient's sign.
-        signs = blocks.take(table, buckets)[:, 0]
+        signs = bits.signs(blocks.take(table, buckets)[:, 0] < 0)
         soft = block.read(readings, 1).astype(jnp.float32) * signs[None]
         subsets = _subsets(soft, message, width, device)
         found = sketch.locate(subsets, cosets, np.int32(0), device)
@@ -135,12 +142,13 @@ def _subsets(soft: jax.Array, message: Message, width: int, device: Device) -> j
     longest, field = 32 * width, message.field
     read = loops.branch(
         message.noisy,
-        lambda: convolutional.decode(soft, message.length, longest, device),
+        lambda: convolutional.decode(soft, message.length, message.shifts, longest, device),
         lambda: soft[:longest] < 0,
     )
 
     def whole() -> jax.Array:
-        return bits.pack(read.T & (lax.iota(np.int32, longest) < message.length)[None])
+        subsets = jnp.where(message.noisy, scrambler.undo(read), read)
+        return bits.pack(subsets.T & (lax.iota(np.int32, longest) < message.length)[None])
 
     if field is None:
         return whole()

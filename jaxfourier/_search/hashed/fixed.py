@@ -10,8 +10,8 @@ from jaxfourier._kernels.polynomial import Polynomial
 from jaxfourier._kernels.shapes import Shapes
 from jaxfourier._kernels.sketch import Places
 from jaxfourier._query.queries import Evaluate
-from jaxfourier._search.hashed import policy, state
-from jaxfourier._search.hashed.policy import Action
+from jaxfourier._search.hashed import actions, state
+from jaxfourier._search.hashed.actions import Action
 from jaxfourier._search.hashed.state import State
 from jaxfourier._search.hashed.survey import Info
 
@@ -28,7 +28,7 @@ def search(
         def step(current: State, action: Action) -> tuple[State, Info]:
             return state.step({0: current}, {0: action}, {0: floor}, draw, evaluate, shapes)[0]
 
-        survey, descent = policy.blind_actions(shapes)
+        survey, descent = actions.blind_actions(evaluate.n, shapes)
         current, info = step(carry[0], survey)
         live = jnp.sum(info.power > 0, dtype=jnp.int32)
         descent = descent._replace(lanes=jnp.minimum(live, shapes.lanes))

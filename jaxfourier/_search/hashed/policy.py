@@ -6,59 +6,39 @@ amounts are in the oracle's units.
 
 import dataclasses
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from jaxfourier._certify.sizes import QUERIES_PER_ENERGY
 from jaxfourier._kernels import bits
-from jaxfourier._kernels.blocks import Int
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
-from jaxfourier._search.hashed import bch, codes
-from jaxfourier._search.hashed.codes import Code
+from jaxfourier._search.hashed import bch, codes, folds
+from jaxfourier._search.hashed.actions import Action, Descent, Survey
+from jaxfourier._search.hashed.buckets import VISIBLE, Live, sharp_ratio, visible
 from jaxfourier._search.hashed.survey import Info
 
 _LOUD = 0.65  # the share of θ from which a coefficient is cheaper to find than to certify around
 _SOFTENING = 0.75
-_VISIBLE = 1.8  # the signal-to-noise ratio from which a survey shows a coefficient
 _CLEAR = 16  # at this ratio for θ, a bucket that still will not decode holds many light terms
 _TERMS_PER_BUCKET = 4  # 32 shifts fit this many values well
 _MUCH = 0.25  # a share of the residual that is worth a round, whatever the size of its terms
-_READ_SHARE = 0.85  # of the wanted power, that a descent should expect to read
+_PLAIN_SHARE, _CODED_SHARE = 0.85, 0.5  # of the wanted power, that a descent should expect to read
+_HOPE = 1.15  # a coded descent can go on, so it may start with this much less than it needs
+_MISJUDGED = 2  # a survey's 32 shifts may be wrong about a bucket's noise by this factor
+_DOUBTFUL = 1 / 32  # of a full descent: what a shortcut that read nothing may take to go on
+_CROWDED = 4  # times the wanted power; if loud collisions hold more, they are parted first
+_MIXED = 1 / 2  # and from this, they are parted before a dear descent, if a bit parted nothing
+_MOST_REDRAWS = 12  # of a bit that parts nothing; each has an even chance, if any can help
+_NESTED = 2  # times the buckets that show θ; past that, a new hash parts collisions for less
 _SUCCESS_SHARE = 0.6  # of the wanted power, that a descent must remove to count as progress
+_FRUITFUL = 1 / 16  # of the residual; neighbours that hold less are no reason to put off a descent
 _PATIENCE = 3  # surveys that neighbours may take to spare a descent
 _NEGLIGIBLE = 1 / 64  # of a descent: a survey this cheap goes first, in case it finds neighbours
-_NOISE_SPREAD = 0.35  # the loudest of 2^b buckets of noise exceeds the typical by this times √b
-_GATHERING = 1 / 4  # of a descent: another output's survey goes first if it is this cheap
+_RETRIES = 3  # of the largest hash that fits, each after a failed test
 _MOST_CARE = 4  # times the buckets; a survey of that size still costs far less than a test
 _TINY = 1e-30
-
-
-class Survey(NamedTuple):
-    """Read one table under a new hash of b bits."""
-
-    b: int
-
-    def queries(self, n: int) -> int:
-        return COLUMNS << self.b
-
-
-class Descent(NamedTuple):
-    """Read the first `lanes` live buckets, under only the first b bits of the survey's hash.
-
-    Fewer bits mean fewer queries, and more noise.
-    """
-
-    code: Code
-    b: int
-    lanes: Int
-
-    def queries(self, n: int) -> int:
-        return self.code.tables(n) * COLUMNS << self.b
-
-
-Action = Survey | Descent
 
 
 class Goal(NamedTuple):
@@ -103,6 +83,8 @@ class Course:
     neighbours: float = 0.0
     wanted: float = 0.0
     descents: tuple[Descent, ...] = ()
+    spent: bool = True  # whether the last hash has shown all that it can
+    idle: int | None = None  # a fold that drops a bit of it which parted nothing
     postponed: bool = False  # whether a descent waits for surveys that cost next to nothing
 
     @classmethod
@@ -123,19 +105,16 @@ class Course:
         )
 
 
-def blind_actions(shapes: Shapes) -> tuple[Survey, Descent]:
-    """The choice that suits any f, for a trace, where no number can be looked at."""
-    return Survey(shapes.depth), Descent(codes.ROBUST, shapes.depth, shapes.lanes)
-
-
 def next_action(course: Course, goal: Goal, spendable: float) -> Action:
     """A descent if the last survey left one to try, and otherwise a survey under a new hash."""
     if course.descents:
         return course.descents[0]
     b = course.b
+    if course.idle is not None and not course.spent:
+        return Survey(b, 2 ** (b - 1), course.idle)
     if course.stalls:
-        sharp = math.log2(_VISIBLE * max(course.residual, _TINY) / goal.theta**2)
-        b += 2 if sharp > b + 1 and not course.frontier[-1] else 1
+        sharp = math.log2(VISIBLE * max(course.residual, _TINY) / goal.theta**2)
+        b += 2 if sharp > b + 2 and not course.frontier[-1] else 1
     b = max(b, _bits_for(course.terms / _TERMS_PER_BUCKET))
     if course.surveys == 1:
         # Rounds too coarse to show a start's faint terms would only repeat its work.
@@ -143,69 +122,36 @@ def next_action(course: Course, goal: Goal, spendable: float) -> Action:
     # Try the largest table that fits before asking for one that does not.
     b = min(b, max(course.most_bits, course.b + 1))
     # Near the end of a budget, stay at this size. A smaller survey would blur the values.
-    while b > course.b and COLUMNS << b > spendable:
+    while b > course.b and _survey(course, b).queries(course.n) > spendable:
         b -= 1
-    return Survey(b)
-
-
-def in_step(wishes: dict[int, Action], courses: Mapping[int, Course]) -> dict[int, Action]:
-    """From what each output would do alone, a round that some of them share. The rest wait.
-
-    Descents come first, since they need the last survey's hash, and shortcuts first among those.
-    The dearest serves every output that would do with fewer bits or a shorter code.
-    """
-    descents = {j: wish for j, wish in wishes.items() if isinstance(wish, Descent)}
-    surveys = [wish for wish in wishes.values() if isinstance(wish, Survey)]
-    if not descents:
-        return dict.fromkeys(wishes, max(surveys))
-    lead = max(descents.values(), key=lambda d: (d.code.low_degree, d.b + d.code.noisy, d.code))
-    course = courses[next(iter(descents))]
-    survey = max([*surveys, Survey(course.b)])
-    if surveys and survey.queries(course.n) <= _GATHERING * lead.queries(course.n):
-        return dict.fromkeys(wishes, survey)  # after which one descent may serve more outputs
-    return {
-        j: lead._replace(lanes=wish.lanes)
-        for j, wish in descents.items()
-        if wish.code.low_degree == lead.code.low_degree
-        and wish.code.noisy <= lead.code.noisy
-        and wish.b <= lead.b
-    }
-
-
-def gains_by_riding(course: Course, goal: Goal, action: Action) -> bool:
-    """Whether an output should take a round that it did not ask for, which costs only time."""
-    if course.descents or not (
-        course.frontier[-1] if isinstance(action, Descent) else action.b >= course.b
-    ):
-        return False
-    return QUERIES_PER_ENERGY * course.residual / goal.theta**2 > action.queries(course.n)
+    return _survey(course, b)
 
 
 def review(course: Course, action: Action, info: Info, goal: Goal, spendable: float) -> Course:
     """Take in what a round showed."""
     b, was_settled = action.b if isinstance(action, Survey) else course.b, course.settled
-    frontier = np.flatnonzero(info.power[: 2**b])
-    power, snr = (np.asarray(numbers[frontier], float) for numbers in (info.power, info.snr))
-    loudest_noise = float(info.noise) * (1 + _NOISE_SPREAD * math.sqrt(b))
-    dominant = power.max(where=snr >= _VISIBLE, initial=0)
+    frontier = (live := Live.of(info, b)).buckets
     course = dataclasses.replace(
         course,
         b=b,
         frontier=(*course.frontier, len(frontier)),
         terms=int(info.terms),
-        residual=float(info.energy),
-        largest=math.sqrt(max(float(info.loudest) - loudest_noise, dominant)),
+        residual=float(live.energies.sum()),
+        largest=live.largest(info),
         settled=False,
     )
     if isinstance(action, Survey):
-        course, done = _after_survey(course, float(info.gain), power, snr, goal)
+        course, done = _after_survey(course, float(info.gain), live, goal)
     else:
         assert info.degrees is not None
+        if _is_cramped(course, goal):  # every live bucket was read, so what stands out is noise
+            course = dataclasses.replace(course, largest=0.0)
         done = course.largest < goal.loud
         if not course.descents:  # it only rode along, and its hash has been judged
             settled = was_settled or _after_hash(course, done, goal).settled
             return dataclasses.replace(course, settled=settled)
-        course = _after_descent(course, action, int(info.degrees.max()) if info.gain else -1)
+        degree = int(info.degrees.max()) if info.gain else -1
+        course = _after_descent(course, action, degree, live, goal)
     if len(frontier) and course.descents and course.descents[0].queries(course.n) <= spendable:
         descents = tuple(descent._replace(lanes=len(frontier)) for descent in course.descents)
         return dataclasses.replace(course, descents=descents)
@@ -215,23 +161,29 @@ def review(course: Course, action: Action, info: Info, goal: Goal, spendable: fl
 
 def look_closer(course: Course, goal: Goal) -> Course:
     """The certificate failed, so the next hash has more buckets, unless it already had plenty
-    for the sake of other outputs.
+    for the sake of other outputs, or there is no room for more.
     """
-    plenty = goal.outputs > 1 and not goal.failures and _is_sharp(course, goal, _CLEAR / _VISIBLE)
-    return dataclasses.replace(course, stalls=0 if plenty else course.stalls + 1, settled=False)
+    plenty = goal.outputs > 1 and not goal.failures and _is_sharp(course, goal, _CLEAR / VISIBLE)
+    stays = plenty or (course.b == course.most_bits and goal.failures < _RETRIES)
+    return dataclasses.replace(
+        course, stalls=0 if stays else course.stalls + 1, settled=False, spent=True
+    )
 
 
-def _after_survey(
-    course: Course, gain: float, power: np.ndarray, snr: np.ndarray, goal: Goal
-) -> tuple[Course, bool]:
+def _after_survey(course: Course, gain: float, live: Live, goal: Goal) -> tuple[Course, bool]:
     """Plan descents if they pay, and tell whether none is needed."""
     # Worth a descent are the loud buckets, or all the visible if together they are much.
-    wanted = snr >= _VISIBLE
+    cramped, power = _is_cramped(course, goal), live.power
+    wanted = live.snr >= (0 if cramped else visible(course.b))
     # For the others' sake a survey may be very large, and show faint terms that would not pay.
     oversized = goal.outputs > 1 and _is_sharp(course, goal, _MOST_CARE)
     if power[wanted].sum() < _MUCH * course.residual or oversized:
         wanted &= (power >= goal.loud**2) & _is_sharp(course, goal)
-    power, snr = power[wanted], snr[wanted]
+    chosen, power = live.where(wanted), power[wanted]
+    collided = live.collided(goal.loud**2)
+    crowded, mixed = collided > _CROWDED * power.sum(), collided > _MIXED * power.sum()
+    may_redraw = mixed and course.b > course.least_bits and course.stalls < _MOST_REDRAWS
+    idle = folds.lossless(live.energies, goal.floor**2) if may_redraw else None
     course = dataclasses.replace(
         course,
         surveys=course.surveys + 1,
@@ -239,49 +191,90 @@ def _after_survey(
         neighbours=gain,
         wanted=float(power.sum()),
         descents=(),
+        spent=idle is None and _is_sharp(course, goal, _NESTED),
+        idle=idle,
         postponed=False,
     )
+    if cramped and len(power):
+        return dataclasses.replace(course, descents=(_blind_descent(course, goal),)), False
     surcharge, survey = goal.surcharge(course.residual, course.largest), _next_survey(course)
     done = course.largest < goal.loud or surcharge <= survey
-    if done or power.sum() <= 2 * gain:
+    fruitful = gain * (gain >= _FRUITFUL * course.residual)
+    if done or power.sum() <= 2 * fruitful:
         return course, done
 
-    full = _cheapest_descent(course, power, power / snr, low_degree=False)
+    full = _cheapest_descent(course, chosen, low_degree=False)
     postponed = survey < _NEGLIGIBLE * full.queries(course.n) and course.b < course.roomy_bits
     plans = [full]
     if course.shortcut_credit or (postponed and codes.has_shortcut(course.n)):
-        plans.insert(0, _cheapest_descent(course, power, power / snr, low_degree=True))
+        plans.insert(0, _cheapest_descent(course, chosen, low_degree=True))
     if surcharge <= plans[0].queries(course.n):
         return course, True
     # While neighbours still turn up, a few more surveys may spare a far dearer descent.
     limit = _PATIENCE * survey if gain else math.inf
+    if crowded and course.b < course.most_bits:
+        limit = survey / 4 if idle is None else 0
+    elif idle is not None:
+        limit = min(limit, survey)
     plans = [p for p in plans if p.queries(course.n) <= limit and not (postponed and p == full)]
     return dataclasses.replace(course, descents=tuple(plans), postponed=postponed), False
 
 
-def _cheapest_descent(
-    course: Course, power: np.ndarray, noise: np.ndarray, low_degree: bool
-) -> Descent:
-    options = [Descent(Code(low_degree, True), course.b, 0)]
-    others = np.maximum(course.residual - power, 0)  # fewer bits bring more of it into each bucket
-    for b in range(course.least_bits, course.b + 1):
-        snr = power / (noise + others * (2.0**-b - 2.0**-course.b) + _TINY)
-        for code in Code(low_degree, False), Code(low_degree, True):
-            if power[snr >= code.snr(course.n)].sum() >= _READ_SHARE * power.sum():
-                options.append(Descent(code, b, 0))
+def _cheapest_descent(course: Course, live: Live, low_degree: bool) -> Descent:
+    choices, total = codes.choices(course.n, low_degree), live.power.sum()
+    options: list[Descent] = []
+    for folded, snr in live.folding(course.least_bits):
+        b = course.b - len(folded)
+        if b >= course.most_bits > course.least_bits:  # no room beside the survey's table
+            continue
+        able = [
+            code
+            for code in choices
+            if live.power[snr * (_HOPE if code.noisy else 1) >= code.snr(course.n)].sum()
+            >= (_CODED_SHARE if code.noisy else _PLAIN_SHARE) * total
+        ]
+        if options and not able:
+            break
+        options.append(Descent((able or choices[-1:])[0], b, 0, folded))
     return min(options, key=lambda descent: descent.queries(course.n))
 
 
-def _after_descent(course: Course, descent: Descent, degree: int) -> Course:
+def _blind_descent(course: Course, goal: Goal) -> Descent:
+    """For a coefficient of θ in any live bucket, in the half of a table that there is room for."""
+    choices = codes.choices(course.n, False)
+    snr = goal.theta**2 * 2 ** (course.b - 1) / course.residual
+    code = next((code for code in choices if code.snr(course.n) <= snr), choices[-1])
+    return Descent(code, course.b - 1, 0, (0,))
+
+
+def _after_descent(course: Course, descent: Descent, degree: int, live: Live, goal: Goal) -> Course:
     """`degree` is the highest among the subsets read, or -1 if none was admitted."""
-    credit = course.shortcut_credit
+    credit, later = course.shortcut_credit, course.descents[1:]
+    more = descent._replace(code=descent.code.continued(course.n), done=descent.code.tables)
+    # A shortcut that read nothing has more likely met a long subset than too much noise.
+    doubted = descent.code.low_degree and degree < 0 and later
+    if _is_cut_short(course, more, live, goal) and not (
+        doubted and more.queries(course.n) > _DOUBTFUL * later[0].queries(course.n)
+    ):
+        return dataclasses.replace(course, descents=(more, *later), spent=True)
     if descent.code.low_degree:
         # A shortcut that has worked may fail once, on a collision, before it is given up.
-        credit = 2 if degree >= 0 else max(credit - 1, 0)
+        worked = degree >= 0 or course.residual < course.surveyed - course.wanted / 2
+        credit = 2 if worked else max(credit - 1, 0)
     elif codes.has_shortcut(course.n) and degree <= bch.MAX_DEGREE:
         credit = 1
-    descents = () if credit else course.descents[1:]
-    return dataclasses.replace(course, shortcut_credit=credit, descents=descents)
+    descents = () if credit else later
+    return dataclasses.replace(course, shortcut_credit=credit, descents=descents, spent=True)
+
+
+def _is_cut_short(course: Course, more: Descent, live: Live, goal: Goal) -> bool:
+    """Whether a loud bucket is left that failed for noise, and that more of the code would read."""
+    price = more.queries(course.n)
+    if not price or course.largest < goal.loud:
+        return False
+    snr = live.snr[live.power >= goal.loud**2] / 2 ** len(more.folds) / more.code.snr(course.n)
+    near = (snr >= 1 / _MISJUDGED) & (snr <= _MISJUDGED)
+    return bool(near.any()) and goal.surcharge(course.residual, course.largest) > price
 
 
 def _after_hash(course: Course, done: bool, goal: Goal) -> Course:
@@ -302,7 +295,18 @@ def _after_hash(course: Course, done: bool, goal: Goal) -> Course:
 
 def _is_sharp(course: Course, goal: Goal, care: float = 1) -> bool:
     """Whether the hash has buckets enough to show a coefficient of θ."""
-    return goal.theta**2 * 2**course.b >= care * _VISIBLE * course.residual
+    wanted = VISIBLE if course.b == course.most_bits else sharp_ratio(course.b)
+    return goal.theta**2 * 2**course.b >= care * wanted * course.residual
+
+
+def _is_cramped(course: Course, goal: Goal) -> bool:
+    """Whether θ makes a bucket live, but no hash that fits would lift it over all the noise."""
+    is_last = course.least_bits < course.b == course.most_bits and _is_sharp(course, goal)
+    return is_last and goal.theta**2 * 2**course.b < sharp_ratio(course.b) * course.residual
+
+
+def _survey(course: Course, b: int) -> Survey:
+    return Survey(b, 2**course.b if b > course.b and not course.spent else 0)
 
 
 def _next_survey(course: Course) -> int:

@@ -14,8 +14,9 @@ from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.units import ROUNDING, Output
-from jaxfourier._search.hashed import policy, state
-from jaxfourier._search.hashed.policy import Action, Course, Descent, Goal
+from jaxfourier._search.hashed import policy, sharing, state
+from jaxfourier._search.hashed.actions import Action, Descent, Survey
+from jaxfourier._search.hashed.policy import Course, Goal
 from jaxfourier._search.hashed.state import State
 
 # Standard errors by which a rough value, the best of thousands tried, must clear zero and θ/2.
@@ -102,7 +103,11 @@ class Searches:
         wishes = {
             j: policy.next_action(self[j].course, goal, spendable) for j, goal in goals.items()
         }
-        return policy.in_step(wishes, {j: self[j].course for j in wishes})
+        actions = sharing.in_step(wishes, {j: self[j].course for j in wishes})
+        action = next(iter(actions.values()))
+        if isinstance(action, Survey) and any(self[j].hash != self.hashes for j in actions):
+            return dict.fromkeys(actions, Survey(action.b))  # they have no table in common
+        return actions
 
     def advance(
         self,
@@ -121,11 +126,12 @@ class Searches:
         action = next(iter(actions.values()))
         actions |= self._rides(action, {j: goals[j] for j in goals if j not in actions})
         ledger.require(action.queries(oracle.n) + reserve)
+        oracle.begin("descents" if isinstance(action, Descent) else "surveys")
         if isinstance(action, Descent):
             wanted = {
                 j: int(each.lanes) for j, each in actions.items() if isinstance(each, Descent)
             }
-            shapes = self.shapes.holding(lanes=max(wanted.values()))
+            shapes = self.shapes.holding(lanes=0 if action.done else max(wanted.values()))
             actions = {
                 j: action._replace(lanes=np.int32(min(lanes, shapes.lanes)))
                 for j, lanes in wanted.items()
@@ -151,15 +157,22 @@ class Searches:
         return dataclasses.replace(searches, each=each, hashes=hashes)
 
     def _rides(self, action: Action, goals: dict[int, Goal]) -> dict[int, Action]:
-        riders = [j for j in goals if policy.gains_by_riding(self[j].course, goals[j], action)]
-        if not isinstance(action, Descent):
-            return dict.fromkeys(riders, action)
+        riders = [j for j in goals if sharing.gains_by_riding(self[j].course, goals[j], action)]
         surveyed = [j for j in riders if self[j].hash == self.hashes]
+        if not isinstance(action, Descent):
+            return dict.fromkeys(surveyed if action.kept else riders, action)
         return {j: action._replace(lanes=self[j].course.frontier[-1]) for j in surveyed}
 
     def with_course(self, output: int, course: Course) -> "Searches":
         search = dataclasses.replace(self[output], course=course)
         return dataclasses.replace(self, each=self.each | {output: search})
+
+    def without_tables(self, outputs: Collection[int]) -> "Searches":
+        """Free these outputs' tables, to make room. Their next round is a survey of a new hash."""
+        for j in outputs:
+            self[j].state.residual.table.delete()
+        freed = {j: dataclasses.replace(self[j], hash=0) for j in outputs}
+        return dataclasses.replace(self, each=self.each | freed)
 
     def _with_room(self, oracle: Oracle, outputs: list[int], rows: int) -> "Searches":
         """Before a survey, drop the zeros of an h that is full, and grow the class if need be."""
@@ -170,14 +183,21 @@ class Searches:
 
         full = {j: terms(j) for j in outputs if self[j].slots + shapes.lanes > shapes.terms}
         most = max((len(values) for _, values in full.values()), default=0)
-        if max(rows, most) > shapes.most_rows:
-            reason = f"{shapes.most_rows:,} buckets fill the device's memory; ask for less accuracy"
+        if rows > shapes.most_rows or most > shapes.most_terms:
+            held = (
+                f"{most:,} terms" if rows <= shapes.most_rows else f"{shapes.most_rows:,} buckets"
+            )
+            reason = f"{held} fill the device's memory; ask for less accuracy"
             raise Stopped(Outcome.OUT_OF_ROOM, reason)
         shapes, each = shapes.holding(rows=rows, terms=most + shapes.lanes), dict(self.each)
         for j in outputs:
             table, h, _ = self[j].state.residual
-            if j in full or (len(table), len(h.values)) != (shapes.rows, shapes.terms):
-                renewed = state.init(*(full.get(j) or terms(j)), shapes)
+            if (
+                j in full
+                or table.is_deleted()
+                or (len(table), len(h.values)) != (shapes.rows, shapes.terms)
+            ):
+                renewed = state.moved(self[j].state, *(full.get(j) or terms(j)), shapes)
                 each[j] = dataclasses.replace(self[j], state=renewed)
         return dataclasses.replace(self, each=each, shapes=shapes)
 

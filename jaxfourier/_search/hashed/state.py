@@ -13,12 +13,20 @@ from jaxfourier._kernels.polynomial import Polynomial
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
 from jaxfourier._kernels.sketch import Cosets, Places
 from jaxfourier._query.queries import NO_PEAK, Evaluate, Peak
-from jaxfourier._search.hashed import bch, codes, decode, survey
-from jaxfourier._search.hashed.policy import Action, Descent, Survey
+from jaxfourier._search.hashed import bch, codes, decode, folds, survey
+from jaxfourier._search.hashed.actions import Action, Descent, Survey
 from jaxfourier._search.hashed.residual import Limits, Residual
 from jaxfourier._search.hashed.survey import Info
 
 Draw = Callable[[int, int], Array]  # from a shape to uniform uint32
+
+
+class Readings(NamedTuple):
+    """What a descent has read of some buckets, kept so that it can go on."""
+
+    values: jax.Array
+    frontier: Array
+    lanes: Int
 
 
 class State(NamedTuple):
@@ -28,6 +36,7 @@ class State(NamedTuple):
     cosets: Cosets  # where the survey was read
     power: Array  # of its buckets, as in `Info`
     peak: Peak
+    readings: Readings | None = None
 
     @property
     def h(self) -> Polynomial:
@@ -40,6 +49,18 @@ def init(words: np.ndarray, values: np.ndarray, shapes: Shapes) -> State:
     places = _unplaced(shapes)
     residual = Residual(sketch.blank(shapes), h, places)
     return State(residual, sketch.nowhere(shapes), np.zeros(shapes.rows, np.float32), NO_PEAK)
+
+
+def moved(old: State, words: np.ndarray, values: np.ndarray, shapes: Shapes) -> State:
+    """The same h, written anew as these terms, in a class that may be larger. It spends `old`."""
+    table = old.residual.table
+    if table.is_deleted():
+        return init(words, values, shapes)
+    if len(table) < shapes.rows:
+        table = jnp.pad(table, ((0, shapes.rows - len(table)), (0, 0)))
+        old.residual.table.delete()
+    h = Polynomial.pad(words, values, shapes.terms, shapes.width)
+    return old._replace(residual=Residual(table, h, _unplaced(shapes)), readings=None)
 
 
 def step(
@@ -61,10 +82,13 @@ def step(
     else:
         queried = _survey(states, action, draw, evaluate, shapes)
     results = {}
-    for j, (residual, cosets, _, peak), degrees in queried:
+    for j, (residual, cosets, _, peak, readings), degrees in queried:
         limits = Limits.of(evaluate.n, int(cosets.b), states[j].h.size, floors[j])
         residual, info = survey.refine(*residual, cosets, limits, shapes.device)
-        results[j] = State(residual, cosets, info.power, peak), info._replace(degrees=degrees)
+        results[j] = (
+            State(residual, cosets, info.power, peak, readings),
+            info._replace(degrees=degrees),
+        )
     return results
 
 
@@ -76,9 +100,24 @@ def _survey(
     states: dict[int, State], action: Survey, draw: Draw, evaluate: Evaluate, shapes: Shapes
 ) -> _Queried:
     cosets = sketch.shared(draw(shapes.depth + COLUMNS, shapes.width), action.b, shapes)
-    fill = evaluate.tables(cosets, shapes, states)
+    last = next(iter(states.values())).cosets
+    if action.fold is not None:
+        basis = folds.of_basis(last.basis, int(last.b), (action.fold,))
+        last = last._replace(basis=basis, b=last.b - 1)
+    if action.kept:
+        cosets = sketch.extending(last, cosets)
+    fill = evaluate.tables(cosets, shapes, states, action.kept)
     for j, state in states.items():
-        table, peak = fill(j, state.residual.table, state.peak, 2**action.b)
+        table = state.residual.table
+        if action.fold is not None:
+            table = folds.of_table(
+                table, np.int32(action.kept), np.int32(action.fold), shapes.device
+            )
+        if action.kept:
+            table = sketch.restore(
+                table, state.h, sketch.narrowed(cosets, int(last.b)), shapes.device
+            )
+        table, peak = fill(j, table, state.peak, 2**action.b)
         table, places = sketch.of_residual(table, state.h, cosets, shapes.device)
         yield j, State(Residual(table, state.h, places), cosets, state.power, peak), None
 
@@ -92,16 +131,19 @@ def _descend(
 ) -> _Queried:
     """Read the live buckets at every shift of the code, in as few launches as hold its tables."""
     n, b, device = evaluate.n, np.int32(descent.b), shapes.device
-    total, room = descent.code.tables(n), min(shapes.tables, shapes.rows >> descent.b)
-    _, surveyed, _, peak = next(iter(states.values()))
-    basis = sketch.first_rows(surveyed.basis, descent.b)
-    message = decode.Message.of(descent.code, n, _field(n, shapes))
-    frontiers = {j: decode.loudest_first(state.power, shapes.lanes) for j, state in states.items()}
+    rows, total = shapes.descent_rows(descent.b), descent.code.tables
+    room = min(shapes.tables, rows >> descent.b)
+    _, surveyed, _, peak, _ = next(iter(states.values()))
+    folded = descent.b + len(descent.folds), descent.folds
+    basis = folds.of_basis(surveyed.basis, *folded)
+    message = decode.Message.of(descent.code, n, shapes.width, _field(n, shapes))
+    begun = {j: _readings(state, descent, lanes[j], shapes) for j, state in states.items()}
+    buckets = {j: folds.of_buckets(each.frontier, *folded) for j, each in begun.items()}
     Carry = tuple[dict[int, jax.Array], jax.Array, Peak]
 
     def launch(index: Int, carry: Carry) -> Carry:
         readings, tables, peak = carry
-        first = index * room
+        first = descent.done + index * room
         # Inside a trace the index is not known, and there is room for one table.
         count = np.int32(room if room == 1 else min(room, total - int(first)))
         shifts = decode.spell(surveyed.shifts, message, first)
@@ -110,18 +152,28 @@ def _descend(
         for j, state in states.items():
             tables, peak = fill(j, tables, peak, int(count) << descent.b)
             tables, _ = sketch.of_residual(tables, state.h, cosets, device)
-            where = frontiers[j], lanes[j], b, count, first
+            where = buckets[j], begun[j].lanes, b, count, first
             recorded[j] = decode.record(readings[j], tables, *where, device)
         return recorded, tables, peak
 
-    empty = {j: blocks.zeros(decode.readings_shape(shapes), jnp.bfloat16) for j in states}
-    start = empty, sketch.blank(shapes), peak
-    readings, _, peak = evaluate.loop(-(-total // room), launch, start)
-    for j, ((table, h, places), _, power, _) in states.items():
+    start = {j: each.values for j, each in begun.items()}, sketch.blank(shapes, rows), peak
+    values, _, peak = evaluate.loop(-(-(total - descent.done) // room), launch, start)
+    del start, _  # the descent's tables make way for the refit
+    for j, ((table, h, places), _, power, _, _) in states.items():
+        read = begun[j]._replace(values=values.pop(j))
         h, places, degrees = decode.propose(
-            readings.pop(j), table, h, places, frontiers[j], lanes[j], surveyed, message, device
+            read.values, table, h, places, read.frontier, read.lanes, surveyed, message, device
         )
-        yield j, State(Residual(table, h, places), surveyed, power, peak), degrees
+        kept = read if shapes.padded and descent.code.noisy else None
+        yield j, State(Residual(table, h, places), surveyed, power, peak, kept), degrees
+
+
+def _readings(state: State, descent: Descent, lanes: Int, shapes: Shapes) -> Readings:
+    if descent.done:
+        assert state.readings is not None
+        return state.readings
+    values = blocks.zeros(decode.readings_shape(shapes), jnp.bfloat16)
+    return Readings(values, decode.loudest_first(state.power, shapes.lanes), lanes)
 
 
 def _unplaced(shapes: Shapes) -> Places:
@@ -144,7 +196,7 @@ def programs(shapes: Shapes) -> Iterator[jax.stages.Lowered]:
     )
     frontier = jax.ShapeDtypeStruct((shapes.lanes,), np.int32)
     readings = jax.ShapeDtypeStruct(decode.readings_shape(shapes), jnp.bfloat16)
-    message = decode.Message.of(codes.ROBUST, n, _field(1, shapes))
+    message = decode.Message.of(codes.Code.coded(n, False), n, shapes.width, _field(1, shapes))
     yield decode.propose.lower(
         readings, table, h, places, frontier, number, cosets, message, device
     )

@@ -31,9 +31,7 @@ _TINY = 1e-30  # keeps an empty bucket from dividing by zero
 class Info(NamedTuple):
     """What the policy learns from a round. Energies are means of U² over the shifts."""
 
-    energy: Real  # of f - h
-    loudest: Real  # the energy of the loudest bucket
-    noise: Real  # and of a typical one
+    noise: Real  # the energy of a typical bucket
     gain: Real  # the energy of the terms that this round added
     terms: Int  # how many are not zero
     slots: Int  # how many slots are in use
@@ -65,13 +63,10 @@ def refine(
     noise, snr = _rate(magnitude, energy, limits.rows)
     power = energy * snr / (1 + snr)
     live = (snr >= _LIVE_SNR) & (power >= limits.least_power)
-    total, loudest = blocks.reduce_each((energy, energy), (lax.add, lax.max), 0)
     _, values, size = lax.stop_gradient(residual.h)
     new = jnp.where(lax.iota(np.int32, len(values)) >= limits.known, values * values, 0)
     gain, terms = blocks.reduce_each((new, (values != 0).astype(jnp.int32)), (lax.add, lax.add), 0)
-    return residual, Info(
-        total, loudest, noise, gain, terms, size, jnp.where(live, power, 0), snr, energy
-    )
+    return residual, Info(noise, gain, terms, size, jnp.where(live, power, 0), snr, energy)
 
 
 def _summarise(

@@ -1,0 +1,87 @@
+"""The energy below prefixes, as queries.
+
+Points that differ only in the first `level` variables serve every prefix P twice: without and with
+the last of those variables.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax.tree_util import Partial
+
+from jaxfourier._estimate.estimators import by_output, first_variables, scoring
+from jaxfourier._kernels import bits, blocks
+from jaxfourier._kernels.blocks import Array, Block, Int
+from jaxfourier._kernels.device import Device, Sizing
+from jaxfourier._kernels.polynomial import correlate, parities
+from jaxfourier._query.designs import Groups, Pairs, Uniform
+from jaxfourier._query.queries import Query, summing
+
+
+def by_pairs(sizing: Sizing, points: Uniform, prefixes: Array, count: Int, level: Int) -> Query:
+    """float32[len(prefixes), 2]: Σ f(y,z) f(y',z) χ_P(y) χ_P(y')."""
+    (shared, own), rows = by_output(prefixes, count), prefixes.shape[-2]
+    design = Pairs(points, first_variables(level, sizing.n), points.fixed)
+    score, work = Partial(_of_pairs, sizing.device, level, *shared), scoring(sizing, rows)
+    return summing(sizing, design, points.length, score, rows, 2, scoring=work, own=own)
+
+
+def by_groups(
+    sizing: Sizing, points: Uniform, members: int, prefixes: Array, count: Int, level: Int
+) -> Query:
+    """float32[len(prefixes), 2, 2]: ΣZ and ΣZ², where Z is the mean of the same product over all
+    the pairs in a group.
+    """
+    (shared, own), rows = by_output(prefixes, count), prefixes.shape[-2]
+    design = Groups(points, first_variables(level, sizing.n), members)
+    score, work = Partial(_of_groups, sizing.device, design, level, *shared), scoring(sizing, rows)
+    return summing(sizing, design, points.length, score, rows, 2, 2, scoring=work, own=own)
+
+
+def _of_pairs(
+    device: Device,
+    level: Int,
+    prefixes: jax.Array,
+    count: Int,
+    points: jax.Array,
+    values: jax.Array,
+) -> jax.Array:
+    difference, product = points[0::2] ^ points[1::2], values[0::2] * values[1::2]
+    taken = product * _last_variable(level, difference, device)
+    return correlate(prefixes, count, difference, jnp.stack([product, taken], axis=1), device)
+
+
+def _of_groups(
+    device: Device,
+    design: Groups,
+    level: Int,
+    prefixes: jax.Array,
+    count: Int,
+    points: jax.Array,
+    values: jax.Array,
+) -> jax.Array:
+    members, size = design.members, device.subset_block(len(prefixes), len(points))
+    weights = jnp.stack([values, values * _last_variable(level, points, device)])[None]
+    diagonal = _by_group(weights[:, :1] ** 2, members, device)
+
+    def score(block: Block, sums: jax.Array) -> jax.Array:
+        characters = bits.signs(parities(block.read(prefixes), points, device))
+        totals = _by_group(characters[:, None] * weights, members, device)
+        z = (totals * totals - diagonal) / (members * (members - 1))
+        return block.write(sums, jnp.stack([z.sum(axis=2), (z * z).sum(axis=2)], axis=2))
+
+    sums = jnp.zeros((len(prefixes), 2, 2), jnp.float32)
+    return blocks.over_blocks(score, sums, count, size, len(prefixes))
+
+
+def _by_group(terms: jax.Array, members: int, device: Device) -> jax.Array:
+    """Sum the last axis over each group. On a CPU, halving is ten times as fast as a reduction."""
+    if not device.is_cpu:
+        return terms.reshape(*terms.shape[:-1], members, -1).sum(axis=-2)
+    for _ in range(bits.log2(members)):
+        terms = jnp.add(*jnp.split(terms, 2, axis=-1))
+    return terms
+
+
+def _last_variable(level: Int, points: jax.Array, device: Device) -> jax.Array:
+    last = bits.singletons(jnp.asarray(level - 1, jnp.int32)[None], points.shape[1])
+    return bits.signs(parities(last, points, device)[0])

@@ -1,0 +1,126 @@
+"""Scoring a level of the prefix search: from a fixed count of pairs, or until it is decided."""
+
+import dataclasses
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxfourier._certify import pruning
+from jaxfourier._certify.pruning import KEPT_ENERGY
+from jaxfourier._core.results import static
+from jaxfourier._estimate import energies, estimators
+from jaxfourier._kernels.blocks import Int, Real
+from jaxfourier._kernels.device import Sizing
+from jaxfourier._query.designs import Uniform
+from jaxfourier._query.queries import Evaluate, Peak
+
+_STEP = 1 / 2  # of the groups that refute an empty node: what is drawn between two looks
+_FIRST_STEPS = 3  # before the first look, since hardly a level is decided sooner
+
+
+class Parents(NamedTuple):
+    """The live nodes, whose children leave out `variable` or take it."""
+
+    prefixes: jax.Array
+    size: jax.Array
+    variable: Int
+
+
+class Scores(NamedTuple):
+    sums: jax.Array  # as `Sum` keeps them
+    chunks: Int  # that were asked
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Textbook:
+    """The same count of pairs at every level."""
+
+    points: Uniform
+    theta: Real
+    pairs: Real
+
+    @classmethod
+    def of(
+        cls, sizing: Sizing, key: jax.Array, theta: Real, capacity: int, pairs: int
+    ) -> "Textbook":
+        return cls(estimators.sample(sizing, key, 2 * pairs, capacity), theta, np.float32(pairs))
+
+    def score(
+        self, evaluate: Evaluate, points: Uniform, parents: Parents, peak: Peak
+    ) -> tuple[Scores, Peak]:
+        prefixes, size, variable = parents
+        query = energies.by_pairs(evaluate.sizing, points, prefixes, size, variable + 1)
+        sums, peak = evaluate(query, peak)
+        return Scores(sums, points.length), peak
+
+    def judge(self, scores: Scores) -> tuple[jax.Array, jax.Array]:
+        """Each child's estimated energy, and whether it is kept."""
+        energy = scores.sums.sum(axis=0) / self.pairs
+        return energy, energy >= KEPT_ENERGY * self.theta**2
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class UntilDecided:
+    """Groups of points, until each node reaches θ²/2 or is proved to be under θ²."""
+
+    points: Uniform  # the most that a level takes
+    theta: Real
+    evidence: Real  # that refutes a node
+    step: Int  # chunks between two looks
+    members: int = static()
+
+    @classmethod
+    def of(
+        cls, sizing: Sizing, key: jax.Array, theta: Real, capacity: int, plan: pruning.Sequential
+    ) -> "UntilDecided":
+        size = chunk(sizing, capacity, plan)
+        step = max(1, round(_STEP * plan.least * plan.members / size))
+        looks = max(_FIRST_STEPS, -(-plan.most * plan.members // (step * size)))
+        points, _ = Uniform.of(key, sizing.n, looks * step * size, size)
+        return cls(points, theta, np.float32(plan.evidence), np.int32(step), plan.members)
+
+    def score(
+        self, evaluate: Evaluate, points: Uniform, parents: Parents, peak: Peak
+    ) -> tuple[Scores, Peak]:
+        prefixes, size, variable = parents
+        level = variable + 1
+        query = energies.by_groups(evaluate.sizing, points, self.members, prefixes, size, level)
+
+        def look(carry: tuple[Scores, Peak]) -> tuple[tuple[Scores, Peak], jax.Array]:
+            (sums, done), peak = carry
+            stop = done + self.step + (done == 0) * np.int32(_FIRST_STEPS - 1) * self.step
+            sums, peak = evaluate(query._replace(first=done, chunks=stop, total=sums), peak)
+            return (Scores(sums, stop), peak), _is_open(self, Scores(sums, stop), size)
+
+        return evaluate.repeat(look, (Scores(query.total, np.int32(0)), peak))  # type: ignore[arg-type]
+
+    def judge(self, scores: Scores) -> tuple[jax.Array, jax.Array]:
+        """Each child's estimated energy, and whether it is kept."""
+        total, squares = jnp.unstack(scores.sums.sum(axis=0), axis=-1)
+        groups = jnp.float32(scores.chunks) * (self.points.size // self.members)
+        refuted = pruning.evidence(total, squares, groups, self.theta) >= self.evidence
+        return total / groups, ~refuted | (total / groups >= KEPT_ENERGY * self.theta**2)
+
+
+Rule = Textbook | UntilDecided
+
+
+def chunk(sizing: Sizing, capacity: int, plan: pruning.Sequential) -> int:
+    """Whole groups, and at most half of what is drawn between two looks."""
+    wanted = _STEP * plan.least * plan.members / 2
+    return max(sizing.chunk(wanted, estimators.scoring(sizing, capacity)), plan.members)
+
+
+@jax.jit
+def _is_open(rule: UntilDecided, scores: Scores, size: jax.Array) -> jax.Array:
+    """Whether any output keeps a node only for want of evidence, or more nodes than fit."""
+    energy, kept = rule.judge(scores)
+    capacity = kept.shape[-2]
+    kept &= (jnp.arange(capacity, dtype=jnp.int32) < size[..., None])[..., None]
+    undecided = (kept & (energy < KEPT_ENERGY * rule.theta**2)).any()
+    crowded = (kept.sum(axis=(-2, -1), dtype=jnp.int32) > capacity).any()
+    return (undecided | crowded) & (scores.chunks < rule.points.length)
