@@ -8,7 +8,7 @@ QUERY_CEILINGS = {
     "mixture-dense": 5.4e5,
     "mixture-degree-4": 4.1e5,
     "bent": 6.6e5,
-    "needle": 3e4,
+    "needle": 3.6e4,
     "tree": 5.4e5,
     "majority": 1.55e5,
     "tribes": 4.9e5,

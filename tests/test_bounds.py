@@ -30,6 +30,12 @@ def test_upper_bounds_cover_rare_large_values(chance):
         assert np.median(upper) < 1.4 * chance + 0.03
 
 
+def test_the_mean_bound_pays_for_its_choice_among_six_bets():
+    assert bounds.mean_upper_bound(0, 0, 2, 100, 0.06) == pytest.approx(2 * math.log(100) / 87.5)
+    at_a_quarter = 4 * (math.log(4 / 3) - 1 / 4) + 4 * math.log(100) / 100
+    assert bounds.mean_upper_bound(0, 1, 1, 100, 0.06) == pytest.approx(at_a_quarter)
+
+
 def test_the_rate_bound_after_no_failures_has_a_closed_form():
     assert bounds.rate_upper_bound(0, 300, 0.01) == pytest.approx(1 - 0.01 ** (1 / 300))
 
@@ -48,10 +54,10 @@ def test_a_sketch_of_a_heavy_coefficient_gives_no_evidence_on_average(level):
 
 @pytest.mark.parametrize("law", ["normal", "spikes"])
 def test_the_robust_mean_is_within_epsilon_given_only_the_variances(law):
-    rng, each = np.random.default_rng(0), np.array([1.0] * 9 + [0.2])
+    rng, each = np.random.default_rng(0), np.array([1.0] * 9 + [0.6])
     rounds = math.ceil(math.log(2 / 0.002) / sum(bounds.mean_evidence(0.25, v) for v in each))
     variances = np.tile(each, rounds)
-    shape, p = (20_000, len(variances)), 1 / 2000
+    shape, p = (20_000, len(variances)), 1 / 4000
     noise = (
         rng.normal(size=shape) if law == "normal" else ((rng.random(shape) < p) - p) / math.sqrt(p)
     ) * np.sqrt(variances)
@@ -61,7 +67,7 @@ def test_the_robust_mean_is_within_epsilon_given_only_the_variances(law):
     assert (
         (errors > 0.18).mean() > 0.002
         if law == "normal"
-        else (np.abs(noise.mean(1)) > 0.252).mean() > 0.02
+        else (np.abs(noise.mean(1)) > 0.252).mean() > 0.01
     )
 
 

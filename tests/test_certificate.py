@@ -4,12 +4,13 @@ import collections
 import dataclasses
 import math
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jaxfourier as jf
 from jaxfourier._certify import bounds
-from jaxfourier._certify.attempt import Attempt
+from jaxfourier._certify.attempt import Attempt, Trial
 from jaxfourier._certify.distance import Distance
 from jaxfourier._certify.heavy import Certificate, Guess, Passed
 from jaxfourier._certify.squared_error import Ceiling
@@ -96,6 +97,43 @@ def test_the_short_way_passes_only_values_that_are_right(error):
     assert short == 20 if not error else short <= allowed_failures(20, 0.004)
 
 
+def test_the_evidence_of_a_sketch_has_the_proofs_form_and_a_level_fixed_beforehand():
+    trial = Trial(0.1, 0.01, 5, energy=0.5, residual=0.2, largest=0.0, least_level=0.06)
+    variance, heavy = 0.5 / (32 << 8), 0.9975 * 0.1
+    beyond, loudest = variance / (heavy - 0.06), np.array([0.03, 0.07, 0.1, 0.2])
+    staked = np.maximum(heavy + beyond - loudest, 0) ** 2 / (variance + beyond**2)
+    evidence = np.log(1 / 16 + 15 / 16 * staked)
+    assert [trial.after_sketches(8, x[None]).quiet for x in loudest] == pytest.approx(evidence)
+    assert trial.after_sketches(8, loudest).quiet == pytest.approx(evidence.sum())
+    assert trial.quiet_wanted == pytest.approx(math.log(16 / 15 / 0.01))
+    assert trial.precision_wanted == pytest.approx(math.log(10 * 16 / 15 / 0.01))
+
+
+def test_a_joined_sketch_is_one_transform_of_all_its_points(each_form):
+    workload = TARGETS["noise"][0]()
+    test = certificate(workload, 0.1, 0)
+    shapes, h = test.shapes, test.hypothesis(0, spectrum(dict.fromkeys(workload.truth, 1e-20)))
+    cosets = sketch.joined(Stream.of(0).words(shapes.depth + 6, shapes.width), 10, shapes)
+    values = Oracle(workload.f, 64).run(on_cosets(cosets, shapes, sketch.blank(shapes)))
+    whole = jf.fwht(np.array(values[:512], float).reshape(-1)) / 2**14
+    table, places = sketch.of_residual(values, h.terms, sketch.narrowed(cosets, 9), shapes.device)
+    peaks, samples = sketch.read_joined(table, np.int32(512), places, np.int32(5), shapes.device)
+    assert np.max(peaks) == pytest.approx(abs(whole).max(), abs=1e-6)
+    assert np.sort(abs(samples[1:5])) == pytest.approx(np.sort(abs(whole))[-4:], abs=1e-6)
+
+
+def test_an_output_that_the_budget_stops_costs_the_others_nothing():
+    noisy = TARGETS["noise"][0]()
+    oracle = Oracle(lambda x: jnp.stack([x[0], noisy.f(x)]), 64, bound=1.0, budget=40_000)
+    test = Certificate(oracle, Stream.of(0), 0.1, 0.01, Shapes.for_search(oracle.sizing, 0.1))
+    oracle.ledger.charge(37_500)
+    guesses = Guess(spectrum({(0,): 1}), 0, 0), Guess(spectrum(noisy.truth), 0.9, 0)
+    results = test.attempt(dict(enumerate(guesses)))
+    assert isinstance(results[0], Passed)
+    assert results[1].outcome is jf.Outcome.OUT_OF_BUDGET
+    assert [attempt.failures for attempt in test.attempts] == [1, 1]
+
+
 def test_the_attempts_share_delta():
     assert 0.999 < sum(Attempt(0.1, 1.0, k).own_delta for k in range(2000)) <= 1
 
@@ -117,13 +155,13 @@ def test_every_step_spends_no_more_than_its_share_of_delta(monkeypatch, guess):
     spy(bounds, "quiet_evidence"), spy(bounds, "robust_means")
     spy(Distance, "bound"), spy(Ceiling, "mean_upper_bound")
     test, words = certificate(workload, theta, 0, delta), []
-    for terms, share in ({}, 4 / 5), ({}, 1 / 10), (workload.truth, 1 / 30):
+    for terms in {}, {}, workload.truth:
         calls.clear()
         passed = test.attempt({0: Guess(spectrum(terms), guess, 0.0)})
         assert bool(passed) == bool(terms)
         words += [arguments[0].tobytes()[:32] for arguments in calls["joined"]]
     spent = calls["mean_upper_bound"][-1][4] + sum(call[-1] for call in calls["bound"])
-    left, energy, e_value = share * delta - spent, passed[0].trial.energy, 1.0
+    left, energy, e_value = delta / 30 - spent, passed[0].trial.energy, 1.0
     assert bool(calls["bound"]) == (guess == 0)
     assert energy >= 1 - sum(c * c for c in workload.truth.values())
     sizes = iter(32 << b for _, b, _ in calls["joined"])

@@ -86,7 +86,8 @@ def test_the_theorem_of_linial_mansour_and_nisan():
 
 
 def test_a_spectral_penalty_generalises_better():
-    names = run(blocks(RECIPES)[5])
+    with jax.numpy_dtype_promotion("standard"):  # as optax needs
+        names = run(blocks(RECIPES)[5])
     assert names["penalised"] < names["plain"] / 5
 
 

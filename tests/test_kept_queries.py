@@ -90,7 +90,7 @@ def test_a_run_is_the_same_with_the_file_and_pays_once(tmp_path, budget):
 def test_a_failure_loses_only_the_batch_under_way(tmp_path, error):
     options = {"cache": tmp_path / "a.db", "batch_size": 100}
     with contextlib.suppress(RuntimeError):
-        assert not search(first := Counted(fail_after=3000, error=error), **options).certified
+        assert not search(first := Counted(fail_after=1500, error=error), **options).certified
     found = search(second := Counted(), **options)
     assert found == search(Counted(), batch_size=100)
     assert len(set(first.rows) & set(second.rows)) <= CHECK

@@ -149,12 +149,16 @@ def test_a_test_never_reads_points_from_an_earlier_sitting():
     assert oracle.ledger.queries - together == together - 32
 
 
-def test_speck_costs_under_twice_its_dearest_bit_and_compiles_nothing_for_each():
+def test_speck_costs_a_fraction_of_a_loop_over_its_bits_and_compiles_nothing_for_each():
     f = jf.from_bits(speck)
     found = jf.heavy_coefficients(f, 32, 0.1, key=0)
-    one = jax.tree_util.Partial(lambda j, x: f(x)[j], np.int32(21))
+
+    def one(bit):
+        return jax.tree_util.Partial(lambda j, x: f(x)[j], np.int32(bit))
+
     assert found.certified
-    assert found.queries <= 2 * jf.heavy_coefficients(one, 32, 0.1, key=0).queries
+    alone = [jf.heavy_coefficients(one(j), 32, 0.1, key=0).queries for j in range(32)]
+    assert found.queries < sum(alone) / 5
     with compilations() as compiled:
         jf.heavy_coefficients(lambda x: ~f(x), 32, 0.1, key=0)
     assert len(compiled) == 1

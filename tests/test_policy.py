@@ -45,10 +45,11 @@ def test_the_shortcut_goes_first_and_is_given_up_when_it_fails():
     course = after(START, seen(1.0, loud=[0.2]))
     first = policy.next_action(course, GOAL, PLENTY)
     assert (first.code.low_degree, first.lanes) == (True, 1)
-    course = after(course, seen(1.0, loud=[0.2], degree=-1))
+    for _ in range(2):  # the second goes on with more of its code
+        course = after(course, seen(1.0, loud=[0.2], degree=-1))
     assert not policy.next_action(course, GOAL, PLENTY).code.low_degree
     course = after(course, seen(0.96, gain=0.04, degree=500))
-    assert (course.settled, course.shortcut_credit, course.frontier) == (True, 0, (1, 1, 0))
+    assert (course.settled, course.shortcut_credit, course.frontier) == (True, 0, (1, 1, 1, 0))
 
 
 def test_a_clean_bucket_is_read_plain_from_the_fewest_bits():

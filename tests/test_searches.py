@@ -13,12 +13,13 @@ import jaxfourier as jf
 from bench.targets import QUERY_CEILINGS
 from jaxfourier._certify import heavy, pruning
 from jaxfourier._cli import main
+from jaxfourier._estimate import energies
 from jaxfourier._kernels import shapes
-from jaxfourier._query import oracle
+from jaxfourier._query import designs, oracle
 from jaxfourier._search import levels
 from jaxfourier.benchmark import workloads
 from jaxfourier.benchmark.workloads import SEARCH_CASES, Workload
-from tests.helpers import allowed_failures, compilations, meets_guarantee, planted
+from tests.helpers import allowed_failures, compilations, cube, meets_guarantee, planted
 
 SEARCHES = [jf.heavy_coefficients, jf.kushilevitz_mansour]
 
@@ -138,6 +139,22 @@ def test_no_node_is_pruned_without_the_evidence_that_its_proof_needs(monkeypatch
     )
 
 
+def test_a_groups_score_is_the_mean_over_its_pairs(each_form):
+    def f(x):
+        return 0.5 * x[0] * x[5] + 0.3 * x[1] * x[2] + 0.2 * x[2] * x[7]
+
+    asker, prefixes = oracle.Oracle(f, 8), np.array([[0b01], [0b10]] * 4, np.uint32)
+    points, _ = designs.Uniform.of(jax.random.key(0), 8, 64, 64)
+    query = energies.by_groups(asker.sizing, points, 4, prefixes, np.int32(2), np.int32(3))
+    x = cube(8)[np.asarray(query.design.chunks(1)(0)[0])[:, 0] % 256].reshape(4, 16, 8)
+    assert (x[..., 3:] == x[:1, :, 3:]).all()
+    sums = np.asarray(asker.run(query)).sum(axis=0)
+    for node, subset in enumerate([[0], [0, 2], [1], [1, 2]]):
+        a = f(np.moveaxis(x, 2, 0)) * x[..., subset].prod(axis=2)
+        z = np.mean([a[i] * a[j] for i in range(4) for j in range(i)], axis=0)
+        assert sums[divmod(node, 2)] == pytest.approx([z.sum(), (z * z).sum()], abs=1e-5)
+
+
 def test_too_few_samples_are_never_certified():
     found = jf.kushilevitz_mansour(planted(64, [0.01], 0).f, 64, 0.3, key=0, samples=4)
     assert not found.certified
@@ -199,7 +216,7 @@ def test_a_small_cube_is_transformed_whole():
     assert (found.certified, found.queries, len(found.spectrum)) == (True, 2**11, 2**10)
 
 
-@pytest.mark.parametrize("budget", [1, 100, 5000, 40_000, 90_000])
+@pytest.mark.parametrize("budget", [1, 100, 5000, 40_000, 55_000])
 def test_a_budget_is_kept(budget):
     found = jf.heavy_coefficients(planted(64, [0.1] * 4, 0).f, 64, 0.1, key=0, budget=budget)
     assert found.queries <= budget

@@ -1,6 +1,6 @@
 """The short way to a certificate: if E|f - h| is under θ/4, no coefficient of h is off by more.
 
-Where h is all but exact, this takes of the order of 1/θ queries, not 1/θ². Here |f| ≤ 1.
+Where h is all but exact, this usually takes of the order of 1/θ queries, not 1/θ². Here |f| ≤ 1.
 """
 
 import math

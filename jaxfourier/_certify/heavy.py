@@ -100,14 +100,19 @@ class Certificate:
             for j, h in hs.items()
         }
         for j, trial in trials.items():
+            # Its share of δ is spent now, however the attempt ends.
+            self.attempts[j] = self.attempts[j]._replace(failures=self.attempts[j].failures + 1)
             if not trial.quiet_plans(self.shapes):  # a guess is no ground for giving up
                 trials[j] = dataclasses.replace(trial, largest=0.0)
         close, trials = self._test_distance(hs, trials)
         results: dict[int, Passed | Verdict] = {j: Passed(hs[j]) for j in close}
+        ledger = self._oracle.ledger
+        for j in list(trials):
+            if self._energy_samples(hs[j], trials[j]) > ledger.remaining:
+                results[j] = ledger.out_of_budget()
+                del trials[j]
         if trials:
             results |= self._test_quiet({j: hs[j] for j in trials}, trials)
-        for j in hs.keys() - results.keys():
-            self.attempts[j] = self.attempts[j]._replace(failures=self.attempts[j].failures + 1)
         return results
 
     def _test_distance(

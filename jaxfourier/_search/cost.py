@@ -41,7 +41,7 @@ def predict_cost(
         >>> f"{jf.predict_cost(256, 0.045).queries:.0e}"
         '1e+06'
         >>> f"{jf.predict_cost(256, 0.045, search='kushilevitz_mansour').queries:.0e}"
-        '2e+08'
+        '5e+08'
     """
     n, delta = checks.variables(n), checks.probability(delta)
     ratio = checks.relative("theta", theta, bound)

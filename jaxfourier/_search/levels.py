@@ -6,12 +6,13 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jaxfourier._certify import pruning
 from jaxfourier._certify.pruning import KEPT_ENERGY
 from jaxfourier._core.results import static
 from jaxfourier._estimate import energies, estimators
-from jaxfourier._kernels.blocks import Int, Real
+from jaxfourier._kernels.blocks import Array, Int, Real
 from jaxfourier._kernels.device import Sizing
 from jaxfourier._query.designs import Uniform
 from jaxfourier._query.queries import Evaluate, Peak
@@ -29,8 +30,11 @@ class Parents(NamedTuple):
 
 
 class Scores(NamedTuple):
-    sums: jax.Array  # as `Sum` keeps them
+    sums: Array  # as `Sum` keeps them
     chunks: Int  # that were asked
+
+
+_Look = tuple[Scores, Int, Peak]  # with the chunk at which the next look comes
 
 
 @jax.tree_util.register_dataclass
@@ -58,7 +62,7 @@ class Textbook:
 
     def judge(self, scores: Scores) -> tuple[jax.Array, jax.Array]:
         """Each child's estimated energy, and whether it is kept."""
-        energy = scores.sums.sum(axis=0) / self.pairs
+        energy = jnp.sum(scores.sums, axis=0) / self.pairs
         return energy, energy >= KEPT_ENERGY * self.theta**2
 
 
@@ -90,13 +94,15 @@ class UntilDecided:
         level = variable + 1
         query = energies.by_groups(evaluate.sizing, points, self.members, prefixes, size, level)
 
-        def look(carry: tuple[Scores, Peak]) -> tuple[tuple[Scores, Peak], jax.Array]:
-            (sums, done), peak = carry
-            stop = done + self.step + (done == 0) * np.int32(_FIRST_STEPS - 1) * self.step
+        def look(carry: _Look) -> tuple[_Look, jax.Array]:
+            (sums, done), stop, peak = carry
             sums, peak = evaluate(query._replace(first=done, chunks=stop, total=sums), peak)
-            return (Scores(sums, stop), peak), _is_open(self, Scores(sums, stop), size)
+            scores = Scores(sums, stop)
+            return (scores, stop + self.step, peak), _is_open(self, scores, size)
 
-        return evaluate.repeat(look, (Scores(query.total, np.int32(0)), peak))  # type: ignore[arg-type]
+        start: _Look = Scores(query.total, np.int32(0)), _FIRST_STEPS * self.step, peak
+        scores, _, peak = evaluate.repeat(look, start)
+        return scores, peak
 
     def judge(self, scores: Scores) -> tuple[jax.Array, jax.Array]:
         """Each child's estimated energy, and whether it is kept."""
@@ -120,7 +126,7 @@ def _is_open(rule: UntilDecided, scores: Scores, size: jax.Array) -> jax.Array:
     """Whether any output keeps a node only for want of evidence, or more nodes than fit."""
     energy, kept = rule.judge(scores)
     capacity = kept.shape[-2]
-    kept &= (jnp.arange(capacity, dtype=jnp.int32) < size[..., None])[..., None]
+    kept &= lax.broadcasted_iota(np.int32, kept.shape, size.ndim) < size[..., None, None]
     undecided = (kept & (energy < KEPT_ENERGY * rule.theta**2)).any()
     crowded = (kept.sum(axis=(-2, -1), dtype=jnp.int32) > capacity).any()
     return (undecided | crowded) & (scores.chunks < rule.points.length)

@@ -149,7 +149,7 @@ class _Run:
 
     def _is_affordable(self, output: int) -> bool:
         course = self._searches[output].course
-        trial = self._certificate.attempts[output].trial(course.terms, course.residual, 0.0)
+        trial = self._certificate.attempts[output].trial(1 + course.terms, course.residual, 0.0)
         return trial.least_queries <= self._oracle.ledger.remaining
 
     def _is_running_short(self, goals: dict[int, Goal]) -> bool:

@@ -34,10 +34,12 @@ _MOST_REDRAWS = 12  # of a bit that parts nothing; each has an even chance, if a
 _NESTED = 2  # times the buckets that show θ; past that, a new hash parts collisions for less
 _SUCCESS_SHARE = 0.6  # of the wanted power, that a descent must remove to count as progress
 _FRUITFUL = 1 / 16  # of the residual; neighbours that hold less are no reason to put off a descent
+_STUCK = 1 / 10  # of the residual; loud collisions that hold more are worth a new hash
 _PATIENCE = 3  # surveys that neighbours may take to spare a descent
 _NEGLIGIBLE = 1 / 64  # of a descent: a survey this cheap goes first, in case it finds neighbours
 _RETRIES = 3  # of the largest hash that fits, each after a failed test
-_MOST_CARE = 4  # times the buckets; a survey of that size still costs far less than a test
+_MOST_CARE = 2  # times the buckets; a survey of that size still costs far less than a test
+_OVERSIZED = 4  # times the buckets that show θ
 _TINY = 1e-30
 
 
@@ -176,7 +178,7 @@ def _after_survey(course: Course, gain: float, live: Live, goal: Goal) -> tuple[
     cramped, power = _is_cramped(course, goal), live.power
     wanted = live.snr >= (0 if cramped else visible(course.b))
     # For the others' sake a survey may be very large, and show faint terms that would not pay.
-    oversized = goal.outputs > 1 and _is_sharp(course, goal, _MOST_CARE)
+    oversized = goal.outputs > 1 and _is_sharp(course, goal, _OVERSIZED)
     if power[wanted].sum() < _MUCH * course.residual or oversized:
         wanted &= (power >= goal.loud**2) & _is_sharp(course, goal)
     chosen, power = live.where(wanted), power[wanted]
@@ -184,6 +186,10 @@ def _after_survey(course: Course, gain: float, live: Live, goal: Goal) -> tuple[
     crowded, mixed = collided > _CROWDED * power.sum(), collided > _MIXED * power.sum()
     may_redraw = mixed and course.b > course.least_bits and course.stalls < _MOST_REDRAWS
     idle = folds.lossless(live.energies, goal.floor**2) if may_redraw else None
+    fruitful = gain * (gain >= _FRUITFUL * course.residual)
+    # One more bit parts only half of the collisions that a new hash would.
+    stuck = collided > 0 and not fruitful and _is_sharp(course, goal)
+    stuck |= collided > _STUCK * course.residual
     course = dataclasses.replace(
         course,
         surveys=course.surveys + 1,
@@ -191,7 +197,7 @@ def _after_survey(course: Course, gain: float, live: Live, goal: Goal) -> tuple[
         neighbours=gain,
         wanted=float(power.sum()),
         descents=(),
-        spent=idle is None and _is_sharp(course, goal, _NESTED),
+        spent=idle is None and (stuck or _is_sharp(course, goal, _NESTED)),
         idle=idle,
         postponed=False,
     )
@@ -199,7 +205,6 @@ def _after_survey(course: Course, gain: float, live: Live, goal: Goal) -> tuple[
         return dataclasses.replace(course, descents=(_blind_descent(course, goal),)), False
     surcharge, survey = goal.surcharge(course.residual, course.largest), _next_survey(course)
     done = course.largest < goal.loud or surcharge <= survey
-    fruitful = gain * (gain >= _FRUITFUL * course.residual)
     if done or power.sum() <= 2 * fruitful:
         return course, done
 

@@ -3,6 +3,7 @@
 import dataclasses
 import math
 from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from jaxfourier._core.outcome import Outcome, Stopped
 from jaxfourier._core.randomness import Stream
 from jaxfourier._core.results import Measured
 from jaxfourier._core.spectrum import Spectrum
+from jaxfourier._kernels.polynomial import Polynomial
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.units import ROUNDING, Output
@@ -21,7 +23,13 @@ from jaxfourier._search.hashed.state import State
 
 # Standard errors by which a rough value, the best of thousands tried, must clear zero and θ/2.
 _OVER_ZERO, _OVER_HALF = 4, 3
+_DOUBT = 2  # times the usual variance, for an old value, whose own bucket may have been loud
 _FOREIGN = 100  # a start this many times f's scale belongs to another target, and swamps float32
+
+
+class _Fitted(NamedTuple):
+    h: Polynomial
+    noise: float  # the mean energy of a bucket in the table that it was fitted to
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +42,7 @@ class Search:
     slots: int  # of h, in use
     energies: np.ndarray  # of the last round's buckets
     hash: int = 0  # the number of its last survey's, from 1
+    earlier: _Fitted | None = None  # h as it was before the points of this hash
 
     def spectrum(self, oracle: Oracle) -> Spectrum:
         """h in f's own scale. It stays readable if the next round is interrupted."""
@@ -61,10 +70,20 @@ class Search:
         # Each term fitted to a bucket takes one of its 32 values' degrees of freedom.
         free = np.maximum(COLUMNS - np.bincount(buckets)[buckets], 1)
         error, values = np.sqrt(self.energies[buckets] / free), terms.values / scale
+        if self.earlier is not None:  # a second opinion, on the terms that it had
+            before = self.output.spectrum(*oracle.agree(self.earlier.h.unpad(oracle.n))).to_dict()
+            old = np.array([before.get(subset, 0.0) for subset in terms]) / scale
+            old_variance = _DOUBT * self.earlier.noise / COLUMNS + math.ulp(0)
+            share = (old != 0) * error**2 / (error**2 + old_variance)
+            values, error = values + share * (old - values), error * np.sqrt(1 - share)
         heavy = np.minimum(theta / 2 + _OVER_HALF * error, REPORTED * theta)
         clear = np.abs(values) >= np.maximum(_OVER_ZERO * error, heavy)
         noise = float(np.square(scale * error[clear]).sum() / max(1, clear.sum()))
         return Measured(self.output.spectrum(words[clear], values[clear]), noise, variance)
+
+    def fitted(self) -> _Fitted | None:
+        course = self.course
+        return _Fitted(self.state.h, course.residual / 2**course.b) if course.frontier else None
 
     def variance(self, terms: Spectrum) -> float:
         """f's variance, as what these values of h hold and what the last round left."""
@@ -144,6 +163,7 @@ class Searches:
         draw = self.stream.child(self.hashes).words
         stepped = state.step(states, actions, floors, draw, oracle, searches.shapes)
         each, hashes = dict(searches.each), self.hashes + (not isinstance(action, Descent))
+        is_new = isinstance(action, Survey) and not action.kept
         for j, info in oracle.wait({j: info for j, (_, info) in stepped.items()}).items():
             spendable = ledger.remaining - reserve
             each[j] = Search(
@@ -153,6 +173,7 @@ class Searches:
                 int(info.slots),
                 np.asarray(info.energies),
                 hashes,
+                self[j].fitted() if is_new else self[j].earlier,
             )
         return dataclasses.replace(searches, each=each, hashes=hashes)
 
