@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import jaxfourier as jf
+from jaxfourier import benchmark
 from tests.helpers import uniform
 
 ROOT = Path(__file__).parent.parent
@@ -95,6 +96,12 @@ def test_the_api_page_names_everything_public():
     text = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     names = [*jf.__all__, *jf.functions.__all__, *jf.plot.__all__]
     assert [name for name in names if f"`{name}" not in text] == []
+
+
+def test_every_public_function_has_an_example():
+    modules = jf, jf.functions, jf.plot, jf.pure, benchmark
+    public = [getattr(module, name) for module in modules for name in module.__all__]
+    assert [each for each in filter(callable, public) if ">>>" not in (each.__doc__ or "")] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
