@@ -1,4 +1,4 @@
-"""The `jaxfourier` command as a process of its own, which may therefore set JAX up as it likes."""
+"""The entry point of the `jaxfourier` command. It owns its process, so it may configure JAX."""
 
 import sys
 import warnings

@@ -1,4 +1,4 @@
-"""The `jaxfourier` command."""
+"""The `jaxfourier` command: it searches or learns a circuit or a function, and reports."""
 
 import argparse
 import contextlib

@@ -1,4 +1,4 @@
-"""Handing results to shapiq."""
+"""`to_shapiq`: converting a spectrum or Shapley values to the result type of the shapiq library."""
 
 import itertools
 import math
@@ -29,6 +29,13 @@ def to_shapiq(
         index: "SV", "SII", "k-SII", "STII", "FSII", "BV", "BII", "FBII" or "Moebius". For a
             spectrum, the default is "k-SII".
         order: The size of the largest interaction: 1 for "SV" and "BV", and by default 2 otherwise.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> both = jf.exact_spectrum(lambda x: (1 - x[0]) * (1 - x[1]) / 4, 3)  # pays 1 for {0, 1}
+        >>> values = jf.to_shapiq(both, "SV")
+        >>> [float(values[(player,)]) for player in range(3)]
+        [0.5, 0.5, 0.0]
     """
     if isinstance(spectrum, Estimates) and spectrum.title == SHAPLEY_VALUES:
         if index not in (None, "SV") or order not in (None, 1):

@@ -35,8 +35,8 @@ __all__ = [
     "weight_by_degree",
 ]
 
-_BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#999999"
-_MAX_TREE_NODES = 20_000
+_BLUE, _ORANGE, _GREY = "#0072b2", "#d55e00", "#999999"  # readable with any colour blindness
+_MAX_TREE_NODES = 20_000  # more would be slow to draw, and unreadable
 _LABELLED_LEVELS, _LABELLED_ROWS = 8, 20  # in a larger tree, the labels would overlap
 _LABEL_COLUMNS = 72  # characters across the axes
 _MOST_TICKS, _TICK_COLUMNS = 40, 20  # labels along one side of a heat map, and their length
@@ -44,7 +44,21 @@ _LINEAR_DEGREES = 130  # past this, the low degrees would be too close to read
 
 
 def coefficients(result: Report | Spectrum, ax: Axes | None = None, *, top: int = 15) -> Axes:
-    """The largest coefficients by name, with error bars where the result bounds its errors."""
+    """The largest coefficients by name, with error bars where the result bounds its errors.
+
+    Args:
+        result: A spectrum, or the result of a search, an estimator or a learner.
+        ax: The axes to draw on; by default, those of a new figure.
+        top: The most bars.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> from matplotlib.figure import Figure
+        >>> spectrum = jf.Spectrum.from_dict({(0,): 0.25, (1, 2): -0.75, (3,): 0.5}, 4)
+        >>> ax = jf.plot.coefficients(spectrum, Figure().add_subplot(), top=2)
+        >>> ax.get_title(), [float(bar.get_width()) for bar in ax.patches]
+        ('Largest 2 of 3 coefficients', [-0.75, 0.5])
+    """
     spectrum = _spectrum(result)
     terms = spectrum.top(top).to_dict()
     labels = [display.label(subset, spectrum.names, 14) for subset in terms]
@@ -64,6 +78,19 @@ def influences(
     Those of `jf.influences` come with their bounds. Those of a search or a learner cover only the
     terms found, and the title tells how much that leaves out. Several outputs give a heat map of
     outputs against variables, by default all of them.
+
+    Args:
+        result: A spectrum, a result that holds one, that of `jf.influences`, or `Outputs` of these.
+        ax: The axes to draw on; by default, those of a new figure.
+        top: The most variables.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> from matplotlib.figure import Figure
+        >>> spectrum = jf.Spectrum.from_dict({(2,): 0.5, (0, 2): 0.5}, 4)
+        >>> ax = jf.plot.influences(spectrum, Figure().add_subplot())
+        >>> [label.get_text() for label in ax.get_yticklabels()]
+        ['x2', 'x0']
     """
     if isinstance(result, Outputs):
         return _heat_map(result, ax, top)
@@ -128,7 +155,20 @@ def _heat_map(outputs: Outputs[Any], ax: Axes | None, top: int | None) -> Axes:
 
 
 def weight_by_degree(result: Report | Spectrum, ax: Axes | None = None) -> Axes:
-    """The energy that the spectrum holds at each degree. The title tells what a result misses."""
+    """The energy that the spectrum holds at each degree. The title tells what a result misses.
+
+    Args:
+        result: A spectrum, or a result that holds one.
+        ax: The axes to draw on; by default, those of a new figure.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> from matplotlib.figure import Figure
+        >>> spectrum = jf.exact_spectrum(jf.functions.majority(3), 3)
+        >>> ax = jf.plot.weight_by_degree(spectrum, Figure().add_subplot())
+        >>> [float(bar.get_height()) for bar in ax.patches]
+        [0.0, 0.75, 0.0, 0.25]
+    """
     weights, ax = _spectrum(result).weight_by_degree(), _axes(ax)
     ax.bar(np.arange(len(weights)), weights, color=_BLUE, edgecolor=_BLUE, linewidth=0.5)
     ax.locator_params(axis="x", integer=True, min_n_ticks=1)
@@ -138,7 +178,20 @@ def weight_by_degree(result: Report | Spectrum, ax: Axes | None = None) -> Axes:
 
 
 def concentration(weights: Estimates, ax: Axes | None = None) -> Axes:
-    """The weight of f up to each degree, inside its proved band."""
+    """The weight of f up to each degree, inside its proved band.
+
+    Args:
+        weights: The result of `jf.concentration`.
+        ax: The axes to draw on; by default, those of a new figure.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> from matplotlib.figure import Figure
+        >>> weights = jf.concentration(lambda x: x[0] * x[1], 3, key=0, epsilon=0.05)
+        >>> ax = jf.plot.concentration(weights, Figure().add_subplot())
+        >>> ax.lines[0].get_ydata().round(1).tolist()
+        [0.0, 0.0, 1.0, 1.0]
+    """
     _measured(weights, estimates.WEIGHTS, "concentration")
     ax, degrees = _axes(ax), np.arange(len(weights.values))
     label = f"bounds, with probability {1 - weights.delta:.12g}"
@@ -157,7 +210,20 @@ def concentration(weights: Estimates, ax: Axes | None = None) -> Axes:
 
 
 def noise_stability(measured: Estimates, ax: Axes | None = None) -> Axes:
-    """The result of `jf.noise_stability` against ρ, with its bounds."""
+    """The result of `jf.noise_stability` against ρ, with its bounds.
+
+    Args:
+        measured: The result of `jf.noise_stability`.
+        ax: The axes to draw on; by default, those of a new figure.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> from matplotlib.figure import Figure
+        >>> measured = jf.noise_stability(lambda x: x[0], 4, [0.2, 0.6, 1], key=0, epsilon=0.02)
+        >>> ax = jf.plot.noise_stability(measured, Figure().add_subplot())
+        >>> [round(float(y), 1) for y in ax.lines[0].get_ydata()]  # one variable's stability is ρ
+        [0.2, 0.6, 1.0]
+    """
     rhos = np.asarray(_measured(measured, estimates.NOISE_STABILITY, "noise_stability").at)
     ax, order = _axes(ax), np.argsort(rhos)
     errors = _errors(measured)[:, order]
@@ -167,7 +233,21 @@ def noise_stability(measured: Estimates, ax: Axes | None = None) -> Axes:
 
 
 def shapley_values(found: Estimates, ax: Axes | None = None, *, top: int = 15) -> Axes:
-    """The `top` largest Shapley values by name, with their 95% intervals."""
+    """The `top` largest Shapley values by name, with their 95% intervals.
+
+    Args:
+        found: The result of `jf.shapley_values`.
+        ax: The axes to draw on; by default, those of a new figure.
+        top: The most bars.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> from matplotlib.figure import Figure
+        >>> found = jf.shapley_values(lambda x: x[0] - 3 * x[2], 3, budget=8, key=0)
+        >>> ax = jf.plot.shapley_values(found, Figure().add_subplot(), top=2)
+        >>> [round(float(bar.get_width()), 6) for bar in ax.patches]
+        [6.0, -2.0]
+    """
     values = _measured(found, estimates.SHAPLEY_VALUES, "shapley_values").values
     order = _largest(values, top)
     labels = [display.printable(found.names[i]) for i in order]
@@ -178,7 +258,20 @@ def shapley_values(found: Estimates, ax: Axes | None = None, *, top: int = 15) -
 
 
 def frontier(found: Found, ax: Axes | None = None) -> Axes:
-    """A search's frontier, against Parseval's limit for the energy that keeps a node live."""
+    """A search's frontier, against Parseval's limit for the energy that keeps a node live.
+
+    Args:
+        found: The result of `heavy_coefficients` or `kushilevitz_mansour`.
+        ax: The axes to draw on; by default, those of a new figure.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> from matplotlib.figure import Figure
+        >>> found = jf.heavy_coefficients(lambda x: x[1] * x[2:4].max(), 6, 0.4, key=0)
+        >>> ax = jf.plot.frontier(found, Figure().add_subplot())
+        >>> [int(nodes) for nodes in ax.lines[0].get_ydata()]
+        [1, 1, 2, 4, 4, 4]
+    """
     _refuse_many(found)
     if not isinstance(found, Found) or found.theta is None or found.pruning is None:
         raise ValueError("only the result of a search has a frontier")
@@ -205,6 +298,18 @@ def search_tree(found: Found, ax: Axes | None = None) -> Axes:
     Of two children, the upper takes the level's variable into the subset. In a small tree, each
     node is labelled with its estimated energy and its prefix, which is written as a bit for each
     variable if the names would not fit.
+
+    Args:
+        found: The result of `kushilevitz_mansour`, with at most 20,000 nodes.
+        ax: The axes to draw on; by default, those of a new figure.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> from matplotlib.figure import Figure
+        >>> found = jf.kushilevitz_mansour(lambda x: x[0] * x[2], 3, 0.5, key=0)
+        >>> ax = jf.plot.search_tree(found, Figure().add_subplot())
+        >>> len(ax.texts)  # at each level, one live node and one pruned
+        6
     """
     _refuse_many(found)
     if not isinstance(found, Found) or found.tree is None:
@@ -269,7 +374,20 @@ def _tree_edges(nodes: list[Node]) -> np.ndarray:
 
 
 def learning_curve(learned: Learned, ax: Axes | None = None) -> Axes:
-    """The measured error against the queries so far or, for `fit`, against the round."""
+    """The measured error against the queries so far or, for `fit`, against the round.
+
+    Args:
+        learned: The result of `learn`, `learn_low_degree` or `fit`.
+        ax: The axes to draw on; by default, those of a new figure.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> from matplotlib.figure import Figure
+        >>> learned = jf.learn_low_degree(lambda x: x[1], 4, 0.1, key=0)
+        >>> ax = jf.plot.learning_curve(learned, Figure().add_subplot())
+        >>> ax.get_ylabel(), float(ax.lines[0].get_ydata()[-1])
+        ('share of wrong signs', 0.0)
+    """
     _refuse_many(learned)
     if not isinstance(learned, Learned):
         raise ValueError("only the result of a learner has a learning curve")

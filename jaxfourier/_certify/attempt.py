@@ -1,6 +1,7 @@
-"""One attempt at a certificate for one output: the evidence that it needs, has, and would buy.
+"""The accounts of one attempt at one output's certificate: the evidence needed, and its price.
 
-Evidence is the log of an e-value. That of independent sketches adds up.
+`heavy.py` lists the three steps and makes their queries. Evidence is the log of an e-value, so that
+of independent sketches adds up, and a test passes when it reaches the log of 1/δ.
 """
 
 import dataclasses
@@ -10,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxfourier._certify import bounds, sizes
-from jaxfourier._certify.sizes import QUERIES_PER_ENERGY, SLACK, Plan
+from jaxfourier._certify.sizes import QUERIES_PER_ENERGY, SLACK, TablePlan
 from jaxfourier._certify.squared_error import ALPHA, Ceiling
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
 
@@ -20,16 +21,19 @@ _WORTH_FINDING = 0.85  # a coefficient this near θ may really be over it, and f
 _NEAR_THETA = 0.9  # no plan allows for a larger share of θ, since its price has no limit
 _BOUND_OVER_ENERGY = 1.1  # about how far step 1's bound lies above the energy
 _TIGHTENING = 1.4  # a failure narrows the gap under θ by this, which doubles the next test
-_NOISY, _NOISY_ALPHA = 3, 1.1  # times θ: E[(f - h)²] E[h²], from which step 1 takes this α
+# Where E[(f - h)²] E[h²] is over the first times θ, step 1 takes the second as its α.
+_NOISY, _NOISY_ALPHA = 3, 1.1
 _SCATTER = 0.2  # evidence that a sketch loses, on average, by not being just as loud as expected
 _HOPE = 0.3  # of a sketch, that a series may fall short of its plan; another can follow
 _AFRESH = 2  # tests' worth of queries, that a failure costs with the search that follows it
-_MOST_SKETCHES = 64
+_MOST_SKETCHES = 64  # in a series; a test that needs more should use larger ones
 _DEPTHS = 4  # sizes of table in step 3, each half the last
 _USUAL_TERMS = 32  # for a price that is wanted before h is known
 
 
 class Attempt(NamedTuple):
+    """An output's next attempt at a certificate, and its share of δ after so many failures."""
+
     theta: float
     delta: float  # this output's share, for all its attempts
     failures: int = 0
@@ -41,7 +45,7 @@ class Attempt(NamedTuple):
         return self.delta * ((1 - _FIRST_SHARE) / (k * (k + 1)) if k else _FIRST_SHARE)
 
     def trial(self, terms: int, residual: float, largest: float) -> "Trial":
-        """Each failure allows for a louder sketch, so that a search ends whatever it guesses."""
+        """Open its accounts. Each failure allows for a louder sketch, so a search ends."""
         least = self.theta * (1 - 0.5 / _TIGHTENING**self.failures) if self.failures else 0.0
         largest, energy = min(largest, _NEAR_THETA * self.theta), _BOUND_OVER_ENERGY * residual
         return Trial(
@@ -72,18 +76,21 @@ class Trial:
     least_level: float  # that a sketch's loudest bucket is expected to reach
     quiet: float = 0.0  # the evidence that h lacks no heavy subset
     precision: float = 0.0  # the evidence that the values have gathered
-    spent: int = 0
+    spent: int = 0  # queries, on step 2's sketches
 
     @property
     def epsilon(self) -> float:
+        """The accuracy that each value needs: θ/4, less an allowance for rounding."""
         return (1 - SLACK) * self.theta / 4
 
     @property
     def quiet_wanted(self) -> float:
+        """The evidence that step 2 still lacks."""
         return -math.log((1 - _ENERGY_SHARE) * self.delta) - self.quiet
 
     @property
     def precision_wanted(self) -> float:
+        """The evidence that step 3 still lacks."""
         return math.log(2 * self.terms / ((1 - _ENERGY_SHARE) * self.delta)) - self.precision
 
     @property
@@ -96,7 +103,7 @@ class Trial:
         is_noisy = self.residual * float(np.square(values).sum()) >= _NOISY * self.theta
         return Ceiling.by_weight(values, 1.0, _NOISY_ALPHA if is_noisy else ALPHA)
 
-    def opening(self, plan: Plan) -> Plan:
+    def opening(self, plan: TablePlan) -> TablePlan:
         """The first of step 2's series. A search often overrates its largest coefficient."""
         is_doubtful = self._level(plan.b) > sizes.typical_loudest(plan.b, self.residual, 0.0)
         return plan._replace(tables=(plan.tables + 1) // 2) if is_doubtful else plan
@@ -125,10 +132,10 @@ class Trial:
             largest=max(self.largest, implied) if is_louder else min(self.largest, typical - noise),
             quiet=self.quiet + float(evidence.sum()),
             precision=self.precision + len(loudest) * bounds.mean_evidence(self.epsilon, variance),
-            spent=self.spent + Plan(b, len(loudest)).queries,
+            spent=self.spent + TablePlan(b, len(loudest)).queries,
         )
 
-    def quiet_plans(self, shapes: Shapes) -> list[Plan]:
+    def quiet_plans(self, shapes: Shapes) -> list[TablePlan]:
         """Series of sketches that are likely to complete step 2."""
         plans = []
         for b in sizes.hash_bits(shapes, shapes.most_rows):
@@ -136,10 +143,10 @@ class Trial:
             each = math.log1p(margin**2 * (COLUMNS << b) / self.energy)
             each -= min(_SCATTER, each / 2)
             if self.quiet_wanted < _MOST_SKETCHES * each:
-                plans.append(Plan(b, max(1, math.ceil(self.quiet_wanted / each - _HOPE))))
+                plans.append(TablePlan(b, max(1, math.ceil(self.quiet_wanted / each - _HOPE))))
         return plans
 
-    def price(self, shapes: Shapes, plan: Plan) -> float:
+    def price(self, shapes: Shapes, plan: TablePlan) -> float:
         """A plan's queries, less those that its sketches spare step 3."""
         gained = plan.tables * bounds.mean_evidence(self.epsilon, self.energy / (COLUMNS << plan.b))
         spared = min(gained, max(self.precision_wanted, 0)) * 2 * self.energy / self.epsilon**2
@@ -153,12 +160,12 @@ class Trial:
         afresh = _AFRESH * QUERIES_PER_ENERGY * self.energy / self.theta**2
         return self.least_price(shapes) <= max(afresh, self.spent)
 
-    def value_plans(self, shapes: Shapes) -> list[Plan]:
+    def value_plans(self, shapes: Shapes) -> list[TablePlan]:
         """Step 3: the tables of 32 separate sketches that complete the values' evidence."""
         depths = sizes.hash_bits(shapes, shapes.rows)
-        return [Plan(b, math.ceil(self.precision_wanted / self._of_table(b))) for b in depths]
+        return [TablePlan(b, math.ceil(self.precision_wanted / self._of_table(b))) for b in depths]
 
-    def trimmed(self, plan: Plan, shapes: Shapes) -> list[int]:
+    def trimmed(self, plan: TablePlan, shapes: Shapes) -> list[int]:
         """The bits of each table in such a plan. The last few have no more than they need."""
         series, left = [], self.precision_wanted
         depths = sizes.hash_bits(shapes, 2**plan.b)[::-1][:_DEPTHS]
@@ -169,10 +176,12 @@ class Trial:
         return [*series, depths[-1]]
 
     def _of_table(self, b: int) -> float:
+        """The evidence for the values from one table of 32 separate sketches."""
         return COLUMNS * bounds.mean_evidence(self.epsilon, self.energy / 2**b)
 
     @property
     def _heavy(self) -> float:
+        """The size of coefficient that step 2 rules out: θ, less an allowance for rounding."""
         return (1 - SLACK / 8) * self.theta
 
     @property
@@ -181,6 +190,7 @@ class Trial:
         return min(self.residual, 1.0)
 
     def _level(self, b: int) -> float:
+        """How large the loudest bucket of a sketch is expected to be."""
         return max(sizes.typical_loudest(b, self.residual, self.largest), self.least_level)
 
     def _bounded(self, ceiling: Ceiling, mean: float, mean_square: float, count: int) -> "Trial":

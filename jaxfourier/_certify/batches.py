@@ -9,9 +9,9 @@ from jaxfourier._kernels import bits
 from jaxfourier._query.oracle import Oracle
 
 LEAST_BATCH = 256  # fewer points would say little at any ε
-ERRORS_IN_BATCH = 4  # expected at a rate of ε
+ERRORS_IN_BATCH = 4  # a batch is long enough to show this many, at an error rate of ε
 
-_LEAST_POINTS = 8  # in a batch of a random target
+_LEAST_POINTS = 8  # in a batch of a random target, however often each is repeated
 
 
 class Batches:

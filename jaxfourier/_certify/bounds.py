@@ -6,6 +6,8 @@ import numpy as np
 
 Numbers = np.ndarray | float
 
+MOMENT_ROUNDING = 1e-6  # an allowance for float32, in a mean of products and in their variance
+# The stakes λ of `mean_upper_bound`. The best depends on the variance, so each gets a share of δ.
 _BETS = (1 / 256, 1 / 64, 1 / 16, 1 / 4, 1 / 2, 7 / 8)
 _HEDGE = 1 / 16  # is not staked on a sketch, since light terms may collide and sound heavy
 
@@ -16,6 +18,7 @@ def hoeffding_samples(epsilon: float, delta: float, tails: float) -> int:
 
 
 def hoeffding_error(samples: int, delta: float, tails: float) -> float:
+    """The inverse of `hoeffding_samples`: the ε that so many samples buy."""
     return math.sqrt(2 * math.log(max(1, tails) / delta) / samples)
 
 
@@ -74,7 +77,7 @@ def quiet_evidence(loudest: Numbers, theta: float, variance: float, level: float
 
 
 def mean_evidence(epsilon: float, variance: float) -> float:
-    """Each sample of this variance cuts the log of the chance that `robust_means` errs by ε."""
+    """What one sample of this variance adds to -log P(`robust_means` errs by ε on one side)."""
     return math.log1p(epsilon**2 / variance) / 2
 
 

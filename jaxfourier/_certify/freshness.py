@@ -1,4 +1,7 @@
-"""A test is valid only on points that played no part in making what it tests."""
+"""Separate random streams for guessing and for testing.
+
+A test is valid only on points that played no part in making what it tests.
+"""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -17,7 +20,7 @@ class Streams(NamedTuple):
 
 
 def streams(root: Stream, starts: Iterable[Spectrum | None] = ()) -> Streams:
-    """A start may have come from this very key, so a hash of it enters every stream."""
+    """Split a stream. A start may have come from this very key, so its hash enters each part."""
     for start in filter(None, starts):
         root = root.child(np.asarray(start.words).tobytes(), np.asarray(start.values).tobytes())
     return Streams(root.child("guessing"), root.child("testing"), root.child("noise"))
@@ -25,5 +28,5 @@ def streams(root: Stream, starts: Iterable[Spectrum | None] = ()) -> Streams:
 
 @jax.jit
 def keys(key: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """The same for points that are drawn on the device."""
+    """A key for guessing and one for testing, for points that are drawn on the device."""
     return jax.random.fold_in(key, 0), jax.random.fold_in(key, 1)

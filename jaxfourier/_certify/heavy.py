@@ -1,6 +1,12 @@
 """The certificate: tests on fresh points that turn any polynomial h into a proved answer.
 
-docs/proofs.md follows this file step by step. Amounts are in units of `bound`, so |f| ≤ 1.
+1. Uniform points bound the energy of the residual f - h.
+2. Sketches of the residual show that it is *quiet*: no bucket is as large as θ, so h lacks no heavy
+   subset.
+3. More sketches measure the coefficient of each subset of h.
+
+Where h is all but exact, the test in `distance.py` replaces all three. docs/proofs.md follows this
+file step by step. Amounts are in units of `bound`, so |f| ≤ 1.
 """
 
 import dataclasses
@@ -16,7 +22,7 @@ import numpy as np
 
 from jaxfourier._certify import bounds, distance, sizes
 from jaxfourier._certify.attempt import Attempt, Trial
-from jaxfourier._certify.sizes import SLACK, Plan
+from jaxfourier._certify.sizes import SLACK, TablePlan
 from jaxfourier._certify.verdicts import CERTIFIED
 from jaxfourier._core.outcome import Outcome, Stopped, Verdict
 from jaxfourier._core.randomness import Stream, uniform_words
@@ -56,7 +62,7 @@ class Hypothesis(NamedTuple):
     terms: Polynomial
 
 
-class Readings(NamedTuple):
+class ValueSamples(NamedTuple):
     """Unbiased samples of c(S) - h(S), with a row for each term, and a bound on their variance."""
 
     samples: np.ndarray
@@ -68,11 +74,11 @@ class Passed(NamedTuple):
 
     h: Hypothesis
     trial: Trial | None = None
-    readings: tuple[Readings, ...] = ()
+    gathered: tuple[ValueSamples, ...] = ()
 
 
 # Of each sketch: a few numbers whose largest is its loudest bucket, and a sample for each term.
-_Heard = list[tuple[Array, Array]]
+_Sketched = list[tuple[Array, Array]]
 
 
 class Certificate:
@@ -132,7 +138,7 @@ class Certificate:
         pairs = self._oracle.wait(self.compare(hs, samples)) if tests else {}
         close, trials = [], dict(trials)
         for j, test in tests.items():
-            (f, h), trial = _joined(pairs[j], samples[j]), trials.pop(j)
+            (f, h), trial = _concatenated(pairs[j], samples[j]), trials.pop(j)
             if test.bound(f, h, trial.delta / 2) < trial.epsilon:
                 close.append(j)
             else:
@@ -151,24 +157,24 @@ class Certificate:
         ceilings = {j: trials[j].ceiling(h.values) for j, h in hs.items()}
         expected = {j: trials[j].expecting(ceilings[j], samples[j]) for j in hs}
         plans = {j: expected[j].opening(plan) for j, plan in self._plans(expected).items()}
-        pairs, heard = oracle.wait((pairs, self._listen(hs, plans)))
+        pairs, sketched = oracle.wait((pairs, self._queue_sketches(hs, plans)))
         trials = {
-            j: trials[j].after_points(ceilings[j], *_joined(pairs[j], samples[j])) for j in hs
+            j: trials[j].after_points(ceilings[j], *_concatenated(pairs[j], samples[j])) for j in hs
         }
-        readings: dict[int, tuple[Readings, ...]] = dict.fromkeys(hs, ())
+        gathered: dict[int, tuple[ValueSamples, ...]] = dict.fromkeys(hs, ())
         results: dict[int, Passed | Verdict] = {}
         for series in range(_SERIES):
             if series:
                 plans = self._plans(trials)
-                heard = oracle.wait(self._listen(hs, plans))
+                sketched = oracle.wait(self._queue_sketches(hs, plans))
             for j, trial in list(trials.items()):
-                if j in heard:
-                    loudest = np.array([np.max(peaks) for peaks, _ in heard[j]], np.float64)
-                    values = np.stack([each[: trial.terms] for _, each in heard[j]], axis=1)
-                    readings[j] += (Readings(values, trial.energy / (COLUMNS << plans[j].b)),)
+                if j in sketched:
+                    loudest = np.array([np.max(peaks) for peaks, _ in sketched[j]], np.float64)
+                    values = np.stack([each[: trial.terms] for _, each in sketched[j]], axis=1)
+                    gathered[j] += (ValueSamples(values, trial.energy / (COLUMNS << plans[j].b)),)
                     trials[j] = trial = trial.after_sketches(plans[j].b, loudest)
                     if trial.quiet_wanted <= 0:
-                        results[j] = Passed(hs[j], trial, readings[j])
+                        results[j] = Passed(hs[j], trial, gathered[j])
                     if j in results or not trial.is_promising(shapes):
                         del trials[j]
                 elif series:
@@ -178,7 +184,7 @@ class Certificate:
                 break
         return results
 
-    def _plans(self, trials: dict[int, Trial]) -> dict[int, Plan]:
+    def _plans(self, trials: dict[int, Trial]) -> dict[int, TablePlan]:
         dearest = max(trials.values(), key=lambda trial: trial.energy)
         options = {j: trial.quiet_plans(self.shapes) for j, trial in trials.items()}
         return sizes.together(options, functools.partial(dearest.price, self.shapes))
@@ -217,32 +223,32 @@ class Certificate:
         """
         trials = {j: each.trial for j, each in passed.items() if each.trial}
         wanting = {j: trial for j, trial in trials.items() if trial.precision_wanted > 0}
-        readings = self._read_values({j: passed[j].h for j in wanting}, wanting) if wanting else {}
+        gathered = self._read_values({j: passed[j].h for j in wanting}, wanting) if wanting else {}
         results = {}
         for j, (h, trial, earlier) in passed.items():
             output, errors, noise = self._oracle.outputs[j], np.zeros(1), 0.0
-            if j in wanting and j not in readings:
+            if j in wanting and j not in gathered:
                 continue
             if trial is not None:
-                errors, noise = _errors([*earlier, *readings.pop(j, ())], trial)
+                errors, noise = _errors([*earlier, *gathered.pop(j, ())], trial)
             noise *= output.units.scale**2
             results[j] = output.spectrum(h.words, h.values + errors), noise, CERTIFIED
         return results
 
     def _read_values(
         self, hs: dict[int, Hypothesis], trials: dict[int, Trial]
-    ) -> dict[int, list[Readings]]:
+    ) -> dict[int, list[ValueSamples]]:
         shapes, usual = self.shapes, statistics.fmean(trial.terms for trial in trials.values())
         options = {j: trial.value_plans(shapes) for j, trial in trials.items()}
         plans = sizes.together(options, functools.partial(sizes.value_price, usual))
         plans = sizes.affordable(plans, self._oracle.ledger.remaining)
-        readings: dict[int, list[Readings]] = {j: [] for j in plans}
+        gathered: dict[int, list[ValueSamples]] = {j: [] for j in plans}
         queued: list[tuple[int, int, jax.Array]] = []
 
         def bring_home() -> None:
             for j, b, part in self._oracle.wait(queued):
                 samples = np.asarray(part)[: trials[j].terms].copy()
-                readings[j].append(Readings(samples, trials[j].energy / 2**b))
+                gathered[j].append(ValueSamples(samples, trials[j].energy / 2**b))
             queued.clear()
 
         def read(j: int, table: jax.Array, cosets: Cosets) -> jax.Array:
@@ -256,24 +262,26 @@ class Certificate:
         series = {j: trials[j].trimmed(plan, shapes) for j, plan in plans.items()}
         self._share(series, shapes, sketch.separate, (shapes.depth + 1, COLUMNS), read)
         bring_home()
-        return readings
+        return gathered
 
-    def _listen(self, hs: dict[int, Hypothesis], plans: dict[int, Plan]) -> dict[int, _Heard]:
+    def _queue_sketches(
+        self, hs: dict[int, Hypothesis], plans: dict[int, TablePlan]
+    ) -> dict[int, _Sketched]:
         """Step 2: queue independent sketches of f - h, where the budget has room for them all."""
         plans = sizes.affordable(plans, self._oracle.ledger.remaining)
         shapes = self.shapes.holding(rows=max((2**plan.b for plan in plans.values()), default=0))
-        heard: dict[int, _Heard] = {j: [] for j in plans}
+        sketched: dict[int, _Sketched] = {j: [] for j in plans}
 
         def read(j: int, table: jax.Array, cosets: Cosets) -> jax.Array:
             table, places = sketch.of_residual(table, hs[j].terms, cosets, shapes.device)
             rows, terms = np.int32(2 ** plans[j].b), np.int32(len(hs[j].values))
-            heard[j].append(sketch.read_joined(table, rows, places, terms, shapes.device))
+            sketched[j].append(sketch.read_joined(table, rows, places, terms, shapes.device))
             return table
 
         self._oracle.begin("completeness")
         series = {j: plan.bits for j, plan in plans.items()}
         self._share(series, shapes, sketch.joined, (shapes.depth + 6,), read)
-        return heard
+        return sketched
 
     def _share(
         self,
@@ -313,15 +321,15 @@ class Certificate:
         return chunk * math.ceil(min(wanted, _ENERGY_BUDGET * budget) / chunk)
 
 
-def _joined(pairs: list[jax.Array], count: int) -> np.ndarray:
+def _concatenated(pairs: list[jax.Array], count: int) -> np.ndarray:
     """float64[2, count]: f and h, from the parts that `compare` gives."""
     return np.concatenate(pairs, axis=1, dtype=np.float64)[:, :count]
 
 
-def _errors(readings: list[Readings], trial: Trial) -> tuple[np.ndarray, float]:
+def _errors(gathered: list[ValueSamples], trial: Trial) -> tuple[np.ndarray, float]:
     """The estimates of c(S) - h(S), and about the variance of one."""
-    samples = np.concatenate([each.samples for each in readings], axis=1)
-    variances = np.concatenate([np.full(part.shape[1], variance) for part, variance in readings])
+    samples = np.concatenate([each.samples for each in gathered], axis=1)
+    variances = np.concatenate([np.full(part.shape[1], variance) for part, variance in gathered])
     errors = bounds.robust_means(samples, trial.epsilon, variances, SLACK * trial.theta / 8)
     return errors, float(trial.residual / trial.energy / (1 / variances).sum())
 

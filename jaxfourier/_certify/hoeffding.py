@@ -1,4 +1,4 @@
-"""The guarantees that need only Hoeffding's inequality, which are the estimators'."""
+"""Sample sizes for the estimators whose guarantee needs only Hoeffding's inequality."""
 
 from typing import NamedTuple
 
@@ -9,6 +9,8 @@ from jaxfourier._core.outcome import Verdict
 
 
 class MeansPlan(NamedTuple):
+    """How many samples to take, the error that they allow, and the verdict that they earn."""
+
     samples: int
     tolerance: float
     verdict: Verdict

@@ -18,7 +18,7 @@ from jaxfourier._kernels.polynomial import Polynomial
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.units import Units
 
-_LONGEST_TEST = 400  # as the errors expected at a rate of ε
+_LONGEST_TEST = 400  # over ε, in points; past that, a better hypothesis is cheaper
 _SIZE_STEP = 1.25  # a test is at most this much longer than it need be
 _PLANNING_MARGIN = 0.2  # of the room under ε: a test may come out a little worse than its screen
 _SLIVER = 0.1  # of ε: the share of the points that a real target's claim may cap
@@ -89,6 +89,7 @@ class Judge:
         )
 
     def calibrate(self, values: np.ndarray | None, is_first: bool) -> None:
+        """Note whether these values of f are all ±1. The first ones also set the output's units."""
         if self._passed:  # its claim stays the one that was tested, whatever other outputs ask
             return
         # A bound over 1 says that f may take values which these few have not shown.

@@ -17,13 +17,13 @@ from jaxfourier._query.targets import Function, is_random
 
 MIN_BUDGET = 128  # room for a few examples and one batch of the test
 
-_FINEST = 1e-6
+_FINEST = 1e-6  # the least ε; the test's allowances for float32 are of this size
 _LEAST_SCREEN, _SCREEN = 512, 16  # points, and the errors expected among them at a rate of ε
 _LAST_MEASURE = 2048  # points, which give a rate to about a hundredth
 
 
 def bound_for(f: Function, bound: float | None) -> float | None:
-    """Noise could hide any error from a test, unless the answers are bounded."""
+    """A random target's bound is 1 by default, since unbounded noise could hide any error."""
     return 1.0 if bound is None and is_random(f) else bound
 
 
@@ -39,6 +39,7 @@ def check_epsilon(epsilon: float, f: Function, bound: float | None) -> float:
 
 
 def harmless(epsilon: float) -> Harmless:
+    """The gap between two answers at one point that is too small to matter at this ε."""
     return Harmless(of_spread=math.sqrt(epsilon) / 8)
 
 

@@ -46,6 +46,8 @@ class Sequential(NamedTuple):
 
 
 class Plan(NamedTuple):
+    """The sizes of a prefix search, fixed before its first query."""
+
     capacity: int
     level: Sequential | int  # or else the caller's count of pairs
     leaves: int  # samples for the test of the leaves

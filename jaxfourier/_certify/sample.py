@@ -1,4 +1,4 @@
-"""A hypothesis beside its target, on points that it was not fitted to."""
+"""The values of f and of a hypothesis on points that it was not fitted to, and its errors there."""
 
 import math
 from typing import NamedTuple
@@ -10,7 +10,10 @@ _HIDDEN = 4  # about three standard errors of a variance
 
 
 class Sample(NamedTuple):
-    """Of a random target, `f` is a mean of several answers, and `noise` estimates its variance."""
+    """f and h at the same points.
+
+    Of a random target, `f` is a mean of several answers, and `noise` estimates its variance.
+    """
 
     f: np.ndarray
     h: np.ndarray
@@ -36,6 +39,7 @@ class Sample(NamedTuple):
 
     @property
     def unexplained(self) -> float:
+        """The squared error as a share of f's variance."""
         residual = float(self.squares.mean())
         if self.noise is not None:
             # The variance of E[f] counts as no less than what so few points could hide.
@@ -45,6 +49,7 @@ class Sample(NamedTuple):
         return residual / float(self.f.var()) if np.ptp(self.f) else float(residual > 0)
 
     def error(self, boolean: bool) -> float:
+        """The error that ε is about: wrong signs, unexplained variance, or that against E[f]."""
         if self.noise is not None:
             return float(self.squares.mean())
         return self.wrong() if boolean else self.unexplained

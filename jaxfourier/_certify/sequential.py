@@ -1,4 +1,4 @@
-"""Means that each stop as soon as their own interval is narrow enough.
+"""Confidence intervals for many means, each of which stops sampling once its own is narrow.
 
 They are looked at only after counts of samples that are fixed in advance, and δ is split over
 those looks. docs/proofs.md has the argument. Amounts are in units of bound².
@@ -14,17 +14,18 @@ from jaxfourier._certify.verdicts import CERTIFIED, CHOSEN_SAMPLES
 from jaxfourier._core import checks
 from jaxfourier._core.outcome import Verdict
 
-_ROUNDING = 1e-6  # an allowance for float32, in a mean of products and in their variance
-_LEAST_EPSILON = 4  # times the allowances
-_GROWTH = math.sqrt(
-    2
-)  # from look to look: a mean then takes a fifth more than it needs, on average
+_LEAST_EPSILON = 4  # times the allowance for rounding and bias, which would use up a smaller ε
+# Of the count, from look to look. A mean then takes a fifth more than it needs, on average.
+_GROWTH = math.sqrt(2)
 _PILOT = 2**12  # samples that tell what the rest will cost
 
 
 @dataclasses.dataclass(frozen=True)
 class Schedule:
-    """For means of samples in [low, 1]. The arguments of its methods are arrays of one shape."""
+    """When to look at means of samples in [low, 1], and the intervals that then hold.
+
+    The arguments of its methods are arrays of one shape.
+    """
 
     looks: tuple[int, ...]
     least: int  # the samples after which a mean at an end of its range stops
@@ -66,7 +67,7 @@ class Schedule:
         self, mean: np.ndarray, square: np.ndarray, count: np.ndarray | int
     ) -> np.ndarray:
         pairs = np.maximum(count, 2)  # of one sample, the bound then says nothing
-        spread = np.maximum(square - mean**2, 0) + _ROUNDING * square
+        spread = np.maximum(square - mean**2, 0) + bounds.MOMENT_ROUNDING * square
         half = (1 - self.low) / 2  # the bound is stated for [-1, 1]
         variance = spread * pairs / (pairs - 1) / half**2
         return half * bounds.bernstein_error(variance, pairs, self.delta, 1)
@@ -85,7 +86,7 @@ def schedule(
     """The looks that put every mean within ε, or the single look after `samples`."""
     if (epsilon is None) == (samples is None):
         raise ValueError("give exactly one of epsilon (the accuracy) and samples (the cost)")
-    share, allowance, span = delta / (4 * max(1, means)), _ROUNDING + bias, 1 - low
+    share, allowance, span = delta / (4 * max(1, means)), bounds.MOMENT_ROUNDING + bias, 1 - low
     if epsilon is None:
         count = checks.integer("samples", samples, 1)
         error = span / 2 * bounds.hoeffding_error(count, share, 1) + allowance

@@ -21,7 +21,7 @@ _TABLE_OVERHEAD = 64  # rows that take as long as launching one table's programs
 OVER_LARGEST = 2.5  # standard deviations, since a residual often has several such coefficients
 
 
-class Plan(NamedTuple):
+class TablePlan(NamedTuple):
     """So many tables of 2^b rows. In step 2 each is one sketch, and in step 3 it is 32."""
 
     b: int
@@ -36,18 +36,20 @@ class Plan(NamedTuple):
         return [self.b] * self.tables
 
 
-def together(options: dict[int, list[Plan]], price: Callable[[Plan], float]) -> dict[int, Plan]:
+def together(
+    options: dict[int, list[TablePlan]], price: Callable[[TablePlan], float]
+) -> dict[int, TablePlan]:
     """One of each output's options, such that the cheapest series of equal tables serves all."""
     options = {output: plans for output, plans in options.items() if plans}
     series = []
     for b in {plan.b for plans in options.values() for plan in plans}:
         counts = [[plan.tables for plan in plans if plan.b <= b] for plans in options.values()]
-        series += [Plan(b, max(map(min, counts)))] if all(counts) else []
+        series += [TablePlan(b, max(map(min, counts)))] if all(counts) else []
     if not series:
         return {}
     whole = min(series, key=lambda plan: (price(plan), plan))
 
-    def own(plans: list[Plan]) -> Plan:
+    def own(plans: list[TablePlan]) -> TablePlan:
         within = [plan for plan in plans if plan.b <= whole.b and plan.tables <= whole.tables]
         least = min(within, key=lambda plan: (price(plan), plan))
         # The rest of the series costs only time, and makes a test likelier to pass.
@@ -61,9 +63,9 @@ def shared_bits(series: Iterable[list[int]]) -> list[int]:
     return [max(turn) for turn in itertools.zip_longest(*series, fillvalue=0)]
 
 
-def affordable(plans: dict[int, Plan], queries: float) -> dict[int, Plan]:
+def affordable(plans: dict[int, TablePlan], queries: float) -> dict[int, TablePlan]:
     """The plans that one series within so many queries serves, taking the cheapest first."""
-    kinds: set[Plan] = set()
+    kinds: set[TablePlan] = set()
     for plan in sorted(set(plans.values()), key=lambda plan: (plan.queries, plan)):
         if sum(COLUMNS << b for b in shared_bits(kind.bits for kind in kinds | {plan})) <= queries:
             kinds.add(plan)
@@ -71,7 +73,7 @@ def affordable(plans: dict[int, Plan], queries: float) -> dict[int, Plan]:
 
 
 def energy_samples(theta: float, ceiling: float, spread: float, terms: int, n: int) -> float:
-    """Each sample tightens the bound on the energy, and so saves queries in the other two steps."""
+    """The points for step 1. Each tightens its bound, and so saves queries in the other steps."""
     price = 1 + terms * (bits.word_count(n) + 8) / _PARITIES_PER_QUERY
     worth = QUERIES_PER_ENERGY / theta**2 / price
     return math.sqrt(10 * ceiling * worth) + (2 * worth * spread) ** (2 / 3)
@@ -84,12 +86,13 @@ def typical_loudest(b: int, energy: float, largest: float) -> float:
     return max(noise * (root - 0.5 / root), largest + OVER_LARGEST * noise)
 
 
-def quiet_price(shapes: Shapes, plan: Plan) -> float:
+def quiet_price(shapes: Shapes, plan: TablePlan) -> float:
+    """The cost of step 2's sketches, in queries."""
     return plan.queries * (_COMPILE_PENALTY if plan.b > shapes.depth else 1)
 
 
-def value_price(terms: float, plan: Plan) -> float:
-    """Hashing the terms anew for each sketch is charged as a quarter of a query a term."""
+def value_price(terms: float, plan: TablePlan) -> float:
+    """The cost of step 3's tables. Hashing a term anew for a sketch counts as a quarter query."""
     return plan.tables * (2**plan.b + terms / 4 + _TABLE_OVERHEAD)
 
 

@@ -1,4 +1,4 @@
-"""Bounds on a hypothesis's squared error: as a share of a real target's variance, or `of_mean`.
+"""Bounds on a hypothesis's squared error: as a share of f's variance, or against E[f].
 
 docs/proofs.md derives them. Each is what `count` points would prove if they were like `sample`,
 so it serves both to plan a test and to judge one. A share spends δ in thirds.
@@ -52,6 +52,7 @@ class Ceiling(NamedTuple):
 
 
 def uncapped(sample: Sample, count: int, delta: float, spread: float, ceiling: Ceiling) -> float:
+    """The share of the variance left unexplained, for an f whose bound gives this ceiling."""
     d = ceiling.samples(sample.f, sample.h)
     above = ceiling.mean_upper_bound(float(d.mean()), float(np.square(d).mean()), count, delta / 3)
     return _over_variance(above, sample, count, delta / 3, spread)

@@ -19,6 +19,7 @@ HARMLESS = 1 / 16  # of θ: a gap between two answers that takes little of the v
 
 
 def checked(verdict: Verdict, ledger: Ledger) -> Verdict:
+    """Withhold a certificate if f was never checked to give the same answer twice."""
     return UNCHECKED if verdict == CERTIFIED and ledger.unchecked else verdict
 
 

@@ -14,9 +14,8 @@ from jaxfourier._certify.hoeffding import MeansPlan
 from jaxfourier._certify.verdicts import CERTIFIED, CHOSEN_SAMPLES
 from jaxfourier._core import checks
 
-_ROUNDING = 1e-6  # an allowance for float32, in a mean of products and in their variance
 _COLUMNS = 200  # the degrees that a solver sees, with their successors
-_EVEN = 6  # in a spread, the numbers this near an end are all taken
+_EVEN = 6  # `spaced` takes all the numbers this near an end, where the weights change fastest
 _SOLVER = {"presolve": False, "maxiter": 5000}  # a program takes a few hundred steps
 _PASSES, _CLOSE = 3, 1e-3  # it is shown more degrees until they cost the bound less than this
 _UNDERFLOW = 1e-30  # arithmetic on the tiniest floats is slow
@@ -49,18 +48,23 @@ def plan(
 def radii(means: np.ndarray, mean_squares: np.ndarray, walks: int, delta: float) -> np.ndarray:
     """How far each autocorrelation may be from its mean over the walks. Each rule has half of δ."""
     variance = (
-        (np.maximum(mean_squares - means**2, 0) + _ROUNDING * mean_squares) * walks / (walks - 1)
+        (np.maximum(mean_squares - means**2, 0) + bounds.MOMENT_ROUNDING * mean_squares)
+        * walks
+        / (walks - 1)
     )
     tails = 2 * len(means)
     by_variance = bounds.bernstein_error(variance, walks, delta / 2, tails)
-    return np.minimum(by_variance, bounds.hoeffding_error(walks, delta / 2, tails)) + _ROUNDING
+    return (
+        np.minimum(by_variance, bounds.hoeffding_error(walks, delta / 2, tails))
+        + bounds.MOMENT_ROUNDING
+    )
 
 
 def from_band(n: int, distances: np.ndarray, means: np.ndarray, radii: np.ndarray) -> Weights:
-    """The first distance is 0, at which the autocorrelation is the whole weight."""
+    """Bound the weights, given A(d) within `radii` of `means`. The first distance must be 0."""
     from scipy import optimize  # it takes longer to import than the rest of this package
 
-    kernel, columns = krawtchouk(n, distances), spread(n, _COLUMNS)
+    kernel, columns = krawtchouk(n, distances), spaced(n, _COLUMNS)
     columns = np.union1d(columns, np.minimum(columns + 1, n))  # odd and even degrees differ
     fitted, scaled = np.zeros(n + 1), kernel[:, columns] / radii[:, None]
     fitted[columns] = optimize.nnls(scaled, means / radii, maxiter=100 * len(columns))[0]
@@ -90,7 +94,7 @@ def from_band(n: int, distances: np.ndarray, means: np.ndarray, radii: np.ndarra
         return best
 
     lower, upper = np.zeros(n + 1), np.full(n + 1, total)
-    for degree in spread(n, len(distances) + 1):
+    for degree in spaced(n, len(distances) + 1):
         gains = (np.arange(n + 1) <= degree).astype(float)
         lower[degree], upper[degree] = -most(-gains, degree), min(total, most(gains, degree))
     # The weight never falls with the degree, which bounds the degrees between those solved.
@@ -108,7 +112,7 @@ def krawtchouk(n: int, distances: np.ndarray) -> np.ndarray:
     return np.where(np.abs(rows) < _UNDERFLOW, 0, rows).T
 
 
-def spread(n: int, most: int) -> np.ndarray:
+def spaced(n: int, most: int) -> np.ndarray:
     """All of 0, ..., n, or about `most` of them, whose gaps grow from both ends to the middle."""
     if n < most:
         return np.arange(n + 1)

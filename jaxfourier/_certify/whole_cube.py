@@ -1,4 +1,4 @@
-"""When every point was queried nothing is random, and only rounding stands in the way."""
+"""The verdict on a spectrum from a whole truth table, where only rounding can make it wrong."""
 
 import math
 
@@ -9,7 +9,7 @@ from jaxfourier._core.outcome import Outcome, Verdict
 from jaxfourier._kernels.device import Device
 from jaxfourier._query.oracle import Oracle
 
-_FLOAT32_BITS = 24
+_FLOAT32_BITS = 24  # of its significand
 
 
 def verdict(oracle: Oracle, truth_table: np.ndarray, theta: float) -> Verdict:

@@ -20,7 +20,9 @@ from jaxfourier._query.queries import Query, summing
 from jaxfourier._query.repeats import Harmless
 from jaxfourier._query.targets import Function
 
-_EVERY_DISTANCE, _GRID = 128, 64  # up to this n a walk stops at each step, and then so many times
+# Up to the first n, a walk asks f at each distance. Past it, at only the second many, since each
+# distance costs a query in every walk and a row in every linear program.
+_EVERY_DISTANCE, _GRID = 128, 64
 
 
 @driver_without_pure_form()
@@ -58,7 +60,7 @@ def concentration(
     delta = checks.probability(delta)
     with Oracle(f, n, key=key, bound=bound, mesh=mesh, progress=progress) as oracle:
         n, ledger = oracle.n, oracle.ledger
-        distances = weights.spread(n, n + 1 if n <= _EVERY_DISTANCE else _GRID)
+        distances = weights.spaced(n, n + 1 if n <= _EVERY_DISTANCE else _GRID)
         # The square of one random answer holds its noise, so distance 0 takes two.
         stops = np.r_[0, distances] if oracle.is_random else distances
         walks, tolerance, verdict = oracle.planned(

@@ -1,4 +1,4 @@
-"""The energy below prefixes, as queries.
+"""Queries that estimate a prefix's energy: Σ c(S)² over the subsets that begin with it.
 
 Points that differ only in the first `level` variables serve every prefix P twice: without and with
 the last of those variables.

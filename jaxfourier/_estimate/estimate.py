@@ -1,4 +1,4 @@
-"""Public estimators: given subsets, the whole table, and the lectures' building blocks."""
+"""The public estimators of coefficients, restrictions and energies, and the exact spectrum."""
 
 from collections.abc import Iterable
 
@@ -45,6 +45,13 @@ def estimate_coefficients(
     Given `epsilon`, every value is within it with probability 1 - `delta`, for
     2 (bound/ε)² ln(2K/δ) queries. Given `samples` instead, the result is not marked certified,
     and its `tolerance` is the ε that this many samples buy. Memory does not grow with the samples.
+
+    The other arguments are those of `heavy_coefficients`.
+
+    Args:
+        subsets: The subsets S, each a tuple of variables from 0.
+        epsilon: The accuracy ε of every value.
+        samples: The number of points, in place of `epsilon`.
 
     Example:
         >>> import jaxfourier as jf
@@ -153,10 +160,19 @@ def estimate_restriction(
     bound: float = 1.0,
     mesh: Mesh | None = None,
 ) -> float:
-    """Estimate the lectures' f_{k,S}(z) = E_y[f(y, z) χ_S(y)], for k = `level` and S = `prefix`.
+    """Estimate f_{k,S}(z) = E_y[f(y, z) χ_S(y)], for k = `level` and S = `prefix`.
 
-    `z` gives ±1 to variables k to n - 1. The error is within `epsilon` with probability
-    1 - `delta`, for 2 (bound/ε)² ln(2/δ) queries; or give `samples`.
+    This is the coefficient of S in f with its last variables fixed to z. The error is within
+    `epsilon` with probability 1 - `delta`, for 2 (bound/ε)² ln(2/δ) queries.
+
+    The other arguments are those of `heavy_coefficients`.
+
+    Args:
+        level: The number k of variables that are averaged over.
+        prefix: A subset of the first k variables.
+        z: The values of the other n - k variables.
+        epsilon: The accuracy ε.
+        samples: The number of points, in place of `epsilon`.
 
     Example:
         >>> import jaxfourier as jf
@@ -192,7 +208,15 @@ def prefix_energy(
     """Estimate Σ c(S)² over the S that agree with `prefix` on the first `level` variables.
 
     The error is within `epsilon` with probability 1 - `delta`, for 2 (bound²/ε)² ln(2/δ) pairs of
-    queries; or give the number of pairs as `samples`.
+    queries.
+
+    The other arguments are those of `heavy_coefficients`.
+
+    Args:
+        level: The number of variables that are decided.
+        prefix: Those of them that are in S.
+        epsilon: The accuracy ε.
+        samples: The number of pairs, in place of `epsilon`.
 
     Example:
         >>> import jaxfourier as jf
@@ -222,10 +246,12 @@ def dominant_parity(
     bound: float = 1.0,
     mesh: Mesh | None = None,
 ) -> bits.Subset:
-    """The lectures' warm-up: read one dominant subset bit by bit.
+    """Find the subset of a coefficient that holds over half the energy, one variable at a time.
 
     If some S has |c(S)| ≥ θ > bound/√2, this returns it with probability 1 - `delta`, for
     4n ln(n/δ) / (2θ²/bound² - 1)² queries. Otherwise the answer means nothing.
+
+    The arguments are those of `heavy_coefficients`.
 
     Example:
         >>> import jaxfourier as jf

@@ -1,4 +1,4 @@
-"""Sample means as queries, which run both from the host and inside a trace."""
+"""Queries for coefficients, restrictions and truth tables. They run from the host or in a trace."""
 
 import dataclasses
 import functools
@@ -31,6 +31,7 @@ def sample(sizing: Sizing, key: jax.Array, count: int, subsets: int) -> Uniform:
 
 
 def scoring(sizing: Sizing, subsets: int) -> int:
+    """The operations for each answer that correlating it with so many subsets takes."""
     return subsets * bits.word_count(sizing.n)
 
 
@@ -126,6 +127,7 @@ def on_subspace(sizing: Sizing, key: jax.Array, dimension: int) -> Query:
 
 
 def cube_coefficients(table: Array) -> jax.Array:
+    """All 2^n coefficients of a truth table."""
     return _normalised_transform(table, Device.current())
 
 

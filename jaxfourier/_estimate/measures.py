@@ -150,7 +150,7 @@ def _sample(
     plan: Schedule,
     layout: Layout,
     values: int,
-    sample: stars.Sample,
+    statistic: stars.Statistic,
     flipping: _Flips,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The mean and the mean square of each output's values, and the samples behind each."""
@@ -182,7 +182,7 @@ def _sample(
             chosen = np.full(layout.rows, -1, np.int32)
             chosen[places[:, : len(part)]] = part
             query = stars.moments(
-                oracle.sizing, centres, layout, arms, flipping(chosen), sample, count - drawn
+                oracle.sizing, centres, layout, arms, flipping(chosen), statistic, count - drawn
             )
             totals.append(oracle.run(query))
         for part, total in zip(parts, oracle.wait(totals), strict=True):

@@ -49,6 +49,8 @@ class Strips:
 
 
 class Staircase(NamedTuple):
+    """The subsets up to a degree, laid out as cells of one matrix product."""
+
     left: np.ndarray  # int32[rows, ⌊d/2⌋]: the variables of each L, padded with n
     right: np.ndarray  # and of each R
     strips: Strips

@@ -25,16 +25,17 @@ from jaxfourier._query.queries import Query, summing
 SCORING = 4  # operations for each answer
 
 # From f at the arms and at their centres, float32[repeats, rows, columns], to the arms' samples.
-Sample = Callable[[jax.Array, jax.Array], jax.Array]
+Statistic = Callable[[jax.Array, jax.Array], jax.Array]
 
 
 def influence(arms: jax.Array, centres: jax.Array) -> jax.Array:
-    """The square of one random difference holds its noise, so a random f gives two."""
+    """A sample of ((f(y) - f(x))/2)². A random f gives two differences, so its noise cancels."""
     halves = (arms - centres) / 2
     return halves[0] * halves[-1]
 
 
 def stability(arms: jax.Array, centres: jax.Array) -> jax.Array:
+    """A sample of f(x) f(y)."""
     return arms[0] * centres[0]
 
 
@@ -65,7 +66,7 @@ def moments(
     layout: Layout,
     arms: int,
     flips: Partial,
-    sample: Sample,
+    statistic: Statistic,
     count: int,
 ) -> Query:
     """The sums of each row's samples and of their squares, over `count` stars: [2, rows]."""
@@ -77,13 +78,15 @@ def moments(
     design = Stars(centres, owned, flips, layout.columns, layout.repeats)
     # The row of each answer's centre, among the rows of all the repeats.
     firsts = layout.rows * np.arange(layout.repeats, dtype=np.int32)[:, None]
-    score = Partial(_moments, Partial(sample), firsts + owners * (arms + 1))
+    score = Partial(_moments, Partial(statistic), firsts + owners * (arms + 1))
     return summing(sizing, design, chunks, score, 2, layout.rows, scoring=SCORING)
 
 
-def _moments(sample: Sample, centres: jax.Array, _: jax.Array, values: jax.Array) -> jax.Array:
+def _moments(
+    statistic: Statistic, centres: jax.Array, _: jax.Array, values: jax.Array
+) -> jax.Array:
     rows = values.reshape(centres.size, -1)
-    samples = sample(rows.reshape(*centres.shape, -1), blocks.take(rows, centres))
+    samples = statistic(rows.reshape(*centres.shape, -1), blocks.take(rows, centres))
     return jnp.stack([samples.sum(axis=1), jnp.square(samples).sum(axis=1)])
 
 
@@ -92,7 +95,7 @@ def means(
     key: Key,
     values: jax.Array,
     flipping: Callable[[jax.Array], Partial],
-    sample: Sample,
+    statistic: Statistic,
     samples: int,
     repeats: int,
 ) -> jax.Array:
@@ -103,7 +106,9 @@ def means(
     layout = Layout(repeats, arms + 1, evenly(samples, room // (arms + 1)), 1)
 
     def of_part(part: jax.Array) -> jax.Array:
-        query = moments(sizing, traceable_key(key), layout, arms, flipping(part), sample, samples)
+        query = moments(
+            sizing, traceable_key(key), layout, arms, flipping(part), statistic, samples
+        )
         return oracle(query)[0].sum(axis=0)[0, 1:] / float(samples)
 
     if len(values) == arms:

@@ -1,1 +1,8 @@
-"""The learners and the regression."""
+"""The learners: each returns a polynomial h that predicts f, with its measured error.
+
+- `sparse` is `learn`, whose stages are `by_rounds`, `by_examples` and `active`.
+- `low_degree` is `learn_low_degree`.
+- `fit` learns from a user's table, which `examples` and `cells` read.
+- `regression`, with `ridge` and `prior`, serves both `fit` and `by_examples`.
+- `learned` is the result of them all.
+"""

@@ -15,7 +15,7 @@ from jaxfourier._learn.ridge import TrainingSet, evaluate
 
 Profile = Callable[[np.ndarray], np.ndarray]
 
-_BATCHES = 3
+_BATCHES = 3  # each is chosen by a newer model, and costs one refit
 _POOL = 16  # uniform points considered for each one asked
 _EXPLORATION = 0.25  # the share of a batch that stays uniform
 _TEMPERING = 0.75  # full importance weights (1) cost more in variance than they save in bias

@@ -1,4 +1,4 @@
-"""Learning by regression, which gets the most from few queries but finds no lone long term."""
+"""The regression stage of `learn`. It needs few queries, but misses lone long terms."""
 
 import numpy as np
 

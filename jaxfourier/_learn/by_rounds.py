@@ -1,4 +1,4 @@
-"""Learning by the rounds of the hashed search, which read terms of any degree."""
+"""The stage of `learn` that runs the hashed search's rounds, which read terms of any degree."""
 
 import math
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ from jaxfourier._search.hashed.policy import Goal
 from jaxfourier._search.hashed.rounds import Searches
 
 _FINEST_CLASS = 1 / 64  # the θ whose size class a search starts in; most pass long before it
-_FIRST_THETA = 0.5
+_FIRST_THETA = 0.5  # of f's spread; coarse rounds are cheap, and θ is halved from here
 _PROGRAMS = sketch.programs, state.programs, tables.programs
 
 

@@ -1,4 +1,4 @@
-"""Reading tables of examples as users hold them."""
+"""Reading a user's examples (arrays, data frames, genotypes) into packed points and labels."""
 
 import collections
 import math
@@ -16,6 +16,8 @@ _BLOCK_CELLS = 2**22  # so that a table of any length is never copied whole
 
 
 class Rows(NamedTuple):
+    """A table of examples, packed. `as_bits` tells whether it was written in 0/1 or bools."""
+
     points: np.ndarray  # uint32[rows, words]
     n: int
     names: tuple[str, ...] | None
@@ -128,8 +130,8 @@ def check_pairing(x: Any, y: Any) -> None:
         )
 
 
-def read_targets(y: Any, rows: int) -> tuple[list[tuple[np.ndarray, bool]], tuple[str, ...] | None]:
-    """Each column of y as `_read_labels` gives it, and their names."""
+def read_labels(y: Any, rows: int) -> tuple[list[tuple[np.ndarray, bool]], tuple[str, ...] | None]:
+    """Each column of y as `_read_column` gives it, and their names."""
     is_frame = hasattr(y, "iloc") and y.ndim == 2
     given = y if is_frame else cells.as_array(y, "y")
     if given.shape[:1] != (rows,) or given.ndim > 2 or 0 in given.shape[1:]:
@@ -140,10 +142,10 @@ def read_targets(y: Any, rows: int) -> tuple[list[tuple[np.ndarray, bool]], tupl
     columns = [column for _, column in y.items()] if is_frame else np.atleast_2d(given.T)
     names = tuple(map(str, y.columns)) if hasattr(y, "columns") else None
     labels = [f"column {label!r} of y" for label in names or range(len(columns))]
-    return list(map(_read_labels, columns, labels if len(labels) > 1 else "y")), names
+    return list(map(_read_column, columns, labels if len(labels) > 1 else "y")), names
 
 
-def _read_labels(column: Any, name: str) -> tuple[np.ndarray, bool]:
+def _read_column(column: Any, name: str) -> tuple[np.ndarray, bool]:
     """The values in float64, and whether they were bools, of which True is -1."""
     numbers, logical = cells.read(given := cells.as_array(column, name), name)
     if logical.all():

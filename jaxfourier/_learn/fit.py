@@ -1,4 +1,4 @@
-"""Learning from a table of examples."""
+"""`fit`: learning from a user's table of examples, without queries."""
 
 from typing import Any
 
@@ -45,7 +45,7 @@ def fit(x: Any, y: Any, *, key: Key, max_degree: int | None = None) -> Learned |
     examples.check_pairing(x, y)
     rows = examples.read_rows(x)
     checks.variables(rows.n)
-    columns, names = examples.read_targets(y, len(rows.points))
+    columns, names = examples.read_labels(y, len(rows.points))
     if not (rows.points != rows.points[:1]).any():
         raise ValueError("fit needs at least 2 different rows, to hold one out; add rows to x")
     results = tuple(_fit_one(rows, *column, stream, max_degree) for column in columns)

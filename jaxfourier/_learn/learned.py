@@ -1,4 +1,4 @@
-"""What learners return."""
+"""`Learned`, the result of every learner: a hypothesis, its error, and its predictions."""
 
 import dataclasses
 import decimal
@@ -43,6 +43,14 @@ class Learned(Report):
         unbounded: Whether f may have huge values that no query met. `explained` then describes only
             the points seen, and is not printed.
         random: Whether f was a random target. h and `explained` then describe E[f].
+        trained_on_bits: Whether `fit` was given 0/1 or bool rows, and not ±1.
+        predicts_bools: Whether `fit` was given bool labels, so that `predict` returns bools.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> learned = jf.learn(lambda x: x[0] * x[5], 8, 0.01, key=0)
+        >>> learned.certified, learned.error, learned.spectrum.to_dict()
+        (True, 0.0, {(0, 5): 1.0})
     """
 
     error: float = static()
@@ -62,6 +70,12 @@ class Learned(Report):
         `x` is one point or a batch, in any form that `fit` takes. If it holds only ones, it is
         read as the training data was. The result is NumPy's float64, or under jit float32. After
         `fit` to bools it is bool, with True for -1.
+
+        Example:
+            >>> import jaxfourier as jf
+            >>> learned = jf.learn(lambda x: x[0] * x[2], 3, 0.01, key=0)
+            >>> learned.predict([[1, 1, -1], [-1, 1, -1]]).tolist()
+            [-1.0, 1.0]
         """
         h = self.spectrum
         if isinstance(x, jax.core.Tracer):
@@ -110,6 +124,7 @@ class Learned(Report):
 
 
 def error_kind(learned: Learned) -> str:
+    """What `error` measures, in words."""
     if learned.random:
         return "mean squared error against E[f]"
     return "share of wrong signs" if learned.boolean else "share of variance unexplained"

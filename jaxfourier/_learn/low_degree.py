@@ -35,8 +35,14 @@ _LEAST_MEASURE, _MOST_MEASURE = 512, 4096  # points that measure the textbook's 
 def lmn_degree(size: int, depth: int, alpha: float) -> int:
     """The degree above which an AND/OR circuit of this size and depth has energy at most `alpha`.
 
-    This is the lectures' 28 (14 log2(2·size/α))^(depth - 1), with α = ε/2 for error ε. It exceeds
-    n for every circuit that can be run, so `learn_low_degree` does not use it.
+    This is the bound of Linial, Mansour and Nisan (1993), in the form of Rubinfeld's lectures:
+    28 (14 log2(2·size/α))^(depth - 1). It exceeds n for every circuit that can be run, so
+    `learn_low_degree` does not use it.
+
+    Args:
+        size: The number of gates.
+        depth: The number of layers of gates.
+        alpha: The energy α that may be left out. For error ε, take ε/2.
 
     Example:
         >>> import jaxfourier as jf
@@ -94,18 +100,18 @@ def learn_low_degree(
     if samples is not None:
         samples = checks.integer("samples", samples, 1)
     bound = learning.bound_for(f, bound)
-    target = _ANY_EPSILON if epsilon is None else learning.check_epsilon(epsilon, f, bound)
+    tolerated = _ANY_EPSILON if epsilon is None else learning.check_epsilon(epsilon, f, bound)
     guessing, testing, _ = freshness.streams(Stream.of(key))
     with Oracle(f, n, key=key, bound=bound, budget=budget, mesh=mesh, progress=progress) as oracle:
-        oracle.harmless = learning.harmless(target)
+        oracle.harmless = learning.harmless(tolerated)
         if degree is None and samples is not None:
-            degree = _highest_degree(n, samples * target / _EXAMPLES)
+            degree = _highest_degree(n, samples * tolerated / _EXAMPLES)
         if degree is not None:
             if samples is None and budget is None:
                 staircase.check_room(n, degree, oracle.device)
-                checks.affordable(_examples(n, degree, target), "pass budget= or samples=")
+                checks.affordable(_examples(n, degree, tolerated), "pass budget= or samples=")
             oracle.planned(functools.partial(staircase.check_room, n, degree, oracle.device))
-        validation = Validation(oracle, testing, target, delta)
+        validation = Validation(oracle, testing, tolerated, delta)
         with keeping_work(oracle) as ending:
             if samples is not None:
                 assert degree is not None
@@ -113,12 +119,15 @@ def learn_low_degree(
             else:
                 _climb(oracle, validation, guessing, degree)
     results = from_validation(validation, oracle, ending.verdict)
-    return oracle.collect(dataclasses.replace(each, epsilon=epsilon and target) for each in results)
+    return oracle.collect(
+        dataclasses.replace(each, epsilon=epsilon and tolerated) for each in results
+    )
 
 
 def _from_samples(
     oracle: Oracle, validation: Validation, stream: Stream, degree: int, samples: int
 ) -> None:
+    """The textbook's estimate from a given count of examples, measured but not tested."""
     if samples > _affordable(oracle, validation):
         raise ValueError(
             f"samples={samples:,} and a measure of the error exceed the budget; leave budget out"
@@ -132,6 +141,7 @@ def _from_samples(
 
 
 def _climb(oracle: Oracle, validation: Validation, stream: Stream, only: int | None) -> None:
+    """Estimate and test one degree after another, or `only` one, until all outputs pass."""
     n, ledger, seconds = oracle.n, oracle.ledger, 0.0
     pilot = stream.child("pilot").words(64 if ledger.budget > 512 else 16, bits.word_count(n))
     validation.calibrate(oracle.ask(pilot, validation.chunk))

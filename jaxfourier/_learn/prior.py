@@ -13,7 +13,7 @@ import numpy as np
 from jaxfourier._kernels.blocks import EXACT, Array
 from jaxfourier._kernels.compiler import kernel
 
-_BLOCK = 4096
+_BLOCK = 4096  # coefficients in one call of a kernel, so that one shape serves any count
 # A coefficient is a priori Gaussian with one of these variances, in squared standard errors.
 _VARIANCES = np.array([0, 1, 4, 16, 64, 512, 1e4, 1e6, 1e9], np.float32)[:, None]
 _LEVELS = len(_VARIANCES)

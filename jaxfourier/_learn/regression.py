@@ -17,8 +17,8 @@ from jaxfourier._kernels import bits
 from jaxfourier._learn.prior import shrink
 from jaxfourier._learn.ridge import BLOCK, TrainingSet, evaluate
 
-MAX_TERMS = 1024
-MAX_ROUNDS = 24
+MAX_TERMS = 1024  # each round's solve is cubic in them
+MAX_ROUNDS = 24  # a limit on the time; a round adds at most one variable to a term
 _PARENTS = 256  # terms whose neighbours a round scores
 _SEARCH_ROWS = 2**15  # a longer table is searched on a sample first
 _MAX_HELD_OUT = 2**13  # enough to measure an error within a few percent
@@ -28,7 +28,7 @@ _SELECTION_CHARGE = 0.4
 _PARENT_SHARE, _MEMBER_SHARE = 0.2, 0.1  # a term that keeps less of its estimate is mostly noise
 _PROGRESS = 0.03  # of the error, or of what is explained: a round that gains less has stalled
 _NEGLIGIBLE = 0.2  # standard errors under which a term changes no prediction
-_ZERO_CONSTANT = 1e-5  # of y's standard deviation
+_ZERO_CONSTANT = 1e-5  # of y's standard deviation: a smaller constant term is only rounding
 _COPIES = 8  # rows for each distinct point, from which the points seen are all that matter
 
 
@@ -225,9 +225,9 @@ def regress(
     # Copies of a row say nothing new about other points, so they count once, with their mean.
     # But where nearly all rows are copies, the points seen are the ones worth fitting closely.
     if len(y) >= _COPIES * len(first):
-        rows, target = rng.permutation(len(y)), z
+        rows, labels = rng.permutation(len(y)), z
     else:
-        rows, target = rng.permutation(first), (np.bincount(point, z) / np.bincount(point))[point]
+        rows, labels = rng.permutation(first), (np.bincount(point, z) / np.bincount(point))[point]
     training = rows[~is_held[rows]]
     stages = [(training[:_SEARCH_ROWS], MAX_ROUNDS)]
     if is_long := len(training) > _SEARCH_ROWS:
@@ -235,7 +235,7 @@ def regress(
 
     model, history, predictions = None, [], np.zeros(0)
     for part, rounds in stages:
-        improvements = search(TrainingSet(points, n, target, part), model, max_degree, rounds)
+        improvements = search(TrainingSet(points, n, labels, part), model, max_degree, rounds)
         for model in improvements:
             if len(held_out):
                 predictions = evaluate(model.masks, model.values, points[held_out])
@@ -243,7 +243,7 @@ def regress(
                 history.append((len(model.masks), float(error)))
     # The held-out rows add little to a long table, and may change everything in a short one.
     rounds = 0 if is_long else 2 if len(rows) > BLOCK else MAX_ROUNDS
-    *_, model = search(TrainingSet(points, n, target, rows), model, max_degree, rounds)
+    *_, model = search(TrainingSet(points, n, labels, rows), model, max_degree, rounds)
     values = scale * model.values
     values[0] += mean
     return Regression(model.masks, values, held_out, mean + scale * predictions, history, model)

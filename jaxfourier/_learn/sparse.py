@@ -1,4 +1,8 @@
-"""The learner of Kushilevitz and Mansour (1993), for decision trees and any small L1 norm."""
+"""`learn`: a sparse hypothesis from chosen queries, for decision trees and any small L1 norm.
+
+That heavy coefficients suffice for these is due to Kushilevitz and Mansour (1993). This file spends
+the budget in stages, on `by_rounds` and `by_examples`, until a hypothesis passes the test.
+"""
 
 import dataclasses
 import math
@@ -28,7 +32,7 @@ from jaxfourier._query.units import ROUNDING
 from jaxfourier._search.checkpoint import Checkpoint, Start
 from jaxfourier._search.stopping import keeping_work
 
-DEFAULT_BUDGET = 30_000_000
+DEFAULT_BUDGET = 30_000_000  # so that a run ends, even on a target with no sparse hypothesis
 _EXAMPLES = 20_000  # up to here, queries are dearer than the arithmetic of a regression
 _FIRST_TRY = 1 / 4  # of the rest of a budget, for rounds that may make the regression needless
 _LEAST_TRY = 2048  # fewer queries hold no round with its screen
@@ -118,7 +122,7 @@ def _from_queries(
         pilot = stream.child("pilot").words(count, bits.word_count(oracle.n))
         validation.calibrate(oracle.ask(pilot, validation.chunk))
     validation.examine(given)
-    # One that explains nothing is another target's.
+    # A start that explains nothing belongs to another target.
     given = {j: start for j, start in given.items() if validation[j].best.unexplained < 1}
     if validation.open and first_try >= _LEAST_TRY:
         starts, reserve = {j: given.get(j) for j in validation.open}, int(ledger.budget) - first_try
@@ -151,6 +155,7 @@ def _blend(spectra: Sequence[Spectrum | None]) -> Spectrum | None:
 
 
 def _from_cube(oracle: Oracle, validation: Validation) -> None:
+    """Read the whole truth table, so that both the hypothesis and its error are exact."""
     points = np.arange(2**oracle.n, dtype=np.uint32)[:, None]
     validation.calibrate(tables := oracle.ask(points, by_examples.CHUNK))
     for output, judge, values in zip(oracle.outputs, validation.judges, tables, strict=True):

@@ -1,4 +1,4 @@
-"""What a search will cost."""
+"""Predicting a search's queries and memory, and whether the whole truth table is cheaper."""
 
 import math
 from typing import NamedTuple
@@ -16,7 +16,17 @@ _SMALL_CUBE = 2**13  # fewer queries than the shortest hashed search with its ce
 
 
 class Cost(NamedTuple):
-    """A prediction: the number of queries, and the bytes of working arrays beside f's own."""
+    """What `predict_cost` expects a search to take.
+
+    Attributes:
+        queries: The number of queries.
+        memory: The bytes of working arrays, beside f's own.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> jf.predict_cost(10, 0.1)  # so few variables that the whole truth table is cheapest
+        Cost(queries=1024, memory=16384)
+    """
 
     queries: int
     memory: int
@@ -35,6 +45,13 @@ def predict_cost(
     Both searches adapt to f, so the count is no bound. For `kushilevitz_mansour` it is the usual
     one. For `heavy_coefficients` it is that of a hard case, heavy coefficients of high degree
     under full noise; trees and circuits usually take far fewer.
+
+    Args:
+        n: The number of variables.
+        theta: The threshold θ.
+        delta: The chance δ that a certified result is wrong.
+        bound: A bound on |f|.
+        search: "heavy_coefficients" or "kushilevitz_mansour".
 
     Example:
         >>> import jaxfourier as jf

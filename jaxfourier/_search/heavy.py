@@ -19,7 +19,7 @@ from jaxfourier._query.targets import Function
 from jaxfourier._search import cost
 from jaxfourier._search.checkpoint import Checkpoint, Start
 from jaxfourier._search.hashed import certified
-from jaxfourier._search.hashed.certified import FLOOR, Ending
+from jaxfourier._search.hashed.certified import FLOOR, Finding
 
 
 @driver
@@ -76,9 +76,9 @@ def heavy_coefficients(
         _by_cube(oracle, ratio, delta, outputs=1)  # a refusal comes before any query
         saved = Checkpoint(oracle, start, checkpoint)
         if by_cube := _by_cube(oracle, ratio, delta, len(oracle.outputs)):
-            endings = _from_cube(oracle, ratio)
+            findings = _from_cube(oracle, ratio)
         else:
-            endings = certified.search(oracle, stream, ratio, delta, saved)
+            findings = certified.search(oracle, stream, ratio, delta, saved)
     pruning = Pruning("level", verdicts.REPORTED**2) if by_cube else Pruning("round", FLOOR**2)
     results = [
         verdicts.heavy_terms(
@@ -91,12 +91,12 @@ def heavy_coefficients(
             pruning=pruning,
             share=share,
         )
-        for measured, verdict, frontier, share in endings
+        for measured, verdict, frontier, share in findings
     ]
     # A search that was cut short has saved its last round.
     errors = {j: float(theta) for j, found in enumerate(results) if found.certified}
     if final := range(len(results)) if by_cube else errors:
-        saved.save({j: endings[j].measured.terms for j in final}, errors)
+        saved.save({j: findings[j].measured.terms for j in final}, errors)
     return oracle.collect(results)
 
 
@@ -112,10 +112,10 @@ def _by_cube(oracle: Oracle, theta: float, delta: float, outputs: int) -> bool:
     return False
 
 
-def _from_cube(oracle: Oracle, theta: float) -> list[Ending]:
+def _from_cube(oracle: Oracle, theta: float) -> list[Finding]:
     oracle.begin("table")
     tables = np.atleast_2d(oracle.wait(oracle.run(estimators.truth_table(oracle.sizing))))
-    endings = []
+    findings = []
     for output, table in zip(oracle.outputs, tables, strict=True):
         values = np.asarray(oracle.wait(estimators.cube_coefficients(table)))
         rows = np.flatnonzero(np.abs(values) >= theta / 2)
@@ -125,5 +125,5 @@ def _from_cube(oracle: Oracle, theta: float) -> list[Ending]:
         kept = rows[np.abs(values[rows]) >= verdicts.REPORTED * theta]
         frontier = tuple(len(np.unique(kept % 2**level)) for level in range(1, oracle.n + 1))
         verdict = whole_cube.verdict(oracle, table, theta)
-        endings.append(Ending(Measured(terms, 0.0, variance), verdict, frontier))
-    return endings
+        findings.append(Finding(Measured(terms, 0.0, variance), verdict, frontier))
+    return findings

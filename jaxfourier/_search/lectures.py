@@ -1,4 +1,4 @@
-"""The driver of the lectures' search."""
+"""`kushilevitz_mansour`: the public call of the prefix search, which Rubinfeld's lectures teach."""
 
 import numpy as np
 from jax.sharding import Mesh

@@ -30,6 +30,8 @@ class Parents(NamedTuple):
 
 
 class Scores(NamedTuple):
+    """The sums from which the energies of a level's nodes are estimated."""
+
     sums: Array  # as `Sum` keeps them
     chunks: Int  # that were asked
 

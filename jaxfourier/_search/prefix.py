@@ -1,4 +1,4 @@
-"""The lectures' breadth-first search over prefixes, as `init` and `step`."""
+"""The prefix search, as `init` and `step`: breadth first, deciding one variable at each level."""
 
 import dataclasses
 import functools

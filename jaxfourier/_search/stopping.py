@@ -1,4 +1,4 @@
-"""Keeping work: a run that is stopped returns what it has."""
+"""Ending a run early without losing its work: on a spent budget, a full device or Ctrl-C."""
 
 import contextlib
 import dataclasses

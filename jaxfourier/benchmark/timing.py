@@ -21,7 +21,25 @@ Result = TypeVar("Result")
 
 
 def table(cases: Iterable[str] = tuple(SEARCH_CASES), seeds: int = 5) -> str:
-    """Run the cases, check each answer against the known spectrum, and return a Markdown table."""
+    """Time `heavy_coefficients` on fixed cases, and check each answer against the known spectrum.
+
+    Each row gives the runs that were certified and right, the queries, the time of the first call,
+    which compiles, and the median of the warm ones. Its *floor* is the time that f alone takes on
+    as many points.
+
+    Args:
+        cases: Names among "noisy-parity", "mixture-dense", "mixture-degree-4", "bent", "needle",
+            "tree", "majority" and "tribes". By default, all.
+        seeds: The number of warm runs of each case.
+
+    Returns:
+        A line that names the device, and a Markdown table.
+
+    Example:
+        >>> from jaxfourier import benchmark
+        >>> print(benchmark.table(["majority"], seeds=1).splitlines()[-1])
+        | majority | 1/1 | ...
+    """
     built = {name: (SEARCH_CASES[name][0](), SEARCH_CASES[name][1]) for name in cases}
     rows = [{"case": name} | measure(*case, seeds) for name, case in built.items()]
     return f"{device()}\n\n{markdown(rows)}"
@@ -80,6 +98,7 @@ def floor_time(f: Callable[[jax.Array], jax.Array], n: int, queries: int) -> flo
 
 
 def timed(call: Callable[[], Result]) -> tuple[Result, float]:
+    """The call's result, and the seconds until it was ready."""
     start = time.perf_counter()
     result = jax.block_until_ready(call())
     return result, time.perf_counter() - start
@@ -97,6 +116,7 @@ def device() -> str:
 
 
 def markdown(rows: Sequence[Mapping[str, object]]) -> str:
+    """A table with a column for each key of the rows."""
     headings = list(dict.fromkeys(column for row in rows for column in row))
     lines = [
         headings,

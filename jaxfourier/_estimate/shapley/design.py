@@ -17,23 +17,26 @@ _FOR_SINGLES = 4  # pairs for each player, from which each is asked alone, where
 _ROUNDS, _LEAST_BATCH = 12, 64  # a round takes products of matrices, and then steps on vectors
 
 
-class Design(NamedTuple):
+class Selection(NamedTuple):
+    """The pairs to ask."""
+
     pairs: np.ndarray  # bool[count, n], with the empty coalition first
     for_process: np.ndarray  # the rows that it is fitted to. If not all, the pairs are random.
 
 
-def choose(n: int, count: int, rng: np.random.Generator) -> Design:
+def choose(n: int, count: int, rng: np.random.Generator) -> Selection:
+    """`count` pairs for n players: the most telling, or random ones past the process's limits."""
     if n > _MOST_PLAYERS or count > _OUTWEIGHED * _MOST_PAIRS:
-        return Design(pairs.draw(n, count, rng), np.zeros(0, int))
+        return Selection(pairs.draw(n, count, rng), np.zeros(0, int))
     if count > _MOST_PAIRS:
         drawn = pairs.draw(n, count, rng)
         sizes = drawn.sum(axis=1)
         places = np.arange(count) - np.searchsorted(sizes, sizes)  # each within its size
         pool = np.sort(np.argsort(places, kind="stable")[: _CANDIDATES * _MOST_PAIRS])
-        return Design(drawn, pool[_most_telling(drawn[pool], _MOST_PAIRS, rng)])
+        return Selection(drawn, pool[_most_telling(drawn[pool], _MOST_PAIRS, rng)])
     drawn = pairs.draw(n, min(2 ** (n - 1), max(_LEAST_POOL, _CANDIDATES * count)), rng)
     best = drawn[_most_telling(drawn, count, rng)]
-    return Design(best if pairs.spans(best) else pairs.draw(n, count, rng), np.arange(count))
+    return Selection(best if pairs.spans(best) else pairs.draw(n, count, rng), np.arange(count))
 
 
 def _most_telling(pool: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Choosing the process by its marginal likelihood.
+"""Fitting the Gaussian process's parameters, by their marginal likelihood.
 
 The even part of a game says nothing of its Shapley values, but it does tell which players matter.
 So it has a process too, with scales of its own and the same shares.
@@ -29,7 +29,7 @@ _CENTRES, _SPREADS = np.array([*map(_ODD.get, Scales._fields), *_EVEN]).T
 _GROWTH = Scales._fields.index("growth")
 _UNEVEN = 0.28  # times log n, the spread of the shares' logs: of many players, fewer matter
 _LIMITS, _FARTHEST = (-4, 2.2), 12  # in spreads, and for the shares; beyond, float64 gives out
-_STEPS, _CLOSE = 40, 1e-5  # of the optimiser
+_STEPS, _CLOSE = 40, 1e-5  # the optimiser's evaluations, each cubic in the pairs, and its tolerance
 
 
 def usual(n: int) -> Process:
@@ -39,7 +39,7 @@ def usual(n: int) -> Process:
 
 
 def likeliest(x: np.ndarray, odd: np.ndarray, even: np.ndarray) -> Process:
-    """Both parts have a mean square of about 1."""
+    """The process that best explains the game's odd and even parts, each of mean square 1."""
     n = x.shape[1]
     centres = np.r_[_CENTRES, np.zeros(n)]
     spreads = np.r_[_SPREADS, np.full(n, _UNEVEN * math.log(n + 1))]

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import linalg
 
 from jaxfourier._estimate.shapley import evidence, process, terms
-from jaxfourier._estimate.shapley.design import Design
-from jaxfourier._estimate.shapley.terms import Regression, Whitening
+from jaxfourier._estimate.shapley.design import Selection
+from jaxfourier._estimate.shapley.terms import LinearModel, Whitening
 
 _TUNING = 300  # pairs on which the process is chosen, or three for each player
 _WITNESSES = 8  # pairs beyond n that an additive fit must also meet, if the game has an even part
@@ -19,12 +19,14 @@ _NEGLIGIBLE = 1e-3  # of the odd part: rounding excuses no more than this
 _OVERFIT, _LEAST_OVERFIT = 4, 0.1
 _END = 1e-6  # of the least of the others: the variance of the pair that must be met exactly
 _KNOTS = 6  # of the profiles along which all effects may grow or fade
-_POWERS = 3, 5, 7
-_GUIDINGS = 2  # such columns rest on the effects, which they then sharpen
+_POWERS = 3, 5, 7  # the degrees that stand for a link function; even ones bear on no value
+_GUIDINGS = 2  # turns: the columns of drifts and powers rest on the effects, and then sharpen them
 _GUIDED_PRIOR = 0.03  # such a column may hold a few percent of y
 
 
 class Values(NamedTuple):
+    """Each player's Shapley value, and its standard error."""
+
     values: np.ndarray
     errors: np.ndarray
 
@@ -37,8 +39,8 @@ def of_table(payoffs: np.ndarray) -> Values:
     return Values(np.array([weights @ each for each in gains]), np.zeros(n))
 
 
-def of_pairs(chosen: Design, payoffs: np.ndarray) -> Values:
-    """`payoffs` is [2, pairs]: of each coalition, and of its complement."""
+def of_pairs(chosen: Selection, payoffs: np.ndarray) -> Values:
+    """From payoffs of shape [2, pairs]: of each coalition, and of its complement."""
     with np.errstate(over="ignore"):
         is_narrow = (payoffs.astype(np.float32) == payoffs).all()
     payoffs = payoffs / (unit := np.abs(payoffs).max() or 1.0)  # so that no square underflows
@@ -67,8 +69,8 @@ def _as_additive(
     return -2 * effects, rounding * np.sqrt(np.diag(covariance)), np.abs(odd - x @ effects).max()
 
 
-def _by_models(chosen: Design, x: np.ndarray, odd: np.ndarray, even: np.ndarray) -> Values:
-    """Both parts have a mean square of 1."""
+def _by_models(chosen: Selection, x: np.ndarray, odd: np.ndarray, even: np.ndarray) -> Values:
+    """By the process, the regression, or both. The odd and even parts have mean square 1."""
     fits = []
     if len(rows := chosen.for_process):
         fits.append(_widened(_by_process(x[rows], odd[rows], even[rows]), len(rows)))
@@ -92,7 +94,7 @@ def _by_process(x: np.ndarray, odd: np.ndarray, even: np.ndarray) -> Values:
     def solve(right: np.ndarray, transposed: bool = False) -> np.ndarray:
         return linalg.solve_triangular(factor, right, int(transposed), True, check_finite=False)
 
-    fit = Regression.of(solve(odd), solve(x), -2 * np.eye(n), fitted.additive, 1.0)
+    fit = LinearModel.of(solve(odd), solve(x), -2 * np.eye(n), fitted.additive, 1.0)
     fit = terms.grow(fit, x, Whitening(solve, lambda right: solve(right, True)), fitted.shares)
     told = solve(fitted.with_values(x))
     untold = np.maximum(fitted.of_values() - np.square(told).sum(axis=0), 0)
@@ -113,7 +115,7 @@ def _by_regression(x: np.ndarray, odd: np.ndarray) -> Values:
     def scale(right: np.ndarray) -> np.ndarray:
         return (right.T * scales).T
 
-    fit = Regression.of(scale(odd), scale(x), -2 * np.eye(n), np.full(n, 1 / n), _GUIDED_PRIOR)
+    fit = LinearModel.of(scale(odd), scale(x), -2 * np.eye(n), np.full(n, 1 / n), _GUIDED_PRIOR)
     fit = fit.retuned().retuned()
     plain, shares = fit, np.abs(fit.mean) + np.sqrt(fit.variances(np.eye(n)))
     for _ in range(_GUIDINGS):
@@ -122,7 +124,7 @@ def _by_regression(x: np.ndarray, odd: np.ndarray) -> Values:
         columns, values = map(np.concatenate, guided)
         priors = np.r_[plain.priors, np.full(len(values), _GUIDED_PRIOR)]
         columns, values = np.c_[plain.columns, scale(columns.T)], np.r_[plain.values, values]
-        fit = Regression.of(fit.y, columns, values, priors, fit.noise).retuned()
+        fit = LinearModel.of(fit.y, columns, values, priors, fit.noise).retuned()
     fit = terms.grow(fit, x, Whitening(scale, scale), shares / shares.sum())
     return Values(fit.mean @ fit.values, np.sqrt(fit.variances(fit.values)))
 

@@ -29,6 +29,8 @@ class Scales(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Process:
+    """A prior over the odd parts of games."""
+
     scales: Scales
     shares: np.ndarray  # how much each player matters; they add up to 1
 

@@ -15,12 +15,13 @@ from scipy import special
 from jaxfourier._estimate.shapley import evidence, pairs
 
 _PLAYERS, _PARENTS = 32, 96  # a candidate is a player or a large term, with two players toggled
+# Limits on the work: the candidates that a round weighs, those that it takes, and the rounds.
 _SHORTLIST, _PICKS, _ROUNDS = 200, 64, 12
 _MOST_TERMS, _MOST_CELLS = 1024, 2**26  # pairs times terms: 512 MB
 _PRICE = 1.75  # times the log of the odds against a term; at 2, too many real ones are passed over
 _FAINT = 4  # a term that falls under two standard errors is dropped
 _SETTLED = 0.8  # of the noise: a round that adds no term and leaves more is the last
-_LEAST_NOISE = 1e-10
+_LEAST_NOISE = 1e-10  # an exact fit would otherwise divide by zero
 _DEPENDENT = 1e-9  # of its own length: what rounding leaves of a character that the others span
 
 
@@ -32,8 +33,11 @@ class Whitening(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Regression:
-    """The first n columns are the players, then come any other given ones, and then the terms."""
+class LinearModel:
+    """y as a sum of columns, with a normal prior on each coefficient.
+
+    The first n columns are the players, then come any other given ones, and then the terms.
+    """
 
     y: np.ndarray
     columns: np.ndarray  # [pairs, k]
@@ -51,7 +55,7 @@ class Regression:
         values: np.ndarray,
         priors: np.ndarray,
         noise: float,
-    ) -> "Regression":
+    ) -> "LinearModel":
         terms = np.zeros((0, values.shape[1]), bool)
         return cls(y, columns, columns.T @ columns, values, priors, terms, noise)
 
@@ -87,24 +91,24 @@ class Regression:
         """Of the sums of the coefficients under each column of these weights."""
         return np.maximum((self.covariance @ loadings * loadings).sum(axis=0), 0)
 
-    def retuned(self) -> "Regression":
+    def retuned(self) -> "LinearModel":
         """One step towards the likeliest noise and priors. The players' keep their proportions."""
         n, squares = self.terms.shape[1], self.mean**2 + np.diag(self.covariance)
         priors = np.r_[self.priors[:n] * np.mean(squares[:n] / self.priors[:n]), squares[n:]]
         noise = np.square(self.residual).sum() / max(1, len(self.y) - self.learned.sum())
         return dataclasses.replace(self, priors=priors, noise=max(noise, _LEAST_NOISE))
 
-    def pruned(self) -> "Regression":
+    def pruned(self) -> "LinearModel":
         """Without the faint terms, and with the others largest first."""
         is_clear = (self.mean**2 > _FAINT * np.diag(self.covariance) * self.learned)[self.given :]
         order = np.argsort(-self.priors[self.given :])
         order = order[is_clear[order]]
         kept = np.r_[: self.given, self.given + order]
         parts = self.columns[:, kept], self.gram[np.ix_(kept, kept)], self.values[kept]
-        return Regression(self.y, *parts, self.priors[kept], self.terms[order], self.noise)
+        return LinearModel(self.y, *parts, self.priors[kept], self.terms[order], self.noise)
 
 
-def grow(fit: Regression, x: np.ndarray, whitening: Whitening, shares: np.ndarray) -> Regression:
+def grow(fit: LinearModel, x: np.ndarray, whitening: Whitening, shares: np.ndarray) -> LinearModel:
     """Add the terms that the answers call for. `shares` tells which players to try first."""
     most = min(_MOST_TERMS, len(x) // 2, _MOST_CELLS // len(x))
     present = (x < 0).astype(np.float32)
@@ -152,8 +156,8 @@ def _candidates(
 
 
 def _extended(
-    fit: Regression, candidates: np.ndarray, columns: np.ndarray, shares: np.ndarray, room: int
-) -> Regression:
+    fit: LinearModel, candidates: np.ndarray, columns: np.ndarray, shares: np.ndarray, room: int
+) -> LinearModel:
     """Take candidates one by one, while the evidence for one outweighs the odds against it."""
     between, among = fit.columns.T @ columns, columns.T @ columns
     overlaps = (among - between.T @ fit.covariance @ between / fit.noise) / fit.noise
@@ -182,7 +186,7 @@ def _extended(
         priors.append(prior)
         prices[pick] = np.inf
     between, new = between[:, picks], candidates[picks]
-    return Regression(
+    return LinearModel(
         fit.y,
         np.c_[fit.columns, columns[:, picks]],
         np.block([[fit.gram, between], [between.T, among[np.ix_(picks, picks)]]]),

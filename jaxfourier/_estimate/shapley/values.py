@@ -1,4 +1,4 @@
-"""The public call: which coalitions a budget buys, and the result."""
+"""`shapley_values`: it asks the coalitions that a budget buys, and builds the result."""
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -14,7 +14,7 @@ from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.placement import driver_without_pure_form
 from jaxfourier._query.targets import Function, as_target
 
-_MISSES, _NORMAL_QUANTILE = 0.05, 1.96
+_MISSES, _NORMAL_QUANTILE = 0.05, 1.96  # a 95% interval, and its half-width in standard errors
 _MOST_PLAYERS = 4096  # the regression's time is cubic in them
 _MOST_CELLS = 2**27  # queries times players: the regression holds a few copies of half as many
 _ESTIMATED = "the bounds are 95% intervals under a fitted model"

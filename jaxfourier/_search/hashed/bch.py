@@ -1,4 +1,4 @@
-"""The low-degree shortcut: a subset of at most six variables is fixed by 6 log2(n) parities.
+"""The low-degree shortcut: reading a subset of at most six variables from 6 log2(n) parities.
 
 Variable i stands for α^i in GF(2^m). The parities are the bits of the power sums Σ_{i∈S} α^(ik)
 for odd k, which are the syndrome of a BCH code.
@@ -16,7 +16,7 @@ from jax import lax
 from jaxfourier._kernels import bits, blocks, loops
 from jaxfourier._kernels.blocks import Array, Int
 
-MAX_DEGREE = 6
+MAX_DEGREE = 6  # the errors that the code corrects; each costs log2(n) shifts
 
 
 class Field(NamedTuple):

@@ -15,7 +15,7 @@ from jaxfourier._search.hashed.survey import Info
 VISIBLE = 1.8  # the signal-to-noise ratio from which a survey shows a coefficient
 _LUMP = 3  # times the noise, from which a bucket's energy is not chance
 _OVER_CHANCE = 0.65  # times the noise: the margin by which θ² should clear the loudest of it
-_TINY = 1e-30
+_TINY = 1e-30  # keeps an empty bucket from dividing by zero
 
 
 class Live(NamedTuple):
@@ -76,10 +76,12 @@ def sharp_bits(theta: float) -> int:
 
 
 def sharp_ratio(b: int) -> float:
+    """The signal-to-noise ratio at which a coefficient reliably stands out among 2^b buckets."""
     return max(VISIBLE, _by_chance(b) + _OVER_CHANCE)
 
 
 def visible(b: int) -> float:
+    """The signal-to-noise ratio from which one of 2^b buckets is unlikely to be mere noise."""
     return max(VISIBLE, _by_chance(b))
 
 

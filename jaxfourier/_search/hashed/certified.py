@@ -28,7 +28,8 @@ FLOOR = 1 / 4  # of θ: the search keeps no smaller term
 # A search gives up once it has spent this many times the prediction and keeps getting nowhere.
 _OVERRUN, _SETBACKS = 4, 3
 _SHARING = 3  # outputs in step may take this many times as much as one
-# Before the others take a budget past the first share, outputs that the second pays for are tested.
+# Before the search passes the first share of a budget, it certifies the outputs that are ready and
+# whose tests would take under the second.
 _RUNNING_SHORT, _CHEAP = 1 / 2, 1 / 16
 _GIVEN_UP = Verdict(
     Outcome.FAILED_TEST,
@@ -37,7 +38,9 @@ _GIVEN_UP = Verdict(
 )
 
 
-class Ending(NamedTuple):
+class Finding(NamedTuple):
+    """What the search of one output ended with."""
+
     measured: Measured
     verdict: Verdict
     frontier: tuple[int, ...]
@@ -46,26 +49,28 @@ class Ending(NamedTuple):
 
 def search(
     oracle: Oracle, stream: Stream, theta: float, delta: float, saved: Checkpoint
-) -> list[Ending]:
+) -> list[Finding]:
     """Search every output, as many in step as the device has the memory for."""
     guessing, testing, oracle.noise = freshness.streams(stream, saved.starts)
     shapes, count = Shapes.for_search(oracle.sizing, theta, oracle.ledger.budget), len(saved.starts)
     certificate = Certificate(oracle, testing, theta, delta, shapes)
     programs = sketch.programs, state.programs, heavy.programs, tables.programs
-    endings: dict[int, Ending] = {}
+    findings: dict[int, Finding] = {}
     run = None
-    with keeping_work(oracle) as stop, compiling(shapes, *programs) as start_compiling:
+    with keeping_work(oracle) as ending, compiling(shapes, *programs) as start_compiling:
         oracle.after_first_chunk = start_compiling
         for first in range(0, count, shapes.outputs):
             starts = dict(list(enumerate(saved.starts))[first : first + shapes.outputs])
             run = _Run(oracle, certificate, saved, Searches.begin(oracle, guessing, shapes, starts))
             run.finish()
-            endings |= run.endings(stop.verdict)
-    if len(endings) < count:
+            findings |= run.findings(ending.verdict)
+    if len(findings) < count:
         oracle.wait(())
-        endings |= run.endings(stop.verdict) if run else {}
-    unbegun = (Ending(Measured(o.nothing, 0.0, math.nan), stop.verdict, ()) for o in oracle.outputs)
-    return [endings.get(j, ending) for j, ending in enumerate(unbegun)]
+        findings |= run.findings(ending.verdict) if run else {}
+    unbegun = (
+        Finding(Measured(o.nothing, 0.0, math.nan), ending.verdict, ()) for o in oracle.outputs
+    )
+    return [findings.get(j, finding) for j, finding in enumerate(unbegun)]
 
 
 class _Run:
@@ -81,7 +86,7 @@ class _Run:
         self._searches, self._open = searches, set(searches.each)
         self._theta, self._delta, _ = certificate.attempts[0]
         self._passed: dict[int, Passed] = {}
-        self._proved: dict[int, Ending] = {}
+        self._proved: dict[int, Finding] = {}
         self._stopped: dict[int, Verdict] = {}
         self._asked_before, self._has_spared = oracle.ledger.asked, False
 
@@ -102,10 +107,10 @@ class _Run:
                 self._stop(searching or ready, stop.verdict)
         self._measure()
 
-    def endings(self, otherwise: Verdict) -> dict[int, Ending]:
+    def findings(self, otherwise: Verdict) -> dict[int, Finding]:
         return {
             j: self._proved.get(j)
-            or Ending(
+            or Finding(
                 search.estimates(self._oracle, self._theta),
                 self._stopped.get(j, otherwise),
                 search.course.frontier,
@@ -193,7 +198,7 @@ class _Run:
         for j, (terms, noise, verdict) in values.items():
             search = self._searches[j]
             measured = Measured(terms, noise, search.variance(terms))
-            self._proved[j] = Ending(measured, verdict, search.course.frontier)
+            self._proved[j] = Finding(measured, verdict, search.course.frontier)
         if unpaid := [j for j in passed if j not in values]:
             self._stop(unpaid, self._oracle.ledger.out_of_budget())
 

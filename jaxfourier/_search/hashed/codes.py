@@ -1,4 +1,4 @@
-"""What a descent's shifts spell, and at what price.
+"""The codes in which a descent can read a subset S: their lengths, and the noise that they bear.
 
 The message is S itself, or its short syndrome if its degree may be low. It is sent plain, or
 through the convolutional code if the buckets are noisy.
@@ -14,6 +14,8 @@ _SHORTCUT_FROM = 161  # under this it saves less than 70%, and the first size cl
 
 
 class Code(NamedTuple):
+    """How a descent reads a subset: by its syndrome or whole, and coded or plain."""
+
     low_degree: bool
     noisy: bool
     tables: int  # of 32 shifts; the more of a noisy code is read, the more noise it bears

@@ -21,10 +21,10 @@ from jaxfourier._kernels.device import Device
 
 Length = TypeVar("Length", int, Int)
 
-MEMORY = 6
+MEMORY = 6  # earlier bits that an output reads; the decoder's work doubles with each
 # TAPS[output, k]: whether that output reads the message bit from k steps back.
 TAPS = (np.array([[0o171], [0o133], [0o165], [0o117]]) >> np.arange(MEMORY + 1) & 1).astype(bool)
-LEAST_PARTS, PARTS = 8, 16
+LEAST_PARTS, PARTS = 8, 16  # of a codeword: rates 1/2 and 1/4
 
 _STATES = 2**MEMORY
 _HISTORY = np.arange(_STATES)[:, None] >> np.arange(MEMORY) & 1
@@ -34,6 +34,7 @@ _MARGIN = 56  # steps on each side of a window; eight times the code's length, s
 
 
 def part_length(length: Length) -> Length:
+    """The bits in one of the 16 parts of a codeword, for a message of this length."""
     return (length + (MEMORY + 3)) >> 2
 
 
@@ -41,10 +42,10 @@ def source(place: jax.Array, length: Int) -> tuple[jax.Array, jax.Array]:
     """The output and the step that are sent at these places of a codeword."""
     size = jnp.int32(part_length(length))
     part = lax.div(place, size)
-    return part >> 2, lax.rem(place, size) << 2 | _spread(part)
+    return part >> 2, lax.rem(place, size) << 2 | _interleaved(part)
 
 
-def _spread(number: jax.Array) -> jax.Array:
+def _interleaved(number: jax.Array) -> jax.Array:
     """The last two bits, reversed, so that two parts together hold every other step."""
     return (number & 1) << 1 | number >> 1 & 1
 
@@ -72,7 +73,7 @@ def decode(soft: jax.Array, length: Int, shifts: Int, longest: int, device: Devi
     def forward(step: jax.Array, carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         metrics, choices = carry
         position = lax.iota(np.int32, windows) * span + (step - margin)
-        place = (outputs << 2 | _spread(position)[None]) * part + (position >> 2)[None]
+        place = (outputs << 2 | _interleaved(position)[None]) * part + (position >> 2)[None]
         sent = ((position >= 0) & (position < length + MEMORY))[None] & (place < shifts)
         seen = jnp.where(sent[..., None], blocks.take(soft, place), 0)
         seen = jnp.concatenate([seen, -seen], axis=2).reshape(len(TAPS), -1)

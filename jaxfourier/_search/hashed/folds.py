@@ -17,7 +17,7 @@ Folds = tuple[int, ...]  # the k of each fold, from the top bit down
 
 _TRIES = 8  # where half of all folds would do, these all fail once in 256 times
 _EMPTY = 1e-4  # of the energy; a function with noise leaves no bucket as empty as this
-_ROW_BLOCK = 256  # 32 KB
+_ROW_BLOCK = 256  # 32 KB, which stays in a CPU's cache
 _GOLDEN = 0x9E3779B1  # its multiples spread the tries over the buckets
 
 

@@ -52,10 +52,10 @@ def grow(
     steps = Places(jnp.concatenate([variables, as_factors(residual.places.packed)]))
     on_cpu, on_accelerator = (bits.floor_pow2(pairs / len(steps.packed)) for pairs in _MATCHES)
     size = device.block(min(128, max(8, on_cpu)), capacity, on_accelerator)
-    State = tuple[Residual, jax.Array, jax.Array]
+    Carry = tuple[Residual, jax.Array, jax.Array]
 
-    def turn(state: State) -> State:
-        (table, h, places), patterns, first = state
+    def turn(carry: Carry) -> Carry:
+        (table, h, places), patterns, first = carry
         parent, step, offered = _best_matches(
             h, places, Block(first, size, h.size), steps, patterns, limits, device
         )
@@ -86,8 +86,8 @@ def grow(
         after = jnp.where(grown - h.size >= _FRUITFUL, first, jnp.minimum(first + size, h.size))
         return residual, patterns, after
 
-    def unfinished(state: State) -> jax.Array:
-        return wanted & (state[2] < state[0].h.size)
+    def unfinished(carry: Carry) -> jax.Array:
+        return wanted & (carry[2] < carry[0].h.size)
 
     return loops.while_(unfinished, turn, (residual, patterns, jnp.int32(0)))[0]
 

@@ -1,4 +1,4 @@
-"""What the hashed search does next: plain functions from a few numbers to an action.
+"""The policy, which picks the hashed search's next round: plain functions of a few numbers.
 
 These are heuristics. They decide how many queries are spent, and never what is certified. All
 amounts are in the oracle's units.
@@ -20,7 +20,7 @@ from jaxfourier._search.hashed.buckets import VISIBLE, Live, sharp_ratio, visibl
 from jaxfourier._search.hashed.survey import Info
 
 _LOUD = 0.65  # the share of θ from which a coefficient is cheaper to find than to certify around
-_SOFTENING = 0.75
+_SOFTENING = 0.75  # each failed test lowers that share by this factor; see `Goal.loud`
 _CLEAR = 16  # at this ratio for θ, a bucket that still will not decode holds many light terms
 _TERMS_PER_BUCKET = 4  # 32 shifts fit this many values well
 _MUCH = 0.25  # a share of the residual that is worth a round, whatever the size of its terms
@@ -39,11 +39,13 @@ _PATIENCE = 3  # surveys that neighbours may take to spare a descent
 _NEGLIGIBLE = 1 / 64  # of a descent: a survey this cheap goes first, in case it finds neighbours
 _RETRIES = 3  # of the largest hash that fits, each after a failed test
 _MOST_CARE = 2  # times the buckets; a survey of that size still costs far less than a test
-_OVERSIZED = 4  # times the buckets that show θ
-_TINY = 1e-30
+_OVERSIZED = 4  # times the buckets that show θ; such a survey shows terms not worth a descent
+_TINY = 1e-30  # keeps the log of an empty residual finite
 
 
 class Goal(NamedTuple):
+    """What a search is after."""
+
     theta: float
     floor: float  # smaller terms are not kept
     # The price of leaving the residual's largest coefficient unfound, from the residual's energy
@@ -63,12 +65,12 @@ class Goal(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Course:
-    """All that the policy remembers."""
+    """All that the policy remembers of one output's search between rounds."""
 
     n: int
     least_bits: int  # that a descent may read: a table is at least a chunk
     roomy_bits: int  # the most that need no larger size class
-    most_bits: int
+    most_bits: int  # that the device's memory holds
     b: int  # the bits of the last hash
     shortcut_credit: int  # failures that the low-degree shortcut has left
     faint_start: float = math.inf  # the size of the lighter terms of a warm start
@@ -85,8 +87,8 @@ class Course:
     neighbours: float = 0.0
     wanted: float = 0.0
     descents: tuple[Descent, ...] = ()
-    spent: bool = True  # whether the last hash has shown all that it can
-    idle: int | None = None  # a fold that drops a bit of it which parted nothing
+    exhausted: bool = True  # whether the last hash has shown all that it can
+    idle_fold: int | None = None  # a fold that drops a bit of it which parted nothing
     postponed: bool = False  # whether a descent waits for surveys that cost next to nothing
 
     @classmethod
@@ -112,8 +114,8 @@ def next_action(course: Course, goal: Goal, spendable: float) -> Action:
     if course.descents:
         return course.descents[0]
     b = course.b
-    if course.idle is not None and not course.spent:
-        return Survey(b, 2 ** (b - 1), course.idle)
+    if course.idle_fold is not None and not course.exhausted:
+        return Survey(b, 2 ** (b - 1), course.idle_fold)
     if course.stalls:
         sharp = math.log2(VISIBLE * max(course.residual, _TINY) / goal.theta**2)
         b += 2 if sharp > b + 2 and not course.frontier[-1] else 1
@@ -168,7 +170,7 @@ def look_closer(course: Course, goal: Goal) -> Course:
     plenty = goal.outputs > 1 and not goal.failures and _is_sharp(course, goal, _CLEAR / VISIBLE)
     stays = plenty or (course.b == course.most_bits and goal.failures < _RETRIES)
     return dataclasses.replace(
-        course, stalls=0 if stays else course.stalls + 1, settled=False, spent=True
+        course, stalls=0 if stays else course.stalls + 1, settled=False, exhausted=True
     )
 
 
@@ -197,8 +199,8 @@ def _after_survey(course: Course, gain: float, live: Live, goal: Goal) -> tuple[
         neighbours=gain,
         wanted=float(power.sum()),
         descents=(),
-        spent=idle is None and (stuck or _is_sharp(course, goal, _NESTED)),
-        idle=idle,
+        exhausted=idle is None and (stuck or _is_sharp(course, goal, _NESTED)),
+        idle_fold=idle,
         postponed=False,
     )
     if cramped and len(power):
@@ -261,7 +263,7 @@ def _after_descent(course: Course, descent: Descent, degree: int, live: Live, go
     if _is_cut_short(course, more, live, goal) and not (
         doubted and more.queries(course.n) > _DOUBTFUL * later[0].queries(course.n)
     ):
-        return dataclasses.replace(course, descents=(more, *later), spent=True)
+        return dataclasses.replace(course, descents=(more, *later), exhausted=True)
     if descent.code.low_degree:
         # A shortcut that has worked may fail once, on a collision, before it is given up.
         worked = degree >= 0 or course.residual < course.surveyed - course.wanted / 2
@@ -269,7 +271,7 @@ def _after_descent(course: Course, descent: Descent, degree: int, live: Live, go
     elif codes.has_shortcut(course.n) and degree <= bch.MAX_DEGREE:
         credit = 1
     descents = () if credit else later
-    return dataclasses.replace(course, shortcut_credit=credit, descents=descents, spent=True)
+    return dataclasses.replace(course, shortcut_credit=credit, descents=descents, exhausted=True)
 
 
 def _is_cut_short(course: Course, more: Descent, live: Live, goal: Goal) -> bool:
@@ -311,7 +313,7 @@ def _is_cramped(course: Course, goal: Goal) -> bool:
 
 
 def _survey(course: Course, b: int) -> Survey:
-    return Survey(b, 2**course.b if b > course.b and not course.spent else 0)
+    return Survey(b, 2**course.b if b > course.b and not course.exhausted else 0)
 
 
 def _next_survey(course: Course) -> int:

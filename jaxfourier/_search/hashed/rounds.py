@@ -41,7 +41,7 @@ class Search:
     course: Course
     slots: int  # of h, in use
     energies: np.ndarray  # of the last round's buckets
-    hash: int = 0  # the number of its last survey's, from 1
+    hash: int = 0  # which of the hashes drawn so far its last survey used, from 1
     earlier: _Fitted | None = None  # h as it was before the points of this hash
 
     def spectrum(self, oracle: Oracle) -> Spectrum:

@@ -1,4 +1,4 @@
-"""What one table of the residual tells: better values, new neighbours, and the live buckets.
+"""What a table of the residual tells: better values for h, new neighbours, and the live buckets.
 
 Nothing here bears on the guarantee. A wrong term costs queries, and a later refit zeroes it.
 """
