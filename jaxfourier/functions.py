@@ -1,6 +1,7 @@
 """Targets for experiments. Each is a callable pytree with an attribute `n`.
 
 New arrays in the same structure compile nothing, and a family can be mapped over with `vmap`.
+True is -1, for inputs and outputs alike.
 """
 
 from jaxfourier._targets.circuits.layered import random_circuit

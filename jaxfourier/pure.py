@@ -66,6 +66,21 @@ def heavy_coefficients(
 
     A capacity of 4 E[f²]/θ² and 3 rounds find nearly everything. Each round takes about
     capacity · (2n + 44) queries. `overflow` tells that the slots or the last frontier were full.
+
+    Args:
+        f: A JAX function from one point, float32[n] of ±1, to one value.
+        n: The number of variables.
+        theta: The threshold, in the units of f. Estimates of at least 3θ/4 are live.
+        key: An int seed or a JAX key, which may be traced.
+        capacity: The number of buckets and of slots: a power of two, from 8.
+        rounds: The number of rounds.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> f = jf.functions.parity(20, (3, 11))
+        >>> found = jf.pure.heavy_coefficients(f, 20, 0.5, key=0, capacity=16, rounds=2)
+        >>> list(found.to_spectrum()), bool(found.overflow)
+        ([(3, 11)], False)
     """
     oracle = PureOracle.of(f, n, key)
     shapes = Shapes.exact(oracle.sizing, _capacity(capacity, 8))
@@ -80,6 +95,21 @@ def kushilevitz_mansour(
     """The prefix search, as one scan over levels, with `samples` pairs of queries for each.
 
     A `capacity` of 4 E[f²]/θ² holds the frontier. The leaves take 2·samples more queries.
+
+    Args:
+        f: A JAX function from one point, float32[n] of ±1, to one value.
+        n: The number of variables.
+        theta: The threshold, in the units of f. Estimates of at least 3θ/4 are live.
+        key: An int seed or a JAX key, which may be traced.
+        capacity: The most nodes to keep at a level: a power of two.
+        samples: The pairs of queries at each of the n levels.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> f = jf.functions.parity(4, (0, 2))
+        >>> found = jf.pure.kushilevitz_mansour(f, 4, 0.5, key=0, capacity=4, samples=1000)
+        >>> found.to_spectrum().to_dict(), found.frontier.tolist()
+        ({(0, 2): 1.0}, [1, 1, 1, 1])
     """
     oracle, threshold = PureOracle.of(f, n, key), jnp.asarray(theta, jnp.float32)
     samples = checks.integer("samples", samples, 1)
@@ -94,7 +124,24 @@ def kushilevitz_mansour(
 def estimate_coefficients(
     f: Function, n: int, subsets: Iterable[Iterable[int]] | jax.Array, *, key: Key, samples: int
 ) -> Padded:
-    """Estimate coefficients, in the order given. `subsets` may also be the `words` of a result."""
+    """Estimate the coefficients of given subsets, in their order, from one uniform sample.
+
+    Each estimate is unbiased, with variance at most E[f²]/samples.
+
+    Args:
+        f: A JAX function from one point, float32[n] of ±1, to one value.
+        n: The number of variables.
+        subsets: Tuples of variables; or the `words` of a result, which may be traced.
+        key: An int seed or a JAX key, which may be traced.
+        samples: The number of queries, which all the subsets share.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> f = jf.functions.majority(3)
+        >>> h = jf.pure.estimate_coefficients(f, 3, [(0,), (0, 1, 2)], key=0, samples=10_000)
+        >>> [round(value, 1) for value in h.values.tolist()]
+        [0.5, -0.5]
+    """
     oracle = PureOracle.of(f, n, key).for_gradients()
     samples = checks.integer("samples", samples, 1)
     if isinstance(subsets, jax.Array | np.ndarray) and subsets.dtype == np.uint32:
@@ -113,6 +160,12 @@ def estimate_coefficients(
 def influences(f: Function, n: int, *, key: Key, samples: int) -> jax.Array:
     """float32[n]: unbiased influences, from `samples` points, each with its n neighbours.
 
+    Args:
+        f: A JAX function from one point, float32[n] of ±1, to one value.
+        n: The number of variables.
+        key: An int seed or a JAX key, which may be traced.
+        samples: The number of points. Each takes about n + 1 queries, or twice that if f is random.
+
     Example:
         >>> import jax, jaxfourier as jf
         >>> def total(w):
@@ -130,10 +183,17 @@ def influences(f: Function, n: int, *, key: Key, samples: int) -> jax.Array:
 
 
 def noise_stability(f: Function, n: int, rho: ArrayLike, *, key: Key, samples: int) -> jax.Array:
-    """Unbiased noise stability, in the shape of `rho`, from `samples` points with a copy for each.
+    """Unbiased noise stability, in the shape of `rho`, from `samples` points and noisy copies.
 
     `rho` may be traced, but has no gradient. A traced one outside [-1, 1] gives NaN. The chance
     of a flip is rounded to 23 bits.
+
+    Args:
+        f: A JAX function from one point, float32[n] of ±1, to one value.
+        n: The number of variables.
+        rho: A correlation from -1 to 1, or an array of them.
+        key: An int seed or a JAX key, which may be traced.
+        samples: The number of points. Each takes one query, and one more for each correlation.
 
     Example:
         >>> import jaxfourier as jf
@@ -157,6 +217,12 @@ def sketch(f: Function, n: int, bits: int, *, key: Key) -> jax.Array:
     do. So the sum of |buckets| is at most Σ |c(S)|, and near it if f is sparse (Gorji, Amrollahi
     and Krause 2023). The noise of a random f adds to every bucket, and so to that sum.
 
+    Args:
+        f: A JAX function from one point, float32[n] of ±1, to one value.
+        n: The number of variables.
+        bits: The dimension of the subspace, up to n and to 26.
+        key: An int seed or a JAX key, which may be traced.
+
     Example:
         >>> import jaxfourier as jf
         >>> buckets = jf.pure.sketch(lambda x: 2 * x[7] * x[30] - x[0], 40, 6, key=0)
@@ -172,7 +238,15 @@ def sketch(f: Function, n: int, bits: int, *, key: Key) -> jax.Array:
 def learn_low_degree(f: Function, n: int, *, key: Key, degree: int, samples: int) -> Padded:
     """The textbook's estimate of every coefficient up to `degree`, from `samples` examples.
 
-    The rows go by degree. Call the result on fresh points to measure its error.
+    Each is unbiased, with variance at most E[f²]/samples. The rows go by degree. Call the result
+    on fresh points to measure its error.
+
+    Args:
+        f: A JAX function from one point, float32[n] of ±1, to one value.
+        n: The number of variables.
+        key: An int seed or a JAX key, which may be traced.
+        degree: The size of the largest subsets.
+        samples: The number of uniform examples, which is the number of queries.
 
     Example:
         >>> import jax, jaxfourier as jf
@@ -195,7 +269,19 @@ def learn_low_degree(f: Function, n: int, *, key: Key, degree: int, samples: int
 
 
 def exact_spectrum(f: Function, n: int) -> jax.Array:
-    """float32[2^n]: every coefficient, with variable i as bit i of the index."""
+    """float32[2^n]: every coefficient, with variable i as bit i of the index.
+
+    It takes 2^n queries, and n·2^n additions.
+
+    Args:
+        f: A JAX function from one point, float32[n] of ±1, to one value.
+        n: The number of variables, up to 26.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> jf.pure.exact_spectrum(lambda x: x[0] * x[1] + x[0] / 2, 2).tolist()
+        [0.0, 0.5, 0.0, 1.0]
+    """
     oracle = PureOracle.of(f, n, None)
     return estimators.cube_coefficients(oracle(estimators.truth_table(oracle.sizing))[0])
 
@@ -203,7 +289,25 @@ def exact_spectrum(f: Function, n: int) -> jax.Array:
 def estimate_restriction(
     f: Function, n: int, level: int, prefix: Iterable[int], z: ArrayLike, *, key: Key, samples: int
 ) -> jax.Array:
-    """A float32 estimate of f_{level,prefix}(z). `z` may be traced."""
+    """A float32 estimate of E_y[f(y, z) χ_S(y)], for S = `prefix` and y the first variables.
+
+    It is unbiased, with variance at most max f²/samples.
+
+    Args:
+        f: A JAX function from one point, float32[n] of ±1, to one value.
+        n: The number of variables.
+        level: The number of variables, from the first, that the prefix decides.
+        prefix: Those of them that are in the subset.
+        z: ±1 for each variable from `level` on. It may be traced.
+        key: An int seed or a JAX key, which may be traced.
+        samples: The number of queries.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> f = jf.functions.parity(4, (0, 3))
+        >>> float(jf.pure.estimate_restriction(f, 4, 2, (0,), [1, -1], key=0, samples=64))
+        -1.0
+    """
     oracle, samples = PureOracle.of(f, n, key), checks.integer("samples", samples, 1)
     level, words = node(level, prefix, oracle.n)
     query = estimators.restriction(
@@ -215,7 +319,24 @@ def estimate_restriction(
 def prefix_energy(
     f: Function, n: int, level: int, prefix: Iterable[int], *, key: Key, samples: int
 ) -> jax.Array:
-    """A float32 estimate of the energy below a prefix, from `samples` pairs."""
+    """A float32 estimate of Σ c(S)² over the S that agree with `prefix` below `level`.
+
+    It is unbiased, with variance at most max f⁴/samples.
+
+    Args:
+        f: A JAX function from one point, float32[n] of ±1, to one value.
+        n: The number of variables.
+        level: The number of variables, from the first, that the prefix decides.
+        prefix: Those of them that are in the subset.
+        key: An int seed or a JAX key, which may be traced.
+        samples: The number of pairs of queries.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> f = jf.functions.majority(3)  # {0} and {0, 1, 2} each hold a quarter
+        >>> round(float(jf.pure.prefix_energy(f, 3, 1, (0,), key=0, samples=10_000)), 1)
+        0.5
+    """
     oracle, samples = PureOracle.of(f, n, key), checks.integer("samples", samples, 1)
     level, words = node(level, prefix, oracle.n)
     nodes = words[None], np.int32(1), np.int32(level)
@@ -225,7 +346,23 @@ def prefix_energy(
 
 
 def dominant_parity(f: Function, n: int, *, key: Key, samples: int) -> jax.Array:
-    """bool[n]: the variables of the dominant subset, from `samples` pairs for each."""
+    """bool[n]: the variables of the dominant subset, from `samples` pairs for each.
+
+    A subset is dominant if its c(S)² is over half of E[f²]. If there is none, the answer means
+    nothing.
+
+    Args:
+        f: A JAX function from one point, float32[n] of ±1, to one value.
+        n: The number of variables.
+        key: An int seed or a JAX key, which may be traced.
+        samples: The pairs of queries for each variable, so 2n·samples queries in all.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> f = jf.functions.parity(4, (0, 2))
+        >>> jf.pure.dominant_parity(f, 4, key=0, samples=16).tolist()
+        [True, False, True, False]
+    """
     samples = checks.integer("samples", samples, 1)
     return estimators.flip_agreements(PureOracle.of(f, n, key), traceable_key(key), samples) < 0
 
@@ -248,5 +385,6 @@ def _magnitude(peak: Peak) -> jax.Array:
 def _heavy(
     words: jax.Array, values: jax.Array, theta: jax.Array, overflow: jax.Array, peak: Peak, n: int
 ) -> Padded:
+    """The terms whose estimates are large enough to report."""
     live = jnp.abs(values) >= REPORTED * theta
     return Padded(words, jnp.where(live, values, 0), live, overflow, _magnitude(peak), n)

@@ -6,11 +6,11 @@ import math
 import jax
 import numpy as np
 
-MAX_VARIABLES = 2**16
-MAX_UNBUDGETED_QUERIES = 10**11
+MAX_VARIABLES = 2**16  # a point then takes 256 KB as float32, and a subset 8 KB
+MAX_UNBUDGETED_QUERIES = 10**11  # a run this long is more likely a slip than a wish
 
 
-class Traced(ValueError):
+class NotTraceable(ValueError):
     """A function that runs on the host was given a traced value. Its driver adds the remedy."""
 
 
@@ -24,6 +24,7 @@ def integer(name: str, value: object, low: int, high: float = math.inf) -> int:
 
 
 def positive(name: str, value: object, below: float = math.inf) -> float:
+    """Return `value` as a float strictly between 0 and `below`."""
     number = _scalar(value)
     if number is None or not 0 < number < below:
         limit = "" if below == math.inf else f" and below {below:g}"
@@ -63,8 +64,9 @@ def relative(name: str, value: object, bound: float) -> float:
 
 
 def correlations(rho: object) -> np.ndarray:
+    """Return ρ, a number or an array of them from -1 to 1, in float64."""
     if holds_tracer(rho):
-        raise Traced("rho cannot be traced")
+        raise NotTraceable("rho cannot be traced")
     rhos = np.asarray(rho)
     if rhos.dtype.kind not in "iuf" or not (np.abs(rhos) <= 1).all():
         raise ValueError(f"rho must hold correlations from -1 to 1, not {rho!r}")
@@ -87,6 +89,7 @@ def _refuse_gradient(message: str, *_: object) -> tuple[jax.Array, jax.Array]:
 
 
 def affordable(queries: int, remedy: str) -> None:
+    """Refuse a run that would take more queries than anyone is likely to mean."""
     if queries > MAX_UNBUDGETED_QUERIES:
         raise ValueError(
             f"this run is predicted to take {queries:.2g} queries, over the limit of "
@@ -96,7 +99,7 @@ def affordable(queries: int, remedy: str) -> None:
 
 def _scalar(value: object) -> int | float | None:
     if isinstance(value, jax.core.Tracer):
-        raise Traced("this setting cannot be traced")
+        raise NotTraceable("this setting cannot be traced")
     if isinstance(value, jax.Array | np.ndarray | np.generic) and value.shape == ():
         value = value.item()
     return value if isinstance(value, int | float) and not isinstance(value, bool) else None

@@ -1,4 +1,4 @@
-"""Results as short tables, in text and in HTML."""
+"""Printing results as short tables, in text and in HTML."""
 
 import html
 from collections.abc import Sequence
@@ -7,12 +7,13 @@ from jaxfourier._kernels.bits import Subset
 
 Row = tuple[str, *tuple[float, ...]]  # a name, and its numbers
 
-ROWS = 10
-_TERMS = "coefficient", "subset"
-_SHOWN_VARIABLES = 8
+ROWS = 10  # of a printed table, so that it fits a notebook cell
+_TERM_COLUMNS = "coefficient", "subset"
+_SHOWN_VARIABLES = 8  # of a subset, so that it fits a line
 
 
 def label(subset: Subset, names: Sequence[str] | None, limit: int | None = _SHOWN_VARIABLES) -> str:
+    """A subset as "{x0, x3}", cut short after `limit` variables."""
     shown = [printable(names[i]) if names else f"x{i}" for i in subset[:limit]]
     if len(shown) < len(subset):
         shown.append(f"... {len(subset) - len(shown)} more")
@@ -29,8 +30,9 @@ def printable(name: str) -> str:
 
 
 def as_text(
-    heading: Sequence[str], rows: Sequence[Row], total: int, columns: Sequence[str] = _TERMS
+    heading: Sequence[str], rows: Sequence[Row], total: int, columns: Sequence[str] = _TERM_COLUMNS
 ) -> str:
+    """A table of `rows`, which are the first of `total`, under the lines of `heading`."""
     lines = [*heading]
     for *numbers, name in [columns, *map(_cells, rows)] if rows else []:
         lines.append("".join(f"{number:>12}" for number in numbers) + f"  {name}")
@@ -40,7 +42,7 @@ def as_text(
 
 
 def as_html(
-    heading: Sequence[str], rows: Sequence[Row], total: int, columns: Sequence[str] = _TERMS
+    heading: Sequence[str], rows: Sequence[Row], total: int, columns: Sequence[str] = _TERM_COLUMNS
 ) -> str:
     cells = list(map(_cells, rows))
     if total > len(rows):

@@ -1,4 +1,4 @@
-"""An array of numbers about f, each with its bounds."""
+"""`Estimates`: the result that is an array of numbers about f, each with its bounds."""
 
 import dataclasses
 from typing import Any
@@ -10,6 +10,7 @@ from jaxfourier._core import display, frames
 from jaxfourier._core.outcome import Outcome
 from jaxfourier._core.results import static
 
+# The titles, which also tell one kind of estimate from another.
 WEIGHTS = "The weight up to each degree"
 INFLUENCES = "The influence of each variable"
 NOISE_STABILITY = "The noise stability at each correlation"
@@ -64,7 +65,9 @@ class Estimates:
 
     def to_frame(self) -> Any:
         """A pandas DataFrame with the columns name, value, lower and upper."""
-        return frames.of(name=self.names, value=self.values, lower=self.lower, upper=self.upper)
+        return frames.from_columns(
+            name=self.names, value=self.values, lower=self.lower, upper=self.upper
+        )
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Estimates):

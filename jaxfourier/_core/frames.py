@@ -1,4 +1,4 @@
-"""Data frames, whose columns are matched to variables by name."""
+"""Reading and making data frames, whose columns are matched to variables by name."""
 
 import collections
 from typing import Any
@@ -36,7 +36,10 @@ _as_signs = np.vectorize(
 
 
 def as_numbers(table: Any, true: int) -> np.ndarray:
-    """A table in NumPy. Among a frame's numbers, True is -1 and False 1, or else 1 and 0."""
+    """A table in NumPy. Beside a frame's numbers, True becomes `true`: -1 or 1.
+
+    False then becomes 1 or 0.
+    """
     cells = np.asarray(table)
     if cells.dtype != object or not hasattr(table, "columns"):
         return cells
@@ -45,7 +48,8 @@ def as_numbers(table: Any, true: int) -> np.ndarray:
     return np.stack([np.where(c, true, false) if c.dtype == bool else c for c in columns], axis=1)
 
 
-def of(**columns: object) -> Any:
+def from_columns(**columns: object) -> Any:
+    """A pandas DataFrame. pandas is optional, so it is imported only now."""
     try:
         import pandas
     except ImportError as error:

@@ -1,4 +1,4 @@
-"""Half precision, which NumPy either does not know or overflows in."""
+"""Widening arrays of half precision, which NumPy either does not know or overflows in."""
 
 import jax.numpy as jnp
 import numpy as np

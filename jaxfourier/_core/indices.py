@@ -14,7 +14,7 @@ from fractions import Fraction
 
 from jaxfourier._kernels.bits import Subset
 
-MAX_CONTRIBUTIONS = 10**7
+MAX_CONTRIBUTIONS = 10**7  # each is a step in Python, so more would take minutes and gigabytes
 
 _Weight = Fraction | int
 
@@ -90,6 +90,7 @@ SHAPIQ_NAMES = {
 
 
 def interactions(terms: dict[Subset, float], index: str, order: int) -> dict[Subset, float]:
+    """The index of each set of up to `order` players that some term feeds, largest first."""
     name = {short.lower(): long for short, long in SHAPIQ_NAMES.items()}.get(
         str(index).lower(), index
     )

@@ -1,4 +1,7 @@
-"""Sums over a spectrum's terms: on the host in float64, or in float32 where they are traced."""
+"""Sums over a spectrum's terms, by degree or by variable, for its influences and the like.
+
+They run on the host in float64, or in float32 where they are traced.
+"""
 
 from typing import Any, NamedTuple
 
@@ -12,7 +15,7 @@ from jaxfourier._kernels.blocks import EXACT, Array
 
 
 class Terms(NamedTuple):
-    """All of NumPy, or all of JAX. Degrees have the type of the values."""
+    """A spectrum's arrays: all of NumPy, or all of JAX. Degrees have the type of the values."""
 
     words: Any
     values: Any
@@ -33,7 +36,7 @@ class Terms(NamedTuple):
         return isinstance(self.values, np.ndarray)
 
     def by_degree(self, weights: Any) -> Any:
-        """A trace cannot know the largest degree, so there it goes up to n."""
+        """Entry k is the sum over the terms of degree k. In a trace, k goes up to n."""
         degrees = self.degrees.astype(np.int32)
         if self.on_host:
             return np.bincount(degrees, weights, minlength=1).astype(np.float64)

@@ -1,4 +1,4 @@
-"""How a run ends."""
+"""How a run ends: its `Outcome`, with the reason, and the exception that ends it early."""
 
 import enum
 from typing import NamedTuple
@@ -6,6 +6,15 @@ from typing import NamedTuple
 
 class Outcome(enum.Enum):
     """How a run ended. A result's `reason` says the same in words, with the remedy.
+
+    Attributes:
+        CERTIFIED: The guarantee was proved.
+        OUT_OF_BUDGET: The budget of queries ran out first.
+        OUT_OF_ROOM: The device's memory, a frontier or a list of subsets was full.
+        INTERRUPTED: Ctrl-C ended the run, which returned what it had.
+        BELOW_PRECISION: float32 cannot resolve what was asked.
+        FAILED_TEST: The result was tested, and did not pass.
+        UNTESTED: The caller chose the samples, or gave the rows, so nothing was proved.
 
     Example:
         >>> import jaxfourier as jf
@@ -15,14 +24,16 @@ class Outcome(enum.Enum):
 
     CERTIFIED = "certified"
     OUT_OF_BUDGET = "out of budget"
-    OUT_OF_ROOM = "out of room"  # in the device's memory, or in a frontier or list of subsets
+    OUT_OF_ROOM = "out of room"
     INTERRUPTED = "interrupted"
-    BELOW_PRECISION = "below precision"  # float32 cannot resolve what was asked
+    BELOW_PRECISION = "below precision"
     FAILED_TEST = "failed test"
-    UNTESTED = "untested"  # the caller chose the samples, or gave the rows
+    UNTESTED = "untested"
 
 
 class Verdict(NamedTuple):
+    """An outcome, with the words that a result gives as its `reason`."""
+
     outcome: Outcome
     reason: str  # empty if certified
 

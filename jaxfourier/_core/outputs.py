@@ -1,4 +1,4 @@
-"""One result for each output of a function."""
+"""`Outputs`: one result for each output of a function that returns a vector."""
 
 import dataclasses
 import operator
@@ -131,7 +131,7 @@ class Outputs(Generic[Result]):
         return display.lines_as_html(self.heading(), output_labels(self), self._briefs())
 
     def heading(self) -> str:
-        """The line that stands above the outputs'."""
+        """The line that is printed above those of the outputs."""
         text = display.count(len(self), "output")
         if not self.results or not hasattr(self.results[0], "certified"):
             return text
@@ -179,6 +179,7 @@ def output_labels(outputs: Outputs[Result]) -> list[str]:
 
 
 def load_either(path: storage.PathLike) -> Spectrum | Outputs[Spectrum]:
+    """Read a file of one spectrum or of several."""
     with storage.reading(path) as saved:
         spectra = [Spectrum.from_dict(terms, saved.n, saved.names) for terms in saved.terms]
         return Outputs(tuple(spectra), saved.output_names) if saved.many else spectra[0]

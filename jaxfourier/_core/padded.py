@@ -1,4 +1,4 @@
-"""What the pure forms return."""
+"""`Padded`: the terms that `jaxfourier.pure` returns, as arrays of fixed shape."""
 
 import dataclasses
 

@@ -1,4 +1,4 @@
-"""A sparse polynomial at the points that a user gives: on the cube, or anywhere."""
+"""Evaluating a sparse polynomial at the points that a user gives: on the cube, or anywhere."""
 
 import functools
 
@@ -24,6 +24,7 @@ _NO_GRADIENT = (
 def on_cube(
     words: Array, values: Array, n: int, names: tuple[str, ...] | None, x: ArrayLike
 ) -> jax.Array:
+    """The polynomial at points of ±1 or of bools. Any other raises or, if traced, gives NaN."""
     points = _as_points(x, n, names)
     if points.dtype == bool:
         return _on_cube(words, values, points, Device.current())
@@ -42,6 +43,7 @@ def on_cube(
 def anywhere(
     words: Array, values: Array, n: int, names: tuple[str, ...] | None, x: ArrayLike
 ) -> jax.Array:
+    """The polynomial at real points, as a sum of products of their entries."""
     points = jnp.asarray(_as_points(x, n, names))
     points = bits.signs(points) if points.dtype == bool else points.astype(jnp.float32)
     return _anywhere(_members(words, n), jnp.asarray(values, jnp.float32), points)

@@ -55,7 +55,7 @@ def key_from_words(words: jax.Array | np.ndarray) -> jax.Array:
 
 @functools.partial(jax.jit, static_argnums=1, inline=True)
 def _wrap(words: jax.Array, impl: Any) -> jax.Array:
-    """Eagerly, each step of this would take longer than a launch."""
+    """`wrap_key_data` under jit, since its eager steps take longer than one launch."""
     return jax.random.wrap_key_data(words, impl=impl)
 
 
@@ -93,5 +93,5 @@ def _seed_words(seed: object) -> np.ndarray:
 
 def _key_words(key: Key) -> np.ndarray:
     if isinstance(key, jax.core.Tracer):
-        raise checks.Traced("this key cannot be traced")
+        raise checks.NotTraceable("this key cannot be traced")
     return np.asarray(jax.random.key_data(traceable_key(key)))

@@ -1,4 +1,4 @@
-"""What searches and estimators return."""
+"""`Found`, which searches and estimators return, and what it shares with `Learned`."""
 
 import dataclasses
 import math
@@ -23,7 +23,7 @@ class Measured(NamedTuple):
 
     terms: Spectrum
     noise: float  # the variance of one estimate
-    variance: float  # an estimate of f's own
+    variance: float  # an estimate of f's own variance
 
 
 class Pruning(NamedTuple):
@@ -106,6 +106,14 @@ class Found(Report):
         pruning: The rule that made a node live, for `plot.frontier`.
         tree: From the prefix search, a row (level, prefix, energy, kept) for each node that it
             scored; otherwise None.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> found = jf.heavy_coefficients(lambda x: x[3] * x[40], 64, 0.2, key=0)
+        >>> found.certified, list(found.spectrum), round(found.spectrum[3, 40], 2)
+        (True, [(3, 40)], 1.0)
+        >>> sum(found.queries_by_phase.values()) == found.queries
+        True
     """
 
     tolerance: float | None = static()
@@ -137,7 +145,6 @@ def share_explained(kept: Spectrum, measured: Measured) -> float:
     The square of an estimate is too high by its own variance. Terms that were kept for
     being large are higher still, but cannot hold more than all that were measured.
     """
-
     terms, noise, variance = measured
 
     def energy(spectrum: Spectrum) -> float:

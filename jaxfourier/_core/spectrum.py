@@ -53,7 +53,13 @@ class Spectrum:
     def from_dict(
         cls, terms: Mapping[Subset, float], n: int, names: Sequence[str] | None = None
     ) -> "Spectrum":
-        """Build a spectrum from {subset: coefficient}, with variables counted from 0."""
+        """Build a spectrum from {subset: coefficient}, with variables counted from 0.
+
+        Args:
+            terms: The coefficient of each subset, which is a tuple of variables.
+            n: The number of variables.
+            names: A name for each variable.
+        """
         n = checks.variables(n)
         values = np.array([float(value) for value in terms.values()])
         if not np.isfinite(values).all():
@@ -79,10 +85,22 @@ class Spectrum:
         """
         subsets, names = list(self), self.names or [f"x{i}" for i in range(self.n)]
         named = [tuple(names[i] for i in subset) for subset in subsets]
-        return frames.of(subset=subsets, names=named, degree=self.degrees, value=self.values)
+        return frames.from_columns(
+            subset=subsets, names=named, degree=self.degrees, value=self.values
+        )
 
     def save(self, path: storage.PathLike) -> None:
-        """Write a JSON file, atomically. Every later release can `load` it."""
+        """Write a JSON file, atomically. Every later release can `load` it.
+
+        Example:
+            >>> import pathlib, tempfile
+            >>> import jaxfourier as jf
+            >>> h = jf.Spectrum.from_dict({(0, 2): 0.5}, n=3)
+            >>> with tempfile.TemporaryDirectory() as folder:
+            ...     h.save(path := pathlib.Path(folder, "h.json"))
+            ...     jf.Spectrum.load(path) == h
+            True
+        """
         storage.write(path, storage.Saved([self.to_dict()], self.n, self.names))
 
     @classmethod
@@ -205,7 +223,14 @@ class Spectrum:
     def filter(
         self, *, min_magnitude: float = 0.0, min_degree: int = 0, max_degree: int | None = None
     ) -> "Spectrum":
-        """Keep the terms with |c(S)| ≥ `min_magnitude` and |S| within the two degrees."""
+        """Keep the terms with |c(S)| ≥ `min_magnitude` and |S| within the two degrees.
+
+        Example:
+            >>> import jaxfourier as jf
+            >>> h = jf.Spectrum.from_dict({(0,): 0.5, (1,): 0.01, (0, 1): 0.25}, n=2)
+            >>> h.filter(min_magnitude=0.1, max_degree=1).to_dict()
+            {(0,): 0.5}
+        """
         degrees = self.degrees
         keep = (np.abs(self.values) >= min_magnitude) & (degrees >= min_degree)
         return self._select(keep if max_degree is None else keep & (degrees <= max_degree))
@@ -215,7 +240,14 @@ class Spectrum:
         return self._select(slice(checks.integer("count", count, 0)))
 
     def restrict(self, fixed: Mapping[int, int]) -> "Spectrum":
-        """Fix variables, as in {3: -1, 5: 1}. The other variables keep their numbers."""
+        """Fix variables, as in {3: -1, 5: 1}. The other variables keep their numbers.
+
+        Example:
+            >>> import jaxfourier as jf
+            >>> h = jf.Spectrum.from_dict({(0,): 0.75, (0, 1): 0.25}, n=2)
+            >>> h.restrict({1: -1}).to_dict()
+            {(0,): 0.5}
+        """
         if not all(value in (-1, 1) for value in fixed.values()):
             raise ValueError(f"variables can be fixed only to +1 or -1; got {dict(fixed)}")
         true = [i for i, value in fixed.items() if value == -1]
@@ -245,7 +277,14 @@ class Spectrum:
         return _as_float(self._terms(rho).noise_stability(rhos))
 
     def influences(self) -> Measure:
-        """Entry i is Σ c(S)² over S ∋ i: for a ±1 function, the chance that x_i flips it."""
+        """Entry i is Σ c(S)² over S ∋ i: for a ±1 function, the chance that x_i flips it.
+
+        Example:
+            >>> import jaxfourier as jf
+            >>> h = jf.Spectrum.from_dict({(0,): 0.5, (0, 1): 0.5}, n=3)
+            >>> h.influences().tolist()
+            [0.5, 0.25, 0.0]
+        """
         terms = self._terms()
         return terms.by_variable(terms.values**2)
 
@@ -258,15 +297,15 @@ class Spectrum:
         return terms.by_variable(-2 * terms.values * (terms.degrees % 2) / terms.degrees.clip(1))
 
     def banzhaf_values(self) -> Measure:
-        """The Banzhaf values of the same game, -2 c({i})."""
+        """The Banzhaf values, -2 c({i}), of the game in `shapley_values`."""
         terms = self._terms()
         is_single = (terms.degrees == 1).astype(terms.values.dtype)
         return terms.by_variable(-2 * terms.values * is_single)
 
     def interactions(self, index: str, order: int) -> dict[Subset, float]:
-        """Interactions of up to `order` players in that game, largest first; the rest are zero.
+        """Interactions of up to `order` players, largest first; the rest are zero.
 
-        A term of degree s costs C(s, ≤ order) steps.
+        The game is that of `shapley_values`. A term of degree s costs C(s, ≤ order) steps.
 
         Args:
             index: "moebius", "shapley", "k-shapley", "shapley-taylor", "faith-shapley", "banzhaf"

@@ -1,4 +1,4 @@
-"""The spectrum file. docs/format.md describes it."""
+"""Writing and reading the JSON file that holds spectra. docs/format.md describes it."""
 
 import contextlib
 import hashlib

@@ -16,15 +16,17 @@ Subset = tuple[int, ...]
 
 
 def word_count(n: int) -> int:
-    """A constant, on no variables, still has a word for its empty set."""
+    """The words in a subset of n variables. Even n = 0 has one, for its empty set."""
     return max(1, -(-n // 32))
 
 
 def ceil_pow2(x: float) -> int:
+    """The least power of two, from 1 on, that is at least x."""
     return 1 << max(0, int(-(-x // 1)) - 1).bit_length()
 
 
 def floor_pow2(x: float) -> int:
+    """The greatest power of two that is at most x; 1 if there is none."""
     return 1 << max(1, int(x)).bit_length() - 1
 
 
@@ -116,6 +118,7 @@ def is_odd(numbers: jax.Array) -> jax.Array:
 
 
 def signs(bits: jax.Array) -> jax.Array:
+    """Bools as float32 of ±1, where True is -1."""
     return lax.select(bits, *(lax.full(bits.shape, sign, np.float32) for sign in (-1, 1)))
 
 

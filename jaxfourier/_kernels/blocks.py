@@ -1,7 +1,8 @@
-"""Padded arrays whose work follows their live rows, so that one compiled shape serves any count.
+"""Loops and indexing on padded arrays, so that one compiled shape serves any number of rows.
 
-Indexing here goes straight to `lax`. NumPy's rules for negative and stray indices would add
-operations that take longer to trace and compile than a search takes to run.
+The rows in use are *live*, and a loop visits only the blocks that hold some. Indexing goes straight
+to `lax`. NumPy's rules for negative and stray indices would add operations that take longer to
+trace and compile than a search takes to run.
 """
 
 import functools
@@ -92,14 +93,17 @@ def over_grid(
 
 
 def window(array: Array, start: Int, size: int, axis: int = 0) -> jax.Array:
+    """array[start : start + size] along an axis, for a traced start."""
     return lax.dynamic_slice_in_dim(array, start, size, axis, allow_negative_indices=False)
 
 
 def entry(array: Array, index: Int) -> jax.Array:
+    """array[index], for a traced index."""
     return lax.dynamic_index_in_dim(array, index, keepdims=False, allow_negative_indices=False)
 
 
 def overwrite(array: jax.Array, part: jax.Array, *corner: Int) -> jax.Array:
+    """The array with `part` written at `corner`, whose missing indices are 0."""
     starts = [*corner, *[np.int32(0)] * (array.ndim - len(corner))]
     return lax.dynamic_update_slice(array, part, starts, allow_negative_indices=False)
 

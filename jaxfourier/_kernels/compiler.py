@@ -1,4 +1,7 @@
-"""Compiling is most of a first call, so kernels compile lightly and side by side."""
+"""The `@kernel` decorator, and compiling ahead.
+
+Compiling is most of a first call, so kernels compile with few optimisations and side by side.
+"""
 
 import contextlib
 import functools
@@ -32,11 +35,11 @@ _LIGHT: dict[str, dict[str, object]] = {
 
 
 class Kernel(Generic[Arguments, Result]):
-    """A jitted function. The argument `device` is static, and those in `spent` are donated."""
+    """A jitted function. The argument `device` is static, and those in `donated` are donated."""
 
-    def __init__(self, function: Callable[Arguments, Result], spent: tuple[str, ...]) -> None:
+    def __init__(self, function: Callable[Arguments, Result], donated: tuple[str, ...]) -> None:
         static = [name for name in inspect.signature(function).parameters if name == "device"]
-        jit = functools.partial(jax.jit, function, static_argnames=static, donate_argnames=spent)
+        jit = functools.partial(jax.jit, function, static_argnames=static, donate_argnames=donated)
         self._plain = jit()
         self._light = {name: jit(compiler_options=options) for name, options in _LIGHT.items()}
 
@@ -52,9 +55,9 @@ class Kernel(Generic[Arguments, Result]):
         return self._light.get(Device.current().platform, self._plain)
 
 
-def kernel(*spent: str) -> Callable[[Callable[Arguments, Result]], Kernel[Arguments, Result]]:
+def kernel(*donated: str) -> Callable[[Callable[Arguments, Result]], Kernel[Arguments, Result]]:
     """Decorate a function as a `Kernel`. Inside a trace, its first argument must be traced."""
-    return functools.partial(Kernel, spent=spent)
+    return functools.partial(Kernel, donated=donated)
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ import jax
 from jaxfourier._kernels import bits
 
 LEAST_CHUNK = 32  # one row of a table
-PADDING = 1 / 16  # the most of a sample that its chunk may be, and so its padding
+PADDING = 1 / 16  # the largest share of a sample in one chunk, which bounds the padding
 PRODUCTS_PER_OPERATION = 16  # a matrix product does this many multiplications for the price of one
 
 _UNKNOWN_MEMORY = 2**33  # a CPU reports none, and some GPU allocators report 0
@@ -44,10 +44,11 @@ class Device:
 
     @property
     def rate(self) -> int:
+        """A rough count of operations on one element in a second."""
         return _CPU_RATE if self.is_cpu else _ACCELERATOR_RATE
 
-    def for_host(self) -> "Device":
-        """An accelerator's sizes spend queries to save launches: no bargain for a host function."""
+    def for_host_function(self) -> "Device":
+        """A CPU's sizes. An accelerator's spend queries to save launches, and these are dear."""
         return dataclasses.replace(self, platform="cpu")
 
     def block(self, on_cpu: int, capacity: int, on_accelerator: int = _ACCELERATOR_ROWS) -> int:

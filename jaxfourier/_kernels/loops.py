@@ -17,6 +17,8 @@ Item = TypeVar("Item")
 
 
 def while_(more: Callable[[Carry], object], step: Callable[[Carry], Carry], carry: Carry) -> Carry:
+    """`lax.while_loop`."""
+
     def guarded(carry: Carry) -> Carry:  # a count of turns that varies makes all else vary
         return jax.tree.map(lambda leaf: _varying(leaf, _axes(more(carry))), step(carry))
 
@@ -60,6 +62,7 @@ def fold(
 def branch(
     test: jax.Array | np.bool_, yes: Callable[[], jax.Array], no: Callable[[], jax.Array]
 ) -> jax.Array:
+    """`lax.cond`."""
     if not _in_shard_map():
         return lax.cond(test, yes, no)
     axes = _axes(test).union(*map(_axes_of_type, jax.make_jaxpr(lambda: (yes(), no()))().out_avals))
@@ -85,7 +88,7 @@ def _axes(value: object) -> frozenset[str]:
     return _axes_of_type(jax.typeof(value))
 
 
-# Colab's JAX has the older name for each of these two.
+# Older JAX, such as Colab's, has other names for what these two functions use.
 def _axes_of_type(aval: Any) -> frozenset[str]:
     return aval.mat.varying if hasattr(aval, "mat") else aval.vma
 

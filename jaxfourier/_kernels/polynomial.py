@@ -19,7 +19,7 @@ BLOCK = 512  # points that the host hands over at once
 
 _TERM_BLOCK, _POINT_TILE = 64, 256  # 64 KB of characters on a CPU, and 8 MB on an accelerator
 _FUSED_WIDTH = 8  # a GPU stores the result of a reduction, but fuses a short chain of XORs
-_HOST_TERMS = 2**14  # the least class of `on_host`
+_HOST_TERMS = 2**14  # the least capacity of `for_host`, so that most polynomials share a program
 
 
 class Polynomial(NamedTuple):
@@ -31,11 +31,13 @@ class Polynomial(NamedTuple):
 
     @classmethod
     def pad(cls, words: np.ndarray, values: np.ndarray, capacity: int, width: int) -> "Polynomial":
+        """Terms from the host, padded to `capacity` slots of `width` words."""
         subsets = bits.pad_words(words, capacity, width)
         weights = np.pad(values.astype(np.float32), (0, capacity - len(values)))
         return cls(*jax.device_put((subsets, weights, np.int32(len(values)))))
 
     def unpad(self, n: int) -> tuple[np.ndarray, np.ndarray]:
+        """The words and values in use, on the host."""
         words, values, size = map(np.asarray, self)
         return words[:size, : bits.word_count(n)].copy(), values[:size].astype(np.float64)
 
@@ -70,8 +72,8 @@ def evaluate(h: Polynomial, points: Array, device: Device, count: Int | None = N
     """
     tile = device.block(_POINT_TILE, max(1, len(points)), 32 * _POINT_TILE)
     size = device.block(_TERM_BLOCK, max(1, len(h.values)), 4 * _TERM_BLOCK)
-    tiles = _whole(points, tile).reshape(-1, tile, points.shape[1])
-    words, values = _whole(h.words, size), _whole(h.values, size)
+    tiles = _padded(points, tile).reshape(-1, tile, points.shape[1])
+    words, values = _padded(h.words, size), _padded(h.values, size)
 
     def include(turn: jax.Array, block: Block, totals: jax.Array) -> jax.Array:
         odd = parities(block.read(words), blocks.entry(tiles, turn), device)
@@ -93,7 +95,7 @@ def _signed_sum(odd: jax.Array, weights: jax.Array, axis: int) -> jax.Array:
     return jnp.where(odd, -weights, weights).sum(axis)
 
 
-def _whole(array: Array, size: int) -> Array:
+def _padded(array: Array, size: int) -> Array:
     """Pad the first axis to a whole number of blocks."""
     spare = -len(array) % size
     return jnp.pad(array, [(0, spare)] + [(0, 0)] * (array.ndim - 1)) if spare else array
@@ -103,7 +105,7 @@ _evaluate = kernel()(evaluate)
 
 
 def for_host(words: np.ndarray, values: np.ndarray) -> Polynomial:
-    """Pad terms to a class of `on_host`."""
+    """Terms padded to one of the few shapes for which `on_host` compiles."""
     capacity = max(_HOST_TERMS, bits.ceil_pow2(len(values)))
     return Polynomial.pad(words, values, capacity, width_class(32 * words.shape[1]))
 
@@ -142,7 +144,7 @@ def correlate(
     if not isinstance(count, jax.Array):  # a loop of known length has a gradient
         count = int(count)
         size = evenly(count, device.subset_block(2**30, len(points)))
-        groups = _whole(words[:count], size).reshape(-1, size, words.shape[1])
+        groups = _padded(words[:count], size).reshape(-1, size, words.shape[1])
         parts = lax.map(jax.checkpoint(of_subsets, prevent_cse=False), groups)
         return jnp.pad(
             parts.reshape(-1, weights.shape[1])[:count], ((0, len(words) - count), (0, 0))

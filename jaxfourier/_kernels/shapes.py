@@ -20,11 +20,12 @@ _ROUND_SECONDS = 0.002  # those costs on an accelerator: a few hundred launches 
 _LEAST_POINTS = 256  # with under 8 buckets, even a few terms collide
 _LEAST_WIDTH = 5  # classes end at n = 160, 320, 640, ..., clear of the usual 128, 256, 1000
 _LEAST_ROWS = 2**14  # enough for θ down to 1/128; spare rows take no time
-_SHARED_ROWS, _FEWEST_ROWS = 2**16, 2**10  # but many outputs, with a table each, spare fewer
+# Many outputs have a table each. Spare rows are then cut, to this many in all or this many each.
+_SHARED_ROWS, _FEWEST_ROWS = 2**16, 2**10
 _MOST_FIRST_ROWS = 2**16  # past this, a table grows only once a search needs it
 _MOST_ROWS = 2**25  # so that an int32 numbers every point of a table
-_GROWTH = 4  # each step up compiles again
-_LARGE = 2**20  # from here on, spare memory is dearer than that, and sizes only double
+_GROWTH = 4  # from one class to the next: few steps, since each compiles again
+_LARGE = 2**20  # from here on, spare memory is dearer than compiling, and sizes only double
 _COPIES = 4  # times the memory, where tables are copied for a mesh or for each output
 _TERM_WORDS = 2**20  # 4 MB of subsets, which each round copies
 _FIRST_READINGS, _MOST_READINGS = 2**22, 2**27  # a descent's bfloat16 values: 8 MB and 256 MB

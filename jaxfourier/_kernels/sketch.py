@@ -76,7 +76,7 @@ def joined(words: np.ndarray, b: int, shapes: Shapes) -> Cosets:
 
 
 def nowhere(shapes: Shapes) -> Cosets:
-    """A placeholder of the right shapes."""
+    """Cosets that hold only zeros, where an argument of the right shapes is needed."""
     return shared(np.zeros((shapes.depth + COLUMNS, shapes.width), np.uint32), 0, shapes)
 
 
@@ -108,7 +108,7 @@ def _one_table(basis: Array, shifts: Array, b: int, shapes: Shapes) -> Cosets:
 
 
 def blank(shapes: Shapes, rows: int | None = None) -> jax.Array:
-    """Room for tables."""
+    """An array of zeros with room for tables."""
     return blocks.zeros((rows or shapes.rows, COLUMNS), jnp.float32)
 
 
@@ -125,6 +125,7 @@ def probes(cosets: Cosets, table: Int) -> jax.Array:
 
 
 def locate(words: jax.Array, cosets: Cosets, table: Int, device: Device) -> Places:
+    """Each subset's bucket and signs in one table."""
     return Places(bits.pack_word(parities(words, probes(cosets, table), device)))
 
 
@@ -153,14 +154,17 @@ def transform(
     values: jax.Array, cosets: Cosets, device: Device, inverse: bool = False
 ) -> jax.Array:
     """Turn f's values into tables: a transform of each run of 2^b rows, divided by 2^b."""
-    if _has_room_to_rotate(len(values), device):
-        return _rotate(values, _digit_matrices(int(cosets.b), bits.log2(len(values)), inverse))
+    if _goes_whole(len(values), device):
+        return _transform_whole(
+            values, _digit_matrices(int(cosets.b), bits.log2(len(values)), inverse)
+        )
     passes = _Passes.of(int(cosets.b), bits.log2(len(values)), inverse)
     groups = -(-(int(cosets.tables) << int(cosets.b)) // passes.matrices.shape[1])
-    return _mix(values, passes, np.int32(groups), device)
+    return _transform_in_place(values, passes, np.int32(groups), device)
 
 
-def _has_room_to_rotate(rows: int, device: Device) -> bool:
+def _goes_whole(rows: int, device: Device) -> bool:
+    """Whether to transform all rows at once: on an accelerator, with the memory for a copy."""
     return not device.is_cpu and rows <= device.fitting(4 * COLUMNS)
 
 
@@ -194,7 +198,9 @@ class _Passes(NamedTuple):
 
 
 @kernel("values")
-def _mix(values: jax.Array, passes: _Passes, groups: Int, device: Device) -> jax.Array:
+def _transform_in_place(
+    values: jax.Array, passes: _Passes, groups: Int, device: Device
+) -> jax.Array:
     """For a CPU, or a table too large to copy: only the live rows, in place, a block at a time."""
     radix = passes.matrices.shape[1]
 
@@ -224,7 +230,7 @@ def _digit_matrices(b: int, depth: int, inverse: bool = False) -> tuple[np.ndarr
 
 
 @kernel("values")
-def _rotate(values: jax.Array, matrices: tuple[Array, ...]) -> jax.Array:
+def _transform_whole(values: jax.Array, matrices: tuple[Array, ...]) -> jax.Array:
     """An accelerator's form: all rows, with no loop. A product moves the first digit to the end."""
     cells = values
     for matrix in matrices:
@@ -287,7 +293,7 @@ def read_joined(
     """
     size, capacity = device.block(_ROW_BLOCK, len(table)), len(places.packed)
 
-    def listen(block: Block, loudest: jax.Array) -> jax.Array:
+    def include(block: Block, loudest: jax.Array) -> jax.Array:
         buckets = jnp.matmul(block.read(table), hadamard(COLUMNS) / COLUMNS, precision=EXACT)
         return jnp.maximum(loudest, jnp.where(block.live[:, None], jnp.abs(buckets), 0))
 
@@ -296,7 +302,7 @@ def read_joined(
         return block.write(samples, (blocks.take(table, own.buckets) * own.signs()).mean(axis=1))
 
     start = jnp.zeros((size, COLUMNS), jnp.float32)
-    loudest = blocks.over_blocks(listen, start, rows, size, len(table))
+    loudest = blocks.over_blocks(include, start, rows, size, len(table))
     samples, size = jnp.zeros(capacity, jnp.float32), device.block(_ROW_BLOCK, capacity)
     samples = blocks.over_blocks(read, samples, terms, size, capacity)
     return loudest if device.is_cpu else loudest.max(axis=1), samples
@@ -312,8 +318,8 @@ def programs(shapes: Shapes) -> Iterator[jax.stages.Lowered]:
     """What `blank` and `of_residual` run, for `compiling`."""
     table, h, cosets = examples(shapes)
     yield blocks.zeros.lower(table.shape, jnp.float32)
-    if _has_room_to_rotate(shapes.rows, shapes.device):
-        yield _rotate.lower(table, _digit_matrices(0, shapes.depth))
+    if _goes_whole(shapes.rows, shapes.device):
+        yield _transform_whole.lower(table, _digit_matrices(0, shapes.depth))
     else:
-        yield _mix.lower(table, _Passes.of(0, shapes.depth), cosets.b, shapes.device)
+        yield _transform_in_place.lower(table, _Passes.of(0, shapes.depth), cosets.b, shapes.device)
     yield subtract.lower(table, h, np.float32(1), cosets, shapes.device)

@@ -9,10 +9,10 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxfourier._kernels.bits import log2, signs
-from jaxfourier._kernels.blocks import Array
+from jaxfourier._kernels.blocks import EXACT, Array
 from jaxfourier._kernels.device import Device
 
-_INT64 = 2.0**63 * (1 - 1e-9)  # less what a sum in float64 may have lost
+_INT64 = 2.0**63 * (1 - 1e-9)  # int64's limit, less what a sum in float64 may have lost
 
 
 def fwht(array: ArrayLike, axis: int = -1, *, order: str = "natural") -> Array:
@@ -120,10 +120,11 @@ def _by_products(array: jax.Array) -> jax.Array:
     for level in range(0, log2(shape[1]), 7):
         radix = min(128, shape[1] >> level)
         groups = array.reshape(-1, radix, shape[2] << level)
-        array = jnp.einsum("ij,ajb->aib", hadamard(radix), groups, precision="highest")
+        array = jnp.einsum("ij,ajb->aib", hadamard(radix), groups, precision=EXACT)
     return array.reshape(shape)
 
 
 def hadamard(size: int) -> np.ndarray:
+    """float32[size, size]: the matrix of the unnormalised transform."""
     index = np.arange(size)
     return np.where(np.bitwise_count(index[:, None] & index) & 1, -1, 1).astype(np.float32)

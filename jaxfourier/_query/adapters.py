@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 
 from jaxfourier._core import checks, frames
 from jaxfourier._core.half import widened
-from jaxfourier._core.storage import PathLike
+from jaxfourier._core.storage import Names, PathLike
 from jaxfourier._kernels import bits
 from jaxfourier._query import batched
 from jaxfourier._query.answer_file import AnswerFile
@@ -24,15 +24,13 @@ from jaxfourier._query.targets import (
     require_callable,
 )
 
-Names = Sequence[str] | None
-
 
 def from_numpy(
     fn: Function,
     *,
     batch_size: int = 4096,
-    names: Names = None,
-    output_names: Names = None,
+    names: Sequence[str] | None = None,
+    output_names: Sequence[str] | None = None,
     random: bool = False,
     cache: PathLike | None = None,
 ) -> HostTarget:
@@ -43,6 +41,8 @@ def from_numpy(
     asked again to check that, and no other is asked twice in one call.
 
     Args:
+        fn: The function. It returns shape (m,), or (m, outputs).
+        batch_size: The most rows in one call of `fn`.
         names: A name for each variable.
         output_names: A name for each output, if `fn` returns shape (m, outputs). A data frame's
             columns serve too.
@@ -70,11 +70,18 @@ def from_numpy(
     )
 
 
-def from_random(fn: Function, *, names: Names = None, output_names: Names = None) -> Function:
+def from_random(
+    fn: Function, *, names: Sequence[str] | None = None, output_names: Sequence[str] | None = None
+) -> Function:
     """Wrap a JAX function `fn(x, key)` of one point, such as a noisy oracle or a net with dropout.
 
     Every query gets a key of its own, fixed by the run's. Results describe the mean E[f] over the
     keys, with the usual guarantee, and `bound` is on the answers themselves.
+
+    Args:
+        fn: A function of a point, float32[n] of ±1, and a JAX key.
+        names: A name for each variable.
+        output_names: A name for each output, if `fn` returns a vector.
 
     Example:
         >>> import jax, jaxfourier as jf
@@ -94,11 +101,18 @@ def from_random(fn: Function, *, names: Names = None, output_names: Names = None
     )
 
 
-def from_bits(fn: Function, *, names: Names = None, output_names: Names = None) -> Function:
+def from_bits(
+    fn: Function, *, names: Sequence[str] | None = None, output_names: Sequence[str] | None = None
+) -> Function:
     """Wrap a function that reads int32 bits: +1 becomes 0, and -1 becomes 1.
 
     `fn` is a JAX function of one point, or a target from `from_numpy` or `from_random`. Its output
     is not converted: return a bool to have True counted as -1.
+
+    Args:
+        fn: A function of int32[n], or of int32[m, n] if it comes from `from_numpy`.
+        names: A name for each variable.
+        output_names: A name for each output, if `fn` returns a vector.
 
     Example:
         >>> import jaxfourier as jf
@@ -117,11 +131,18 @@ def from_bits(fn: Function, *, names: Names = None, output_names: Names = None) 
     return _wrapped(function, fn, names, output_names, is_random(fn))
 
 
-def from_batched(fn: Function, *, names: Names = None, output_names: Names = None) -> Function:
+def from_batched(
+    fn: Function, *, names: Sequence[str] | None = None, output_names: Sequence[str] | None = None
+) -> Function:
     """Wrap a JAX function from float32[m, n] to m values or vectors.
 
     Its rows must not affect each other. A few points are asked both alone and in a batch, to
     check that.
+
+    Args:
+        fn: The function, which is given rows of ±1.
+        names: A name for each variable.
+        output_names: A name for each output, if `fn` returns a vector.
 
     Example:
         >>> import jaxfourier as jf
@@ -138,10 +159,20 @@ def from_batched(fn: Function, *, names: Names = None, output_names: Names = Non
     )
 
 
-def from_table(table: ArrayLike, *, names: Names = None, output_names: Names = None) -> Function:
+def from_table(
+    table: ArrayLike,
+    *,
+    names: Sequence[str] | None = None,
+    output_names: Sequence[str] | None = None,
+) -> Function:
     """Wrap a truth table of 2^n values, in which variable i is bit i of the row number.
 
     A table of shape (2^n, outputs), or a data frame, has an output for each column.
+
+    Args:
+        table: Real numbers, which are kept as float32, or bools, of which True is -1.
+        names: A name for each variable.
+        output_names: A name for each column; by default, those of a data frame.
 
     Example:
         >>> import jaxfourier as jf
@@ -169,7 +200,11 @@ def from_table(table: ArrayLike, *, names: Names = None, output_names: Names = N
 
 
 def _wrapped(
-    function: Partial, inner: Function, names: Names, output_names: Names, random: bool = False
+    function: Partial,
+    inner: Function,
+    names: Sequence[str] | None,
+    output_names: Sequence[str] | None,
+    random: bool = False,
 ) -> Formula:
     """A target made by another adapter keeps its names."""
     kept = inner if isinstance(inner, Formula) else Formula(function, None)
@@ -189,7 +224,7 @@ def _look_up(table: jax.Array, x: jax.Array) -> jax.Array:
     return table[bits.pack(x < 0)[0]]
 
 
-def _names(names: Names) -> tuple[str, ...] | None:
+def _names(names: Sequence[str] | None) -> Names:
     if isinstance(names, str):
         raise ValueError(f"names come in a list, such as [{names!r}, ...], not in one string")
     return None if names is None else tuple(map(str, names))

@@ -1,4 +1,4 @@
-"""One decision for all the processes of a mesh.
+"""Making all the processes of a mesh take the same decision, by sharing the first one's values.
 
 Each process analyses the answers for itself, and a GPU adds in no fixed order. If two of them
 branched apart on their own roundings, one would wait for ever in a sum that the other never joins.

@@ -1,4 +1,4 @@
-"""The file that `cache=` names. docs/format.md describes it."""
+"""The SQLite file, named by `cache=`, of a host function's answers. docs/format.md describes it."""
 
 import contextlib
 import os
@@ -14,7 +14,7 @@ from jaxfourier._kernels import bits
 from jaxfourier._query import repeats
 from jaxfourier._query.repeats import Ask
 
-_APPLICATION_ID, _VERSION = int.from_bytes(b"jxfr"), 1
+_APPLICATION_ID, _VERSION = int.from_bytes(b"jxfr"), 1  # these mark the file as ours
 _SCHEMA = (
     "CREATE TABLE shape (n INTEGER NOT NULL, outputs INTEGER NOT NULL)",
     "CREATE TABLE answers (point BLOB NOT NULL UNIQUE, value BLOB NOT NULL)",
@@ -24,7 +24,11 @@ _SCHEMA = (
 _PATIENCE = 120  # seconds for another process to finish writing a batch
 _PARAMETERS = 999  # the most in one statement, on any SQLite
 _SAMPLED = 2 * _PARAMETERS  # stored points, among which those to ask again are chosen
-_UNUSABLE = {"SQLITE_NOTADB", "SQLITE_CORRUPT", "SQLITE_ERROR"}
+_UNUSABLE = {
+    "SQLITE_NOTADB",
+    "SQLITE_CORRUPT",
+    "SQLITE_ERROR",
+}  # the file is at fault, not the disk
 _REMEDY = "give each function its own file, or delete this one"
 
 
@@ -39,7 +43,7 @@ class AnswerFile:
             raise ValueError(f"cache is a file's name, such as 'answers.db', not {path!r}")
         self.path = Path(path).absolute()
         self._matched = False
-        self.repeated = False  # whether matching it was a whole check that f repeats itself
+        self.checked_repeats = False  # whether matching it was a whole check that f repeats itself
 
     def answer(self, points: np.ndarray, n: int, ask: Ask) -> np.ndarray:
         """float64[points, outputs], for points that are zero past n. `ask` gets the new ones."""
@@ -81,16 +85,18 @@ class AnswerFile:
             return again
 
         try:
-            repeats.ask_again(ask_checked, points, values, _telling(values), repeats.Harmless())
+            repeats.ask_again(
+                ask_checked, points, values, _rows_to_recheck(values), repeats.Harmless()
+            )
         except repeats.Mismatch as gap:
             raise ValueError(
                 f"the cache {self.path} is stale, or f does not repeat itself: it holds "
                 f"{gap.first:.7g} for a point at which f now gives {gap.again:.7g}; {_REMEDY}"
             ) from None
-        self.repeated = len(sample) >= repeats.HOST_QUERIES
+        self.checked_repeats = len(sample) >= repeats.HOST_QUERIES
 
     def _write(self, rows: list[tuple[bytes, bytes]], n: int, outputs: int) -> bool:
-        """False, with nothing written, if the file has answers that f has not been held to."""
+        """False, with nothing written, if the file has answers that f has not yet matched."""
         if not rows:
             return True
         with self._open() as file:
@@ -177,7 +183,7 @@ def _sample(file: sqlite3.Connection) -> dict[bytes, bytes]:
     return _select(file, "rowid", np.linspace(1, last, min(last, _SAMPLED), dtype=int).tolist())
 
 
-def _telling(values: np.ndarray) -> np.ndarray:
+def _rows_to_recheck(values: np.ndarray) -> np.ndarray:
     """Rows to ask again: half at random, and half across the values, since f may seldom vary."""
     count = repeats.HOST_QUERIES
     generator = Stream.of(0).child(values.tobytes()).generator()

@@ -13,6 +13,7 @@ from jaxfourier._query.targets import Function
 from jaxfourier._query.tracing import Traced
 
 _POINTS, _SINGLES = 14, 4  # two batches and the singles fill 32 slots
+# The name of the probe's batch axis, and the tag by which `is_batched` knows a jaxpr.
 _ROWS, _MARK = "jaxfourier_rows", "jaxfourier_batched"
 
 PROBE_QUERIES = 2 * _POINTS + _SINGLES
@@ -58,7 +59,7 @@ def probe(f: Function, n: int, calls_host: bool) -> Function:
 
 
 def check_probe(table: np.ndarray, harmless: Harmless) -> None:
-    """`table` is float64[slots, outputs]."""
+    """Raise unless the answers in the truth table of `probe`, float64[slots, outputs], agree."""
     first, again, singles = np.split(table, [_POINTS, 2 * _POINTS])
     compare(first, again, table, harmless)
     compare(first[:_SINGLES], singles, table, harmless)

@@ -12,7 +12,7 @@ from jaxfourier._core.randomness import key_from_words
 from jaxfourier._kernels import bits, blocks, loops
 from jaxfourier._kernels.blocks import Array, Int
 from jaxfourier._query.designs import Design
-from jaxfourier._query.queries import Peak, Settings, Sink
+from jaxfourier._query.queries import Delivery, Peak, Sink
 from jaxfourier._query.tracing import full_precision
 
 _Carry = tuple[jax.Array, jax.Array, jax.Array]  # the index, the total and the peak of each row
@@ -26,10 +26,10 @@ def run_chunks(
     sink: Sink,
     total: Array,
     peak: Peak,
-    settings: Settings,
+    delivery: Delivery,
     indices: tuple[Int, Int, int],
 ) -> tuple[jax.Array, jax.Array]:
-    """Feed the chunks in range(*indices) to the sink, in the units of `settings`.
+    """Feed the chunks in range(*indices) to the sink, in the units of `delivery`.
 
     f is given at most `batch` points at once. A total that is not float32 has f's own type, and
     takes its values as they are. A random f takes a key's two words after each point. With
@@ -37,7 +37,7 @@ def run_chunks(
     """
     first, stop, stride = indices
     chunk = design.chunks(bits.word_count(n))
-    units, outputs, noise = settings
+    units, outputs, noise = delivery
 
     def ask(rows: tuple[jax.Array, ...]) -> jax.Array:
         with full_precision():  # a batching rule is traced only now

@@ -1,4 +1,7 @@
-"""The values in a jaxpr that do not depend on x, worked out on the host when they are needed."""
+"""The values in a jaxpr that do not depend on x, worked out on the host when they are needed.
+
+`reads` uses them to learn which entries of x a function reads.
+"""
 
 import dataclasses
 import functools
@@ -31,6 +34,8 @@ _IN_NUMPY: dict[str, Callable[..., np.ndarray]] = {
 
 @dataclasses.dataclass
 class Constant:
+    """A value that is computed on first use. `depth` counts the equations behind it."""
+
     compute: Callable[[], Any]
     depth: int = 0
 
@@ -52,11 +57,12 @@ class Constant:
 
 
 def given(array: object) -> Constant | None:
+    """An array as a constant, or None if it is traced."""
     return None if isinstance(array, jax.core.Tracer) else Constant(lambda: array)
 
 
 def results(equation: core.JaxprEqn, inputs: Sequence[Constant]) -> list[Constant] | None:
-    """None if the equation is not one to run on the host's behalf."""
+    """The equation's results as constants, or None if it is not safe to run on the host."""
     depth = 1 + max((constant.depth for constant in inputs), default=0)
     special = equation.effects or structure.is_callback(equation) or any(structure.bodies(equation))
     if special or depth > _MOST_DEPTH:

@@ -1,4 +1,4 @@
-"""JAX's 32-bit copies of NumPy's 64-bit arrays, which can fall behind their sources.
+"""Refreshing JAX's 32-bit copies of NumPy's 64-bit arrays, which can fall behind their sources.
 
 From JAX 0.10, a trace reuses such a copy for as long as any jaxpr holds it, even one from an
 unrelated `jax.jit`. JAX keeps weak references to both, and that is the only way back to the source.

@@ -14,28 +14,33 @@ from jaxfourier._query.recent import Recent
 from jaxfourier._query.tracing import Traced
 
 _POINTS = 2**13  # a usual batch, over which work on the weights alone is spread
-_UNKNOWN_TRIPS = 2**14  # of a while loop
+_UNKNOWN_TRIPS = 2**14  # taken for a while loop; a high guess only makes chunks smaller
 _CALLBACK_WORK = 2**19  # a quarter of a millisecond
+# XLA fuses these into their neighbours.
 _FREE = {"broadcast_in_dim", "convert_element_type", "reshape", "slice", "squeeze"}
 
 
 class Demand(NamedTuple):
+    """What f takes for one point."""
+
     work: float  # operations on one element
     memory: float  # the most bytes alive at once
     calls_host: bool
 
 
-_known: Recent[Demand] = Recent(64)
+_demands: Recent[Demand] = Recent(64)  # as many as there are compiled programs
 
 
 def of(traced: Traced) -> Demand:
-    return _known.get(traced.key, lambda: _read(traced))
+    return _demands.get(traced.cache_key, lambda: _read(traced))
 
 
 def sizes(traced: Traced, device: Device) -> tuple[Sizing, int]:
     """What sizes f's chunks, and the most points that it has the memory for at once."""
     work, memory, calls_host = of(traced)
-    sizing = Sizing(device.for_host() if calls_host else device, traced.n, work, traced.outputs)
+    sizing = Sizing(
+        device.for_host_function() if calls_host else device, traced.n, work, traced.outputs
+    )
     return sizing, device.fitting(memory)
 
 

@@ -19,12 +19,14 @@ from jaxfourier._kernels.sketch import Cosets
 Chunks = Callable[[jax.Array], tuple[jax.Array, jax.Array]]
 
 
-def _stored(points: jax.Array) -> jax.Array:
-    """Fused into f, a word's work would be done again for each of its bits."""
+def _unfused(points: jax.Array) -> jax.Array:
+    """Keep the points out of f's fusion, which would redo a word's work for each of its bits."""
     return lax.optimization_barrier(points)
 
 
 class Design(Protocol):
+    """The points of a query, in chunks of one size."""
+
     @property
     def size(self) -> int:
         """The number of points in a chunk."""
@@ -87,7 +89,7 @@ class Pairs:
             words, wanted = self.uniform.chunks(width)(index)
             first, noise = words[0::2], words[1::2]
             second = first ^ (noise & self.redrawn[None]) ^ self.flipped[None]
-            return _stored(jnp.stack([first, second], axis=1).reshape(words.shape)), wanted
+            return _unfused(jnp.stack([first, second], axis=1).reshape(words.shape)), wanted
 
         return chunk
 
@@ -110,7 +112,7 @@ class Groups:
             words, wanted = self.uniform.chunks(width)(index)
             each = words.reshape(self.members, self.size // self.members, width)
             points = each[:1] ^ (each ^ each[:1]) & self.redrawn[None, None]
-            return _stored(points.reshape(words.shape)), wanted
+            return _unfused(points.reshape(words.shape)), wanted
 
         return chunk
 
@@ -167,7 +169,7 @@ class Stars:
             )
             # No chunk has a negative index, so this key is not that of any points.
             flipped = self.flips(jax.random.fold_in(self.centres.key, ~index), self.columns, width)
-            points = _stored(centres ^ flipped)
+            points = _unfused(centres ^ flipped)
             wanted &= (self.owners >= 0)[:, None]
             return jnp.tile(points.reshape(-1, width), (self.repeats, 1)), jnp.tile(
                 wanted.reshape(-1), self.repeats

@@ -17,7 +17,7 @@ from jaxfourier._query import placement, structure
 from jaxfourier._query.chunks import run_chunks
 from jaxfourier._query.designs import Design
 from jaxfourier._query.placement import AXIS
-from jaxfourier._query.queries import Peak, Query, Settings, Sink, Store
+from jaxfourier._query.queries import Delivery, Peak, Query, Sink, Store
 from jaxfourier._query.recent import Recent
 from jaxfourier._query.tracing import Traced
 
@@ -43,11 +43,11 @@ class DeviceEvaluator:
         self._compiled: dict[Hashable, jax.stages.Compiled] = {}
 
     def run(
-        self, query: Query, first: int, settings: Settings, peak: Peak
+        self, query: Query, first: int, delivery: Delivery, peak: Peak
     ) -> tuple[jax.Array, Peak]:
         """Answer the query's chunks from `first` on."""
         span = np.int32(first), np.int32(int(query.chunks))
-        result = self._launch(query.design, query.sink, query.total, peak, span, settings)
+        result = self._launch(query.design, query.sink, query.total, peak, span, delivery)
         # A callback may need the device's queue, and would hang behind work that waits for it.
         return jax.block_until_ready(result) if self._traced.structure is None else result
 
@@ -84,10 +84,15 @@ class DeviceEvaluator:
         signature = kind, tree, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
         if (program := self._compiled.get(signature)) is not None:
             return program
-        key = self._traced.key and (self._traced.key, self._batch, signature, self._place)
+        key = self._traced.cache_key and (
+            self._traced.cache_key,
+            self._batch,
+            signature,
+            self._place,
+        )
 
         def build() -> jax.stages.Compiled:
-            for body in structure.frozen(self._traced.equations()):
+            for body in structure.holding_arrays(self._traced.equations()):
                 weakref.finalize(body, _programs.values.pop, key, None)
             shapes = jax.tree.map(self._abstract, (self._arrays, *arguments))
             return jitted().lower(*shapes).compile(options())
@@ -143,10 +148,10 @@ def _on_device(
     total: jax.Array,
     peak: jax.Array,
     span: tuple[jax.Array, jax.Array],
-    settings: Settings,
+    delivery: Delivery,
 ) -> tuple[jax.Array, jax.Array]:
     f = functools.partial(traced, arrays)
-    return run_chunks(f, traced.n, batch, design, sink, total, peak, settings, (*span, 1))
+    return run_chunks(f, traced.n, batch, design, sink, total, peak, delivery, (*span, 1))
 
 
 def _on_mesh(
@@ -159,11 +164,11 @@ def _on_mesh(
     total: jax.Array,
     peak: jax.Array,
     span: tuple[jax.Array, jax.Array],
-    settings: Settings,
+    delivery: Delivery,
 ) -> tuple[jax.Array, jax.Array]:
     f, mine = functools.partial(traced, arrays), (span[0] + lax.axis_index(AXIS), span[1], devices)
     part, peak = run_chunks(
-        f, traced.n, batch, design, sink, jnp.zeros_like(total), peak, settings, mine
+        f, traced.n, batch, design, sink, jnp.zeros_like(total), peak, delivery, mine
     )
     total = sink.merge(total, lax.psum(part, AXIS), *(end * design.size for end in span))
     return total, lax.pmax(peak, AXIS)

@@ -1,4 +1,4 @@
-"""Answering a query of a host function."""
+"""Answering a query of a host function: one that runs in Python, and that JAX never traces."""
 
 import functools
 from collections.abc import Callable
@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from jaxfourier._core.randomness import Stream
+from jaxfourier._core.storage import Names
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.blocks import Int
 from jaxfourier._query import repeats
@@ -14,9 +15,9 @@ from jaxfourier._query.answer_file import AnswerFile
 from jaxfourier._query.designs import Design
 from jaxfourier._query.kept import Kept
 from jaxfourier._query.ledger import Ledger
-from jaxfourier._query.queries import Peak, Query, Settings, Sink
+from jaxfourier._query.queries import Delivery, Peak, Query, Sink
 from jaxfourier._query.repeats import Harmless
-from jaxfourier._query.targets import HostTarget, Names
+from jaxfourier._query.targets import HostTarget
 
 _FIRST_POINTS = 4  # to count the outputs; with the check's 28 they make 32
 
@@ -24,8 +25,8 @@ _FIRST_POINTS = 4  # to count the outputs; with the check's 28 they make 32
 class HostEvaluator:
     """Calls a host function on exactly the points that are wanted, and books each batch.
 
-    A point goes to the answers kept in this call, then to the target's file, and then to f. It is
-    a query once it is past the first.
+    A point goes to the answers kept in this call, then to the target's file, and then to f. It
+    counts as a query unless the kept answers have it.
     """
 
     dtype = np.dtype(np.float64)
@@ -40,7 +41,7 @@ class HostEvaluator:
     ) -> None:
         self._target, self._n, self._ledger, self._harmless = target, n, ledger, harmless
         self._kept = None if target.random else Kept(n)
-        # f may have changed since the last call, so the file is held to it again.
+        # f may have changed since the last call, so it must match the file again.
         self._file = target.cache and AnswerFile(target.cache.path)
         self._checked, self._outputs, self._stream = False, 0, stream
         self.columns: Names = None
@@ -61,12 +62,12 @@ class HostEvaluator:
         return min(points, 2**self._n - self._kept.count)
 
     def run(
-        self, query: Query, first: int, settings: Settings, peak: Peak
+        self, query: Query, first: int, delivery: Delivery, peak: Peak
     ) -> tuple[jax.Array, Peak]:
         design, total, width = jax.device_put(query.design), query.total, bits.word_count(self._n)
         group = max(1, self._target.batch_size // design.size)
-        offset, scale = settings.units
-        taken = settings.outputs
+        offset, scale = delivery.units
+        taken = delivery.outputs
         if taken is None:
             taken = np.arange(offset.size).reshape(offset.shape)
         stop = int(query.chunks)
@@ -119,7 +120,7 @@ class HostEvaluator:
 
     def _check_repeats(self, points: np.ndarray, values: np.ndarray) -> None:
         # If f has just matched the file, it need not be asked again. The queries count either way.
-        file = self._file if self._file and self._file.repeated else None
+        file = self._file if self._file and self._file.checked_repeats else None
         points = points & bits.pack_masks(np.ones(self._n, bool))
         ask = functools.partial(self._query, file=file)
         repeats.check_host(ask, points, values, self._ledger, self._harmless())

@@ -17,8 +17,8 @@ from jaxfourier._query.repeats import Ask
 _POINTS, _ROWS = 4, 8  # noise may spare some points; eight equal answers are seldom chance
 _SCANNED, _SCANS = 16, 8  # if all the noise is one fair coin, it hides from these once in 128
 _MOST_BATCHES, _LEAST_BATCHES = 20, 4  # for each point, counting the scans
-_BUDGET_SHARE = 1 / 8
-_FALSE_ALARM = 1e-6
+_BUDGET_SHARE = 1 / 8  # the most that the check takes, so that a small budget still buys a result
+_FALSE_ALARM = 1e-6  # the chance of refusing a function whose noise is sound
 _COHESIONS = np.array([0.1, 2.0, 10.0])  # from rows that all agree to rows that lean together
 
 

@@ -6,9 +6,9 @@ from jaxfourier._core.randomness import Stream
 from jaxfourier._kernels import bits
 from jaxfourier._query.repeats import Ask
 
-_MOST_BYTES = 2**28  # then it forgets them all, and starts again
+_MOST_BYTES = 2**28  # of points and answers; past this it forgets them all, and starts again
 _SLOTS_PER_POINT = 4  # at least; a fuller table takes more turns of NumPy to search
-_FIRST_SLOTS, _GROWTH = 2**16, 8
+_FIRST_SLOTS, _GROWTH = 2**16, 8  # few and large steps, since each hashes every point again
 
 
 class Kept:

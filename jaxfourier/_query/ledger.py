@@ -11,12 +11,12 @@ from jaxfourier._core.outcome import Outcome, Stopped, Verdict
 if TYPE_CHECKING:
     from tqdm import tqdm
 
-_ROUNDING = 4e-6  # how far past its bound float32 arithmetic may carry f
+_BOUND_SLACK = 4e-6  # how far past its bound float32 arithmetic may carry f
 _MOST_ASKED = 1024  # times the budget: a run must end even if all its answers come free
 _QUIET_SECONDS = 5  # a shorter run shows no bar
 
 
-def _roomy(peak: float) -> float:
+def _suggested_bound(peak: float) -> float:
     """A round number well over the values seen, since later points may give more."""
     return float(f"{2 * peak:.0e}")
 
@@ -27,7 +27,7 @@ class Ledger:
     def __init__(self, bound: float | None, budget: int | None) -> None:
         self.bound = math.inf if bound is None else checks.scale("bound", bound)
         self.budget = math.inf if budget is None else checks.integer("budget", budget, 1)
-        self.queries = self.unsettled = 0
+        self.queries = self.unsettled = 0  # all that were charged, and those not yet settled
         self.phase = "checks"  # to which queries are charged; a search names each of its steps
         self.phases: collections.Counter[str] = collections.Counter()
         self.repeats = 0  # points that were answered from those kept, and so were no queries
@@ -37,13 +37,16 @@ class Ledger:
 
     @property
     def remaining(self) -> float:
+        """The queries that may still be made."""
         return min(self.budget - self.queries, _MOST_ASKED * self.budget - self.asked)
 
     @property
     def asked(self) -> int:
+        """The points asked for, including those that kept answers served for nothing."""
         return self.queries + self.repeats
 
     def require(self, queries: int) -> None:
+        """Stop the run unless the budget has room for so many queries, and set them aside."""
         if queries > self.remaining:
             raise Stopped(*self.out_of_budget())
         self._promised = max(self._promised, self.queries + queries)
@@ -67,10 +70,10 @@ class Ledger:
         if not math.isfinite(peak):
             what = "NaN" if math.isnan(peak) else "infinity"
             raise ValueError(f"f returned {what} at a queried point; make it finite everywhere")
-        if peak > self.bound * (1 + _ROUNDING):
+        if peak > self.bound * (1 + _BOUND_SLACK):
             raise ValueError(
                 f"f returned values of magnitude up to {peak:.7g}, beyond bound={self.bound:g}; "
-                f"set bound to at least the largest |f|, such as bound={_roomy(peak):g}"
+                f"set bound to at least the largest |f|, such as bound={_suggested_bound(peak):g}"
             )
         if self._bar is not None:
             self._bar.update(self.unsettled)

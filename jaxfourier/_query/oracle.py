@@ -1,4 +1,7 @@
-"""The oracle that a driver on the host holds."""
+"""`Oracle`: the one object through which a public function queries f, and waits for its values.
+
+It checks the target, picks its evaluator, keeps the budget and paces long queries.
+"""
 
 import dataclasses
 import functools
@@ -29,11 +32,11 @@ from jaxfourier._query.ledger import Ledger
 from jaxfourier._query.pace import Pace
 from jaxfourier._query.queries import (
     NO_PEAK,
+    Delivery,
     Evaluate,
     Fill,
     Peak,
     Query,
-    Settings,
     Store,
     on_cosets,
 )
@@ -47,8 +50,8 @@ Tree = TypeVar("Tree")
 Plan = TypeVar("Plan")
 Result = TypeVar("Result")
 
-_ONE_PROGRAM_SECONDS = 0.25  # one program cannot be interrupted
-_CHECKED_SHARE = 1 / 50  # of a budget, beyond two queries for each variable
+_ONE_PROGRAM_SECONDS = 0.25  # the longest work to run as one program, which Ctrl-C cannot stop
+_CHECK_SHARE = 1 / 50  # for `least_check`: of the budget past two queries for each variable
 _LISTED_POINTS = 2048  # the least that one launch of `ask` has room for
 
 
@@ -83,7 +86,8 @@ class Oracle:
             raise ValueError(f"mesh must be a jax.sharding.Mesh, not {type(mesh).__name__}")
         self._mesh, self.is_first = mesh, agreement.is_first(mesh)
         self.harmless = Harmless()
-        # Under a bound, the first chunk is checked alone, before this or anything else is done.
+        # Under a bound, the first chunk is checked alone, so that a wrong bound fails at once.
+        # This is called when it has passed.
         self.after_first_chunk: Callable[[], None] = lambda: None
         self._is_first_chunk = bound is not None
         self._probe: Function | None = None  # a check of f that is still to be made
@@ -105,7 +109,7 @@ class Oracle:
 
     @functools.cached_property
     def sizing(self) -> Sizing:
-        """To count a host function's outputs takes a few queries, so check the settings first."""
+        """The sizes of f. A host function's outputs take a few queries to count, so ask late."""
         sizing = self._sizing
         if isinstance(self._evaluator, HostEvaluator):
             sizing = dataclasses.replace(sizing, outputs=self._evaluator.count_outputs())
@@ -115,6 +119,7 @@ class Oracle:
 
     @functools.cached_property
     def outputs(self) -> tuple[Output, ...]:
+        """Each output of f, with the units in which the device sees it."""
         units = Units(scale=self.ledger.bound) if self.ledger.bound < math.inf else Units()
         return tuple(Output(self.n, self.names, units) for _ in range(self.sizing.outputs))
 
@@ -189,13 +194,13 @@ class Oracle:
         """As `Evaluate`."""
         if len(self.outputs) == 1:
             return lambda _, into, peak, rows: self(on_cosets(cosets, shapes, into, kept), peak)
-        spent, self._tables = self._tables, None
-        if spent is None or spent.shape != tables.room(shapes):
-            spent = blocks.zeros(tables.room(shapes), jnp.float32)
+        old, self._tables = self._tables, None
+        if old is None or old.shape != tables.room(shapes):
+            old = blocks.zeros(tables.room(shapes), jnp.float32)
         # Outputs are searched in runs of `shapes.outputs`, and the last run may be short.
         first = min(outputs) // shapes.outputs * shapes.outputs
         taken = np.minimum(first + np.arange(shapes.outputs, dtype=np.int32), len(self.outputs) - 1)
-        query = on_cosets(cosets, shapes, spent, kept)
+        query = on_cosets(cosets, shapes, old, kept)
         query = query if shapes.outputs == len(self.outputs) else query._replace(outputs=taken)
         self._tables = values = self.run(query)
 
@@ -249,7 +254,7 @@ class Oracle:
             design = Listed(np.pad(part, ((0, room - len(part)), (0, 0))), chunk)
             total = np.zeros((*shape, room), self.dtype)
             query = Query(design, -(-len(part) // chunk), Store(bool(shape)), total)
-            parts.append(self._queue(query, Settings.plain(shape=shape).units))
+            parts.append(self._queue(query, Delivery.plain(shape=shape).units))
         values = np.concatenate(self.wait(parts), axis=-1, dtype=np.float64)
         return np.atleast_2d(values)[:, : len(points)]
 
@@ -266,7 +271,7 @@ class Oracle:
     def least_check(self) -> int:
         """The queries to leave for the check that f repeats itself, where every query counts."""
         if self.on_host:
-            return int(np.clip(_CHECKED_SHARE * (self.ledger.budget - 2 * self.n), 2, HOST_QUERIES))
+            return int(np.clip(_CHECK_SHARE * (self.ledger.budget - 2 * self.n), 2, HOST_QUERIES))
         return batched.PROBE_QUERIES if self._probe else 0
 
     def calibrate(self, output: Output, values: np.ndarray) -> None:
@@ -293,7 +298,7 @@ class Oracle:
             if self._mesh is not None:
                 raise ValueError("a host function runs on the host, not on a mesh; leave mesh out")
             host = HostEvaluator(target, self.n, self.ledger, lambda: self.harmless, self.noise)
-            return host, Sizing(device.for_host(), self.n), False
+            return host, Sizing(device.for_host_function(), self.n), False
         target = jax.tree.map(placement.gather, target)
         traced = trace(target, self.n)
         sizing, batch = demand.sizes(traced, device)
@@ -320,14 +325,14 @@ class Oracle:
             query = Query(
                 Counting(slots), 1, Store(bool(shape)), np.zeros((*shape, slots), self.dtype)
             )
-            table, self._peak = evaluator.run(query, 0, Settings.plain(shape=shape), self._peak)
+            table, self._peak = evaluator.run(query, 0, Delivery.plain(shape=shape), self._peak)
             batched.check_probe(np.atleast_2d(self.wait(table)).T.astype(float), self.harmless)
 
     def _queue(self, query: Query, units: Array) -> jax.Array:
         """A long query goes in parts, with a wait between them."""
         if self.on_host:  # it books each batch, and Python can interrupt it
-            settings = Settings(units, query.outputs, None)
-            answer = self._evaluator.run(query, int(query.first), settings, NO_PEAK)[0]
+            delivery = Delivery(units, query.outputs, None)
+            answer = self._evaluator.run(query, int(query.first), delivery, NO_PEAK)[0]
             self._pass_first_chunk()
             return answer
         if (probe := self._probe) is not None:
@@ -335,7 +340,7 @@ class Oracle:
             self._check_repeats(probe)
         self._draws += 1
         noise = self.noise.child(self._draws).words(2) if self.is_random else None
-        settings = Settings(units.astype(np.float32), query.outputs, noise)
+        delivery = Delivery(units.astype(np.float32), query.outputs, noise)
         guess = self.sizing.seconds(query.scoring) / self._devices
         if guess != self._pace.guess:
             self._pace = Pace.start(guess)
@@ -351,7 +356,7 @@ class Oracle:
             stop = min(first + turns * self._devices, chunks)
             part = query._replace(chunks=stop, total=total)
             self.ledger.charge((stop - first) * size)
-            total, self._peak = self._evaluator.run(part, first, settings, self._peak)
+            total, self._peak = self._evaluator.run(part, first, delivery, self._peak)
             first = stop
             self._pass_first_chunk()
         assert isinstance(total, jax.Array)

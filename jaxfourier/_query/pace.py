@@ -5,11 +5,13 @@ It changes when the host waits, and never which points are asked.
 
 from typing import NamedTuple
 
-_SECONDS = 0.5
+_SECONDS = 0.5  # between waits: prompt to a person, and long beside the cost of a wait
 _GROWTH = 8  # a short stretch times poorly, so it may not vouch for a very long one
 
 
 class Pace(NamedTuple):
+    """The number of queries to queue before the next wait."""
+
     guess: float  # the seconds for one query, as guessed from f and from what is scored
     stride: float  # queries
 

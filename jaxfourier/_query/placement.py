@@ -1,4 +1,8 @@
-"""Where arrays live. Drivers work on one device, and only the queries go to a mesh."""
+"""The `@driver` decorator, and moving arrays to and from a mesh.
+
+A driver is a public function whose loop runs on the host. It works on one device, and only its
+queries go to a mesh.
+"""
 
 import contextlib
 import functools
@@ -15,7 +19,7 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 Tree = TypeVar("Tree")
 
-AXIS = "queries"
+AXIS = "queries"  # the one axis of a flattened mesh
 
 
 def is_traced(*trees: object) -> bool:
@@ -31,6 +35,7 @@ def driver(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]
 def driver_without_pure_form(
     nearest: str | None = None,
 ) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    """As `driver`, where `jaxfourier.pure` has no function of that name, but maybe `nearest`."""
     remedy = "it has no fixed-shape form, so loop in Python"
     remedy += f", or use jaxfourier.pure.{nearest}" if nearest else ""
     return lambda function: _on_host(function, remedy)
@@ -47,7 +52,7 @@ def _on_host(function: Callable[Arguments, Result], remedy: str) -> Callable[Arg
                 settings.enter_context(jax.set_mesh(Mesh(np.empty((), object), ())))
             try:
                 return function(*args, **kwargs)
-            except checks.Traced as error:
+            except checks.NotTraceable as error:
                 raise ValueError(f"{error} in {function.__name__}; {remedy}") from None
 
     return wrapper
@@ -56,7 +61,7 @@ def _on_host(function: Callable[Arguments, Result], remedy: str) -> Callable[Arg
 def gather(leaf: Tree) -> Tree | jax.Array:
     """Bring an array that lies on a mesh to one device, whole."""
     if isinstance(leaf, jax.core.Tracer):
-        raise checks.Traced("f's arrays cannot be traced")
+        raise checks.NotTraceable("f's arrays cannot be traced")
     if not isinstance(leaf, jax.Array) or not _lies_on_a_mesh(leaf):
         return leaf
     if not (leaf.is_fully_addressable or leaf.is_fully_replicated):
@@ -69,10 +74,12 @@ def _lies_on_a_mesh(array: jax.Array) -> bool:
 
 
 def flat(mesh: Mesh) -> Mesh:
+    """The same devices along one axis."""
     return Mesh(mesh.devices.reshape(-1), (AXIS,))
 
 
 def whole(mesh: Mesh) -> NamedSharding:
+    """The sharding that gives every device the whole array."""
     return NamedSharding(mesh, PartitionSpec())
 
 

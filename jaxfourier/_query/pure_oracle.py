@@ -1,4 +1,4 @@
-"""The oracle for use inside a trace."""
+"""`PureOracle`: the stand-in for `Oracle` inside a trace, where nothing is counted or awaited."""
 
 import dataclasses
 import functools
@@ -21,7 +21,7 @@ from jaxfourier._query import demand, placement
 from jaxfourier._query.chunks import run_chunks
 from jaxfourier._query.designs import Design
 from jaxfourier._query.evaluators import DeviceEvaluator
-from jaxfourier._query.queries import NO_PEAK, Evaluate, Fill, Peak, Query, Settings, on_cosets
+from jaxfourier._query.queries import NO_PEAK, Delivery, Evaluate, Fill, Peak, Query, on_cosets
 from jaxfourier._query.targets import NO_TABLE, Function, HostTarget, check_target
 from jaxfourier._query.tracing import Traced, answer, trace, with_jax_leaves
 
@@ -29,7 +29,7 @@ Carry = TypeVar("Carry")
 Plan = TypeVar("Plan")
 Result = TypeVar("Result")
 
-_DIFFERENTIATED = 2**13  # points at once, even where they outgrow a CPU's cache
+_GRADIENT_CHUNK = 2**13  # points at once, even where they outgrow a CPU's cache
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +41,7 @@ class PureOracle:
     sizing: Sizing
     batch: int
     key: jax.Array | None  # for the noise of a random f
-    units: Array | None = None  # as in `Settings`; by default, f's own
+    units: Array | None = None  # as in `Delivery`; by default, f's own
 
     @property
     def n(self) -> int:
@@ -64,9 +64,9 @@ class PureOracle:
         return cls(f, traced, *demand.sizes(traced, Device.current()), noise)
 
     def for_gradients(self) -> "PureOracle":
-        """With as few chunks as fit, since a gradient evaluates f twice in all but a lone chunk."""
+        """Use as few chunks as fit: a gradient evaluates f twice, unless there is only one."""
         sizing = self.sizing
-        wanted = max(_DIFFERENTIATED, sizing.chunk(math.inf))
+        wanted = max(_GRADIENT_CHUNK, sizing.chunk(math.inf))
         most = max(LEAST_CHUNK, min(wanted, self.batch, sizing.device.fitting(16 * self.n)))
         return dataclasses.replace(self, sizing=dataclasses.replace(sizing, at_once=most))
 
@@ -74,16 +74,16 @@ class PureOracle:
         design, chunks, sink, total, *_ = query
         if isinstance(chunks, int) and chunks >= 2**31:
             raise ValueError(f"{chunks:.2g} chunks of queries are too many; ask for fewer samples")
-        settings = Settings.plain(None if self.key is None else _noise(self.key, design))
-        settings = settings if self.units is None else settings._replace(units=self.units)
+        delivery = Delivery.plain(None if self.key is None else _noise(self.key, design))
+        delivery = delivery if self.units is None else delivery._replace(units=self.units)
         # Outside any trace, a second call should not compile again.
-        if not placement.is_traced(query, peak, settings, self.traced.arrays):
+        if not placement.is_traced(query, peak, delivery, self.traced.arrays):
             with jax.disable_jit(False):
                 return DeviceEvaluator(self.traced, self.batch).run(
-                    query, int(query.first), settings, peak
+                    query, int(query.first), delivery, peak
                 )
         f, indices = functools.partial(answer, with_jax_leaves(self.f)), (query.first, chunks, 1)
-        return run_chunks(f, self.n, self.batch, design, sink, total, peak, settings, indices)
+        return run_chunks(f, self.n, self.batch, design, sink, total, peak, delivery, indices)
 
     def tables(
         self, cosets: Cosets, shapes: Shapes, outputs: Collection[int], kept: int = 0

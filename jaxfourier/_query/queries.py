@@ -1,4 +1,7 @@
-"""A query: which points to ask, and what to do with f's values there."""
+"""`Query`: a design, which tells the points to ask, and a sink, which takes f's values there.
+
+A `Query` covers many points. What results and budgets count as queries are the points.
+"""
 
 import dataclasses
 from collections.abc import Callable, Collection
@@ -79,14 +82,14 @@ class Sum:
 
 
 def _kahan_step(total: jax.Array, part: jax.Array) -> jax.Array:
-    """A plain float32 sum would stall at 2^24."""
+    """Add with Kahan's compensation, since a plain float32 sum would stall at 2^24."""
     corrected = part + total[1]
     rounded = total[0] + corrected
     return jnp.stack([rounded, corrected - (rounded - total[0])])
 
 
 class Query(NamedTuple):
-    """Feed the first `chunks` chunks of `design` to `sink`, which adds to `total` and spends it."""
+    """Feed the first `chunks` chunks of `design` to `sink`, which adds to `total` (donated)."""
 
     design: Design
     chunks: Int  # traced only inside `Oracle.perform`
@@ -97,15 +100,16 @@ class Query(NamedTuple):
     first: Int = 0  # the chunks before this are in the total already
 
 
-class Settings(NamedTuple):
-    """How f's answers reach a sink."""
+class Delivery(NamedTuple):
+    """How f's answers reach a sink: in which units, of which outputs, and with which noise."""
 
     units: Array  # float32[2, *shape]: the offset and the scale of each output that is taken
     outputs: Array | None
     noise: Array | None  # uint32[2]: the key from which a random target draws
 
     @classmethod
-    def plain(cls, noise: Array | None = None, shape: tuple[int, ...] = ()) -> "Settings":
+    def plain(cls, noise: Array | None = None, shape: tuple[int, ...] = ()) -> "Delivery":
+        """Every output, in the units of f itself."""
         return cls(np.stack([np.full(shape, each, np.float32) for each in Units()]), None, noise)
 
 
@@ -131,7 +135,7 @@ def on_cosets(cosets: Cosets, shapes: Shapes, into: jax.Array, kept: int = 0) ->
     return Query(design, -(-points // shapes.chunk), sink, into, first=first)
 
 
-# From an output, a table to spend, the peak and a count of rows, to a table with at least those
+# From an output, a table to donate, the peak and a count of rows, to a table with at least those
 # first rows of that output's values, and the new peak. It may be called once for each output.
 Fill = Callable[[int, jax.Array, Peak, int], tuple[jax.Array, Peak]]
 

@@ -1,8 +1,10 @@
-"""Reads outside x. JAX clamps them, so with too small an n, f would be another function.
+"""The check that f reads nothing outside x.
 
-They are found in the jaxpr, at no cost for each query. An index that does not depend on x is worked
-out on the host, and held against the array that it reads. What such a stray read gives is followed
-to f's value, since code that pads its indices throws it away.
+JAX clamps such a read, so with too small an n, f would silently be another function.
+
+Such reads are found in the jaxpr, at no cost for each query. An index that does not depend on x is
+worked out on the host, and compared with the length of the array that it reads. What a stray read
+gives is followed to f's value, since code that pads its indices throws it away.
 """
 
 import itertools
@@ -22,20 +24,20 @@ _READS = {"dynamic_slice", "gather"}
 _IN_ORDER = {"add", "sub", "mul", "neg", "lt", "gt", "eq", "convert_element_type"}
 _IN_ORDER |= {"broadcast_in_dim", "reshape", "squeeze"}
 _MOST_EQUATIONS = 2**15  # after which loops are cut short; they take about half a second
-_IDLE_TURNS = 4  # a loop's first turns may be special, and read nothing
+_QUIET_TURNS = 4  # a loop's first turns may be special, and read nothing
 
 
 class Stray(NamedTuple):
     """An array that comes, at least in part, from a read out of range."""
 
-    place: int
-    length: int
+    at: int  # the index that was read, as the user wrote it
+    length: int  # of the axis that it missed
     entries: np.ndarray | None = None  # which, in order; None for any
 
     def error(self, n: int) -> ValueError:
         array = "x" if self.length == n else f"an array of length {self.length} that comes from x"
         return ValueError(
-            f"f reads index {self.place} of {array}, but n={n}; pass the number of variables that "
+            f"f reads index {self.at} of {array}, but n={n}; pass the number of variables that "
             "f has. If the read is padding, write x.at[i].get(mode='fill', fill_value=1)"
         )
 
@@ -48,7 +50,7 @@ def has_any(equations: Iterable[core.JaxprEqn]) -> bool:
     return any(equation.primitive.name in _READS for equation in structure.nested(equations))
 
 
-class Reader:
+class Follower:
     """Follows constants and stray reads through equations."""
 
     def __init__(self) -> None:
@@ -102,10 +104,10 @@ class Reader:
 
     def _loop(self, turns: Iterator[list[Value]]) -> Stray | None:
         """An index may be a loop's counter, so go on for as long as turns read at known places."""
-        before, idle = self._checked, 0
+        before, quiet = self._checked, 0
         for results in turns:
-            before, idle = self._checked, idle + 1 if self._checked == before else 0
-            if _stray(results) or idle == _IDLE_TURNS or self._followed > _MOST_EQUATIONS:
+            before, quiet = self._checked, quiet + 1 if self._checked == before else 0
+            if _stray(results) or quiet == _QUIET_TURNS or self._followed > _MOST_EQUATIONS:
                 return _stray(results)
         return None
 

@@ -1,4 +1,4 @@
-"""A cache of the few things last used, whose keys are made from a function's structure."""
+"""A small cache that drops what was used longest ago. It is keyed by the structure of f."""
 
 import collections
 import threading

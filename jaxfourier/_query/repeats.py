@@ -1,7 +1,7 @@
 """The check that f repeats itself. Unless f is random, every guarantee assumes that it does.
 
 A pure JAX function of one point does by construction. A host function, a callback or a batched
-function is asked a few points again, in other company. Values here are float64[points, outputs].
+function is asked a few points again, in other batches. Values here are float64[points, outputs].
 """
 
 from collections.abc import Callable
@@ -21,7 +21,7 @@ _BATCHES = (11, 1, 1, 1, 1, 1, 1, 1, 1, 9)
 # Units in the last place by which another order of adding may move a value.
 _LAST_BITS = {np.dtype(jnp.bfloat16): 1, np.dtype("f2"): 2, np.dtype("f4"): 16, np.dtype("f8"): 16}
 _LEAST_BITS = 2  # of float32 or float64: so many pass even if nothing else varies
-_OF_SPREAD = 1 / 8
+_OF_SPREAD = 1 / 8  # the most of f's standard deviation that rounding may excuse
 _WHOLE = 2**23  # below this, rounding does not make whole numbers
 _LEAST_QUERIES, _BUDGET_SHARE = 16, 1 / 8  # a small budget gets a shorter check
 

@@ -41,6 +41,7 @@ class Opaque(Exception):
 
 
 def unclosed(body: AnyJaxpr) -> tuple[core.Jaxpr, Sequence[Array]]:
+    """A jaxpr, and the arrays that it holds."""
     return (body.jaxpr, body.consts) if isinstance(body, core.ClosedJaxpr) else (body, ())
 
 
@@ -50,6 +51,7 @@ def shaped(atom: core.Var | core.Literal) -> jax.core.ShapedArray:
 
 
 def bodies(equation: core.JaxprEqn) -> Iterator[AnyJaxpr]:
+    """The jaxprs among an equation's parameters, such as the body of a loop."""
     for value in equation.params.values():
         parts = value if isinstance(value, tuple) else [value]
         yield from (part for part in parts if isinstance(part, AnyJaxpr))
@@ -78,7 +80,7 @@ def is_callback(equation: core.JaxprEqn) -> bool:
     return equation.primitive.name.endswith("_callback")
 
 
-def frozen(equations: Iterable[core.JaxprEqn]) -> Iterator[AnyJaxpr]:
+def holding_arrays(equations: Iterable[core.JaxprEqn]) -> Iterator[AnyJaxpr]:
     """The bodies that hold arrays of their own, which a compiled program then holds too."""
     return (body for equation in equations for body in bodies(equation) if unclosed(body)[1])
 

@@ -17,6 +17,7 @@ _ROW_BLOCK = 256  # 32 KB
 
 
 def room(shapes: Shapes) -> tuple[int, int, int]:
+    """The shape of the array that holds the tables of all outputs."""
     return shapes.outputs, shapes.rows, COLUMNS
 
 
@@ -35,7 +36,7 @@ def pick(
 
 
 def programs(shapes: Shapes) -> Iterator[jax.stages.Lowered]:
-    """For `compiling`."""
+    """What `pick` and its array need compiled, for `compiling`."""
     if shapes.outputs > 1:
         into, tables = (jax.ShapeDtypeStruct(room(shapes)[i:], np.float32) for i in (1, 0))
         yield blocks.zeros.lower(tables.shape, jnp.float32)

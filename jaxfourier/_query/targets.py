@@ -16,12 +16,12 @@ from jaxfourier._core.half import widened
 from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.results import static
 from jaxfourier._core.spectrum import Spectrum
+from jaxfourier._core.storage import Names
 from jaxfourier._kernels import bits
 from jaxfourier._query.answer_file import AnswerFile
 
 # Users annotate their functions with any array type, or with none.
 Function = Callable[..., Any]
-Names = tuple[str, ...] | None
 
 NO_TABLE = (
     "a random target has no truth table, so no exact spectrum; use estimate_coefficients or "

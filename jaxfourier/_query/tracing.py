@@ -23,7 +23,7 @@ from jaxfourier._query.recent import Recent
 from jaxfourier._query.structure import AnyJaxpr
 from jaxfourier._query.targets import Function, is_random
 
-_inside_x: Recent[bool] = Recent(64)
+_reads_in_range: Recent[bool] = Recent(64)  # the structures that have passed `_check_reads`
 
 _Operand = int | core.Literal  # the number of an earlier value, or a literal
 
@@ -83,7 +83,7 @@ class Traced:
             return None
 
     @functools.cached_property
-    def key(self) -> Hashable | None:
+    def cache_key(self) -> Hashable | None:
         """The structure with the arrays' shapes: all that a compiled program depends on."""
         shapes = tuple((array.shape, array.dtype) for array in self.arrays)
         return None if self.structure is None else (self.structure, shapes)
@@ -191,13 +191,13 @@ def _check_reads(traced: Traced) -> None:
     """Long loops take a while to follow, so a structure that passes by itself is remembered."""
     if not reads.has_any(step.equation for step in traced.steps if isinstance(step, _Step)):
         return
-    if traced.key not in _inside_x.values and not _follow_reads(traced):
-        _inside_x.get(traced.key, lambda: True)
+    if traced.cache_key not in _reads_in_range.values and not _follow_reads(traced):
+        _reads_in_range.get(traced.cache_key, lambda: True)
 
 
 def _follow_reads(traced: Traced) -> bool:
     """Raise if a stray read reaches f's value. Returns whether an index came from f's arrays."""
-    reader, arrays = reads.Reader(), [constants.given(array) for array in traced.arrays]
+    follower, arrays = reads.Follower(), [constants.given(array) for array in traced.arrays]
     values: list[reads.Value] = [None] * len(traced.inputs)
 
     def read(operand: _Operand) -> reads.Value:
@@ -207,7 +207,7 @@ def _follow_reads(traced: Traced) -> bool:
         if isinstance(step, int):
             values.append(arrays[step])
         else:
-            values += reader.follow(step.equation, list(map(read, step.operands)))
+            values += follower.follow(step.equation, list(map(read, step.operands)))
     if isinstance(result := read(traced.output), reads.Stray):
         raise result.error(traced.n)
     return any(array is None or array.was_needed for array in arrays)
@@ -222,7 +222,7 @@ def full_precision() -> AbstractContextManager[None]:
 
 
 def with_jax_leaves(f: Function) -> Function:
-    """A NumPy leaf could not be indexed by a traced point."""
+    """f with JAX arrays for leaves, since a traced point cannot index a NumPy one."""
     return jax.tree.map(lambda leaf: jnp.asarray(leaf) if is_array(leaf) else leaf, f)
 
 

@@ -17,6 +17,7 @@ class Units(NamedTuple):
     scale: float = 1.0
 
     def inward(self, values: np.ndarray) -> np.ndarray:
+        """f's values in these units."""
         return (values - self.offset) / self.scale
 
     def terms(self, spectrum: Spectrum) -> tuple[np.ndarray, np.ndarray]:
@@ -45,4 +46,5 @@ class Output:
 
     @property
     def nothing(self) -> Spectrum:
+        """The spectrum with no terms."""
         return Spectrum.from_dict({}, self.n, self.names)

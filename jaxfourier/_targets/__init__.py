@@ -1,1 +1,1 @@
-"""Families of functions, and circuits. They know no search."""
+"""Ready-made targets: textbook functions, decision trees and circuits. They know no search."""

@@ -13,11 +13,16 @@ from jax.typing import ArrayLike
 from jaxfourier._core import checks, randomness
 from jaxfourier._core.randomness import Key
 from jaxfourier._kernels import bits
+from jaxfourier._kernels.blocks import EXACT
 from jaxfourier._query.targets import Formula, Function, as_pytree
 
 
 def parity(n: int, subset: Iterable[int] | jax.Array | None = None) -> Formula:
-    """χ_S, by default on all n variables. S may also be a bool[n] mask, which may be traced.
+    """χ_S, the product of the variables in S. Its one coefficient is c(S) = 1.
+
+    Args:
+        n: The number of variables.
+        subset: The variables of S, by default all n; or a bool[n] mask, which may be traced.
 
     Example:
         >>> import jaxfourier as jf
@@ -35,7 +40,18 @@ def parity(n: int, subset: Iterable[int] | jax.Array | None = None) -> Formula:
 
 
 def threshold(weights: ArrayLike, bias: ArrayLike = 0.0) -> Formula:
-    """sign(weights · x + bias), with +1 at a tie. The weights may be traced."""
+    """The linear threshold function sign(weights · x + bias), with +1 at a tie.
+
+    Args:
+        weights: A weight for each variable. They may be traced.
+        bias: A number, which may be traced.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> f = jf.functions.threshold([3.0, 1.0, 1.0])  # the first outvotes the rest
+        >>> jf.exact_spectrum(f, f.n).to_dict()
+        {(0,): 1.0}
+    """
     weights = jnp.asarray(weights, jnp.float32)
     if weights.ndim != 1:
         raise ValueError(f"weights must be a vector, not of shape {weights.shape}")
@@ -43,12 +59,32 @@ def threshold(weights: ArrayLike, bias: ArrayLike = 0.0) -> Formula:
 
 
 def majority(n: int) -> Formula:
-    """The sign of the sum of n variables, with +1 at a tie."""
+    """The sign of the sum of n variables, with +1 at a tie.
+
+    Args:
+        n: The number of variables.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> sorted(jf.exact_spectrum(jf.functions.majority(3), 3).to_dict().items())
+        [((0,), 0.5), ((0, 1, 2), -0.5), ((1,), 0.5), ((2,), 0.5)]
+    """
     return threshold(np.ones(checks.variables(n)))
 
 
 def dnf(n: int, terms: Iterable[Mapping[int, int]]) -> Formula:
-    """An OR of ANDs. The term {0: -1, 4: 1} holds where x_0 = -1 and x_4 = +1."""
+    """An OR of ANDs, which is -1 (True) where some term holds.
+
+    Args:
+        n: The number of variables.
+        terms: The ANDs. The term {0: -1, 4: 1} holds where x_0 = -1 and x_4 = +1.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> xor = jf.functions.dnf(2, [{0: -1, 1: 1}, {0: 1, 1: -1}])
+        >>> jf.exact_spectrum(xor, 2).to_dict()
+        {(0, 1): 1.0}
+    """
     n, terms = checks.variables(n), list(terms)
     if not all(isinstance(term, Mapping) and set(term.values()) <= {-1, 1} for term in terms):
         raise ValueError("each term must map variables to +1 or -1, as in {0: -1, 4: 1}")
@@ -58,19 +94,54 @@ def dnf(n: int, terms: Iterable[Mapping[int, int]]) -> Formula:
 
 
 def tribes(width: int, count: int) -> Formula:
-    """The OR of `count` ANDs, each on its own run of `width` variables."""
+    """The OR of `count` ANDs, each on its own run of `width` variables.
+
+    True is -1. Every variable has influence 2^(1 - width) (1 - 2^-width)^(count - 1).
+
+    Args:
+        width: The number of variables in each AND.
+        count: The number of ANDs.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> f = jf.functions.tribes(width=2, count=2)
+        >>> jf.exact_spectrum(f, f.n).influences().tolist()
+        [0.375, 0.375, 0.375, 0.375]
+    """
     width, count = checks.integer("width", width, 1), checks.integer("count", count, 1)
     return Formula(Partial(_tribes(width)), checks.variables(width * count))
 
 
 def addressing(address_bits: int) -> Formula:
-    """On k + 2^k variables: the first k, low bit first, say which of the rest to return."""
+    """On k + 2^k variables: the first k, low bit first, say which of the rest to return.
+
+    It has 4^k coefficients, each of ±2^-k.
+
+    Args:
+        address_bits: k, from 1 to 15.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> f = jf.functions.addressing(1)  # x_1 if x_0 is +1, and otherwise x_2
+        >>> sorted(jf.exact_spectrum(f, f.n).to_dict().items())
+        [((0, 1), 0.5), ((0, 2), -0.5), ((1,), 0.5), ((2,), 0.5)]
+    """
     k = checks.integer("address_bits", address_bits, 1, 15)
     return Formula(Partial(_addressing), k + 2**k)
 
 
 def inner_product(pairs: int) -> Formula:
-    """The XOR of x_i AND x_{pairs+i}: a bent function, all of whose coefficients are ±2^-pairs."""
+    """The XOR of x_i AND x_{pairs+i}: a bent function, all of whose coefficients are ±2^-pairs.
+
+    Args:
+        pairs: Half the number of variables.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> h = jf.exact_spectrum(jf.functions.inner_product(2), 4)
+        >>> len(h), set(abs(h.values).tolist())
+        (16, {0.25})
+    """
     return Formula(Partial(_inner_product), checks.variables(2 * checks.integer("pairs", pairs, 1)))
 
 
@@ -78,7 +149,18 @@ def noisy(f: Function, rate: ArrayLike, *, key: Key) -> Formula:
     """f with its sign flipped on a pseudorandom share `rate` of the points.
 
     The noise is a pure function of the point, so asking again gives the same answer. It scales
-    every coefficient by about 1 - 2·rate. The rate may be traced.
+    every coefficient by about 1 - 2·rate. For noise that is new in each query, use `from_random`.
+
+    Args:
+        f: A JAX function of one point.
+        rate: The share of points to flip, from 0 to 1. It may be traced.
+        key: An int seed or a JAX key, which picks the points.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> f = jf.functions.noisy(jf.functions.parity(14, (2, 5)), 0.1, key=0)
+        >>> round(jf.exact_spectrum(f, 14)[2, 5], 1)
+        0.8
     """
     if not isinstance(rate, jax.core.Tracer) and not 0 <= float(np.asarray(rate)) <= 1:
         raise ValueError(f"rate must be from 0 to 1, not {rate!r}")
@@ -101,11 +183,11 @@ def _parity(mask: jax.Array, x: jax.Array) -> jax.Array:
 
 
 def _threshold(weights: jax.Array, bias: jax.Array, x: jax.Array) -> jax.Array:
-    return bits.signs(jnp.dot(weights, x, precision="highest") + bias < 0)
+    return bits.signs(jnp.dot(weights, x, precision=EXACT) + bias < 0)
 
 
 def _dnf(literals: jax.Array, x: jax.Array) -> jax.Array:
-    agreement = jnp.dot(literals, x, precision="highest")
+    agreement = jnp.dot(literals, x, precision=EXACT)
     return bits.signs((agreement == jnp.abs(literals).sum(axis=1)).any())
 
 

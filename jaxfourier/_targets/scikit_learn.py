@@ -10,7 +10,7 @@ from jaxfourier._targets.trees import DecisionTree, from_arrays
 
 _CODES = {"bits": (0, 1), "signs": (1, -1)}  # a feature's values for False and for True
 _SAY_WHICH = "pass features='bits' or features='signs'"
-_SPELLED = {"0": 0, "1": 1, "-1": -1}
+_SPELLED = {"0": 0, "1": 1, "-1": -1}  # categories that were fitted as strings
 _RANDOM_STEPS = 2**31 - 1  # a random threshold is low + (high - low) r / this, for a whole r
 
 

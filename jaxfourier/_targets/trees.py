@@ -16,13 +16,15 @@ from jaxfourier._core.results import static
 from jaxfourier._core.spectrum import Spectrum, from_words
 from jaxfourier._kernels import bits, loops
 
-_MAX_TERMS = 2**23
+_MAX_TERMS = 2**23  # of up to 256 variables each: 256 MB of subsets
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
 class DecisionTree:
-    """A callable pytree. Node 0 is the root, and a leaf is its own child.
+    """A decision tree as a target, from `decision_tree`, `random_tree` or `tree_from_sklearn`.
+
+    It is a callable pytree of one point. Node 0 is the root, and a leaf is its own child.
 
     Attributes:
         variables: int32[nodes], the variable that each node tests.
@@ -32,6 +34,14 @@ class DecisionTree:
         max_depth: The steps that a call takes, which no path exceeds. Trees that differ only in
             their arrays share a compilation.
         names: A name for each variable, or None.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> tree = jf.functions.decision_tree(3, (0, 1.0, (2, -1.0, 1.0)))
+        >>> tree.depth, tree.leaves, float(tree([1.0, 1.0, -1.0]))
+        (2, 3, -1.0)
+        >>> tree.spectrum() == jf.exact_spectrum(tree, 3)
+        True
     """
 
     variables: jax.Array
@@ -103,7 +113,12 @@ class DecisionTree:
 
 
 def decision_tree(n: int, nodes: Any) -> DecisionTree:
-    """Build a tree by hand. A node is a number, or (variable, node if it is -1, node if it is +1).
+    """Build a decision tree from nested tuples.
+
+    Args:
+        n: The number of variables.
+        nodes: The root. A node is a leaf's value, or (variable, node if it is -1, node if it is
+            +1). A leaf of True is -1.
 
     Example:
         >>> import jaxfourier as jf
@@ -128,7 +143,22 @@ def decision_tree(n: int, nodes: Any) -> DecisionTree:
 
 
 def random_tree(n: int, leaves: int, *, key: Key, max_depth: int = 10) -> DecisionTree:
-    """Grow a tree with ±1 labels by splitting random leaves on variables new to their path."""
+    """Grow a tree with ±1 labels by splitting random leaves on variables new to their path.
+
+    Its spectrum has L1 norm at most `leaves`, and degree at most its depth.
+
+    Args:
+        n: The number of variables.
+        leaves: The exact number of leaves, up to 2^20 and to what the depth allows.
+        key: An int seed or a JAX key. The tree is drawn on the host, so it cannot be traced.
+        max_depth: The most tests on a path.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> tree = jf.functions.random_tree(100, leaves=16, key=0)
+        >>> tree.leaves, tree.spectrum().l1_norm() <= 16
+        (16, True)
+    """
     n = checks.variables(n)
     depth = min(n, checks.integer("max_depth", max_depth, 0))
     leaves = checks.integer(f"leaves, at depth {depth},", leaves, 1, 2 ** min(depth, 20))
@@ -147,6 +177,7 @@ def random_tree(n: int, leaves: int, *, key: Key, max_depth: int = 10) -> Decisi
 
 
 def from_arrays(variables: Any, children: Any, labels: Any, n: int, depth: int) -> DecisionTree:
+    """A tree from host arrays, laid out as the attributes of `DecisionTree`."""
     arrays = (
         np.asarray(variables, np.int32),
         np.asarray(children, np.int32),

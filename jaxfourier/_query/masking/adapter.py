@@ -1,19 +1,20 @@
-"""The adapter for a model, an input and a baseline."""
+"""`from_masking`: a target made from a model, an input and a baseline."""
 
 import dataclasses
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from jaxfourier._core.storage import PathLike
-from jaxfourier._query.adapters import Names, from_numpy
+from jaxfourier._query.adapters import from_numpy
 from jaxfourier._query.masking.groups import owners_of
 from jaxfourier._query.masking.inputs import read
 from jaxfourier._query.targets import Function, HostTarget, as_payoff, as_rows, require_callable
 
 _MOST_CELLS = 2**25  # of one batch of inputs: 256 MB of float64
-_OF_TYPES = re.compile("categor|dtype", re.IGNORECASE)
+_OF_TYPES = re.compile("categor|dtype", re.IGNORECASE)  # in an error that lost types may explain
 _LOST_TYPES = (
     "x is a pandas Series, which has lost its columns' types, such as category. If the model needs "
     "them, pass x as frame.iloc[[0]], or baseline as a frame"
@@ -27,8 +28,8 @@ def from_masking(
     *,
     groups: Any = None,
     batch_size: int = 4096,
-    names: Names = None,
-    output_names: Names = None,
+    names: Sequence[str] | None = None,
+    output_names: Sequence[str] | None = None,
     cache: PathLike | None = None,
 ) -> HostTarget:
     """The target that explains `model` at the input `x`, with a variable for each entry of `x`.
@@ -38,6 +39,7 @@ def from_masking(
     `from_numpy`. A bool output is a payoff, so here True is 1 and False is 0.
 
     Args:
+        model: The function to explain. A query costs it one row for each row of the background.
         x: An array; a row of a data frame, whose columns name the variables; or a row of a SciPy
             sparse matrix. The model gets batches of the same kind.
         baseline: A value, or one for each entry. With one more leading axis than x, or as a frame,
@@ -45,6 +47,10 @@ def from_masking(
         groups: Makes one variable of several entries. It is a dict from each name to columns, flat
             indices or a bool mask; a list of those; or an array with a label for each entry, or
             for each pixel of an image. An entry in no group is always present.
+        batch_size: The most rows in one call of `model`.
+        names: A name for each variable; by default, those of the columns or of the groups.
+        output_names: A name for each output, if `model` returns a vector for each row.
+        cache: An SQLite file that keeps every answer, as in `from_numpy`.
 
     Example:
         >>> import jaxfourier as jf

@@ -1,17 +1,16 @@
-"""Which entries of x belong to which player."""
+"""Reading `groups=`, which tells the entries of x that belong to each player."""
 
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from jaxfourier._core import frames
-from jaxfourier._query.adapters import Names
 from jaxfourier._query.masking.inputs import Inputs
 
 
-def owners_of(groups: Any, inputs: Inputs) -> tuple[np.ndarray, Names]:
+def owners_of(groups: Any, inputs: Inputs) -> tuple[np.ndarray, Sequence[Any] | None]:
     """The player of each entry, or -1 if it has none, and the players' names."""
     shape, size = inputs.shape, int(np.prod(inputs.shape))
     if groups is None:
@@ -33,7 +32,7 @@ def owners_of(groups: Any, inputs: Inputs) -> tuple[np.ndarray, Names]:
     return owners, list(named) if named is groups else None
 
 
-def _by_labels(groups: Any, inputs: Inputs) -> tuple[np.ndarray, Names]:
+def _by_labels(groups: Any, inputs: Inputs) -> tuple[np.ndarray, Sequence[Any] | None]:
     """Numbers give the players their order. Other labels come in the order in which they appear."""
     columns, shape = inputs.columns, inputs.shape
     labels = np.asarray(frames.by_name(groups, columns and tuple(map(str, columns))))

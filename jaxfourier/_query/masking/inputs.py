@@ -18,6 +18,7 @@ class Inputs(NamedTuple):
 
 
 def read(x: Any, baseline: Any) -> Inputs:
+    """Check x and the baseline, and choose how to mix them from the kind of x."""
     kind = _of_frame if hasattr(x, "iloc") else _of_sparse if hasattr(x, "tocsr") else _of_array
     inputs = kind(x, baseline)
     if not inputs.background:
@@ -26,7 +27,7 @@ def read(x: Any, baseline: Any) -> Inputs:
 
 
 def _background(baseline: Any, shape: tuple[int, ...]) -> np.ndarray:
-    """[rows, *shape]."""
+    """The baseline as an array [rows, *shape]."""
     cells = np.asarray(baseline.toarray() if hasattr(baseline, "tocsr") else baseline)
     try:
         return np.broadcast_to(cells, (len(cells) if cells.ndim > len(shape) else 1, *shape))

@@ -1,1 +1,5 @@
-"""Circuit files and their evaluation. This layer makes targets and knows no search."""
+"""Circuits as targets.
+
+A reader (`aiger`, `bench`, `blif`) or `layered` makes a `netlist`. That is linked into a `graph`
+of ANDs, which `schedule` lays out as steps for `evaluate`. `circuit` is what users hold.
+"""

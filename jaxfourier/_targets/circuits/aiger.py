@@ -1,4 +1,4 @@
-"""The AIGER format, in text (`.aag`) and binary (`.aig`)."""
+"""Reading the AIGER format, in text (`.aag`) and binary (`.aig`)."""
 
 import functools
 import re

@@ -1,4 +1,4 @@
-"""The ISCAS `.bench` format, with the lookup tables and constants that synthesis tools add."""
+"""Reading ISCAS `.bench` files, with the lookup tables and constants that synthesis tools add."""
 
 import functools
 import re
@@ -17,7 +17,7 @@ from jaxfourier._targets.circuits.netlist import (
     undefined,
 )
 
-MAX_LUT_ARGUMENTS = 16
+MAX_LUT_ARGUMENTS = 16  # the gates of a table double with each argument
 
 _NAME = r"[^\s(),=]+"
 _PORT = re.compile(rf"P?(INPUT|OUTPUT)\s*\(\s*({_NAME})\s*\)", re.IGNORECASE)

@@ -1,4 +1,4 @@
-"""The Berkeley Logic Interchange Format, flat: covers and latches, with no hierarchy or cells."""
+"""Reading flat BLIF (Berkeley Logic Interchange Format): covers and latches, with no cells."""
 
 import functools
 from collections.abc import Iterator, Sequence

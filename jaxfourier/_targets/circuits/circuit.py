@@ -21,7 +21,7 @@ READERS = {".bench": read_bench, ".aag": read_aiger, ".aig": read_aiger, ".blif"
 
 
 class Circuit:
-    """A combinational circuit, from `read_circuit`. It is a target, and so is each of its outputs.
+    r"""A combinational circuit, from `read_circuit`. It is a target, and so is each of its outputs.
 
     Called on one point, it gives float32[outputs] of ±1, where True is -1.
 
@@ -29,6 +29,20 @@ class Circuit:
         n: The number of inputs. Variable i is the i-th input declared.
         input_names: The inputs' names; "i0", "i1", ... where the file gives none.
         output_names: The outputs' names; "o0", "o1", ... where the file gives none.
+
+    Example:
+        >>> import pathlib, tempfile
+        >>> import jaxfourier as jf
+        >>> ports = ["INPUT(a)", "INPUT(b)", "OUTPUT(sum)", "OUTPUT(carry)"]
+        >>> gates = ["sum = XOR(a, b)", "carry = AND(a, b)"]
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     path = pathlib.Path(folder, "adder.bench")
+        ...     _ = path.write_text("\n".join(ports + gates))
+        ...     adder = jf.read_circuit(path)
+        >>> adder([-1.0, -1.0]).tolist()  # 1 + 1 has sum False and carry True
+        [1.0, -1.0]
+        >>> jf.exact_spectrum(adder.output("sum"), adder.n).to_dict()
+        {(0, 1): 1.0}
     """
 
     def __init__(self, netlist: Netlist) -> None:
@@ -87,7 +101,7 @@ class Circuit:
 
 
 def read_circuit(path: str | os.PathLike[str]) -> Circuit:
-    r"""Reads a circuit from an ISCAS, AIGER or flat BLIF file.
+    r"""Read a circuit from an ISCAS, AIGER or flat BLIF file.
 
     Args:
         path: A file whose name ends in `.bench`, `.aag`, `.aig` or `.blif`.

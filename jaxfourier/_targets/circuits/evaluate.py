@@ -1,4 +1,4 @@
-"""Bit-sliced evaluation: one AND of uint32 words evaluates a gate at 32 points."""
+"""Evaluating a circuit, bit-sliced: one AND of uint32 words evaluates a gate at 32 points."""
 
 import dataclasses
 
@@ -9,11 +9,12 @@ from jax import lax
 from jax.custom_batching import custom_vmap
 from jax.typing import ArrayLike
 
+from jaxfourier._core.results import static
 from jaxfourier._kernels import loops
 from jaxfourier._kernels.blocks import Array
 from jaxfourier._targets.circuits.schedule import Program
 
-_WORD = 32
+_WORD = 32  # points in one uint32
 _SHIFTS = np.arange(_WORD, dtype=np.uint32)
 # Packing by a reduction fuses with whatever makes the points, but strides through memory. From
 # about this many inputs a loop that reads in order wins on CPU, by five times at 1000.
@@ -36,7 +37,7 @@ class CircuitOutput:
 
     support: jax.Array
     program: Program
-    names: tuple[str, ...] = dataclasses.field(metadata={"static": True})
+    names: tuple[str, ...] = static()
 
     @property
     def n(self) -> int:

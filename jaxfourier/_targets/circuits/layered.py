@@ -3,17 +3,17 @@
 import math
 import operator
 
-import jax
 import numpy as np
 
 from jaxfourier._core import randomness
+from jaxfourier._core.randomness import Key
 from jaxfourier._targets.circuits.circuit import Circuit
 from jaxfourier._targets.circuits.evaluate import CircuitOutput
 from jaxfourier._targets.circuits.graph import Graph
 from jaxfourier._targets.circuits.netlist import Gate, Netlist, Port, negated
 
 
-def random_circuit(n: int, size: int, depth: int, *, key: int | jax.Array) -> CircuitOutput:
+def random_circuit(n: int, size: int, depth: int, *, key: Key) -> CircuitOutput:
     """A random circuit of alternating ORs and ANDs, with NOTs on the inputs only.
 
     The output is an OR, so depth 2 gives a DNF. The layers widen geometrically towards the inputs,
@@ -30,8 +30,8 @@ def random_circuit(n: int, size: int, depth: int, *, key: int | jax.Array) -> Ci
         A callable pytree from float32[n] of ±1 to ±1, where True is -1.
 
     Example:
-        >>> import jax
-        >>> f = random_circuit(40, size=100, depth=3, key=0)
+        >>> import jax, jaxfourier as jf
+        >>> f = jf.functions.random_circuit(40, size=100, depth=3, key=0)
         >>> x = jax.random.rademacher(jax.random.key(1), (4096, f.n), "float32")
         >>> bool(abs(jax.vmap(f)(x).mean()) < 0.5)
         True

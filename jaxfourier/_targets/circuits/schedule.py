@@ -1,4 +1,4 @@
-"""Lays the cone of some outputs out as a program of equal steps over a small buffer."""
+"""Laying out the gates that feed some outputs (their cone) as equal steps over a small buffer."""
 
 import dataclasses
 from collections import defaultdict
@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxfourier._core.results import static
 from jaxfourier._targets.circuits.graph import Graph
 
 # Starting a step takes about as long as evaluating this many gates.
@@ -32,7 +33,7 @@ class Program:
     operands: jax.Array
     destinations: jax.Array
     answers: jax.Array
-    rows: int = dataclasses.field(metadata={"static": True})
+    rows: int = static()
 
 
 def schedule(graph: Graph, outputs: Sequence[int]) -> tuple[jax.Array, Program]:
@@ -88,7 +89,7 @@ def _step_width(layers: list[list[int]]) -> int:
     """
     sizes = np.array([len(layer) for layer in layers])
     return min(
-        (2**power for power in range(11)),
+        (2**power for power in range(11)),  # by 1024 gates, the overhead is under 2%
         key=lambda width: np.ceil(sizes / width).sum() * (width + _STEP_OVERHEAD),
     )
 
