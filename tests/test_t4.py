@@ -30,3 +30,19 @@ def test_the_prefix_search_takes_the_memory_that_was_predicted(n, theta):
         for name in ("extend", "on_device")
     )
     assert 0.5 < (tree + queries) / report["predicted memory"] < 2
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("scaling", {"succeeds", "propose"}),
+        ("explaining", {"train"}),
+        ("tour", {"propose"}),
+        ("cryptography", {"pick", "propose"}),
+    ],
+)
+def test_a_notebook_fits_at_its_large_size(name, expected):
+    programs = t4.run("notebook", name)["programs"]
+    assert expected | {"on_device"} <= {program["program"] for program in programs}
+    # As if the arrays of all the programs were alive at once.
+    assert 2**20 < sum(program["memory"] for program in programs) < t4.MEMORY

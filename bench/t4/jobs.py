@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 import jaxfourier as jf
-from bench.t4 import recording
+from bench.t4 import notebooks, recording
 
 QUIET = {"key": 0, "progress": False}
 
@@ -67,6 +67,11 @@ def images():
         return jnp.tanh(layer.mean())
 
     jf.estimate_coefficients(f, 196, [(0,)], epsilon=0.001, **QUIET)
+
+
+def notebook(name):
+    """One of the notebooks, at its large size."""
+    notebooks.run_large(name)
 
 
 def _mlp(n):

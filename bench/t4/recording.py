@@ -9,6 +9,8 @@ from collections.abc import Callable
 import jax
 import numpy as np
 
+NOTEBOOK = "notebook"  # the module in which a notebook's cells run, whose programs are noted too
+
 _jit = jax.jit
 
 
@@ -27,12 +29,13 @@ class Program:
 
 programs: dict[object, Program] = {}
 skipped: set[str] = set()  # names of programs that give zeros, being too long for a CPU
+notes_lowered = False  # whether to note programs that are compiled ahead, and may never be launched
 
 
 def install() -> None:
     def jit(function, **options):
         module = getattr(getattr(function, "func", function), "__module__", "")
-        ours = module.startswith("jaxfourier")
+        ours = module.startswith("jaxfourier") or module == NOTEBOOK
         return _Recorded(function, options) if ours else _jit(function, **options)
 
     jax.jit = jit
@@ -48,7 +51,9 @@ class _Recorded:
     def __init__(self, function, options):
         self._function, self._options, self._jitted = function, options, _jit(function, **options)
 
-    def lower(self, *_):
+    def lower(self, *args):
+        if notes_lowered:
+            self._note(args, {})
         return self
 
     def compile(self, *_):
@@ -57,16 +62,20 @@ class _Recorded:
     def __call__(self, *args, **kwargs):
         if isinstance(jax.device_put(np.int32(0)), jax.core.Tracer):
             return self._jitted(*args, **kwargs)
-        arguments = jax.tree.map(_shape, (args, kwargs))
-        traced = self._jitted.trace(*arguments[0], **arguments[1])
-        program = Program(self._function, self._options, arguments)
-        # JAX gives the same jaxpr for as long as it would reuse a compiled program.
-        programs.setdefault(traced.jaxpr, program).launches += 1
+        program, traced = self._note(args, kwargs)
+        program.launches += 1
         if program.name in skipped:
             return jax.tree.map(
                 lambda a: jax.device_put(np.zeros(a.shape, a.dtype)), traced.out_info
             )
         return self._jitted(*args, **kwargs)
+
+    def _note(self, args, kwargs):
+        arguments = jax.tree.map(_shape, (args, kwargs))
+        traced = self._jitted.trace(*arguments[0], **arguments[1])
+        program = Program(self._function, self._options, arguments)
+        # JAX gives the same jaxpr for as long as it would reuse a compiled program.
+        return programs.setdefault(traced.jaxpr, program), traced
 
 
 def _shape(leaf):
