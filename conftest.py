@@ -1,5 +1,6 @@
 """Tests run in float32, as users do, and with strict promotion, which users may turn on."""
 
+import importlib.util
 from pathlib import Path
 
 import jax
@@ -10,6 +11,8 @@ from jaxfourier._kernels.device import Device
 
 jax.config.update("jax_numpy_dtype_promotion", "strict")
 jax.config.update("jax_numpy_rank_promotion", "raise")
+
+collect_ignore = [] if importlib.util.find_spec("shapiq") else ["jaxfourier/_shapiq.py"]
 
 
 @pytest.fixture(scope="session")

@@ -6,14 +6,14 @@ from jaxfourier._core.outcome import Outcome
 from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.results import Found
 from jaxfourier._core.spectrum import Spectrum
-from jaxfourier._estimate.concentration import concentration
-from jaxfourier._estimate.estimate import (
+from jaxfourier._estimate.coefficients import (
     dominant_parity,
     estimate_coefficients,
     estimate_restriction,
     exact_spectrum,
     prefix_energy,
 )
+from jaxfourier._estimate.concentration import concentration
 from jaxfourier._estimate.measures import influences, noise_stability
 from jaxfourier._estimate.shapley.values import shapley_values
 from jaxfourier._kernels.transform import fwht
@@ -31,7 +31,7 @@ from jaxfourier._query.adapters import (
 from jaxfourier._query.masking.adapter import from_masking
 from jaxfourier._search.cost import predict_cost
 from jaxfourier._search.heavy import heavy_coefficients
-from jaxfourier._search.lectures import kushilevitz_mansour
+from jaxfourier._search.kushilevitz_mansour import kushilevitz_mansour
 from jaxfourier._shapiq import to_shapiq
 from jaxfourier._targets.circuits.circuit import Circuit, read_circuit
 

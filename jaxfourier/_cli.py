@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Any
 
 from jaxfourier import plot
 from jaxfourier._core import display
+from jaxfourier._core.estimates import variable_names
 from jaxfourier._core.outcome import Outcome
 from jaxfourier._core.outputs import Outputs, output_labels
 from jaxfourier._core.results import Found, Report
@@ -219,6 +220,8 @@ def _as_json(result: Report | Outputs[Report]) -> dict[str, Any]:
     if isinstance(result, Outputs):
         named = zip(result.names or map(str, range(len(result))), result, strict=True)
         whole = {field: getattr(result, field) for field in ("certified", "reason", "queries")}
+        if isinstance(result[0], Found):
+            whole["queries_by_phase"] = result.queries_by_phase
         outputs = [{"name": name, **_as_json(each)} for name, each in named]
         return {"n": result[0].spectrum.n, **whole, "outputs": outputs}
     spectrum = result.spectrum
@@ -233,7 +236,7 @@ def _as_json(result: Report | Outputs[Report]) -> dict[str, Any]:
     )
     values = {field: getattr(result, field) for field in fields} | {"outcome": result.outcome.value}
     document = {k: None if isinstance(v, float) and math.isnan(v) else v for k, v in values.items()}
-    names = spectrum.names or [f"x{i}" for i in range(spectrum.n)]
+    names = variable_names(spectrum.names, spectrum.n)
     terms = [
         {"subset": subset, "names": [names[i] for i in subset], "value": value}
         for subset, value in spectrum.to_dict().items()

@@ -113,7 +113,7 @@ def kushilevitz_mansour(
     """
     oracle, threshold = PureOracle.of(f, n, key), jnp.asarray(theta, jnp.float32)
     samples = checks.integer("samples", samples, 1)
-    plan = pruning.Plan(_capacity(capacity, 1), samples, 2 * samples)
+    plan = pruning.PrefixPlan(_capacity(capacity, 1), samples, 2 * samples)
     task = prefix_search.Task.of(oracle.sizing, traceable_key(key), threshold, plan)
     (walk, sums), peak = prefix_search.search(oracle, task)
     values = _mean(sums, 2 * samples)[:-2]

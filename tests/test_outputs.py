@@ -145,7 +145,7 @@ def test_a_test_never_reads_points_from_an_earlier_sitting():
         together = oracle.ledger.queries
         validation.examine({1: h[1]})
     assert validation.open == []
-    assert oracle.ledger.repeats == 0
+    assert oracle.ledger.reused == 0
     assert oracle.ledger.queries - together == together - 32
 
 
@@ -159,6 +159,7 @@ def test_speck_costs_a_fraction_of_a_loop_over_its_bits_and_compiles_nothing_for
     assert found.certified
     alone = [jf.heavy_coefficients(one(j), 32, 0.1, key=0).queries for j in range(32)]
     assert found.queries < sum(alone) / 5
+    assert sum(found.queries_by_phase.values()) == found.queries
     with compilations() as compiled:
         jf.heavy_coefficients(lambda x: ~f(x), 32, 0.1, key=0)
     assert len(compiled) == 1

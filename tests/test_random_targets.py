@@ -200,3 +200,11 @@ def test_a_shared_draw_is_found_where_it_touches_a_quarter_of_the_points():
         except ValueError as error:
             refused += "share their noise" in str(error)
     assert refused >= 18
+
+
+def test_a_random_constant():
+    coin = jf.from_random(lambda x, key: jax.random.bernoulli(key, 0.3))
+    found, learned = jf.heavy_coefficients(coin, 0, 0.1, key=0), jf.learn(coin, 0, 0.01, key=0)
+    assert found.certified
+    assert found.spectrum.to_dict() == pytest.approx({(): 0.4}, abs=0.025)
+    assert learned.spectrum.to_dict() == pytest.approx({(): 0.4}, abs=0.1)

@@ -224,6 +224,12 @@ def test_a_budget_is_kept(budget):
     assert "budget" in found.reason
 
 
+def test_a_short_budget_is_spent_on_the_loudest_terms():
+    workload = planted(48, [0.3, 0.2, 0.11, 0.11], 0)
+    runs = [jf.heavy_coefficients(workload.f, 48, 0.1, key=seed, budget=8000) for seed in range(8)]
+    assert sum(next(iter(workload.truth)) in found.spectrum for found in runs) >= 6
+
+
 def test_queries_counts_every_evaluation():
     seen = []
 

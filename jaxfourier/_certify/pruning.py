@@ -45,7 +45,7 @@ class Sequential(NamedTuple):
         return _USUAL * self.least * self.members
 
 
-class Plan(NamedTuple):
+class PrefixPlan(NamedTuple):
     """The sizes of a prefix search, fixed before its first query."""
 
     capacity: int
@@ -70,15 +70,15 @@ class Plan(NamedTuple):
         return Verdict(Outcome.OUT_OF_ROOM, reason)
 
 
-def plan(n: int, theta: float, delta: float, samples: int | None, outputs: int = 1) -> Plan:
+def plan(n: int, theta: float, delta: float, samples: int | None, outputs: int = 1) -> PrefixPlan:
     """Half of δ keeps every heavy path alive, and half measures the leaves."""
     slots, delta = min(4 / theta**2, 2.0 ** min(n, 64)), delta / outputs
     capacity = min(bits.ceil_pow2(slots), bits.floor_pow2(_MAX_NODES / max(n, 32) / outputs))
     if samples is not None:
         pairs = checks.integer("samples", samples, 1)
-        return Plan(capacity, pairs, 2 * pairs)
+        return PrefixPlan(capacity, pairs, 2 * pairs)
     leaves = bounds.hoeffding_samples(theta / 4, delta / 2, 2 * capacity)
-    return Plan(capacity, Sequential.of(n, theta, delta / 2), leaves)
+    return PrefixPlan(capacity, Sequential.of(n, theta, delta / 2), leaves)
 
 
 def evidence(total: jax.Array, squares: jax.Array, groups: Real, theta: Real) -> jax.Array:

@@ -53,6 +53,12 @@ class Outputs(Generic[Result]):
         return max(self._each("queries"))
 
     @property
+    def queries_by_phase(self) -> dict[str, int]:
+        """What a search spent them on."""
+        phases: dict[str, int] = self._each("queries_by_phase")[0]
+        return phases
+
+    @property
     def certified(self) -> bool:
         """Whether every output is. Their guarantees then hold at once, under the one δ."""
         return all(self._each("certified"))

@@ -88,7 +88,7 @@ def flip_agreements(evaluate: Evaluate, key: jax.Array, pairs: int) -> jax.Array
         total, peak = evaluate(query, carry[1])
         return carry[0].at[i].set(total[0]), peak
 
-    return evaluate.loop(n, measure, (jnp.zeros(n, jnp.float32), NO_PEAK))[0]
+    return evaluate.repeat(n, measure, (jnp.zeros(n, jnp.float32), NO_PEAK))[0]
 
 
 def _agreement(points: jax.Array, values: jax.Array) -> jax.Array:

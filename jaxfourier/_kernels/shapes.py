@@ -74,7 +74,7 @@ class Shapes:
         lanes = min(rows // 4, _lanes(width, _FIRST_READINGS))
         # The smallest table should dwarf a round's fixed costs, yet stay small beside the job.
         if device.is_cpu:
-            wanted = min(needed / 4, _ROUND_BITS / sizing.n)
+            wanted = min(needed / 4, _ROUND_BITS / max(1, sizing.n))
             room = min(rows / 4, _ROUND_BITS / (16 * width))  # for the least n of the class
         else:
             wanted = sizing.chunk(min(2 * needed, _ROUND_SECONDS / sizing.seconds()))

@@ -98,7 +98,7 @@ class HostEvaluator:
             return self._query(points)
         before = self._ledger.queries
         values = self._kept.answer(points, functools.partial(self._query, file=self._file))
-        self._ledger.repeats += len(points) - (self._ledger.queries - before)
+        self._ledger.reused += len(points) - (self._ledger.queries - before)
         return values
 
     def _query(self, points: np.ndarray, file: AnswerFile | None = None) -> np.ndarray:

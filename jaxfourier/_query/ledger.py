@@ -30,7 +30,7 @@ class Ledger:
         self.queries = self.unsettled = 0  # all that were charged, and those not yet settled
         self.phase = "checks"  # to which queries are charged; a search names each of its steps
         self.phases: collections.Counter[str] = collections.Counter()
-        self.repeats = 0  # points that were answered from those kept, and so were no queries
+        self.reused = 0  # points that were answered from those kept, and so were no queries
         self._promised = 0  # what `queries` will be once all that was required is spent
         self.unchecked = False  # whether the budget had no room for the check on how f answers
         self._bar: tqdm | None = None
@@ -43,7 +43,7 @@ class Ledger:
     @property
     def asked(self) -> int:
         """The points asked for, including those that kept answers served for nothing."""
-        return self.queries + self.repeats
+        return self.queries + self.reused
 
     def require(self, queries: int) -> None:
         """Stop the run unless the budget has room for so many queries, and set them aside."""

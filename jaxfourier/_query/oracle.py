@@ -210,12 +210,12 @@ class Oracle:
 
         return fill
 
-    def loop(self, count: int, body: Callable[[Int, Carry], Carry], carry: Carry) -> Carry:
+    def repeat(self, count: int, body: Callable[[Int, Carry], Carry], carry: Carry) -> Carry:
         for index in range(count):
             carry = body(np.int32(index), carry)
         return carry
 
-    def repeat(self, body: Callable[[Carry], tuple[Carry, jax.Array]], carry: Carry) -> Carry:
+    def while_(self, body: Callable[[Carry], tuple[Carry, jax.Array]], carry: Carry) -> Carry:
         while True:
             carry, again = body(carry)
             if not self.wait(again):

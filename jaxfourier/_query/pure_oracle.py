@@ -90,10 +90,10 @@ class PureOracle:
     ) -> Fill:
         return lambda _, into, peak, rows: self(on_cosets(cosets, shapes, into, kept), peak)
 
-    def loop(self, count: int, body: Callable[[Int, Carry], Carry], carry: Carry) -> Carry:
+    def repeat(self, count: int, body: Callable[[Int, Carry], Carry], carry: Carry) -> Carry:
         return loops.repeat(count, body, carry)
 
-    def repeat(self, body: Callable[[Carry], tuple[Carry, jax.Array]], carry: Carry) -> Carry:
+    def while_(self, body: Callable[[Carry], tuple[Carry, jax.Array]], carry: Carry) -> Carry:
         first = carry, jnp.bool_(True)
         return loops.while_(lambda state: state[1], lambda state: body(state[0]), first)[0]
 

@@ -160,10 +160,10 @@ class Evaluate(Protocol):
         The first `kept` rows, which are whole chunks, are not asked, and stay as they were.
         """
 
-    def loop(self, count: int, body: Callable[[Int, Carry], Carry], carry: Carry) -> Carry:
+    def repeat(self, count: int, body: Callable[[Int, Carry], Carry], carry: Carry) -> Carry:
         """`lax.fori_loop` for a body that queries."""
 
-    def repeat(self, body: Callable[[Carry], tuple[Carry, jax.Array]], carry: Carry) -> Carry:
+    def while_(self, body: Callable[[Carry], tuple[Carry, jax.Array]], carry: Carry) -> Carry:
         """Run such a body again for as long as it says so. A host waits to be told."""
 
     def begin(self, phase: str) -> None:

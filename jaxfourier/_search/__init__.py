@@ -1,6 +1,6 @@
 """The searches for heavy coefficients. They propose, and `_certify` decides.
 
 - `heavy` is the public call of the hashed search, which lies in `hashed`.
-- `lectures` is the public call of the prefix search, which lies in `prefix` and `levels`.
+- `kushilevitz_mansour` is that of the prefix search, which lies in `prefix` and `levels`.
 - `cost` predicts the queries of either. `checkpoint` and `stopping` keep a run's work.
 """

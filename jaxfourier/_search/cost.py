@@ -8,10 +8,11 @@ from jaxfourier._core import checks
 from jaxfourier._estimate.estimators import MAX_CUBE_VARIABLES
 from jaxfourier._kernels import bits, polynomial
 from jaxfourier._kernels.device import Device, Sizing
-from jaxfourier._kernels.shapes import ROW_BYTES, Shapes
+from jaxfourier._kernels.shapes import Shapes
 from jaxfourier._search import levels
 from jaxfourier._search.hashed import buckets, decode
 
+_HELD_BYTES = 210  # for each row, as measured; `ROW_BYTES` adds some headroom
 _SMALL_CUBE = 2**13  # fewer queries than the shortest hashed search with its certificate
 
 
@@ -44,7 +45,8 @@ def predict_cost(
 
     Both searches adapt to f, so the count is no bound. For `kushilevitz_mansour` it is the usual
     one. For `heavy_coefficients` it is that of a hard case, heavy coefficients of high degree
-    under full noise; trees and circuits usually take far fewer.
+    under full noise; trees and circuits usually take far fewer. The memory stops at the largest
+    table that this device holds, past which such a case ends uncertified.
 
     Args:
         n: The number of variables.
@@ -72,12 +74,12 @@ def predict_cost(
         return Cost(2**n, 16 * 2**n)
     shapes = Shapes.for_search(sizing, ratio)
     rows = shapes.holding(rows=2 ** buckets.sharp_bits(ratio)).rows
-    arrays = ROW_BYTES * rows + 4 * (4 * shapes.width * shapes.terms + n * shapes.chunk)
+    arrays = _HELD_BYTES * rows + 4 * (4 * shapes.width * shapes.terms + n * shapes.chunk)
     readings = 2 * math.prod(decode.readings_shape(shapes))
     return Cost(hashed_queries(n, ratio, delta), arrays + readings)
 
 
-def _prefix_memory(sizing: Sizing, plan: pruning.Plan) -> int:
+def _prefix_memory(sizing: Sizing, plan: pruning.PrefixPlan) -> int:
     """A chunk's points and values, one block of characters, and the tree with its frontier."""
     device, n, width = sizing.device, sizing.n, bits.word_count(sizing.n)
     assert isinstance(plan.level, pruning.Sequential)

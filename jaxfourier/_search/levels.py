@@ -103,7 +103,7 @@ class UntilDecided:
             return (scores, stop + self.step, peak), _is_open(self, scores, size)
 
         start: _Look = Scores(query.total, np.int32(0)), _FIRST_STEPS * self.step, peak
-        scores, _, peak = evaluate.repeat(look, start)
+        scores, _, peak = evaluate.while_(look, start)
         return scores, peak
 
     def judge(self, scores: Scores) -> tuple[jax.Array, jax.Array]:

@@ -45,7 +45,7 @@ class Task:
     capacity: int = static()
 
     @classmethod
-    def of(cls, sizing: Sizing, key: jax.Array, theta: Real, plan: pruning.Plan) -> "Task":
+    def of(cls, sizing: Sizing, key: jax.Array, theta: Real, plan: pruning.PrefixPlan) -> "Task":
         rule: Rule
         if isinstance(plan.level, pruning.Sequential):
             rule = UntilDecided.of(sizing, key, theta, plan.capacity, plan.level)
@@ -74,7 +74,7 @@ def search(evaluate: Evaluate, task: Task) -> tuple[tuple[State, jax.Array], Pea
         return step(state, variable, points, evaluate, task.rule)
 
     evaluate.begin("levels")
-    state = evaluate.loop(evaluate.n, level, init(evaluate.n, task.capacity, sizing.shape))
+    state = evaluate.repeat(evaluate.n, level, init(evaluate.n, task.capacity, sizing.shape))
     evaluate.begin("leaves")
     points = dataclasses.replace(task.leaves, key=leaves_key)
     leaves = estimators.coefficients_on(sizing, points, state.prefixes, state.size)

@@ -38,7 +38,7 @@ def search(
         return current._replace(residual=residual), full
 
     empty = state.init(np.zeros((1, shapes.width), np.uint32), np.zeros(1), shapes)
-    return evaluate.loop(hashes, one_hash, (empty, jnp.bool_(False)))
+    return evaluate.repeat(hashes, one_hash, (empty, jnp.bool_(False)))
 
 
 def _distinct(h: Polynomial, places: Places) -> Polynomial:

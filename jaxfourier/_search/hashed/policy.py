@@ -35,6 +35,7 @@ _NESTED = 2  # times the buckets that show θ; past that, a new hash parts colli
 _SUCCESS_SHARE = 0.6  # of the wanted power, that a descent must remove to count as progress
 _FRUITFUL = 1 / 16  # of the residual; neighbours that hold less are no reason to put off a descent
 _STUCK = 1 / 10  # of the residual; loud collisions that hold more are worth a new hash
+_LAST_SURVEYS = 2  # of the next size: with less than this left, a descent is now or never
 _PATIENCE = 3  # surveys that neighbours may take to spare a descent
 _NEGLIGIBLE = 1 / 64  # of a descent: a survey this cheap goes first, in case it finds neighbours
 _RETRIES = 3  # of the largest hash that fits, each after a failed test
@@ -145,7 +146,7 @@ def review(course: Course, action: Action, info: Info, goal: Goal, spendable: fl
         settled=False,
     )
     if isinstance(action, Survey):
-        course, done = _after_survey(course, float(info.gain), live, goal)
+        course, done = _after_survey(course, float(info.gain), live, goal, spendable)
     else:
         assert info.degrees is not None
         if _is_cramped(course, goal):  # every live bucket was read, so what stands out is noise
@@ -174,7 +175,9 @@ def look_closer(course: Course, goal: Goal) -> Course:
     )
 
 
-def _after_survey(course: Course, gain: float, live: Live, goal: Goal) -> tuple[Course, bool]:
+def _after_survey(
+    course: Course, gain: float, live: Live, goal: Goal, spendable: float
+) -> tuple[Course, bool]:
     """Plan descents if they pay, and tell whether none is needed."""
     # Worth a descent are the loud buckets, or all the visible if together they are much.
     cramped, power = _is_cramped(course, goal), live.power
@@ -182,7 +185,9 @@ def _after_survey(course: Course, gain: float, live: Live, goal: Goal) -> tuple[
     # For the others' sake a survey may be very large, and show faint terms that would not pay.
     oversized = goal.outputs > 1 and _is_sharp(course, goal, _OVERSIZED)
     if power[wanted].sum() < _MUCH * course.residual or oversized:
-        wanted &= (power >= goal.loud**2) & _is_sharp(course, goal)
+        # A sharper hash would show more for the same descent, if the budget had room for both.
+        is_last = spendable < _LAST_SURVEYS * _next_survey(course)
+        wanted &= (power >= goal.loud**2) & (is_last or _is_sharp(course, goal))
     chosen, power = live.where(wanted), power[wanted]
     collided = live.collided(goal.loud**2)
     crowded, mixed = collided > _CROWDED * power.sum(), collided > _MIXED * power.sum()
@@ -210,11 +215,11 @@ def _after_survey(course: Course, gain: float, live: Live, goal: Goal) -> tuple[
     if done or power.sum() <= 2 * fruitful:
         return course, done
 
-    full = _cheapest_descent(course, chosen, low_degree=False)
+    full = _affordable_descent(course, chosen, False, spendable)
     postponed = survey < _NEGLIGIBLE * full.queries(course.n) and course.b < course.roomy_bits
     plans = [full]
     if course.shortcut_credit or (postponed and codes.has_shortcut(course.n)):
-        plans.insert(0, _cheapest_descent(course, chosen, low_degree=True))
+        plans.insert(0, _affordable_descent(course, chosen, True, spendable))
     if surcharge <= plans[0].queries(course.n):
         return course, True
     # While neighbours still turn up, a few more surveys may spare a far dearer descent.
@@ -225,6 +230,16 @@ def _after_survey(course: Course, gain: float, live: Live, goal: Goal) -> tuple[
         limit = min(limit, survey)
     plans = [p for p in plans if p.queries(course.n) <= limit and not (postponed and p == full)]
     return dataclasses.replace(course, descents=tuple(plans), postponed=postponed), False
+
+
+def _affordable_descent(course: Course, live: Live, low_degree: bool, spendable: float) -> Descent:
+    """Leave out the faintest buckets until the budget pays for the rest, if it ever does."""
+    while True:
+        descent = _cheapest_descent(course, live, low_degree)
+        louder = live.power > 2 * live.power.min()
+        if descent.queries(course.n) <= spendable or not louder.any():
+            return descent
+        live = live.where(louder)
 
 
 def _cheapest_descent(course: Course, live: Live, low_degree: bool) -> Descent:

@@ -157,7 +157,7 @@ def _descend(
         return recorded, tables, peak
 
     start = {j: each.values for j, each in begun.items()}, sketch.blank(shapes, rows), peak
-    values, _, peak = evaluate.loop(-(-(total - descent.done) // room), launch, start)
+    values, _, peak = evaluate.repeat(-(-(total - descent.done) // room), launch, start)
     del start, _  # the descent's tables make way for the refit
     for j, ((table, h, places), _, power, _, _) in states.items():
         read = begun[j]._replace(values=values.pop(j))

@@ -10,7 +10,7 @@ from jaxfourier._core.randomness import Key
 from jaxfourier._core.results import Found, Pruning
 from jaxfourier._core.tree import SearchTree
 from jaxfourier._estimate import estimators
-from jaxfourier._estimate.estimate import from_means
+from jaxfourier._estimate.coefficients import from_means
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.placement import driver
 from jaxfourier._query.repeats import Harmless
@@ -51,7 +51,7 @@ def kushilevitz_mansour(
     ratio, delta = checks.relative("theta", theta, bound), checks.probability(delta)
     with Oracle(f, n, key=key, bound=bound, mesh=mesh, progress=progress) as oracle:
 
-        def plan_for(outputs: int) -> pruning.Plan:
+        def plan_for(outputs: int) -> pruning.PrefixPlan:
             plan = pruning.plan(oracle.n, ratio, delta, samples, outputs)
             if samples is None:
                 remedy = "use heavy_coefficients, or choose the pairs for each level with samples="
