@@ -2,8 +2,9 @@
 
 Most cells run as they stand. Those in `LONG` would keep a CPU busy for too long, so f is not
 evaluated there, and gives zeros. A hashed search adapts to f's answers, and on zeros would stay in
-its first size class. So it starts in the class that shows θ under full noise, with a term for each
-row and the widest descent, and all that class's programs are recorded, launched or not.
+its first size class. So it starts with the terms and the descent of the class that shows θ under
+full noise, and room for four times the rows that this takes. All that class's programs are
+recorded, launched or not. It is the largest class seen on real answers, and no proved limit.
 """
 
 import contextlib
@@ -52,8 +53,10 @@ def _skipping(programs: set[str]):
 
     def largest_class(sizing, theta, *args, **kwargs):
         shapes = first_class(sizing, theta, *args, **kwargs)
-        shapes = shapes.holding(rows=2 ** buckets.sharp_bits(theta))
-        return shapes.holding(terms=shapes.rows, lanes=shapes.rows)
+        sharp = 2 ** buckets.sharp_bits(theta)
+        shapes = shapes.holding(rows=sharp)
+        shapes = shapes.holding(terms=shapes.rows, lanes=shapes.rows)
+        return shapes.holding(rows=4 * sharp)  # as the cipher's searches reach on real answers
 
     with (
         mock.patch.object(Shapes, "for_search", largest_class),
