@@ -20,6 +20,7 @@ from jaxfourier._kernels.device import Device, Sizing
 from jaxfourier._kernels.shapes import Shapes
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.queries import on_cosets
+from jaxfourier._query.tracing import with_jax_leaves
 from jaxfourier._search.hashed import policy, state
 from jaxfourier._search.hashed.actions import Survey
 from jaxfourier.benchmark import workloads
@@ -124,7 +125,8 @@ def test_a_joined_sketch_is_one_transform_of_all_its_points(each_form):
 
 def test_an_output_that_the_budget_stops_costs_the_others_nothing():
     noisy = TARGETS["noise"][0]()
-    oracle = Oracle(lambda x: jnp.stack([x[0], noisy.f(x)]), 64, bound=1.0, budget=40_000)
+    f = with_jax_leaves(noisy.f)
+    oracle = Oracle(lambda x: jnp.stack([x[0], f(x)]), 64, bound=1.0, budget=40_000)
     test = Certificate(oracle, Stream.of(0), 0.1, 0.01, Shapes.for_search(oracle.sizing, 0.1))
     oracle.ledger.charge(37_500)
     guesses = Guess(spectrum({(0,): 1}), 0, 0), Guess(spectrum(noisy.truth), 0.9, 0)

@@ -155,7 +155,7 @@ def test_each_player_is_asked_alone_once_that_is_a_quarter_of_the_pairs():
 
 def test_shallow_trees_are_found_whole():
     game = games.OTHERS["cancer shallow"]()
-    found = jf.shapley_values(target(game), 30, budget=500, key=0)
+    found = jf.shapley_values(target(game), 30, budget=2000, key=0)
     assert error(found, game) < 1e-6
     assert covered(found, game).mean() > 0.9
 

@@ -14,6 +14,8 @@ from jaxfourier._core.spectrum import Spectrum, from_words
 from jaxfourier._core.storage import PathLike
 from jaxfourier._query.oracle import Oracle
 
+_CANCELLED = 1e-4  # of a term: what rounding may leave of it when a search takes it out
+
 Start = Spectrum | Outputs[Spectrum] | None
 
 
@@ -103,6 +105,7 @@ def merged(earlier: Spectrum, later: Spectrum, error: float) -> Spectrum:
     old[old_rows], new[new_rows] = earlier.values, later.values
     standing = (old != 0) & (np.abs(old - new) <= error)
     # Where both have a value, that of the fuller spectrum is usually the finer.
-    carried = standing & ((new == 0) | (standing.sum() > len(later)))
+    dropped = np.abs(new) <= _CANCELLED * np.abs(old)
+    carried = standing & (dropped | (standing.sum() > len(later)))
     kept = carried | (new != 0)
     return from_words(subsets[kept], np.where(carried, old, new)[kept], later.n, later.names)
