@@ -32,13 +32,17 @@ class Live(NamedTuple):
         power, snr = (np.asarray(numbers[buckets], float) for numbers in (info.power, info.snr))
         return cls(buckets, power, snr, np.asarray(info.energies)[: 2**b])
 
-    def largest(self, info: Info) -> float:
-        """An estimate of the residual's largest coefficient."""
+    def largest(self, info: Info, was_read: bool) -> float:
+        """An estimate of the residual's largest coefficient.
+
+        A bucket that a descent has read in vain is likelier noise, so it must stand out further.
+        """
         b, noise, loudest = bits.log2(len(self.energies)), float(info.noise), self.energies.argmax()
         chance, excess = _by_chance(b) * noise, float(self.energies[loudest]) - noise
         # A bucket whose magnitude is unsteady holds at least two terms.
         terms = 1 if 2 * float(np.asarray(info.snr)[loudest]) * noise >= excess else 2
-        powers = np.where(self.snr >= visible(b), self.power, self.power - chance)
+        least = sharp_ratio(b) if was_read else visible(b)
+        powers = np.where(self.snr >= least, self.power, self.power - chance)
         return math.sqrt(max((excess - chance) / terms, powers.max(initial=0)))
 
     def where(self, chosen: np.ndarray) -> "Live":

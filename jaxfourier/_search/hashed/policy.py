@@ -142,7 +142,7 @@ def review(course: Course, action: Action, info: Info, goal: Goal, spendable: fl
         frontier=(*course.frontier, len(frontier)),
         terms=int(info.terms),
         residual=float(live.energies.sum()),
-        largest=live.largest(info),
+        largest=live.largest(info, was_read=isinstance(action, Descent)),
         settled=False,
     )
     if isinstance(action, Survey):
