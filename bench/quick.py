@@ -13,7 +13,7 @@ from jaxfourier.benchmark import timing, workloads
 from jaxfourier.benchmark.timing import best_time, floor_time, markdown, timed
 from jaxfourier.benchmark.workloads import SEARCH_CASES
 
-# The long run takes the last θ that a device should finish in this time. The last is 1e9 queries.
+# The long run takes the last θ that a device should finish in this time. The last is 5e8 queries.
 LONG_THETAS, LONG_SECONDS = (0.005, 0.0024, 0.0012), 80
 PAIRS = 1024  # for each level of a trial
 
