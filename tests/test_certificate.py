@@ -190,7 +190,7 @@ def test_the_sketches_of_step_2_are_unbiased_samples_of_the_values(each_form):
     workload = TARGETS["noise"][0]()
     guess = Guess(spectrum({s: c - 0.03 for s, c in workload.truth.items()}), 0.9, 0.03)
     results = [certificate(workload, 0.1, seed).attempt({0: guess}).get(0) for seed in range(30)]
-    readings = [each for passed in filter(None, results) for each in passed.readings]
+    readings = [each for passed in filter(None, results) for each in passed.gathered]
     errors = np.concatenate([(x[1:] - 0.03) / math.sqrt(v) for x, v in readings], axis=1)
     assert abs(errors.mean()) < 4 / math.sqrt(errors.size)
     assert 0.6 < errors.var() < 1.2
