@@ -25,11 +25,12 @@ def test_a_search_makes_few_launches_and_decodes_without_waiting():
 @pytest.mark.parametrize(("n", "theta"), [(30, 0.02), (100, 0.1), (1000, 0.1)])
 def test_the_prefix_search_takes_the_memory_that_was_predicted(n, theta):
     report = t4.run("prefix", n, theta)
-    tree, queries = (
-        max(p["memory"] for p in report["programs"] if p["program"] == name)
-        for name in ("extend", "on_device")
+    # A short search is one program. A long one holds the tree beside its queries.
+    largest = (
+        max((p["memory"] for p in report["programs"] if p["program"] == name), default=0)
+        for name in ("perform", "extend", "on_device")
     )
-    assert 0.5 < (tree + queries) / report["predicted memory"] < 2
+    assert 0.5 < sum(largest) / report["predicted memory"] < 2
 
 
 @pytest.mark.parametrize(
