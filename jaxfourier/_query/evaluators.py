@@ -126,6 +126,9 @@ class MeshEvaluator(DeviceEvaluator):
 
     def _launch(self, *arguments: object) -> tuple[jax.Array, jax.Array]:
         total, peak = super()._launch(*placement.replicate(arguments, self._mesh))
+        if self._mesh.devices.flat[0].platform == "cpu":
+            # With many launches queued, the CPUs of several processes wait on each other for ever.
+            total.block_until_ready()
         return total.addressable_data(0), peak.addressable_data(0)
 
     def _abstract(self, array: Array) -> jax.ShapeDtypeStruct:
