@@ -85,7 +85,8 @@ def capped_share(count: int, delta: float) -> float:
 def _over_variance(above: float, sample: Sample, count: int, delta: float, spread: float) -> float:
     """Divide by a lower bound on Var f. `spread` is any positive number, fixed in advance."""
     half = len(sample.f) // 2
-    gaps = np.square(sample.f[:half] - sample.f[half : 2 * half]) / 2  # their mean is Var f
+    first, second = sample.f[:half], sample.f[half : 2 * half]
+    gaps = np.square(first - second) / 2  # their mean is Var f
     moments = -gaps.mean(), np.square(gaps).mean()
     below = -bounds.mean_upper_bound(*moments, spread, count // 2, delta)
     return above / below if below > 0 else math.inf

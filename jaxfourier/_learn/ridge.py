@@ -44,7 +44,8 @@ class TrainingSet:
         for start in range(0, self.rows, BLOCK):
             block = points[rows[start : start + BLOCK]]
             changed = bits.unpack_masks(block ^ points[rows[0]], n)
-            self.fingerprints ^= np.bitwise_xor.reduce(changed * salts[start : start + BLOCK])
+            salted = changed * salts[start : start + BLOCK]
+            self.fingerprints ^= np.bitwise_xor.reduce(salted)
             changes += changed.sum(axis=0)
             self._points.append(jax.device_put(bits.pad_words(block, BLOCK, width_class(n))))
         self.variances = 1 - (1 - 2 * changes / self.rows) ** 2

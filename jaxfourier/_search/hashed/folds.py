@@ -25,7 +25,9 @@ def best(energies: np.ndarray, buckets: np.ndarray, weights: np.ndarray) -> int:
     """The fold that lays the least energy on these buckets."""
     half = len(energies) // 2
     tries = [(turn * _GOLDEN >> 7) % half for turn in range(_TRIES)]
-    return min(tries, key=lambda k: float((weights * energies[buckets ^ (half | k)]).sum()))
+    partners = (energies[buckets ^ (half | k)] for k in tries)
+    laid = [(weights * each).sum() for each in partners]
+    return tries[laid.index(min(laid))]
 
 
 def lossless(energies: np.ndarray, least: float) -> int | None:
