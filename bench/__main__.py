@@ -2,9 +2,10 @@
 
 import argparse
 import os
+import sys
 
 from bench import learning, measures, outputs, quick, scaling, searching, shapley, t4, waiting
-from bench.isolate import isolated
+from bench.isolate import Failed, isolated
 from jaxfourier.benchmark.timing import device
 
 SECTIONS = {
@@ -44,6 +45,16 @@ if __name__ == "__main__":
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"unknown sections {sorted(unknown)}; choose from {', '.join(SECTIONS)}")
     os.makedirs(options.out, exist_ok=True)
-    print(f"{isolated(device)}, {os.cpu_count()} CPU cores")
+    try:
+        print(f"Device: {isolated(device, seconds=25)}, {os.cpu_count()} CPU cores")
+    except Failed as failure:
+        sys.exit(f"JAX did not start on its device ({failure}); check its installation")
+    status = 0
     for name in options.sections or SECTIONS:
-        print(f"\n## {name}\n\n{SECTIONS[name](options)}", flush=True)
+        print(f"\n## {name}\n", flush=True)
+        try:
+            print(SECTIONS[name](options), flush=True)
+        except Failed as failure:
+            print(f"\nFailed: {failure}", flush=True)
+            status = 1
+    sys.exit(status)

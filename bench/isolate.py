@@ -8,12 +8,17 @@ import multiprocessing
 import resource
 import sys
 import time
+import traceback
 from pathlib import Path
 
 import jax
 
 
-class Capped(Exception):
+class Failed(Exception):
+    """A measurement gave no result."""
+
+
+class Capped(Failed):
     """A measurement passed its limit of time or memory."""
 
 
@@ -30,14 +35,24 @@ def isolated(function, *arguments, seconds=float("inf"), gigabytes=float("inf"))
                 raise Capped(f"over {seconds:g} s")
             if _resident_gigabytes(child.pid) > gigabytes:
                 raise Capped(f"over {gigabytes:g} GB")
-        return receiver.recv()
+        result = receiver.recv()
+    except EOFError:
+        child.join()
+        raise Failed(f"its process ended with status {child.exitcode}") from None
     finally:
         child.kill()
         child.join()
+    if isinstance(result, Failed):
+        raise result
+    return result
 
 
 def _serve(sender, function, arguments):
-    sender.send(function(*arguments))
+    try:
+        sender.send(function(*arguments))
+    except Exception as error:
+        traceback.print_exc()
+        sender.send(Failed(f"{type(error).__name__}: {error}".splitlines()[0]))
 
 
 def _resident_gigabytes(pid):

@@ -13,3 +13,6 @@ QUERY_CEILINGS = {
     "majority": 1.55e5,
     "tribes": 4.9e5,
 }
+
+# An accelerator's rounds are larger, which tells only on the shortest search.
+ACCELERATOR_QUERY_CEILINGS = QUERY_CEILINGS | {"needle": 1.64e5}
