@@ -1,18 +1,20 @@
 """Tests run in float32, as users do, and with strict promotion, which users may turn on."""
 
+import gc
 import importlib.util
 from pathlib import Path
 
 import jax
 import pytest
 
-from bench.t4 import MEMORY
-from jaxfourier._kernels.device import Device
+pytest_plugins = ["tests.plugins.compiling", "tests.plugins.devices"]
 
 jax.config.update("jax_numpy_dtype_promotion", "strict")
 jax.config.update("jax_numpy_rank_promotion", "raise")
 
 collect_ignore = [] if importlib.util.find_spec("shapiq") else ["jaxfourier/_shapiq.py"]
+if not importlib.util.find_spec("platformdirs"):  # a source tree that was never installed
+    collect_ignore.append("jaxfourier/__main__.py")
 
 
 @pytest.fixture(scope="session")
@@ -24,16 +26,8 @@ def data():
     return folder
 
 
-@pytest.fixture
-def shape_for(monkeypatch):
-    """Give the kernels the forms and sizes of another platform, with a T4's memory."""
-
-    def choose(platform, memory=MEMORY):
-        monkeypatch.setattr(Device, "current", lambda: Device(platform, memory))
-
-    return choose
-
-
-@pytest.fixture(params=["cpu", "gpu"])
-def each_form(request, shape_for):
-    shape_for(request.param)
+@pytest.fixture(autouse=True)
+def _young_heap():
+    """JAX's caches grow to millions of objects, which every full collection would visit."""
+    gc.collect()
+    gc.freeze()

@@ -1,15 +1,22 @@
 """Truth that does not come from the library, and the arithmetic of probabilistic promises."""
 
 import contextlib
+import dataclasses
 import math
+import re
+import sys
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
+from jax import export
 from jax.tree_util import Partial
 
-from jaxfourier._search.hashed import convolutional
+import jaxfourier as jf
 from jaxfourier.benchmark.workloads import Workload
+from tests.plugins.devices import is_cpu
 
 
 def cube(n):
@@ -50,7 +57,7 @@ def _mixture(masks, edges, signs, weights, x):
         draw = (draw ^ draw >> 15) * np.uint32(multiplier)
     term = jnp.sum(edges <= (draw >> 8).astype(jnp.float32) / 2**24, dtype=jnp.int32)
     noise = 1 - 2 * (draw >> 3 & 1).astype(jnp.float32)
-    parity = jnp.prod(jnp.where(masks[term], x, 1)) * signs[term]
+    parity = jnp.prod(jnp.where(jnp.asarray(masks)[term], x, 1)) * jnp.asarray(signs)[term]
     return jnp.where(term < len(edges), parity, noise)
 
 
@@ -70,11 +77,14 @@ def planted(n, magnitudes, seed):
     )
 
 
-def codewords(messages, shifts):
-    """±1[shifts, lanes]: the first places of each column's convolutional codeword."""
-    sent = [[np.convolve(bits, taps) % 2 for taps in convolutional.TAPS] for bits in messages.T]
-    output, step = convolutional.source(jnp.arange(shifts, dtype=jnp.int32), len(messages))
-    return (1 - 2 * np.pad(sent, ((0, 0), (0, 0), (0, 3))))[:, output, step].T
+def recorded(fn, asked, **options):
+    """A host function that appends the bytes of each point that it is asked."""
+
+    def noting(x):
+        asked.extend(row.tobytes() for row in x)
+        return fn(x)
+
+    return jf.from_numpy(noting, **options)
 
 
 def meets_guarantee(workload, found, theta):
@@ -92,6 +102,16 @@ def allowed_failures(trials, delta):
     return trials
 
 
+def check_lowering(jitted, platform, *arguments):
+    """Require 32 bits and full precision on an accelerator. Returns the count of products."""
+    target = {"gpu": "cuda", "tpu": "tpu"}[platform]
+    text = export.export(jitted, platforms=[target])(*arguments).mlir_module()
+    products = re.findall(r"stablehlo\.dot_general.*f32", text)
+    assert all("[HIGHEST, HIGHEST]" in line for line in products)
+    assert not re.search(r"tensor<[\dx]*f64>", text)
+    return len(products)
+
+
 _compiled = []
 jax.monitoring.register_event_duration_secs_listener(
     lambda event, _, **details: _compiled.append(details) if "backend_compile" in event else None
@@ -104,3 +124,35 @@ def compilations():
     before, seen = len(_compiled), []
     yield seen
     seen += _compiled[before:]
+
+
+def sweep(cases, *quick):
+    """Parameters of a test, all marked `slow` but for these few."""
+    return [case if case in quick else pytest.param(case, marks=pytest.mark.slow) for case in cases]
+
+
+def repeated(terms):
+    """What a second run must equal. An accelerator's scatters add in an order that varies."""
+    return terms if is_cpu() else pytest.approx(terms, abs=1e-5)
+
+
+def is_same_run(found, again):
+    numbers = [each.spectrum.to_dict() | {"explained": each.explained} for each in (found, again)]
+    rest = dataclasses.replace(again, spectrum=found.spectrum, explained=found.explained)
+    return found == rest and numbers[0] == repeated(numbers[1])
+
+
+def portable(printed):
+    """A printed result, less its count of queries wherever that is not a CPU's."""
+    return printed if is_cpu() else re.sub(r"[\d,]+ queries", "some queries", printed)
+
+
+def command(*arguments):
+    """Run the `jaxfourier` command in this process, and return its exit status."""
+    pytest.importorskip("platformdirs", reason="the command needs the package to be installed")
+    from jaxfourier.__main__ import run
+
+    argv = ["jaxfourier", *arguments]
+    with mock.patch.object(sys, "argv", argv), pytest.raises(SystemExit) as ending:
+        run()
+    return ending.value.code

@@ -1,12 +1,16 @@
 """Run by test_devices.py in a fresh process: the pure forms inside a user's `shard_map`."""
 
+import sys
+
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from jax.sharding import PartitionSpec
 
 import jaxfourier as jf
 from jaxfourier import functions, pure
+from tests.plugins.devices import use_sizes
 
 N = 8
 
@@ -60,6 +64,7 @@ def check(trial, specs, weights, keys):
 
 
 if __name__ == "__main__":
+    use_sizes(pytest.MonkeyPatch(), sys.argv[1], int(sys.argv[2]))
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_num_cpu_devices", 4)
     mesh = jax.sharding.Mesh(np.reshape(jax.devices(), (2, 2)), ("models", "trials"))

@@ -1,21 +1,22 @@
 """Run by test_devices.py in a fresh process. Prints every result as JSON.
 
-Arguments: x64 (0 or 1), the sizes of the meshes (0 for none), and optionally a port and a rank.
+Arguments: the platform and memory to shape programs for, x64 (0 or 1), the size of the mesh (0 for
+none), and optionally a port and a rank.
 """
 
-import itertools
 import json
 import sys
-import types
 
 import jax
 import numpy as np
+import pytest
+
+import jaxfourier as jf
+from tests.helpers import planted
+from tests.plugins.devices import use_sizes
 
 
 def results(mesh):
-    import jaxfourier as jf
-    from tests.helpers import planted
-
     f, tribes, options = (
         planted(64, [0.4, 0.35], 0).f,
         jf.functions.tribes(3, 6),
@@ -48,8 +49,6 @@ def results(mesh):
 
 def check_composition(mesh):
     """Sharded weights and an ambient mesh; and pure trials spread over the devices."""
-    import jaxfourier as jf
-
     spec = jax.sharding.PartitionSpec(mesh.axis_names)
     with jax.set_mesh(mesh):
         weights = jax.device_put(
@@ -71,21 +70,9 @@ def check_composition(mesh):
     np.testing.assert_allclose(jax.jit(spread)(keys), jax.vmap(trial)(keys), atol=1e-6)
 
 
-def disagree():
-    """Far worse than another order of adding: this process's own sums are all wrong."""
-    from jaxfourier._kernels import blocks, polynomial
-    from jaxfourier._learn import regression
-    from jaxfourier._query import oracle
-
-    add, on_host = blocks.add, polynomial.on_host
-    blocks.add = lambda array, rows, values: add(array, rows, values * 0.5)
-    polynomial.on_host = lambda *arguments: -on_host(*arguments)
-    regression.MAX_TERMS = 1
-    oracle.time = types.SimpleNamespace(perf_counter=itertools.count(step=60).__next__)
-
-
-if __name__ == "__main__":
-    x64, sizes, *cluster = sys.argv[1:]
+def set_up(platform, memory, x64, size, *cluster):
+    """Configure JAX, and return the mesh."""
+    use_sizes(pytest.MonkeyPatch(), platform, int(memory))
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_enable_x64", x64 == "1")
     jax.config.update("jax_numpy_dtype_promotion", "strict")
@@ -100,23 +87,13 @@ if __name__ == "__main__":
             process_id=int(cluster[1]),
             cluster_detection_method="deactivate",
         )
-        from jaxfourier._query import pace
+    mesh = None
+    if size == "8":
+        check_composition(mesh := jax.make_mesh((2, 4), ("a", "b")))
+    elif size != "0":
+        mesh = jax.sharding.Mesh(np.array(jax.devices()[: int(size)]), "d")
+    return mesh
 
-        pace._SECONDS = 0.002  # so that the clock has a say
-        if cluster[1] == "1":
-            disagree()
-    meshes = {
-        0: lambda: None,
-        8: lambda: jax.make_mesh((2, 4), ("a", "b")),
-    }
-    runs = []
-    for size in map(int, sizes.split(",")):
-        mesh = (
-            meshes[size]()
-            if size in meshes
-            else jax.sharding.Mesh(np.array(jax.devices()[:size]), "d")
-        )
-        runs.append(results(mesh))
-        if size == 8:
-            check_composition(mesh)
-    print(json.dumps(runs))
+
+if __name__ == "__main__":
+    print(json.dumps(results(set_up(*sys.argv[1:]))))

@@ -1,5 +1,6 @@
 import ast
 import graphlib
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -59,6 +60,19 @@ def test_only_one_package_can_certify():
     }
     outside = {name for name in naming if not name.startswith("_certify/")}
     assert outside == {"_core/outcome.py", "_core/results.py", "_core/estimates.py"}  # and readers
+
+
+def test_only_the_tests_of_internals_use_private_names():
+    # An attribute or a module, a name that is imported, or one that is patched.
+    before = r"""[\w)\]]\.|import (?:\([^)]*|.*)\b|attr\([\w.]+, ["']"""
+    private = re.compile(rf"(?:{before})_(?!_|replace\b|repr_html_)\w+")
+    uses = {
+        path.name: private.findall(path.read_text(encoding="utf-8"))
+        for path in Path(__file__).parent.glob("*.py")
+        if path != Path(__file__)
+    }
+    assert "test_searches.py" in uses
+    assert {name: found for name, found in uses.items() if found} == {}
 
 
 def test_importing_loads_no_extra_touches_no_device_and_changes_no_setting():

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import jaxfourier as jf
-from jaxfourier._kernels import sketch
+from tests.helpers import compilations
 
 CALLS = {
     "heavy": lambda f, n=33, x=0.6, **kw: jf.heavy_coefficients(f, n, x, **{"key": 0} | kw),
@@ -85,11 +85,12 @@ def test_absurd_costs_are_refused_with_the_count_and_the_remedy(name):
 
 
 @pytest.mark.parametrize("wrap", [lambda f: lambda x: f(x[None])[0], jf.from_numpy])
-def test_a_value_past_the_bound_fails_before_the_search_compiles(wrap, monkeypatch):
-    monkeypatch.setattr(sketch, "programs", lambda shapes: pytest.fail("the search compiles"))
-    monkeypatch.setattr(sketch, "of_residual", lambda *_: pytest.fail("the search goes on"))
-    with pytest.raises(ValueError, match=r"up to 37\.5, beyond bound=1;.*such as bound=80"):
-        CALLS["heavy"](wrap(lambda x: 30 * x[:, 0] + 7.5 * x[:, 1]), x=0.05)
+def test_a_value_past_the_bound_fails_before_the_search_compiles(wrap):
+    """No other test searches at such an n, so none of its dozen programs is at hand."""
+    message = r"up to 37\.5, beyond bound=1;.*such as bound=80"
+    with compilations() as compiled, pytest.raises(ValueError, match=message):
+        CALLS["heavy"](wrap(lambda x: 30 * x[:, 0] + 7.5 * x[:, 1]), n=9000, x=0.05)
+    assert len(compiled) <= 2  # f, and an empty table for its values
 
 
 def test_a_checkpoint_is_a_path():

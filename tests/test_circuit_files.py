@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import pytest
 
-from jaxfourier._targets.circuits.circuit import read_circuit
+from jaxfourier import read_circuit
 
 HALF_ADDERS = {
     ".bench": b"# adder\nINPUT(x)\nINPUT(y)\n\nOUTPUT(s)\nOUTPUT(c)\n"

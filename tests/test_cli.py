@@ -1,4 +1,5 @@
 import io
+import itertools
 import json
 import os
 import subprocess
@@ -6,7 +7,9 @@ import sys
 
 import pytest
 
-from jaxfourier._cli import main
+from tests.helpers import command, portable
+
+pytest.importorskip("platformdirs", reason="the command needs the package to be installed")
 
 
 @pytest.fixture(autouse=True)
@@ -20,15 +23,15 @@ def files(tmp_path, monkeypatch):
 
 
 def test_a_table_names_the_variables(capsys):
-    assert main(["heavy", "adder.bench", "--output", "sum", "--theta", "0.1"]) == 0
+    assert command("heavy", "adder.bench", "--output", "sum", "--theta", "0.1") == 0
     out = capsys.readouterr().out
     assert "\ncertified: all |c| >= 0.1" in out
     assert out.endswith("+1  {a, b}\n")
 
 
-@pytest.mark.parametrize("command", ["heavy --theta 0.1", "learn --epsilon 0.1"])
-def test_every_output_of_a_circuit(command, capsys, tmp_path):
-    assert main([*command.split(), "adder.bench", "--json", "--plot", "h.png"]) == 0
+@pytest.mark.parametrize("task", ["heavy --theta 0.1", "learn --epsilon 0.1"])
+def test_every_output_of_a_circuit(task, capsys, tmp_path):
+    assert command(*task.split(), "adder.bench", "--json", "--plot", "h.png") == 0
     document = json.loads(capsys.readouterr().out)
     assert (document["certified"], document["queries"] <= 8) == (True, True)
     assert [(o["name"], len(o["coefficients"])) for o in document["outputs"]] == [
@@ -36,7 +39,7 @@ def test_every_output_of_a_circuit(command, capsys, tmp_path):
         ("0", 4),
     ]
     assert (tmp_path / "h.png").exists()
-    assert main([*command.split(), "adder.bench"]) == 0
+    assert command(*task.split(), "adder.bench") == 0
     assert "\n\noutput sum\n1 coefficient" in capsys.readouterr().out
 
 
@@ -46,7 +49,7 @@ def test_a_second_run_reads_the_cache(capsys, tmp_path):
     )
     runs = []
     for _ in range(2):
-        assert main(["heavy", "host.py:f", "-n", "9", "--theta", "0.1", "--cache", "a.db"]) == 0
+        assert command("heavy", "host.py:f", "-n", "9", "--theta", "0.1", "--cache", "a.db") == 0
         runs.append(capsys.readouterr())
     assert runs[0].out == runs[1].out
     assert [run.err.count(".") for run in runs] == [512 + 28, 28]
@@ -55,9 +58,9 @@ def test_a_second_run_reads_the_cache(capsys, tmp_path):
 @pytest.mark.parametrize(
     "target", ["my_target.py:f", "my_target:f", "./my_target:f", ".my_target:f"]
 )
-@pytest.mark.parametrize("command", ["heavy --theta 0.1", "learn --epsilon 0.1"])
-def test_json_from_a_function(target, command, capsys, tmp_path):
-    assert main([*command.split(), target, "-n", "3", "--json", "--plot", "h.png"]) == 0
+@pytest.mark.parametrize("task", ["heavy --theta 0.1", "learn --epsilon 0.1"])
+def test_json_from_a_function(target, task, capsys, tmp_path):
+    assert command(*task.split(), target, "-n", "3", "--json", "--plot", "h.png") == 0
     document = json.loads(capsys.readouterr().out)
     assert document["certified"]
     assert document["coefficients"] == [{"subset": [0, 2], "names": ["x0", "x2"], "value": 1.0}]
@@ -83,7 +86,7 @@ def test_json_from_a_function(target, command, capsys, tmp_path):
     ],
 )
 def test_mistakes_get_a_message_and_status_2(arguments, message, capsys):
-    assert main(["heavy", "--theta", "0.1", *arguments.split()]) == 2
+    assert command("heavy", "--theta", "0.1", *arguments.split()) == 2
     captured = capsys.readouterr()
     assert message in captured.err
     assert not captured.out
@@ -93,7 +96,7 @@ def test_a_plot_that_cannot_be_written_is_refused_before_the_search(tmp_path, mo
     (tmp_path / "folder.png").mkdir()
     monkeypatch.setenv("PATH", "")  # no TeX
     for name, message in ("folder.png", "cannot write"), ("h.pgf", "cannot draw"):
-        assert main(["heavy", "my_target.py:f", "-n", "3", "--theta", "0.1", "--plot", name]) == 2
+        assert command("heavy", "my_target.py:f", "-n", "3", "--theta", "0.1", "--plot", name) == 2
         error = capsys.readouterr().err
         assert message in error
         assert "chatter" not in error
@@ -103,8 +106,8 @@ def test_a_reader_that_leaves_early_costs_no_plot(tmp_path, pytestconfig):
     arguments = "-m jaxfourier heavy my_target.py:f -n 3 --theta 0.3 --plot h.png"
     home = {"XDG_CACHE_HOME": str(tmp_path), "PYTHONPATH": str(pytestconfig.rootpath)}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    command = [sys.executable, "-u", *arguments.split()]
-    with subprocess.Popen(command, env=os.environ | home, **pipes) as child:
+    words = [sys.executable, "-u", *arguments.split()]
+    with subprocess.Popen(words, env=os.environ | home, **pipes) as child:
         child.stdout.close()
         assert b"Error" not in child.stderr.read()
     assert child.returncode == 0
@@ -115,8 +118,8 @@ def test_a_reader_that_leaves_early_costs_no_plot(tmp_path, pytestconfig):
 def test_the_progress_bar_shows_only_in_a_terminal(terminal, monkeypatch):
     stream = type("Stream", (io.StringIO,), {"isatty": lambda self: terminal})()
     monkeypatch.setattr(sys, "stderr", stream)
-    monkeypatch.setattr("jaxfourier._query.ledger._QUIET_SECONDS", 0)
-    assert main(["heavy", "my_target.py:f", "-n", "3", "--theta", "0.1"]) == 0
+    monkeypatch.setattr("tqdm.std.time", itertools.count(step=60).__next__)  # a long run
+    assert command("heavy", "my_target.py:f", "-n", "3", "--theta", "0.1") == 0
     assert ("queries" in stream.getvalue()) == terminal
 
 
@@ -127,9 +130,9 @@ def test_a_second_run_finds_every_program_in_the_users_cache(tmp_path, pytestcon
     arguments = "-m jaxfourier heavy my_target.py:f -n 40 --theta 0.3"
 
     def run():
-        command = [sys.executable, *arguments.split()]
-        output = subprocess.check_output(command, env=environment, text=True)
-        return output, set(tmp_path.rglob("jaxfourier/*"))
+        words = [sys.executable, *arguments.split()]
+        output = subprocess.check_output(words, env=environment, text=True)
+        return portable(output), set(tmp_path.rglob("jaxfourier/*"))
 
     output, cached = run()
     assert "certified: all" in output

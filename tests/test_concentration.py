@@ -3,15 +3,12 @@
 import math
 from fractions import Fraction
 
-import jax
 import numpy as np
 import pytest
 
 import jaxfourier as jf
 from jaxfourier import functions
-from jaxfourier._certify import bounds, weights
-from jaxfourier._query.designs import Uniform, Walks
-from tests.helpers import allowed_failures
+from tests.helpers import allowed_failures, sweep
 
 
 def of_majority(n):
@@ -52,8 +49,10 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize(("f", "by_degree"), CASES.values(), ids=CASES)
-def test_the_band_holds_the_truth_and_is_narrow_at_low_degree(f, by_degree):
+@pytest.mark.many_queries
+@pytest.mark.parametrize("name", sweep(CASES, "a tree", "tribes", "one variable"))
+def test_the_band_holds_the_truth_and_is_narrow_at_low_degree(name):
+    f, by_degree = CASES[name]
     measured = jf.concentration(f, f.n, key=0, samples=2 * 10**6)
     assert holds(measured, by_degree)
     assert (measured.lower <= measured.values).all()
@@ -64,6 +63,8 @@ def test_the_band_holds_the_truth_and_is_narrow_at_low_degree(f, by_degree):
     assert not measured.certified
 
 
+@pytest.mark.slow
+@pytest.mark.many_queries
 def test_the_promise_over_many_seeds_and_on_another_scale():
     table = 40 * np.random.default_rng(0).uniform(-1, 1, 32).astype(np.float32)
     f = jf.from_table(table)
@@ -74,30 +75,20 @@ def test_the_promise_over_many_seeds_and_on_another_scale():
     assert 1 <= runs[0].queries / (2 * 6 * 20**2 * math.log(4 * 6 / 0.05)) < 1.07
 
 
+def test_delta_is_split_over_the_distances():
+    """For the zero function, the band's top is the radius of one distance, at its share of δ."""
+
+    def top(n, delta):
+        zero = jf.from_numpy(lambda x: np.zeros(len(x)))
+        return jf.concentration(zero, n, key=0, samples=1000 * (n + 1), delta=delta).upper[-1]
+
+    assert top(15, 0.01) == pytest.approx(top(3, 0.01 / 4))
+    assert top(15, 0.01) > top(3, 0.01)
+
+
 def test_a_host_function_and_an_accelerators_sizes(each_form):
     for f in jf.from_numpy(lambda x: np.sign(x.sum(axis=1))), functions.majority(9):
         assert holds(jf.concentration(f, 9, key=0, epsilon=0.03), of_majority(9))
-
-
-def test_a_walk_stops_at_its_distances_and_flips_each_variable_equally_often():
-    stops = np.array([0, 1, 5, 40], np.int32)
-    design = Walks(Uniform.of(jax.random.key(0), 40, 4096, 4096)[0], stops, 40)
-    points = np.asarray(design.chunks(2)(np.int32(0))[0]).reshape(-1, 4, 2)
-    flipped = np.unpackbits((points ^ points[:, :1]).view(np.uint8), axis=2, bitorder="little")
-    assert (flipped.sum(axis=2) == stops).all()
-    np.testing.assert_allclose(flipped[:, 2, :40].mean(axis=0), 5 / 40, atol=0.02)
-
-
-@pytest.mark.parametrize("n", [1, 2, 7, 300])
-def test_krawtchouk_polynomials_match_their_definition(n):
-    some = np.unique(np.linspace(0, n, 9).astype(int))
-
-    def mean(k, d):
-        terms = ((-1) ** j * math.comb(k, j) * math.comb(n - k, d - j) for j in range(d + 1))
-        return sum(terms) / math.comb(n, d)
-
-    expected = [[mean(k, d) for k in some.tolist()] for d in some.tolist()]
-    np.testing.assert_allclose(weights.krawtchouk(n, some)[:, some], expected, atol=1e-12)
 
 
 def test_the_bounds_hold_even_if_the_solver_is_wrong(monkeypatch):
@@ -111,14 +102,6 @@ def test_the_bounds_hold_even_if_the_solver_is_wrong(monkeypatch):
     real = optimize.linprog
     monkeypatch.setattr(optimize, "linprog", sloppy)
     assert holds(jf.concentration(functions.majority(9), 9, key=0, epsilon=0.01), of_majority(9))
-
-
-@pytest.mark.parametrize("chance", [0.001, 0.02, 0.5])
-def test_the_band_around_a_mean_covers_rare_values(chance):
-    rates = np.random.default_rng(0).binomial(2000, chance, (1000, 1)) / 2000
-    radii = np.array([weights.radii(1 - 2 * rate, np.ones(1), 2000, 0.05) for rate in rates])
-    assert (2 * np.abs(rates - chance) > radii).sum() <= allowed_failures(1000, 0.05)
-    assert chance == 0.5 or radii.max() < 0.8 * bounds.hoeffding_error(2000, 0.025, 2)
 
 
 def test_it_prints_and_refuses_bad_input():

@@ -1,7 +1,4 @@
-"""What a device must not change or run out of: f's precision, memory, queries and the pace."""
-
-import itertools
-import types
+"""What a device must not change or run out of: f's precision, memory and queries."""
 
 import jax
 import jax.numpy as jnp
@@ -9,34 +6,22 @@ import numpy as np
 import pytest
 
 import jaxfourier as jf
-from jaxfourier._kernels.device import Device
-from jaxfourier._query import demand, evaluators, oracle
-from jaxfourier._query.tracing import trace
 from tests.helpers import brute_force, cube
 
 WEIGHTS = np.array([0.501, 0.3, 0.2, 0], np.float32)
-HIGHEST, DEFAULT, HIGH = ((p, p) for p in map(jax.lax.Precision, ["highest", "default", "high"]))
 
 
-def precisions(f):
-    equations = trace(f, 4).equations()
-    return {e.params["precision"] for e in equations if "precision" in e.params}
+def test_no_product_of_f_is_rounded():
+    """TF32, which an H100 and `--as-gpu` use by default, would make 0.3 into 0.30005."""
+    for f in lambda x: WEIGHTS @ x, lambda x: jnp.correlate(x, WEIGHTS)[0]:
+        spectrum = jf.exact_spectrum(f, 4)
+        assert [spectrum[(i,)] for i in range(4)] == pytest.approx(WEIGHTS.tolist(), abs=1e-6)
 
 
-def test_f_is_traced_at_the_highest_precision_unless_another_is_asked_for():
-    jitted = jax.jit(lambda x: WEIGHTS @ x)
-    jitted(WEIGHTS)  # which caches a trace at the default precision
-    for f in (
-        lambda x: WEIGHTS @ x < 0,
-        jitted,
-        lambda x: jax.lax.cond(x[0] > 0, jitted, jitted, x),
-        lambda x: jnp.convolve(x, WEIGHTS)[0],
-    ):
-        assert precisions(f) == {HIGHEST}
-    assert precisions(lambda x: jnp.dot(WEIGHTS, x, precision="default")) == {DEFAULT}
-    with jax.default_matmul_precision("high"):
-        assert precisions(jitted) == {HIGH}
-    assert jax.config.jax_default_matmul_precision is None
+def test_the_stand_in_for_a_gpu_rounds_other_products(pytestconfig):
+    if not pytestconfig.getoption("--as-gpu"):
+        pytest.skip("it needs --as-gpu")
+    assert jnp.dot(WEIGHTS, cube(4)[0]) == 0.5009765625 + 0.300048828125 + 0.199951171875
 
 
 def test_a_batching_rule_runs_at_the_highest_precision():
@@ -51,36 +36,6 @@ def test_a_batching_rule_runs_at_the_highest_precision():
     assert seen == {"highest"}
 
 
-@pytest.mark.parametrize("stats", [None, {}, {"bytes_limit": 0}])
-def test_a_device_that_does_not_know_its_memory(stats, monkeypatch):
-    card = types.SimpleNamespace(platform="gpu", memory_stats=lambda: stats)
-    with monkeypatch.context() as patch:
-        patch.setattr(jax, "local_devices", lambda backend: [card])
-        device = Device.current()
-    monkeypatch.setattr(Device, "current", lambda: device)
-    assert device.platform == "gpu"
-    assert jf.heavy_coefficients(lambda x: x[3], 64, 0.5, key=0).certified
-
-
-def test_the_demand_of_a_network_is_near_its_arithmetic():
-    first, second = np.zeros((20, 512), np.float32), np.zeros((512, 512), np.float32)
-
-    def layers(x):
-        step = lambda h, _: (jnp.tanh(h @ second), None)  # noqa: E731
-        return jax.lax.scan(step, x @ first, length=10)[0].sum()
-
-    work, memory, calls_host = demand.of(trace(layers, 20))
-    assert 1 <= work / (10 * 512 * 512 / 16) < 1.2
-    assert 2 <= memory / (4 * 512) <= 5
-    assert not calls_host
-
-    # Under vmap, a branch on x copies its weights for every point.
-    def branching(x):
-        return jax.lax.cond(x[0] > 0, layers, jnp.sum, x)
-
-    assert demand.of(trace(branching, 20)).memory > second.nbytes
-
-
 @pytest.mark.parametrize("platform", ["cpu", "gpu"])
 @pytest.mark.parametrize(("memory", "most"), [(2**24, 128), (2**19, 4)])
 def test_f_is_given_no_more_points_than_it_has_memory_for(platform, memory, most, shape_for):
@@ -92,7 +47,7 @@ def test_f_is_given_no_more_points_than_it_has_memory_for(platform, memory, most
     f = jax.custom_batching.custom_vmap(batched)
     f.def_vmap(lambda size, mapped, x: (sizes.append(size) or batched(x), True))
     shape_for(platform, memory)
-    expected = brute_force(np.asarray(batched(cube(9))))
+    expected = brute_force(np.tanh(cube(9).astype(float) @ weights).mean(axis=-1))
     spectrum = jf.exact_spectrum(f, 9)
     assert [spectrum[s] for s in expected] == pytest.approx(list(expected.values()), abs=1e-6)
     assert most / 4 <= sizes[-1] <= most
@@ -120,61 +75,3 @@ def test_the_queries_of_a_host_function_do_not_depend_on_the_device(f, shape_for
         ]
 
     assert queries("cpu") == queries("gpu") == queries("tpu")
-
-
-@pytest.fixture
-def stretches(monkeypatch):
-    """The queries between each two waits, under a clock at which each takes `cost` seconds."""
-    seen = types.SimpleNamespace(queries=[0], cost=0.0)
-    wait = oracle.Oracle.wait
-
-    def run(self, query, first, units, peak):
-        seen.queries[-1] += (query.chunks - first) * query.design.size
-        return jnp.asarray(query.total), peak
-
-    monkeypatch.setattr(evaluators.DeviceEvaluator, "run", run)
-    monkeypatch.setattr(oracle.Oracle, "wait", lambda *a: seen.queries.append(0) or wait(*a))
-    clock = types.SimpleNamespace(perf_counter=lambda: sum(seen.queries) * seen.cost)
-    monkeypatch.setattr(oracle, "time", clock)
-    return seen
-
-
-def costly(x):
-    """A billion multiplications, which take two CPU cores 20 ms and a T4 0.3 ms."""
-    weights = jnp.full((1000, 1000), x[0])
-    return (weights @ weights).sum()
-
-
-@pytest.mark.parametrize(("platform", "cost"), [("cpu", 0.02), ("gpu", 3e-4)])
-def test_a_costly_f_is_waited_for_from_the_start(platform, cost, stretches, shape_for):
-    shape_for(platform)
-    stretches.cost = cost
-    jf.estimate_coefficients(costly, 8, [()], key=0, samples=int(100 / cost), bound=1e9)
-    assert max(stretches.queries) * cost < 1
-
-
-@pytest.mark.parametrize("cost", [1e-9, 1e-7])
-def test_the_clock_corrects_the_pace(cost, stretches):
-    stretches.cost = cost
-    jf.estimate_coefficients(lambda x: x[0], 8, [()], key=0, samples=int(100 / cost))
-    assert np.array(stretches.queries[4:-2]) * cost == pytest.approx(0.5, rel=0.05)
-
-
-def test_many_subsets_slow_the_pace(stretches):
-    subsets = list(itertools.combinations(range(40), 4))
-    jf.estimate_coefficients(lambda x: x[0], 40, subsets, key=0, samples=10**6)
-    assert stretches.queries[0] * len(subsets) < 2e9
-
-
-def test_the_pace_changes_no_result(monkeypatch):
-    def run():
-        f = jf.functions.tribes(3, 12)
-        results = (
-            jf.heavy_coefficients(f, 36, 0.05, key=0),
-            jf.estimate_coefficients(f, 36, [(0,)], key=0, samples=10**5),
-        )
-        return [(result.spectrum, result.queries) for result in results]
-
-    usual = run()
-    monkeypatch.setattr("jaxfourier._query.pace._SECONDS", 1e-9)
-    assert run() == usual

@@ -11,16 +11,22 @@ from pathlib import Path
 
 import pytest
 
-from tests.on_devices import results
+from tests.helpers import sweep
+from tests.plugins.devices import current_sizes
 
 
 @pytest.fixture(scope="module")
 def expected():
-    return pytest.approx(results(None), abs=1e-5)
+    """From a child too, since children run on a CPU whatever device this process has."""
+    return pytest.approx(*run("0 0"), abs=1e-5)
 
 
-def run(*commands):
-    root, script = Path(__file__).parent.parent, [sys.executable, "-m", "tests.on_devices"]
+def python(module):
+    return [sys.executable, "-m", module, *map(str, current_sizes())]
+
+
+def run(*commands, module="tests.on_devices"):
+    root, script = Path(__file__).parent.parent, python(module)
     with contextlib.ExitStack() as stack:
         # A full pipe would stop one process while the other waits for it.
         outputs = [stack.enter_context(tempfile.TemporaryFile()) for _ in commands]
@@ -31,17 +37,19 @@ def run(*commands):
         assert [child.wait(timeout=600) for child in children] == [0] * len(children)
         for output in outputs:
             output.seek(0)
-        return [result for output in outputs for result in json.loads(output.readlines()[-1])]
+        return [json.loads(output.readlines()[-1]) for output in outputs]
 
 
-def test_meshes_of_1_2_3_and_8_devices(expected):
-    assert run("0 1,2,3,8") == [expected] * 4
+@pytest.mark.parametrize("size", sweep([1, 2, 3, 8], 8))
+def test_a_mesh(size, expected):
+    assert run(f"0 {size}") == [expected]
 
 
 def test_x64(expected):
     assert run("1 0") == [expected]
 
 
+@pytest.mark.slow
 def test_two_processes_that_disagree_on_loopback(expected):
     # Gloo connects through the machine's own name.
     if not ipaddress.ip_address(socket.gethostbyname(socket.gethostname())).is_loopback:
@@ -49,9 +57,12 @@ def test_two_processes_that_disagree_on_loopback(expected):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
-    assert run(f"0 4 {port} 0", f"0 4 {port} 1") == [expected] * 2
+    assert (
+        run(f"0 4 {port} 0", f"0 4 {port} 1", module="tests.internals.disagreeing")
+        == [expected] * 2
+    )
 
 
 def test_the_pure_forms_inside_shard_map():
-    command = [sys.executable, "-m", "tests.in_shard_map"]
+    command = python("tests.in_shard_map")
     assert subprocess.run(command, cwd=Path(__file__).parent.parent, timeout=600).returncode == 0

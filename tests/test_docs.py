@@ -11,7 +11,7 @@ import pytest
 
 import jaxfourier as jf
 from jaxfourier import benchmark
-from tests.helpers import uniform
+from tests.helpers import portable, uniform
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -34,6 +34,7 @@ def scratch(tmp_path, monkeypatch):
     matplotlib.use("agg")
 
 
+@pytest.mark.many_queries
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if blocks(p) and p != RECIPES], ids=lambda p: p.name
 )
@@ -41,9 +42,8 @@ def test_examples_run_and_print_what_the_page_shows(page, capsys):
     run("\n".join(blocks(page)))
     if page.name == "README.md":
         # Terms of equal size may swap places with rounding.
-        assert sorted(capsys.readouterr().out.splitlines()) == sorted(
-            blocks(page, "text")[0].splitlines()
-        )
+        printed, shown = capsys.readouterr().out, blocks(page, "text")[0]
+        assert sorted(portable(printed).splitlines()) == sorted(portable(shown).splitlines())
 
 
 def test_explaining_a_prediction():

@@ -1,13 +1,11 @@
 import itertools
 import re
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jaxfourier as jf
-from jaxfourier._query.designs import Uniform
 from tests.helpers import allowed_failures, brute_force, cube, planted
 
 TABLE = np.random.default_rng(0).uniform(-2, 2, 64).astype(np.float32)
@@ -82,20 +80,13 @@ def test_a_chosen_sample_count_is_exact_and_not_certified():
     assert "chosen by the caller" in found.reason
 
 
+@pytest.mark.many_queries
 def test_sums_do_not_stall_past_2_to_the_24():
     found = jf.estimate_coefficients(lambda x: 0.3 + 0 * x[0], 1, [()], key=0, samples=2**26 + 5)
     assert found.spectrum[()] == pytest.approx(0.3, abs=3e-6)
     # The pure form adds every chunk in one loop.
     padded = jf.pure.estimate_coefficients(lambda x: 0.3, 1, [()], key=0, samples=2**26 + 5)
     assert float(padded.values[0]) == pytest.approx(0.3, abs=3e-6)
-
-
-def test_the_stream_does_not_repeat_or_wrap_past_2_to_the_32():
-    design, chunks = Uniform.of(jax.random.key(0), 64, 2**33 + 3, 8192)
-    starts = [0, 2**31 // design.size, 2**32 // design.size, chunks - 1]
-    points, wanted = zip(*(design.chunks(2)(jnp.int32(i)) for i in starts), strict=True)
-    assert len(np.unique(np.concatenate(points), axis=0)) == 4 * design.size
-    assert [int(w.sum()) for w in wanted] == [design.size] * 3 + [3]
 
 
 @pytest.mark.parametrize(("level", "prefix"), [(0, ()), (3, (0, 2)), (6, (1, 5))])

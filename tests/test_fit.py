@@ -111,8 +111,8 @@ def test_one_genotype_and_bad_ones():
             jf.fit(numbers, Y, key=0)
 
 
-def test_a_long_table_is_never_copied_whole(monkeypatch):
-    monkeypatch.setattr("jaxfourier._learn.examples._BLOCK_CELLS", 2**16)
+@pytest.mark.many_queries
+def test_a_long_table_is_never_copied_whole():
     x = np.random.default_rng(0).integers(0, 2, (60_000, 1000), dtype=np.int8)
     y = 1.0 * x[:, 3] * x[:, 999]
     jf.fit(x[:999], y[:999], key=0)  # so that compiling is not counted

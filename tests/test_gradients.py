@@ -11,6 +11,7 @@ from jax.tree_util import Partial
 
 import jaxfourier as jf
 from tests.helpers import cube, polynomial
+from tests.plugins.devices import is_cpu
 
 N, SUBSETS, RHOS = 6, [(), (0,), (1, 4), (0, 2, 5), (3,)], np.float32([-0.5, 0, 0.8])
 MEMBERS = (cube(N) < 0).astype(np.float32)  # row s is the subset s
@@ -86,7 +87,8 @@ def test_memory_does_not_grow_with_the_samples(name):
         step = jax.jit(jax.grad(loss(name, samples))).lower(WEIGHTS)
         return step.compile().memory_analysis().temp_size_in_bytes
 
-    assert memory(2**22) <= 1.1 * memory(2**16)
+    few = 2**16 if is_cpu() else 2**23  # several whole chunks
+    assert memory(64 * few) <= 1.1 * memory(few)
 
 
 def test_a_custom_gradient_inside_f_is_kept():

@@ -10,9 +10,7 @@ import numpy as np
 import pytest
 
 import jaxfourier as jf
-from jaxfourier._kernels import bits
-from jaxfourier._query import kept
-from tests.helpers import cube
+from tests.helpers import cube, is_same_run
 
 CHECK = 28
 
@@ -50,29 +48,6 @@ def test_no_point_is_asked_twice(call):
     assert result.queries == len(g.rows) == len(set(g.rows)) + CHECK
 
 
-@pytest.mark.parametrize("most_bytes", [2**28, 2**14])
-@pytest.mark.parametrize("n", [0, 9, 17, 70])
-def test_the_table_of_answers_acts_as_a_dict_does(n, most_bytes, monkeypatch):
-    monkeypatch.setattr(kept, "_MOST_BYTES", most_bytes)
-    rng, table, asked = np.random.default_rng(0), kept.Kept(n), []
-    table._multipliers[1:] = 0  # so that different points have equal hashes
-    weights = rng.normal(size=(n, 2))
-
-    def ask(points):
-        asked.extend(map(bytes, points))
-        return bits.unpack_signs(points, n) @ weights
-
-    for count in rng.integers(1, 3000, 30):
-        points = rng.integers(0, 2**32, (count, bits.word_count(n)), np.uint32)
-        points[:, 1:] &= 1
-        points[::3] = points[0]
-        points[1::3, 0] = points[0, 0]
-        np.testing.assert_allclose(
-            table.answer(points, ask), bits.unpack_signs(points, n) @ weights
-        )
-    assert len(asked) == len(set(asked)) if most_bytes > 2**14 else len(table._values) <= 3000
-
-
 @pytest.mark.parametrize("budget", [None, 3000])
 def test_a_run_is_the_same_with_the_file_and_pays_once(tmp_path, budget):
     runs, counts = [], []
@@ -80,7 +55,7 @@ def test_a_run_is_the_same_with_the_file_and_pays_once(tmp_path, budget):
         f = jf.from_numpy(g := Counted(), cache=cache)
         runs.append(jf.heavy_coefficients(f, 40, 0.1, key=0, budget=budget))
         counts.append(len(g.rows))
-    assert runs[0] == runs[1] == runs[2]
+    assert all(is_same_run(runs[0], run) for run in runs[1:])
     assert counts == [runs[0].queries, runs[0].queries, CHECK]
     assert [path.name for path in tmp_path.iterdir()] == ["a.db"]
 
@@ -92,7 +67,7 @@ def test_a_failure_loses_only_the_batch_under_way(tmp_path, error):
     with contextlib.suppress(RuntimeError):
         assert not search(first := Counted(fail_after=1500, error=error), **options).certified
     found = search(second := Counted(), **options)
-    assert found == search(Counted(), batch_size=100)
+    assert is_same_run(found, search(Counted(), batch_size=100))
     assert len(set(first.rows) & set(second.rows)) <= CHECK
 
 

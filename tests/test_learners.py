@@ -1,3 +1,4 @@
+import functools
 import re
 
 import jax.numpy as jnp
@@ -14,6 +15,7 @@ def smooth(x):
     return np.tanh(x[:, :8] @ np.linspace(0.1, 0.6, 8)) + 0.5 * x[:, 8] * x[:, 20:22].max(axis=1)
 
 
+@pytest.mark.many_queries
 @pytest.mark.parametrize(
     ("build", "epsilon", "ceiling"),
     [
@@ -46,9 +48,11 @@ def test_a_tree_of_long_parities(leaves, budget):
     assert sign_error(learned, f, 64) <= 0.02
 
 
+@pytest.mark.slow
+@pytest.mark.many_queries
 def test_a_target_with_no_sparse_spectrum_ends_with_its_best():
     workload = planted(64, [0.3], 0)
-    learned = jf.learn(workload.f, 64, 0.05, key=0)
+    learned = jf.learn(workload.f, 64, 0.01, key=0)
     assert not learned.certified
     assert "budget of 30,000,000" in learned.reason
     assert learned.queries <= 3e7
@@ -93,6 +97,8 @@ def spike(x):
     return jnp.where((x[:12] < 0).all(), 100.0, x[0])
 
 
+@pytest.mark.slow
+@pytest.mark.many_queries
 @pytest.mark.parametrize("learner", [jf.learn, jf.learn_low_degree])
 def test_a_rare_large_value_is_owned_up_to_or_covered_by_a_bound(learner):
     certified = 0
@@ -148,6 +154,19 @@ def test_an_exactly_sparse_function_gets_no_other_term(n, budget):
         assert list(learned.spectrum) == [(0, 5), (9,)]
 
 
+@pytest.mark.parametrize(
+    "learner",
+    [jf.learn, jf.learn_low_degree, functools.partial(jf.learn, budget=3000)],
+    ids=["by rounds", "low degree", "by regression"],
+)
+def test_the_points_that_screened_a_hypothesis_count_nothing_towards_its_test(learner):
+    """With no error among m points, an error of ε is ruled out once (1 - ε)^m ≤ δ."""
+    learned = learner(jf.from_numpy(lambda x: x[:, 0]), 40, 0.01, key=0, delta=0.01)
+    screened = next(queries for queries, error in learned.history if error == 0)
+    assert learned.certified
+    assert 0.99 ** (learned.queries - screened) <= 0.01
+
+
 def test_a_real_certificate_states_what_it_leaves_out():
     learned = jf.learn(jf.from_numpy(smooth), 64, 0.02, key=0)
     assert 0 < learned.capped <= 0.002
@@ -163,6 +182,7 @@ def test_host_values_beyond_float32():
         jf.learn(jf.from_numpy(lambda x: x[:, 0] * np.float64(1e-50)), 8, 0.1, key=0)
 
 
+@pytest.mark.many_queries
 @pytest.mark.parametrize(("width", "budget"), [(6, 2000), (8, 2000), (10, 30_000), (12, 200_000)])
 def test_the_reported_error_is_honest_about_rare_events(width, budget):
     f, x = jf.from_numpy(lambda x: 1.0 * (x[:, :width] < 0).all(axis=1)), uniform(60_000, 64, 9)
@@ -179,6 +199,8 @@ def test_a_large_mean_does_not_blur_predictions():
     assert np.mean((learned.predict(x) - f(x)) ** 2) <= 0.02 * smooth(x).var()
 
 
+@pytest.mark.slow
+@pytest.mark.many_queries
 def test_more_budget_costs_no_accuracy_and_the_error_is_that_of_the_result():
     f, errors = functions.random_circuit(60, 30, 2, key=0), []
     for budget in 20_000, 20_001, 50_000:

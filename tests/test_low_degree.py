@@ -8,26 +8,21 @@ import pytest
 
 import jaxfourier as jf
 from jaxfourier import functions, pure
-from jaxfourier._estimate import staircase
-from jaxfourier._kernels import bits
-from jaxfourier._kernels.device import Device
-from jaxfourier._query.host import HostEvaluator
 from tests.helpers import polynomial, sign_error, uniform
 
 
 @pytest.mark.parametrize(
     ("n", "degree"), [(1, 0), (1, 1), (5, 5), (6, 6), (40, 1), (70, 2), (33, 3), (24, 4), (11, 7)]
 )
-def test_samples_gives_the_textbooks_estimate_from_just_so_many_examples(n, degree, monkeypatch):
-    asked, ask = [], HostEvaluator.ask  # f itself does not see the examples that repeat
-    monkeypatch.setattr(HostEvaluator, "ask", lambda h, x: asked.append(x) or ask(h, x))
-
+def test_samples_gives_the_textbooks_estimate_from_just_so_many_examples(n, degree):
     def f(x):
         return 3 + x[:, 0] * x[:, -1] + x.sum(axis=1) / 4
 
-    learned = jf.learn_low_degree(jf.from_numpy(f), n, key=0, degree=degree, samples=301)
-    x = bits.unpack_signs(asked[0], n)
-    assert len(x) == 301
+    # Only a function that is declared random is shown the examples that repeat.
+    batches = []
+    target = jf.from_numpy(lambda x: batches.append(x) or f(x), random=True)
+    learned = jf.learn_low_degree(target, n, key=0, degree=degree, samples=301, bound=32)
+    (x,) = (batch for batch in batches if len(batch) == 301)
     subsets = [s for k in range(degree + 1) for s in itertools.combinations(range(n), k)]
     expected = {s: np.mean(f(x) * x[:, list(s)].prod(axis=1)) for s in subsets}
     assert learned.spectrum.to_dict() == pytest.approx(expected, abs=1e-5)
@@ -44,13 +39,8 @@ def test_the_error_falls_with_the_samples_as_theory_says(each_form):
     assert jf.learn_low_degree(f, 20, 0.1, key=0, samples=9000).spectrum.degrees.max() == 2
 
 
-def test_the_strips_waste_little_and_a_t4_holds_ten_million_subsets(shape_for):
-    for n, degree in (100, 3), (60, 4):
-        assert staircase.Staircase.of(n, degree).strips.cells < 2 * staircase.count(n, degree)
+def test_more_subsets_than_a_t4_holds_are_refused(shape_for):
     shape_for("gpu")
-    for n, degree in (392, 3), (126, 4), (24, 13):
-        assert staircase.count(n, degree) > 1e7
-        staircase.check_room(n, degree, Device.current())
     with pytest.raises(ValueError, match="166,667,501 subsets"):
         jf.learn_low_degree(functions.parity(1000), 1000, 0.1, key=0, degree=3)
 
@@ -63,8 +53,10 @@ def test_it_learns_tribes():
     assert len(jf.learn_low_degree(f, 18, 0.1, key=0, degree=2).spectrum) == 1 + 18 + 153
 
 
-def test_the_climb_stops_before_a_far_longer_degree_and_names_it():
-    learned = jf.learn_low_degree(functions.parity(80), 80, 0.1, key=0)
+@pytest.mark.many_queries
+def test_the_climb_stops_before_a_far_longer_degree_and_names_it(shape_for):
+    shape_for("cpu")  # an accelerator would find the next degree short
+    learned = jf.learn_low_degree(functions.parity(50), 50, 0.3, key=0)
     assert not learned.certified
     assert learned.error == pytest.approx(0.5, abs=0.05)
     assert "pass degree=4 to go on" in learned.reason

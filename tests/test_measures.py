@@ -10,8 +10,6 @@ from scipy import stats
 
 import jaxfourier as jf
 from jaxfourier import functions
-from jaxfourier._certify import sequential
-from jaxfourier._query import flips
 from tests.helpers import allowed_failures, compilations
 from tests.test_concentration import of_majority, of_tribes
 
@@ -38,6 +36,7 @@ def holds(measured, truth, epsilon=np.inf):
     return bool(((measured.lower <= truth + 1e-9) & (truth <= measured.upper + 1e-9)).all())
 
 
+@pytest.mark.many_queries
 @pytest.mark.parametrize("name", CASES)
 def test_closed_forms(name, each_form):
     f, influences, by_degree = CASES[name]
@@ -50,6 +49,7 @@ def test_closed_forms(name, each_form):
     np.testing.assert_array_equal(measured.at, RHOS)
 
 
+@pytest.mark.many_queries
 def test_exact_spectra_of_circuits(data):
     circuit = jf.read_circuit(data / "circuits" / "iscas85" / "c17.bench")
     exact = jf.exact_spectrum(circuit, circuit.n)
@@ -79,6 +79,7 @@ def test_the_long_tail_of_a_network():
     assert holds(measured, [exact.noise_stability(0.7)], 0.1)
 
 
+@pytest.mark.many_queries
 def test_influences_near_zero_cost_far_less_than_the_worst_case():
     def f(x):
         return x[:3].max() * x[500]
@@ -128,6 +129,7 @@ def test_many_correlations_and_no_variables():
     assert jf.noise_stability(lambda x: 0.5, 0, 0.1, key=0, samples=1).values.tolist() == [0.25]
 
 
+@pytest.mark.many_queries
 def test_sums_do_not_stall_at_2_to_the_24():
     f = functions.parity(1)
     assert jf.influences(lambda x: 0.7 * f(x), 1, key=0, samples=4e7).values[0] == pytest.approx(
@@ -135,47 +137,28 @@ def test_sums_do_not_stall_at_2_to_the_24():
     )
 
 
-@pytest.mark.parametrize("rho", [-1, -0.999, -0.3, 0, 0.5, 0.9, 1 - 1e-9, 1])
-def test_the_alias_table_has_the_law_of_eight_coins(rho):
-    table, law = flips.alias_table(rho), np.zeros(256)
-    np.add.at(law, np.arange(256), (table >> 8) / 2**32)
-    np.add.at(law, table & 255, (2**24 - (table >> 8)) / 2**32)
-    ones = np.bitwise_count(np.arange(256))
-    truth = ((1 - rho) / 2) ** ones * ((1 + rho) / 2) ** (8 - ones)
-    assert np.abs(law - truth).sum() / 2 <= flips.table_error(8)
+@pytest.mark.many_queries
+def test_the_intervals_of_many_values_hold_all_at_once():
+    """Among so many, intervals that are a little too narrow fail in nearly every run."""
+    bent, rhos = functions.inner_product(80), np.linspace(-0.5, 0.5, 160)
+    for measure, truth in (
+        (lambda **options: jf.influences(bent, 160, **options), [0.5] * 160),
+        (lambda **options: jf.noise_stability(lambda x: x[0], 1, rhos, **options), rhos),
+    ):
+        runs = [measure(key=seed, epsilon=0.1, delta=0.1) for seed in range(20)]
+        assert sum(not holds(run, truth, 0.1) for run in runs) <= allowed_failures(20, 0.1)
 
 
-@pytest.mark.parametrize("rate", [0.002, 0.05, 0.5, 0.97])
-def test_a_mean_that_stops_itself_keeps_its_share_of_delta(rate):
-    """Exactly, for a coin: the chance of each count of heads is carried from look to look."""
-    plan = sequential.schedule(0.05, None, 0.2, 1.0, means=1, low=0, bias=0)
-    chances, drawn, failed = np.ones(1), 0, 0.0
-    for count in plan.looks:
-        chances = np.convolve(
-            chances, stats.binom.pmf(range(count - drawn + 1), count - drawn, rate)
-        )
-        mean, drawn = np.arange(count + 1) / count, count
-        lower, upper = plan.interval(mean, mean, count)
-        stops = plan.is_narrow(mean, mean, count)
-        assert (np.maximum(upper - mean, mean - lower)[stops] <= 0.05 + 1e-9).all()
-        wrong = chances[(rate < lower) | (upper < rate)].sum()
-        assert wrong <= 0.2 / len(plan.looks)
-        failed, chances = failed + wrong, np.where(stops, 0, chances)
-    assert chances.sum() == 0
-    assert 0 < failed <= 0.2
+def test_no_interval_is_narrower_than_the_exact_one_for_a_coin():
+    """An influence of a Boolean f is a coin's bias, for which Clopper and Pearson are tight."""
+    measured = jf.influences(functions.tribes(2, 3), 6, key=0, samples=500, delta=0.01)
+    for value, lower, upper in zip(measured.values, measured.lower, measured.upper, strict=True):
+        exact = stats.binomtest(round(500 * value), 500).proportion_ci(1 - 0.01 / 6)
+        assert lower <= exact.low < exact.high <= upper
 
 
-def test_delta_is_split_over_rules_sides_looks_values_and_outputs(monkeypatch):
-    plans, real = [], sequential.schedule
-    monkeypatch.setattr(
-        sequential, "schedule", lambda *a, **k: plans.append(real(*a, **k)) or plans[-1]
-    )
-    jf.influences(lambda x: x[:3], 5, key=0, epsilon=0.003, delta=0.1)
-    assert plans[-1].delta * 4 * len(plans[-1].looks) * 15 <= 0.1
-    jf.noise_stability(lambda x: x[:3], 5, [0, 1], key=0, epsilon=0.1, delta=0.1)
-    assert plans[-1].delta * 4 * len(plans[-1].looks) * 6 <= 0.1
-
-
+@pytest.mark.slow
+@pytest.mark.many_queries
 def test_failures_over_many_seeds():
     f, options = functions.tribes(2, 3), {"epsilon": 0.1, "delta": 0.3}
     failures = sum(

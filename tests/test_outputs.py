@@ -10,12 +10,6 @@ import pytest
 
 import jaxfourier as jf
 from bench.outputs import speck
-from jaxfourier._certify import bounds, pruning
-from jaxfourier._certify.attempt import Attempt
-from jaxfourier._certify.learning import Validation
-from jaxfourier._core.randomness import Stream
-from jaxfourier._query.oracle import Oracle
-from jaxfourier._query.tracing import with_jax_leaves
 from jaxfourier.benchmark import workloads
 from tests.helpers import (
     allowed_failures,
@@ -42,8 +36,7 @@ def columns(x, xp=jnp):
 
 
 def stacked(cases):
-    fs = [with_jax_leaves(case.f) for case in cases]
-    return lambda x: jnp.stack([jnp.float32(f(x)) for f in fs])
+    return lambda x: jnp.stack([jnp.float32(case.f(x)) for case in cases])
 
 
 def assert_close(spectra, tolerance):
@@ -103,6 +96,8 @@ def test_one_column_is_a_scalar():
     assert isinstance(jf.fit(cube(3), cube(3)[:, :1], key=0), jf.Learned)
 
 
+@pytest.mark.slow
+@pytest.mark.many_queries
 def test_the_guarantee_holds_for_all_outputs_at_once(each_form):
     cases = [planted(64, [0.1, 0.1, 0.3], 0), workloads.bent(64, 3), planted(64, [0.11], 1)]
     f, failures = stacked(cases), 0
@@ -113,42 +108,24 @@ def test_the_guarantee_holds_for_all_outputs_at_once(each_form):
 
 
 @pytest.mark.parametrize(
-    ("name", "owner", "function", "place"),
+    "price",
     [
-        ("hashed", Attempt, "trial", None),
-        ("prefix", pruning.Sequential, "of", 2),
-        ("prefix", bounds, "hoeffding_samples", 1),
-        ("estimate", bounds, "hoeffding_samples", 1),
-        ("learn", bounds, "rate_upper_bound", 2),
+        lambda f, **given: jf.estimate_coefficients(f, 40, [()], epsilon=0.05, **given).queries,
+        lambda f, **given: jf.kushilevitz_mansour(f, 40, 0.9, **given).queries_by_phase["leaves"],
+        lambda f, **given: jf.learn(f, 40, 0.01, **given),
     ],
+    ids=["estimate", "prefix", "learn"],
 )
-def test_delta_is_split_over_the_outputs(name, owner, function, place, monkeypatch):
-    calls, real = [], getattr(owner, function)
-    monkeypatch.setattr(owner, function, lambda *a: calls.append(a) or real(*a))
+def test_delta_is_split_over_the_outputs(price):
+    def of(outputs, delta):
+        paid = price(jf.from_numpy(lambda x: np.tile(x[:, :1], outputs)), key=0, delta=delta)
+        paid = paid[0] if isinstance(paid, jf.Outputs) else paid
+        return getattr(paid, "capped", paid)  # the share of points that a test could have missed
 
-    def chance(f):
-        CALLS[name](f)
-        call = calls[-1]
-        tails = call[2] if function == "hoeffding_samples" else 1
-        return call[0].delta if place is None else call[place] / tails
-
-    assert chance(lambda x: jnp.tile(x[:1], 8)) == pytest.approx(chance(lambda x: x[0]) / 8)
+    assert of(8, 0.01) == of(1, 0.01 / 8) != of(1, 0.01)
 
 
-def test_a_test_never_reads_points_from_an_earlier_sitting():
-    asked = []
-    f = jf.from_numpy(lambda x: asked.append(x) or x[:, :2])
-    h = [jf.Spectrum.from_dict({(i,): 1.0}, 64) for i in range(2)]
-    with Oracle(f, 64) as oracle:
-        validation = Validation(oracle, Stream.of(0), 0.1, 0.01)
-        validation.examine({0: h[0], 1: h[1]})
-        together = oracle.ledger.queries
-        validation.examine({1: h[1]})
-    assert validation.open == []
-    assert oracle.ledger.reused == 0
-    assert oracle.ledger.queries - together == together - 32
-
-
+@pytest.mark.many_queries
 def test_speck_costs_a_fraction_of_a_loop_over_its_bits_and_compiles_nothing_for_each():
     f = jf.from_bits(speck)
     found = jf.heavy_coefficients(f, 32, 0.1, key=0)

@@ -1,7 +1,5 @@
 """Targets whose answers are random. The truth is always that of E[f]."""
 
-import itertools
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -9,14 +7,8 @@ import pytest
 from jax.tree_util import Partial
 
 import jaxfourier as jf
-from jaxfourier._certify.learning import Validation
-from jaxfourier._certify.sample import Sample
-from jaxfourier._core.randomness import Stream
-from jaxfourier._query import independence
-from jaxfourier._query.ledger import Ledger
-from jaxfourier._query.oracle import Oracle
 from jaxfourier.benchmark.workloads import Workload
-from tests.helpers import allowed_failures, brute_force, cube, meets_guarantee, uniform
+from tests.helpers import allowed_failures, brute_force, cube, meets_guarantee
 
 
 def _flip(f, rate, x, key):
@@ -35,6 +27,8 @@ def flipped_on_host(subset, rate, seed):
     )
 
 
+@pytest.mark.slow
+@pytest.mark.many_queries
 @pytest.mark.parametrize("n", [4, 12, 200])
 @pytest.mark.parametrize("on_host", [False, True])
 def test_a_parity_with_45_percent_of_its_answers_flipped(n, on_host):
@@ -58,6 +52,8 @@ def dropout_network(n):
     return Workload(n, f, brute_force(np.asarray(over_masks, float).mean(axis=1)))
 
 
+@pytest.mark.slow
+@pytest.mark.many_queries
 @pytest.mark.parametrize("n", [4, 12, 200])
 def test_a_network_with_dropout(n):
     case = dropout_network(n)
@@ -79,9 +75,20 @@ def test_the_key_fixes_the_noise_and_each_query_draws_anew():
     f = jf.from_bits(jf.from_random(lambda b, key: jax.random.uniform(key)))
     runs = [jf.estimate_coefficients(f, 0, [()], key=key, samples=99) for key in (0, 0, 1)]
     assert runs[0] == runs[1] != runs[2]
-    with Oracle(f, 1) as oracle:
-        values = [oracle.ask(np.zeros((4096, 1), np.uint32), 256) for _ in range(2)]
-    assert len(np.unique(values)) > 0.99 * 8192
+    draws = []
+
+    def noted(x, key):
+        draw = jax.random.uniform(key)
+        return x[0] * jax.pure_callback(
+            lambda batch: draws.extend(np.ravel(batch)) or batch,
+            draw,
+            draw,
+            vmap_method="expand_dims",
+        )
+
+    found = jf.heavy_coefficients(jf.from_random(noted), 1, 0.08, key=0)
+    assert len(draws) == found.queries > 8192
+    assert len(np.unique(draws)) > 0.99 * len(draws)
 
 
 def test_the_pure_search_takes_a_random_target():
@@ -119,26 +126,22 @@ def test_shared_noise_is_refused(name):
             jf.heavy_coefficients(f, 20, 0.2, key=0)
 
 
+@pytest.mark.slow
+@pytest.mark.many_queries
 @pytest.mark.parametrize("rate", [0, 0.01, 0.2, 0.5])
 def test_independent_noise_passes(rate):
-    rng, ledger = np.random.default_rng(0), Ledger(None, None)
+    rng = np.random.default_rng(0)
+    f = jf.from_numpy(lambda x: 1.0 * (rng.random((len(x), 3)) < rate), random=True)
     for _ in range(200):
-        independence.check(
-            lambda p: 1.0 * (rng.random((len(p), 3)) < rate), 8, ledger, Stream.of(0)
-        )
-    assert not ledger.unchecked
-
-
-def test_the_evidence_of_shared_noise_has_mean_at_most_one():
-    flags = np.array(list(itertools.product([False, True], repeat=12))).T.reshape(1, 4, 3, -1)
-    evidence, ones = np.exp(independence._evidence(flags)), flags.sum(axis=(0, 1, 2))
-    assert max(evidence[ones == count].mean() for count in range(13)) <= 1
+        assert jf.estimate_coefficients(f, 8, [()], key=0, epsilon=0.9).certified
 
 
 def squared_error(h, truth):
     return sum((h[s] - truth.get(s, 0)) ** 2 for s in {*h, *truth})
 
 
+@pytest.mark.slow
+@pytest.mark.many_queries
 def test_learn_certifies_a_tree_with_a_fifth_of_its_answers_flipped():
     tree = jf.functions.random_tree(40, 12, key=0)
     truth = {s: 0.6 * c for s, c in tree.spectrum().to_dict().items()}
@@ -175,18 +178,6 @@ def test_the_low_degree_learner_and_a_small_budget_describe_the_mean():
     assert not rough.certified
     assert rough.queries <= 3000
     assert squared_error(rough.spectrum, case.truth) <= 0.02
-
-
-def test_the_test_seldom_passes_a_hypothesis_just_over_epsilon():
-    f, h = flipped(jf.functions.parity(8, (0,)), 0.25), jf.Spectrum.from_dict({(0,): 0.3}, 8)
-    passes, screen = 0, 0.3 * uniform(256, 1)[:, 0]
-    for seed in range(60):
-        with Oracle(f, 8, key=seed, bound=1) as oracle:
-            validation = Validation(oracle, Stream.of(seed), 0.0396, 0.01)
-            validation.test({0: (h, Sample(screen, screen, 0 * screen))})
-            assert oracle.ledger.queries
-            passes += validation[0].passed
-    assert passes <= allowed_failures(60, 0.005)
 
 
 def test_a_shared_draw_is_found_where_it_touches_a_quarter_of_the_points():

@@ -8,10 +8,13 @@ from jax import lax
 from jax.scipy.ndimage import map_coordinates
 
 import jaxfourier as jf
-from jaxfourier._query.tracing import trace
 from tests.helpers import compilations
 
 INDICES = np.array([3, 40, 7], np.int32)
+
+
+def mean(f, n):
+    return jf.estimate_coefficients(f, n, [()], key=0, samples=32, bound=9)
 
 
 def by_counter(x):
@@ -48,8 +51,8 @@ OUTSIDE = {
 @pytest.mark.parametrize("f", OUTSIDE.values(), ids=OUTSIDE)
 def test_a_read_outside_x_names_the_index_and_n(f):
     with pytest.raises(ValueError, match="index 40 of x, but n=32"):
-        trace(f, 32)
-    assert trace(f, 41).n == 41
+        mean(f, 32)
+    assert mean(f, 41).spectrum.n == 41
 
 
 @pytest.mark.parametrize(
@@ -73,7 +76,7 @@ def test_a_read_outside_x_names_the_index_and_n(f):
 )
 def test_reads_just_outside_or_through_a_view(f, index):
     with pytest.raises(ValueError, match=f"index {index} of .*n=32"):
-        trace(f, 32)
+        mean(f, 32)
 
 
 @pytest.mark.parametrize(
@@ -120,12 +123,13 @@ def test_a_branch_that_is_never_taken_reads_nothing():
 
 
 def test_a_structure_that_passed_is_checked_again_with_other_indices():
-    trace(jax.tree_util.Partial(lambda indices, x: x[indices].prod(), INDICES % 9), 32)
+    mean(jax.tree_util.Partial(lambda indices, x: x[indices].prod(), INDICES % 9), 32)
     with pytest.raises(ValueError, match="index 40"):
-        trace(OUTSIDE["a leaf"], 32)
+        mean(OUTSIDE["a leaf"], 32)
 
 
 def test_the_check_compiles_nothing_for_a_plain_index():
+    mean(jnp.prod, 57)
     with compilations() as compiled:
-        trace(lambda x: x[np.arange(13)].prod() * x[3] * by_counter(x), 57)
-    assert compiled == []
+        mean(lambda x: x[np.arange(13)].prod() * x[3] * by_counter(x), 57)
+    assert len(compiled) == 1  # f itself

@@ -1,17 +1,12 @@
-"""Regression from examples, and its refinement by chosen queries, against planted truth."""
+"""Regression from examples, against planted truth."""
 
 import itertools
 
 import numpy as np
 import pytest
 
-from jaxfourier._core.randomness import Stream
-from jaxfourier._kernels import bits
-from jaxfourier._learn import regression
-from jaxfourier._learn.active import refine
-from jaxfourier.benchmark.workloads import decision_tree
+import jaxfourier as jf
 
-STREAM = Stream.of(0)
 PLANTED = {(): 0.5, (0,): 1.0, (0, 3): -0.7, (0, 3, 5): 0.4, (0, 3, 5, 8): 0.2, (11,): 0.01}
 
 
@@ -24,19 +19,10 @@ def points(rng, rows, n=20, p=0.5):
     return np.where(rng.random((rows, n)) < p, -1, 1).astype(np.float32)
 
 
-def terms(masks, values):
-    return {tuple(np.flatnonzero(m).tolist()): v for m, v in zip(masks, values, strict=True)}
-
-
-def regress(x, y, **options):
-    return regression.regress(bits.pack_masks(x < 0), x.shape[1], y, **options)
-
-
 def fit(x, y, **options):
-    result = regress(x, np.asarray(y, np.float64), stream=STREAM, **options)
-    found = terms(result.masks, result.values)
-    assert len(found) == len(result.masks)
-    return found
+    spectrum = jf.fit(x, np.asarray(y, np.float64), key=0, **options).spectrum
+    assert len(spectrum.to_dict()) == len(spectrum)
+    return spectrum.to_dict()
 
 
 def polynomial(spectrum, x):
@@ -60,7 +46,7 @@ def test_sparse_target_is_recovered_without_junk(rng):
 @pytest.mark.parametrize("subset", [(3, 9), (3, 9, 17)])
 def test_term_without_relatives_is_found(rng, subset):
     x = points(rng, 300)
-    truth = {(): 0.0, subset: 1.0}
+    truth = {subset: 1.0}
     assert fit(x, polynomial(truth, x)) == pytest.approx(truth, abs=1e-4)
 
 
@@ -84,9 +70,12 @@ def test_affine_change_of_values(rng, scale, shift):
     moved = fit(x, scale * y + shift)
     moved[()] -= shift
     assert {s: c / scale for s, c in moved.items()} == pytest.approx(fit(x, y), abs=1e-4)
+    plain, scaled = (jf.fit(x, values, key=0) for values in (y, scale * y + shift))
+    assert scaled.error == pytest.approx(plain.error, rel=1e-3)
+    assert scaled.standard_error == pytest.approx(plain.standard_error, rel=1e-3)
 
 
-@pytest.mark.parametrize("y", [[2.0], [1.0, 3.0], [2.0] * 40])
+@pytest.mark.parametrize("y", [[1.0, 3.0], [2.0] * 40])
 def test_degenerate_tables_give_the_mean(rng, y):
     assert fit(points(rng, len(y)), y) == pytest.approx({(): 2.0}, abs=1e-4)
 
@@ -95,7 +84,6 @@ def test_constant_and_copied_columns_add_no_terms(rng):
     x = points(rng, 300)
     x[:, 1], x[:, 2], x[:, 19] = 1, -1, -x[:, 0]
     assert fit(x, polynomial(PLANTED, x)) == pytest.approx(PLANTED, abs=1e-4)
-    assert fit(np.ones_like(x), np.arange(300)) == pytest.approx({(): 149.5})
 
 
 @pytest.mark.parametrize("design", ["biased", "correlated", "one-hot"])
@@ -109,36 +97,11 @@ def test_rows_need_not_be_uniform(rng, design):
     assert r_squared(fit(x[:500], y[:500]), x[500:], y[500:]) > 0.98
 
 
-def test_copies_of_a_held_out_row_are_held_out(rng):
-    x, y = np.tile(points(rng, 200), (3, 1)), np.tile(rng.normal(size=200), 3)
-    result = regress(x, y, stream=STREAM)
-    assert set(np.bincount(result.held_out % 200)) == {0, 3}
-    error = np.mean((result.held_out_predictions - y[result.held_out]) ** 2)
-    assert result.history[-1][1] == pytest.approx(error / y.var())
-    assert error / y[result.held_out].var() > 0.95
-
-
-def test_held_out_values_reach_only_the_final_model(rng):
-    x = points(rng, 300)
-    y = polynomial(PLANTED, x)
-    before = regress(x, y, stream=STREAM)
-    y[before.held_out] += 1
-    after = regress(x, y, stream=STREAM)
-    np.testing.assert_allclose(after.held_out_predictions, before.held_out_predictions, atol=1e-3)
-    assert after.values[0] == pytest.approx(PLANTED[()] + 0.2, abs=0.05)
-
-
 def test_small_cube_seen_many_times_is_fitted_exactly(rng):
     x = points(rng, 200, n=3)
     cube = np.float32(list(itertools.product([1, -1], repeat=3)))
     found = fit(x, x.max(axis=1))
     np.testing.assert_allclose(polynomial(found, cube), cube.max(axis=1), atol=1e-3)
-
-
-def test_long_table_finds_terms_too_weak_for_its_sample(rng, monkeypatch):
-    monkeypatch.setattr(regression, "_SEARCH_ROWS", 512)
-    x, truth = points(rng, 20_000), {(0,): 1.0, (0, 1): 0.06}
-    assert distance(fit(x, polynomial(truth, x) + rng.normal(size=len(x))), truth) < 0.06**2 / 2
 
 
 def test_protein_landscape_from_500_rows(rng, data):
@@ -148,35 +111,3 @@ def test_protein_landscape_from_500_rows(rng, data):
     splits = [np.split(rng.permutation(len(y)), [500]) for _ in range(5)]
     scores = [r_squared(fit(x[seen], y[seen]), x[rest], y[rest]) for seen, rest in splits]
     assert np.mean(scores) > 0.93
-
-
-def refined(f, x, budget):
-    sizes, n, y = [], x.shape[1], f(x)
-
-    def ask(batch):
-        sizes.append(len(batch))
-        return f(1.0 - 2 * bits.unpack_masks(batch, n))[None]
-
-    first = regress(x, y, stream=STREAM)
-    (model,) = refine(ask, bits.pack_masks(x < 0), n, y[None], [first], budget, stream=STREAM)
-    found = terms(*model)
-    assert all(size > 0 and size % 8 == 0 for size in sizes)
-    assert sum(sizes) == budget // 8 * 8
-    return found
-
-
-@pytest.mark.parametrize("budget", [0, 7, 8, 100])
-@pytest.mark.parametrize("truth", [PLANTED, {(): 3.0}])
-def test_refine_keeps_to_its_budget_and_to_an_exact_fit(rng, truth, budget):
-    found = refined(lambda x: polynomial(truth, x), points(rng, 200), budget)
-    assert found == pytest.approx(truth, abs=1e-4)
-
-
-def test_chosen_queries_beat_uniform_ones(rng):
-    truth = decision_tree(20, 32).truth
-    chosen = uniform = 0
-    for _ in range(10):
-        x = points(rng, 400)
-        uniform += distance(fit(x, polynomial(truth, x)), truth)
-        chosen += distance(refined(lambda x: polynomial(truth, x), x[:200], 200), truth)
-    assert chosen < uniform

@@ -1,12 +1,14 @@
 """A function that gives one point two values is refused, and one that only rounds is not."""
 
+import functools
+import itertools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import jaxfourier as jf
-from jaxfourier._query import repeats
 from tests.helpers import compilations
 
 CALLS = {
@@ -142,10 +144,11 @@ def test_checkpoints_of_a_batched_model_share_the_check():
     assert compiled == []
 
 
-def test_a_search_that_keeps_failing_ends(monkeypatch):
-    monkeypatch.setattr(repeats, "check_host", lambda *_: None)
+def test_a_search_that_keeps_failing_ends():
     for rng in map(np.random.default_rng, range(4)):
-        f = jf.from_numpy(lambda x, rng=rng: x[:, 0] * rng.uniform(-1, 1))
+        # The noise starts once the check has passed.
+        gains = itertools.chain([1.0] * 12, iter(functools.partial(rng.uniform, -1, 1), None))
+        f = jf.from_numpy(lambda x, gains=gains: x[:, 0] * next(gains))
         found = jf.heavy_coefficients(f, 32, 0.2, key=0)
         assert found.outcome is jf.Outcome.FAILED_TEST
         assert found.queries < 10 * jf.predict_cost(32, 0.2).queries

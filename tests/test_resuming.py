@@ -9,45 +9,49 @@ import numpy as np
 import pytest
 
 import jaxfourier as jf
-from jaxfourier._certify import freshness
-from jaxfourier._core.randomness import Stream
-from jaxfourier._kernels import sketch
-from tests.helpers import meets_guarantee, planted
+from tests.helpers import meets_guarantee, planted, recorded
 
 WORKLOAD = planted(64, [0.12] * 4, 0)
+_BATCHED = jax.jit(jax.vmap(WORKLOAD.f))
 
-# The child is stuck in the certificate, and says so, when the parent kills it.
+# The child is stuck near the end of its certificate, and says so, when the parent kills it.
 CHILD = """
-import sys, time, jaxfourier as jf
-from jaxfourier._certify.heavy import Certificate
-from tests.test_resuming import WORKLOAD
-Certificate.attempt = lambda *_: (print("ready", flush=True), time.sleep(300))
-found = jf.heavy_coefficients(WORKLOAD.f, 64, 0.1, key=0, checkpoint=sys.argv[1])
+import signal, sys, time, jaxfourier as jf
+from tests.test_resuming import on_host
+signal.signal(signal.SIGINT, signal.default_int_handler)
+left = [float(sys.argv[2])]
+def f(x):
+    left[0] -= len(x)
+    if left[0] < 0:
+        print("ready", flush=True), time.sleep(300)
+    return on_host(x)
+found = jf.heavy_coefficients(jf.from_numpy(f), 64, 0.1, key=0, checkpoint=sys.argv[1])
 print(found.reason, len(found.spectrum))
 """
 
 
-def search(**options):
-    return jf.heavy_coefficients(WORKLOAD.f, 64, 0.1, key=0, **options)
+def search(f=WORKLOAD.f, **options):
+    return jf.heavy_coefficients(f, 64, 0.1, key=0, **options)
+
+
+def on_host(x):
+    """`WORKLOAD`, from one compiled shape."""
+    return np.asarray(_BATCHED(np.resize(x, (4096, 64))))[: len(x)]
 
 
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGINT])
 def test_a_real_signal_and_then_a_cheaper_resume(blow, tmp_path, pytestconfig):
-    command = [
-        sys.executable,
-        "-c",
-        "import signal; signal.signal(2, signal.default_int_handler)" + CHILD,
-        tmp_path / "h",
-    ]
+    fresh = search(jf.from_numpy(on_host))
+    command = [sys.executable, "-c", CHILD, tmp_path / "h", str(0.9 * fresh.queries)]
     with subprocess.Popen(
         command, stdout=subprocess.PIPE, text=True, cwd=pytestconfig.rootpath
     ) as child:
         assert child.stdout.readline() == "ready\n"
         child.send_signal(blow)
         assert child.stdout.read() == ("it was interrupted 4\n" if blow == signal.SIGINT else "")
-    resumed = search(checkpoint=tmp_path / "h")
+    resumed = search(jf.from_numpy(on_host), checkpoint=tmp_path / "h")
     assert meets_guarantee(WORKLOAD, resumed, 0.1)
-    assert resumed.queries < 0.8 * search().queries
+    assert resumed.queries < 0.8 * fresh.queries
 
 
 def test_a_warm_start_saves_queries():
@@ -115,11 +119,19 @@ def test_a_file_that_cannot_be_replaced(call, works, tmp_path, monkeypatch):
     assert os.listdir(tmp_path) == ["h"] * works
 
 
-def test_a_start_is_not_tested_on_the_points_that_made_it():
-    start = jf.Spectrum.from_dict({(0,): 0.5}, 3)
-    starts = None, start, start.restrict({0: 1})
-    streams = [stream for s in starts for stream in freshness.streams(Stream.of(0), [s])]
-    assert len({stream.words(4).tobytes() for stream in streams}) == len(streams) == 9
+@pytest.mark.parametrize("call", [jf.heavy_coefficients, jf.learn])
+@pytest.mark.parametrize("option", ["start", "checkpoint"])
+def test_a_start_is_not_tested_on_the_points_that_made_it(call, option, tmp_path):
+    def run(**options):
+        asked = []
+        f = recorded(lambda x: x[:, 3] * x[:, 5:7].max(axis=1), asked)
+        result = call(f, 64, 0.1, key=0, **options)
+        assert result.certified
+        return result.spectrum, set(asked)
+
+    spectrum, earlier = run(checkpoint=tmp_path / "h")
+    _, later = run(**{option: spectrum if option == "start" else tmp_path / "h"})
+    assert len(earlier & later) <= 32 < len(later)  # every call makes the same few checks of f
 
 
 def test_an_unusable_checkpoint_is_refused_and_kept(tmp_path):
@@ -155,12 +167,3 @@ def test_a_learner_resumes_and_survives_ctrl_c(tmp_path):
     resumed = learn(checkpoint=tmp_path / "h")
     assert resumed.certified
     assert learn(start=resumed.spectrum).queries < learn().queries / 2
-
-
-def test_ctrl_c_while_compiling_still_returns(monkeypatch):
-    def interrupted(shapes):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(sketch, "programs", interrupted)
-    with pytest.warns(UserWarning, match="interrupted"):
-        assert search().outcome is jf.Outcome.INTERRUPTED

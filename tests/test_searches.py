@@ -10,20 +10,26 @@ import pandas as pd
 import pytest
 
 import jaxfourier as jf
-from bench.targets import QUERY_CEILINGS
-from jaxfourier._certify import heavy, pruning
-from jaxfourier._cli import main
-from jaxfourier._estimate import energies
-from jaxfourier._kernels import shapes
-from jaxfourier._query import designs, oracle
-from jaxfourier._search import levels
+from bench.targets import ACCELERATOR_QUERY_CEILINGS, QUERY_CEILINGS
 from jaxfourier.benchmark import workloads
 from jaxfourier.benchmark.workloads import SEARCH_CASES, Workload
-from tests.helpers import allowed_failures, compilations, cube, meets_guarantee, planted
+from tests.helpers import (
+    allowed_failures,
+    command,
+    compilations,
+    is_same_run,
+    meets_guarantee,
+    planted,
+    repeated,
+    sweep,
+)
+from tests.plugins.devices import is_cpu
 
 SEARCHES = [jf.heavy_coefficients, jf.kushilevitz_mansour]
 
 
+@pytest.mark.slow
+@pytest.mark.many_queries
 @pytest.mark.parametrize(
     ("search", "theta", "trials"), [(SEARCHES[0], 0.1, 150), (SEARCHES[1], 0.3, 60)]
 )
@@ -35,13 +41,15 @@ def test_coefficients_at_the_edges_over_many_seeds(search, theta, trials):
     assert failures <= allowed_failures(trials, 0.01)
 
 
+@pytest.mark.many_queries
 @pytest.mark.parametrize("name", SEARCH_CASES)
 def test_the_benchmark_cases_are_right_and_under_their_ceilings(name):
     build, theta = SEARCH_CASES[name]
     workload = build()
     results = [jf.heavy_coefficients(workload.f, workload.n, theta, key=seed) for seed in range(5)]
     assert all(meets_guarantee(workload, found, theta) for found in results)
-    assert np.median([found.queries for found in results]) <= QUERY_CEILINGS[name]
+    ceilings = QUERY_CEILINGS if is_cpu() else ACCELERATOR_QUERY_CEILINGS
+    assert np.median([found.queries for found in results]) <= ceilings[name]
     for found in results:
         phases = found.queries_by_phase
         assert sum(phases.values()) == found.queries
@@ -56,21 +64,22 @@ def test_the_benchmark_cases_are_right_and_under_their_ceilings(name):
             assert found.queries <= 150_000
 
 
-@pytest.mark.parametrize("index", range(25))
+@pytest.mark.many_queries
+@pytest.mark.parametrize("index", sweep(range(25), 0, 12, 24))
 def test_real_circuits_as_black_boxes(data, index, capsys):
     entry = json.loads((data / "circuits" / "spectra.json").read_text())[index]
     path, truth = data / "circuits" / entry["file"], {tuple(s): c for s, c in entry["coefficients"]}
     f = jf.read_circuit(path).output(entry["output"])
     found = jf.heavy_coefficients(f, entry["n"], 0.05, key=0)
     assert meets_guarantee(Workload(entry["n"], f, truth), found, 0.05)
-    assert (
-        main(["heavy", str(path), "--output", entry["output_name"], "--theta", "0.05", "--json"])
-        == 0
-    )
+    options = "--output", entry["output_name"], "--theta", "0.05", "--json"
+    assert command("heavy", str(path), *options) == 0
     printed = json.loads(capsys.readouterr().out)["coefficients"]
-    assert {tuple(term["subset"]): term["value"] for term in printed} == found.spectrum.to_dict()
+    terms = {tuple(term["subset"]): term["value"] for term in printed}
+    assert terms == repeated(found.spectrum.to_dict())
 
 
+@pytest.mark.many_queries
 @pytest.mark.parametrize("share", [0.45, 0.25, 0.1])
 @pytest.mark.parametrize("structure", ["subspace", "scattered"])
 def test_thousands_of_light_coefficients_end_in_a_certificate(share, structure):
@@ -113,10 +122,22 @@ def test_the_tree_lists_each_node_with_its_energy():
         assert kept == (energy >= 0.02)
 
 
-@pytest.mark.parametrize("seconds", [0, 1e9], ids=["from the host", "as one program"])
-def test_the_prefix_search_takes_a_fraction_of_the_textbooks_count(seconds, monkeypatch):
-    monkeypatch.setattr(oracle, "_ONE_PROGRAM_SECONDS", seconds)
-    found = jf.kushilevitz_mansour(lambda x: x[:40].prod() * x[62:].max(), 64, 0.2, key=0)
+@pytest.fixture
+def waits(monkeypatch):
+    """An entry for each time that the host waits for the device."""
+    seen, real = [], jax.device_get
+    monkeypatch.setattr(jax, "device_get", lambda tree: seen.append(1) or real(tree))
+    return seen
+
+
+@pytest.mark.many_queries
+@pytest.mark.parametrize("on_mesh", [True, False], ids=["from the host", "as one program"])
+def test_the_prefix_search_takes_a_fraction_of_the_textbooks_count(on_mesh, waits):
+    mesh = jax.sharding.Mesh(jax.devices()[:1], "d") if on_mesh else None
+    found = jf.kushilevitz_mansour(
+        lambda x: x[:40].prod() * x[62:].max(), 64, 0.2, key=0, mesh=mesh
+    )
+    assert (len(waits) > 1) == on_mesh
     assert (found.certified, len(found.spectrum)) == (True, 4)
     assert found.queries < 16 * 64 * 5**4 * math.log(2 * 64 * 25 / 0.01) / 4
     assert list(found.queries_by_phase) == ["levels", "leaves"]
@@ -126,48 +147,15 @@ def test_the_prefix_search_takes_a_fraction_of_the_textbooks_count(seconds, monk
     assert 0.5 < found.queries / predicted < 2
 
 
-def test_no_node_is_pruned_without_the_evidence_that_its_proof_needs(monkeypatch):
-    """Looking after every few groups, the estimate alone would lose this needle every time."""
-    monkeypatch.setattr(levels, "_STEP", 0.01)
-    workload, lost = workloads.needle(16, 3), 0
-    for seed in range(20):
-        found = jf.kushilevitz_mansour(workload.f, 16, 0.25, key=seed)
-        lost += not meets_guarantee(workload, found, 0.25)
-    assert lost <= allowed_failures(20, 0.01)
-    assert pruning.plan(16, 0.25, 0.01, None).level.evidence == pytest.approx(
-        math.log(3 * 16 * 16 / 0.005)
-    )
-
-
-def test_a_groups_score_is_the_mean_over_its_pairs(each_form):
-    def f(x):
-        return 0.5 * x[0] * x[5] + 0.3 * x[1] * x[2] + 0.2 * x[2] * x[7]
-
-    asker, prefixes = oracle.Oracle(f, 8), np.array([[0b01], [0b10]] * 4, np.uint32)
-    points, _ = designs.Uniform.of(jax.random.key(0), 8, 64, 64)
-    query = energies.by_groups(asker.sizing, points, 4, prefixes, np.int32(2), np.int32(3))
-    x = cube(8)[np.asarray(query.design.chunks(1)(0)[0])[:, 0] % 256].reshape(4, 16, 8)
-    assert (x[..., 3:] == x[:1, :, 3:]).all()
-    sums = np.asarray(asker.run(query)).sum(axis=0)
-    for node, subset in enumerate([[0], [0, 2], [1], [1, 2]]):
-        a = f(np.moveaxis(x, 2, 0)) * x[..., subset].prod(axis=2)
-        z = np.mean([a[i] * a[j] for i in range(4) for j in range(i)], axis=0)
-        assert sums[divmod(node, 2)] == pytest.approx([z.sum(), (z * z).sum()], abs=1e-5)
-
-
 def test_too_few_samples_are_never_certified():
     found = jf.kushilevitz_mansour(planted(64, [0.01], 0).f, 64, 0.3, key=0, samples=4)
     assert not found.certified
     assert "chosen by the caller" in found.reason
 
 
-def test_an_overflow_is_reported(monkeypatch):
+def test_the_pure_form_reports_an_overflow():
     f = workloads.bent(16, 2).f
     assert jf.pure.kushilevitz_mansour(f, 16, 0.25, key=0, capacity=8, samples=9000).overflow
-    monkeypatch.setattr(pruning, "_MAX_NODES", 8 * 32)
-    found = jf.kushilevitz_mansour(f, 16, 0.25, key=0)
-    assert not found.certified
-    assert "overflowed its 8 slots" in found.reason
 
 
 @pytest.mark.parametrize("search", SEARCHES)
@@ -206,6 +194,7 @@ def test_a_term_under_half_of_theta_is_dropped_even_when_it_is_known(search):
     assert list(search(h, 33, 0.4, key=0, **options).spectrum) == [(0,)]
 
 
+@pytest.mark.many_queries
 def test_thousands_of_variables():
     workload = planted(3000, [0.3, 0.3], 0)
     assert meets_guarantee(workload, jf.heavy_coefficients(workload.f, 3000, 0.25, key=0), 0.25)
@@ -224,6 +213,7 @@ def test_a_budget_is_kept(budget):
     assert "budget" in found.reason
 
 
+@pytest.mark.many_queries
 def test_a_short_budget_is_spent_on_the_loudest_terms():
     workload = planted(48, [0.3, 0.2, 0.11, 0.11], 0)
     runs = [jf.heavy_coefficients(workload.f, 48, 0.1, key=seed, budget=8000) for seed in range(8)]
@@ -247,6 +237,7 @@ def test_queries_counts_every_evaluation():
         assert search(f, 33, 0.6, key=0).queries == sum(seen)
 
 
+@pytest.mark.many_queries
 def test_within_a_size_class_only_f_is_compiled():
     jf.heavy_coefficients(lambda x: x[0], 170, 0.3, key=0)
     for n, theta, delta, bound in (211, 0.2, 0.01, 1.0), (320, 0.03, 1e-4, 1.5):
@@ -260,22 +251,13 @@ def test_within_a_size_class_only_f_is_compiled():
         assert len(compiled) == 1
 
 
-def test_the_host_waits_once_a_round_and_twice_for_the_certificate(monkeypatch):
-    waits, real = [], jax.device_get
-    monkeypatch.setattr(jax, "device_get", lambda tree: waits.append(1) or real(tree))
+def test_the_host_waits_once_a_round_and_twice_for_the_certificate(waits):
     for seed in range(3):
         waits.clear()
         found = jf.heavy_coefficients(planted(64, [0.12] * 4, seed).f, 64, 0.1, key=seed)
         assert found.certified
         # One is the first chunk's. The certificate may wait for a further series of sketches.
         assert len(waits) - len(found.frontier) in (3, 4)
-
-
-def test_a_search_outgrows_its_rows_terms_and_lanes(monkeypatch):
-    monkeypatch.setattr(shapes, "_LEAST_ROWS", 256)
-    monkeypatch.setattr(shapes, "_MOST_FIRST_ROWS", 256)
-    workload = workloads.bent(64, 5)
-    assert meets_guarantee(workload, jf.heavy_coefficients(workload.f, 64, 2**-5, key=0), 2**-5)
 
 
 def test_a_search_that_fills_the_memory_returns_what_it_has(shape_for):
@@ -288,9 +270,11 @@ def test_a_search_that_fills_the_memory_returns_what_it_has(shape_for):
     )
 
 
+@pytest.mark.slow
+@pytest.mark.many_queries
 @pytest.mark.parametrize("platform", ["cpu", "gpu"])
 def test_a_parity_is_found_where_the_largest_table_hardly_shows_it(platform, shape_for):
-    shape_for(platform, 2**15 * shapes.ROW_BYTES)
+    shape_for(platform, 2**23)
     workload, theta = planted(32, [2**-7], 0), 2**-7
     found = jf.heavy_coefficients(workload.f, 32, theta, key=0)
     assert meets_guarantee(workload, found, theta)
@@ -298,17 +282,29 @@ def test_a_parity_is_found_where_the_largest_table_hardly_shows_it(platform, sha
     assert 0.5 < found.queries / predicted.queries < 2
 
 
-def test_a_device_that_refuses_an_array_ends_the_search_with_what_it_has(monkeypatch):
-    def refuse(*_):
-        raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+def test_a_device_that_refuses_an_array_ends_the_search_with_what_it_has():
+    left = [jf.heavy_coefficients(jf.from_numpy(lambda x: x[:, 3]), 64, 0.1, key=0).queries]
 
-    monkeypatch.setattr(heavy.Certificate, "attempt", refuse)
-    found = jf.heavy_coefficients(lambda x: x[3], 64, 0.1, key=0)
+    def refuses_the_last_batch(x):
+        left[0] -= len(x)
+        if left[0] <= 0:
+            raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+        return x[:, 3]
+
+    found = jf.heavy_coefficients(jf.from_numpy(refuses_the_last_batch), 64, 0.1, key=0)
     assert (found.outcome, list(found.spectrum)) == (jf.Outcome.OUT_OF_ROOM, [(3,)])
 
 
 def test_a_seed_is_its_key_and_fixes_the_result():
     f = planted(64, [0.1] * 4, 0).f
     keys = 7, jax.random.key(7), jax.random.PRNGKey(7), 8
-    a, b, c, other = (jf.heavy_coefficients(f, 64, 0.1, key=key).spectrum for key in keys)
-    assert a == b == c != other
+    a, b, c, other = (jf.heavy_coefficients(f, 64, 0.1, key=key) for key in keys)
+    assert is_same_run(a, b)
+    assert is_same_run(a, c)
+    assert a.spectrum.to_dict() != repeated(other.spectrum.to_dict())
+
+
+@pytest.mark.many_queries
+def test_a_theta_that_float32_cannot_resolve_is_not_certified():
+    found = jf.heavy_coefficients(lambda x: x[0], 40, 5e-5, key=0, budget=10**7)
+    assert (found.outcome, found.spectrum.to_dict()) == (jf.Outcome.BELOW_PRECISION, {(0,): 1})

@@ -4,7 +4,10 @@ import pytest
 
 from bench import t4
 
-pytestmark = pytest.mark.skipif(not t4.is_available(), reason="it needs the extra `t4`")
+pytestmark = [
+    pytest.mark.skipif("not config.getoption('--t4')", reason="pass --t4, with the extra `t4`"),
+    pytest.mark.many_queries,
+]
 
 
 @pytest.mark.parametrize("job", ["fit", "estimator", "low_degree", "network", "images"])

@@ -2,7 +2,6 @@
 
 import dataclasses
 import gc
-import time
 import weakref
 
 import jax
@@ -11,7 +10,6 @@ import numpy as np
 import pytest
 
 import jaxfourier as jf
-from jaxfourier._query import copies, evaluators
 from tests.helpers import brute_force, compilations, cube
 
 WRAPPERS = {
@@ -140,7 +138,8 @@ def test_checkpoints_share_one_program_and_are_freed(wrap):
         model = Network(seed)
         with compilations() as compiled:
             spectrum = jf.exact_spectrum(wrap(lambda x: model(x)), 4)
-        expected = brute_force(np.asarray(jax.vmap(model)(cube(4))))
+        with jax.default_matmul_precision("highest"):
+            expected = brute_force(np.asarray(jax.vmap(model)(cube(4))))
         assert spectrum.to_dict() == pytest.approx(expected, abs=1e-4)
         return len(compiled), [weakref.ref(part) for part in (model, model.hidden, model.out)]
 
@@ -174,7 +173,7 @@ def test_a_batching_rule_that_closes_over_weights_is_noticed():
         assert largest(f) == (i,)
 
 
-def test_fresh_lambdas_leave_nothing_behind(monkeypatch):
+def test_fresh_lambdas_leave_nothing_behind():
     def run(count):
         for i in range(count):
             weights = np.full(4, i, np.float32)
@@ -188,34 +187,6 @@ def test_fresh_lambdas_leave_nothing_behind(monkeypatch):
     assert compiled == []
     assert later[0] <= arrays
     assert later[1] < objects + 200
-
-    monkeypatch.setattr(evaluators, "_programs", type(evaluators._programs)(2))
-    for i in range(4):
-        assert largest(lambda x, i=i: x[i]) == (i,)
-    assert len(evaluators._programs.values) == 2
-
-
-@pytest.mark.parametrize("search", [jf.heavy_coefficients, jf.kushilevitz_mansour])
-def test_no_work_is_queued_behind_a_callback(search, monkeypatch):
-    """A callback that uses JAX needs the device's queue, and hangs if that is full."""
-    run, finished = evaluators.DeviceEvaluator.run, []
-
-    def spy(*arguments):
-        total, peak = run(*arguments)
-        finished.append(total.is_ready())
-        return total, peak
-
-    def on_host(rows):
-        time.sleep(0.001)
-        return rows[:, 0] * rows[:, 32]
-
-    def f(x):
-        scalar = jax.ShapeDtypeStruct((), jnp.float32)
-        return jax.pure_callback(on_host, scalar, x, vmap_method="expand_dims")
-
-    monkeypatch.setattr(evaluators.DeviceEvaluator, "run", spy)
-    assert list(search(f, 33, 0.6, key=0).spectrum) == [(0, 32)]
-    assert set(finished) == {True}
 
 
 def test_two_batching_rules_for_one_function_do_not_share_a_program():
@@ -246,23 +217,6 @@ def test_a_long_sum_of_floats_keeps_its_accuracy():
     assert spectrum[(0,)] == pytest.approx(1e5, rel=1e-5)
 
 
-def test_a_program_that_holds_frozen_weights_goes_with_them():
-    def search(model):
-        def f(x):
-            return jax.lax.cond(x[1] > 0, model, model, x)
-
-        assert largest(f) == (2,)
-        with compilations() as compiled:
-            largest(f)
-        assert compiled == []
-        return set(evaluators._programs.values)
-
-    before, weights = set(evaluators._programs.values), np.eye(4, dtype=np.float32)[[2] * 600].T
-    (added,) = search(jax.jit(lambda x: (x @ weights).mean())) - before
-    gc.collect()
-    assert added not in evaluators._programs.values
-
-
 @pytest.mark.parametrize("dtype", [np.float64, np.int64])
 def test_an_array_that_another_jit_has_read_is_still_seen_as_it_is_now(dtype):
     w, decoy = np.zeros(4, dtype), np.ones(4, dtype)
@@ -278,13 +232,6 @@ def test_it_runs_with_jit_disabled():
     with jax.disable_jit():
         assert list(jf.heavy_coefficients(lambda x: x[9], 40, 0.5, key=0).spectrum) == [(9,)]
         assert jf.pure.exact_spectrum(lambda x: x[0], 1).tolist() == [0, 1]
-
-
-def test_an_array_that_no_one_else_has_traced_needs_no_renewing(monkeypatch):
-    monkeypatch.delattr(copies, "renewed")
-    wide, narrow, index = np.eye(4)[1], np.zeros(4, np.float32), np.arange(4)
-    for _ in range(2):
-        assert largest(lambda x: x[jnp.asarray(index)] @ wide + x @ narrow) == (1,)
 
 
 @pytest.mark.parametrize("wrap", [lambda g: g, jax.jit])

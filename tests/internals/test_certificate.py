@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import jaxfourier as jf
-from jaxfourier._certify import bounds
+from jaxfourier._certify import bounds, freshness
 from jaxfourier._certify.attempt import Attempt, Trial
 from jaxfourier._certify.distance import Distance
 from jaxfourier._certify.heavy import Certificate, Guess, Passed
@@ -20,7 +20,6 @@ from jaxfourier._kernels.device import Device, Sizing
 from jaxfourier._kernels.shapes import Shapes
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.queries import on_cosets
-from jaxfourier._query.tracing import with_jax_leaves
 from jaxfourier._search.hashed import policy, state
 from jaxfourier._search.hashed.actions import Survey
 from jaxfourier.benchmark import workloads
@@ -44,6 +43,8 @@ def spectrum(terms):
     return jf.Spectrum.from_dict(terms, 64)
 
 
+@pytest.mark.slow
+@pytest.mark.many_queries
 @pytest.mark.parametrize("name", TARGETS)
 def test_it_rejects_a_spectrum_with_a_heavy_coefficient_removed(name):
     build, theta = TARGETS[name]
@@ -60,6 +61,8 @@ def test_it_rejects_a_spectrum_with_a_heavy_coefficient_removed(name):
     assert passes["whole"] >= 36
 
 
+@pytest.mark.slow
+@pytest.mark.many_queries
 def test_it_corrects_wrong_values_and_exposes_junk(each_form):
     workload = TARGETS["noise"][0]()
     guess = spectrum({s: c + 0.04 for s, c in workload.truth.items()} | {(1, 2): 0.05})
@@ -71,6 +74,7 @@ def test_it_corrects_wrong_values_and_exposes_junk(each_form):
     assert sum(error > 0.025 for error in errors) <= allowed_failures(60, 0.004)
 
 
+@pytest.mark.many_queries
 @pytest.mark.parametrize("name", TARGETS)
 @pytest.mark.parametrize("factor", [0.0, 0.7, 1.0, -2.0])
 def test_the_energy_bound_holds_and_is_close(name, factor):
@@ -125,8 +129,7 @@ def test_a_joined_sketch_is_one_transform_of_all_its_points(each_form):
 
 def test_an_output_that_the_budget_stops_costs_the_others_nothing():
     noisy = TARGETS["noise"][0]()
-    f = with_jax_leaves(noisy.f)
-    oracle = Oracle(lambda x: jnp.stack([x[0], f(x)]), 64, bound=1.0, budget=40_000)
+    oracle = Oracle(lambda x: jnp.stack([x[0], noisy.f(x)]), 64, bound=1.0, budget=40_000)
     test = Certificate(oracle, Stream.of(0), 0.1, 0.01, Shapes.for_search(oracle.sizing, 0.1))
     oracle.ledger.charge(37_500)
     guesses = Guess(spectrum({(0,): 1}), 0, 0), Guess(spectrum(noisy.truth), 0.9, 0)
@@ -186,6 +189,8 @@ def test_every_step_spends_no_more_than_its_share_of_delta(monkeypatch, guess):
     assert len(set(words)) == len(words)
 
 
+@pytest.mark.slow
+@pytest.mark.many_queries
 def test_the_sketches_of_step_2_are_unbiased_samples_of_the_values(each_form):
     workload = TARGETS["noise"][0]()
     guess = Guess(spectrum({s: c - 0.03 for s, c in workload.truth.items()}), 0.9, 0.03)
@@ -194,11 +199,6 @@ def test_the_sketches_of_step_2_are_unbiased_samples_of_the_values(each_form):
     errors = np.concatenate([(x[1:] - 0.03) / math.sqrt(v) for x, v in readings], axis=1)
     assert abs(errors.mean()) < 4 / math.sqrt(errors.size)
     assert 0.6 < errors.var() < 1.2
-
-
-def test_it_refuses_a_theta_that_float32_cannot_resolve():
-    found = jf.heavy_coefficients(lambda x: x[0], 40, 5e-5, key=0, budget=10**7)
-    assert (found.outcome, found.spectrum.to_dict()) == (jf.Outcome.BELOW_PRECISION, {(0,): 1})
 
 
 def test_a_search_that_stops_too_soon_is_sent_back(monkeypatch):
@@ -248,3 +248,10 @@ def test_a_survey_that_keeps_rows_gives_the_table_of_a_new_one(fold, each_form):
     values = oracle.run(on_cosets(current.cosets, shapes, sketch.blank(shapes)))
     anew, _ = sketch.of_residual(values, current.h, current.cosets, shapes.device)
     np.testing.assert_allclose(current.residual.table[:512], anew[:512], atol=1e-6)
+
+
+def test_guessing_testing_and_noise_have_their_own_streams_for_each_start():
+    start = jf.Spectrum.from_dict({(0,): 0.5}, 3)
+    starts = None, start, start.restrict({0: 1})
+    streams = [stream for s in starts for stream in freshness.streams(Stream.of(0), [s])]
+    assert len({stream.words(4).tobytes() for stream in streams}) == len(streams) == 9

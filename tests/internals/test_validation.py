@@ -16,6 +16,7 @@ from jaxfourier._certify.squared_error import Ceiling
 from jaxfourier._core.randomness import Stream
 from jaxfourier._query.oracle import Oracle
 from tests.helpers import allowed_failures, cube, uniform
+from tests.test_random_targets import flipped
 
 N = 16
 H = jf.Spectrum.from_dict({(0,): 1.0}, N)
@@ -138,6 +139,13 @@ def test_repeated_tests_share_delta(monkeypatch):
     assert sum(deltas) <= 0.01
 
 
+def test_a_test_reads_none_of_the_points_that_screened_its_hypothesis():
+    with Oracle(lambda x: x[0], N) as oracle:
+        validation = Validation(oracle, Stream.of(0), 0.1, 0.01)
+        assert examined(validation, H)
+        assert 0.9 ** (oracle.ledger.queries - validation.screen_size) <= 0.005
+
+
 def test_a_value_other_than_a_sign_fails_a_test_of_signs():
     assert not any(passes(off_on_a_corner(5, 1.5), 0.2, seed, boolean=True) for seed in range(5))
 
@@ -147,3 +155,29 @@ def test_signs_that_rounding_decides_count_as_wrong():
     ties = jf.Spectrum.from_dict({(i,): 0.1 for i in range(40)}, 40)
     validation = Validation(Oracle(jf.functions.majority(40), 40), Stream.of(0), 0.11, 0.01)
     assert not examined(validation, ties)
+
+
+def test_it_seldom_passes_a_hypothesis_just_over_epsilon_for_a_random_target():
+    f, h = flipped(jf.functions.parity(8, (0,)), 0.25), jf.Spectrum.from_dict({(0,): 0.3}, 8)
+    passes, screen = 0, 0.3 * uniform(256, 1)[:, 0]
+    for seed in range(60):
+        with Oracle(f, 8, key=seed, bound=1) as oracle:
+            validation = Validation(oracle, Stream.of(seed), 0.0396, 0.01)
+            validation.test({0: (h, Sample(screen, screen, 0 * screen))})
+            assert oracle.ledger.queries
+            passes += validation[0].passed
+    assert passes <= allowed_failures(60, 0.005)
+
+
+def test_a_test_never_reads_points_from_an_earlier_sitting():
+    asked = []
+    f = jf.from_numpy(lambda x: asked.append(x) or x[:, :2])
+    h = [jf.Spectrum.from_dict({(i,): 1.0}, 64) for i in range(2)]
+    with Oracle(f, 64) as oracle:
+        validation = Validation(oracle, Stream.of(0), 0.1, 0.01)
+        validation.examine({0: h[0], 1: h[1]})
+        together = oracle.ledger.queries
+        validation.examine({1: h[1]})
+    assert validation.open == []
+    assert oracle.ledger.reused == 0
+    assert oracle.ledger.queries - together == together - 32

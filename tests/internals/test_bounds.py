@@ -4,8 +4,11 @@ import math
 
 import numpy as np
 import pytest
+from scipy import stats
 
-from jaxfourier._certify import bounds, distance, pruning
+import jaxfourier as jf
+from jaxfourier._certify import bounds, distance, pruning, sequential, weights
+from jaxfourier._certify.attempt import Attempt
 from tests.helpers import allowed_failures
 
 
@@ -113,3 +116,79 @@ def test_a_heavy_node_is_seldom_refuted_however_often_it_is_looked_at():
 
     assert 0.2 * delta < refuted(totals).mean() <= delta
     assert refuted(0 * totals[:1]).all()
+
+
+@pytest.mark.parametrize("n", [1, 2, 7, 300])
+def test_krawtchouk_polynomials_match_their_definition(n):
+    some = np.unique(np.linspace(0, n, 9).astype(int))
+
+    def mean(k, d):
+        terms = ((-1) ** j * math.comb(k, j) * math.comb(n - k, d - j) for j in range(d + 1))
+        return sum(terms) / math.comb(n, d)
+
+    expected = [[mean(k, d) for k in some.tolist()] for d in some.tolist()]
+    np.testing.assert_allclose(weights.krawtchouk(n, some)[:, some], expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("chance", [0.001, 0.02, 0.5])
+def test_the_band_around_a_mean_covers_rare_values(chance):
+    rates = np.random.default_rng(0).binomial(2000, chance, (1000, 1)) / 2000
+    radii = np.array([weights.radii(1 - 2 * rate, np.ones(1), 2000, 0.05) for rate in rates])
+    assert (2 * np.abs(rates - chance) > radii).sum() <= allowed_failures(1000, 0.05)
+    assert chance == 0.5 or radii.max() < 0.8 * bounds.hoeffding_error(2000, 0.025, 2)
+
+
+def test_the_band_pays_for_both_sides_of_every_distance():
+    """At the largest variance it is Hoeffding's radius, which has half of δ."""
+    radii = weights.radii(np.zeros(9), np.ones(9), 100, 0.05)
+    assert 2 * 9 * np.exp(-100 * radii**2 / 2) == pytest.approx([0.025] * 9, rel=0.01)
+
+
+@pytest.mark.parametrize("rate", [0.002, 0.05, 0.5, 0.97])
+def test_a_mean_that_stops_itself_keeps_its_share_of_delta(rate):
+    """Exactly, for a coin: the chance of each count of heads is carried from look to look."""
+    plan = sequential.schedule(0.05, None, 0.2, 1.0, means=1, low=0, bias=0)
+    chances, drawn, failed = np.ones(1), 0, 0.0
+    for count in plan.looks:
+        chances = np.convolve(
+            chances, stats.binom.pmf(range(count - drawn + 1), count - drawn, rate)
+        )
+        mean, drawn = np.arange(count + 1) / count, count
+        lower, upper = plan.interval(mean, mean, count)
+        stops = plan.is_narrow(mean, mean, count)
+        assert (np.maximum(upper - mean, mean - lower)[stops] <= 0.05 + 1e-9).all()
+        wrong = chances[(rate < lower) | (upper < rate)].sum()
+        assert wrong <= 0.2 / len(plan.looks)
+        failed, chances = failed + wrong, np.where(stops, 0, chances)
+    assert chances.sum() == 0
+    assert 0 < failed <= 0.2
+
+
+def test_delta_is_split_over_rules_sides_looks_values_and_outputs(monkeypatch):
+    plans, real = [], sequential.schedule
+    monkeypatch.setattr(
+        sequential, "schedule", lambda *a, **k: plans.append(real(*a, **k)) or plans[-1]
+    )
+    jf.influences(lambda x: x[:3], 5, key=0, epsilon=0.003, delta=0.1)
+    assert plans[-1].delta * 4 * len(plans[-1].looks) * 15 <= 0.1
+    jf.noise_stability(lambda x: x[:3], 5, [0, 1], key=0, epsilon=0.1, delta=0.1)
+    assert plans[-1].delta * 4 * len(plans[-1].looks) * 6 <= 0.1
+
+
+@pytest.mark.parametrize(
+    ("search", "owner", "function", "delta_of"),
+    [
+        (jf.heavy_coefficients, Attempt, "trial", lambda attempt, *_: attempt.delta),
+        (jf.kushilevitz_mansour, pruning.Sequential, "of", lambda n, theta, delta: delta),
+    ],
+    ids=["hashed", "prefix"],
+)
+def test_a_search_splits_delta_over_the_outputs(search, owner, function, delta_of, monkeypatch):
+    calls, real = [], getattr(owner, function)
+    monkeypatch.setattr(owner, function, lambda *a: calls.append(a) or real(*a))
+
+    def chance(outputs):
+        search(jf.from_numpy(lambda x: np.tile(x[:, :1], outputs)), 40, 0.9, key=0)
+        return delta_of(*calls[-1])
+
+    assert chance(8) == pytest.approx(chance(1) / 8)

@@ -4,32 +4,15 @@ import numpy as np
 import pytest
 
 import jaxfourier as jf
-from jaxfourier._kernels import bits, transform
-from jaxfourier._kernels.device import Device
-from jaxfourier._kernels.polynomial import parities
-from jaxfourier._kernels.shapes import width_class
-from jaxfourier._search.hashed import bch, convolutional
-from tests.helpers import codewords, cube
-
-
-@pytest.mark.parametrize("n", [1, 31, 32, 33, 65, 1050, 1280])
-def test_packing_and_both_forms_of_parity(n):
-    rng = np.random.default_rng(n)
-    subsets, points = rng.random((5, n)) < 0.5, rng.random((9, n)) < 0.5
-    a, b = bits.pack(jnp.asarray(subsets)), bits.pack(jnp.asarray(points))
-    np.testing.assert_array_equal(a, bits.pack_masks(subsets))
-    np.testing.assert_array_equal(bits.unpack(a, n), subsets)
-    for device in (Device(platform, 0) for platform in ("cpu", "gpu", "tpu")):
-        np.testing.assert_array_equal(parities(a, b, device), subsets.astype(int) @ points.T % 2)
+from tests.helpers import cube
 
 
 @pytest.mark.parametrize("b", [0, 1, 5, 9])
-def test_both_forms_of_the_transform_match_the_matrix(b):
+def test_both_forms_of_the_transform_match_the_matrix(b, each_form):
     x = np.random.default_rng(b).normal(size=(2, 2**b, 3)).astype(np.float32)
     flags = (cube(b) < 0).astype(int)
     expected = np.einsum("ij,ajb->aib", (-1.0) ** (flags @ flags.T), x)
     np.testing.assert_allclose(jf.fwht(x, axis=1), expected, atol=1e-4)
-    np.testing.assert_allclose(transform._by_products(jnp.asarray(x)), expected, atol=1e-4)
 
 
 def test_small_types_do_not_wrap_and_bools_are_logical():
@@ -86,25 +69,3 @@ def test_the_transform_composes():
 def test_other_lengths_are_refused(shape):
     with pytest.raises(ValueError, match="power-of-two"):
         jf.fwht(np.zeros(shape))
-
-
-@pytest.mark.parametrize("n", [200, 256, 1023, 5000])
-def test_a_syndrome_gives_back_any_subset_of_up_to_six(n):
-    rng = np.random.default_rng(n)
-    masks = np.array([rng.permutation(n) < k % 7 for k in range(140)])
-    field = bch.field(n, width_class(n))
-    syndromes = bits.unpack_masks(field.checks, n) @ masks.astype(int).T % 2 == 1
-    decoded = np.asarray(jax.jit(bch.decode)(syndromes, field))
-    np.testing.assert_array_equal(decoded, np.pad(masks, ((0, 0), (0, decoded.shape[1] - n))))
-
-
-@pytest.mark.parametrize("parts", [8, 11, 16])
-def test_viterbi_reads_through_noise_and_an_unknown_sign(parts):
-    rng, shifts = np.random.default_rng(0), parts * convolutional.part_length(100)
-    messages = rng.integers(0, 2, (64, 100))
-    clean = codewords(messages.T, shifts) * rng.choice([-1, 1], 64)
-    noisy = (clean + rng.normal(size=clean.shape) * np.sqrt(parts / 24)).astype(np.float32)
-    assert (np.sign(noisy) != clean).any(axis=0).all()
-    decoded = convolutional.decode(jnp.asarray(noisy), 100, shifts, 100, Device.current())
-    decoded = np.asarray(decoded).T
-    assert (decoded == messages).all(axis=1).sum() >= 63

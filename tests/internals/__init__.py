@@ -1,0 +1,1 @@
+"""Tests that need private names. They change with the modules that they test."""

@@ -1,0 +1,32 @@
+"""`tests.on_devices` as one of two processes, of which the second goes wrong."""
+
+import itertools
+import json
+import sys
+import types
+
+import jaxfourier as jf
+from jaxfourier._kernels import blocks, polynomial
+from jaxfourier._learn import regression
+from jaxfourier._query import oracle, pace
+from tests import on_devices
+from tests.helpers import planted
+
+
+def disagree():
+    """Far worse than another order of adding: this process's own sums are all wrong."""
+    add, on_host = blocks.add, polynomial.on_host
+    blocks.add = lambda array, rows, values: add(array, rows, values * 0.5)
+    polynomial.on_host = lambda *arguments: -on_host(*arguments)
+    regression.MAX_TERMS = 1
+    oracle.time = types.SimpleNamespace(perf_counter=itertools.count(step=60).__next__)
+
+
+if __name__ == "__main__":
+    mesh = on_devices.set_up(*sys.argv[1:])
+    # At the usual pace, this queues all its 64 levels before it waits.
+    jf.kushilevitz_mansour(planted(64, [0.4, 0.35], 0).f, 64, 0.3, key=1, samples=2000, mesh=mesh)
+    pace._SECONDS = 0.002  # so that the clock has a say
+    if sys.argv[-1] == "1":
+        disagree()
+    print(json.dumps(on_devices.results(mesh)))

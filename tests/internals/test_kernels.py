@@ -1,0 +1,91 @@
+"""Packed bits, the device, size classes, and what every kernel lowers to."""
+
+import gc
+import types
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import jaxfourier as jf
+from jaxfourier import functions
+from jaxfourier._estimate import staircase
+from jaxfourier._kernels import bits, shapes, sketch
+from jaxfourier._kernels.compiler import Kernel
+from jaxfourier._kernels.device import Device
+from jaxfourier._kernels.polynomial import parities
+from jaxfourier._search.hashed import folds
+from jaxfourier.benchmark import workloads
+from tests.helpers import check_lowering, cube, meets_guarantee, planted
+
+
+@pytest.mark.parametrize("n", [1, 31, 32, 33, 65, 1050, 1280])
+def test_packing_and_both_forms_of_parity(n):
+    rng = np.random.default_rng(n)
+    subsets, points = rng.random((5, n)) < 0.5, rng.random((9, n)) < 0.5
+    a, b = bits.pack(jnp.asarray(subsets)), bits.pack(jnp.asarray(points))
+    np.testing.assert_array_equal(a, bits.pack_masks(subsets))
+    np.testing.assert_array_equal(bits.unpack(a, n), subsets)
+    for device in (Device(platform, 0) for platform in ("cpu", "gpu", "tpu")):
+        np.testing.assert_array_equal(parities(a, b, device), subsets.astype(int) @ points.T % 2)
+
+
+@pytest.mark.many_queries
+def test_every_kernel_lowers_in_32_bits_with_full_precision(accelerator, monkeypatch):
+    launched, real = {}, Kernel.__call__
+
+    def spy(kernel, *arguments):
+        launched[kernel] = jax.tree.map(np.array, arguments)
+        return real(kernel, *arguments)
+
+    monkeypatch.setattr(Kernel, "__call__", spy)
+    assert jf.heavy_coefficients(functions.parity(200), 200, 0.5, key=0).certified
+    assert jf.heavy_coefficients(lambda x: x[:2], 200, 0.5, key=0).certified
+    jf.fit(cube(6), cube(6).max(axis=1), key=0)
+    assert jf.heavy_coefficients(planted(200, [0.5], 0).f, 200, 0.4, key=0).certified
+    table, device = jnp.zeros((2**20, 32)), Device.current()  # too large to copy
+    table = sketch.transform(table, sketch.Cosets(None, None, 3, 1, 32), Device(accelerator, 2**30))
+    folds.of_table(table[:64], np.int32(32), np.int32(5), device)
+    gc.unfreeze()
+    kernels = {item for item in gc.get_objects() if type(item) is Kernel}
+    assert kernels == set(launched)
+    assert sum(check_lowering(k._plain, accelerator, *a) for k, a in launched.items()) >= 5
+
+
+@pytest.mark.many_queries
+def test_a_search_outgrows_its_rows_terms_and_lanes(monkeypatch):
+    monkeypatch.setattr(shapes, "_LEAST_ROWS", 256)
+    monkeypatch.setattr(shapes, "_MOST_FIRST_ROWS", 256)
+    workload = workloads.bent(64, 5)
+    assert meets_guarantee(workload, jf.heavy_coefficients(workload.f, 64, 2**-5, key=0), 2**-5)
+
+
+def test_ctrl_c_while_compiling_still_returns(monkeypatch):
+    def interrupted(shapes):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(sketch, "programs", interrupted)
+    with pytest.warns(UserWarning, match="interrupted"):
+        found = jf.heavy_coefficients(planted(64, [0.12] * 4, 0).f, 64, 0.1, key=0)
+    assert found.outcome is jf.Outcome.INTERRUPTED
+
+
+def test_the_strips_waste_little_and_a_t4_holds_ten_million_subsets(shape_for):
+    for n, degree in (100, 3), (60, 4):
+        assert staircase.Staircase.of(n, degree).strips.cells < 2 * staircase.count(n, degree)
+    shape_for("gpu")
+    for n, degree in (392, 3), (126, 4), (24, 13):
+        assert staircase.count(n, degree) > 1e7
+        staircase.check_room(n, degree, Device.current())
+
+
+@pytest.mark.parametrize("stats", [None, {}, {"bytes_limit": 0}])
+def test_a_device_that_does_not_know_its_memory(stats, monkeypatch):
+    card = types.SimpleNamespace(platform="gpu", memory_stats=lambda: stats)
+    with monkeypatch.context() as patch:
+        patch.setattr(jax, "local_devices", lambda backend: [card])
+        device = Device.current()
+    monkeypatch.setattr(Device, "current", lambda: device)
+    assert device.platform == "gpu"
+    assert jf.heavy_coefficients(lambda x: x[3], 64, 0.5, key=0).certified
