@@ -88,7 +88,7 @@ def _axes(value: object) -> frozenset[str]:
     return _axes_of_type(jax.typeof(value))
 
 
-# Older JAX, such as Colab's, has other names for what these two functions use.
+# Older JAX, such as 0.7.2, has other names for what these two functions use.
 def _axes_of_type(aval: Any) -> frozenset[str]:
     return aval.mat.varying if hasattr(aval, "mat") else aval.vma
 
