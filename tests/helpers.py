@@ -77,14 +77,14 @@ def planted(n, magnitudes, seed):
     )
 
 
-def recorded(fn, asked, **options):
+def recorded(fn, asked):
     """A host function that appends the bytes of each point that it is asked."""
 
     def noting(x):
         asked.extend(row.tobytes() for row in x)
         return fn(x)
 
-    return jf.from_numpy(noting, **options)
+    return jf.from_numpy(noting)
 
 
 def meets_guarantee(workload, found, theta):
@@ -137,6 +137,8 @@ def repeated(terms):
 
 
 def is_same_run(found, again):
+    if is_cpu():
+        return found == again
     numbers = [each.spectrum.to_dict() | {"explained": each.explained} for each in (found, again)]
     rest = dataclasses.replace(again, spectrum=found.spectrum, explained=found.explained)
     return found == rest and numbers[0] == repeated(numbers[1])

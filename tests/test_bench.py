@@ -9,8 +9,8 @@ import pytest
 from bench import quick, throughput
 
 
-def figures(warm, floor=0.0):
-    return {"right": "1/1", "queries": 10**6, "warm, s": warm, "floor, s": floor}
+def figures(warm):
+    return {"right": "1/1", "queries": 10**6, "warm, s": warm, "floor, s": 0.0}
 
 
 def test_each_row_is_printed_at_once_and_a_failure_stops_no_other(capsys):

@@ -19,13 +19,9 @@ def random_bits(n):
     return np.random.default_rng(0).integers(2, size=(256, n))
 
 
-def evaluate(circuit, output, bits):
-    return np.asarray(jax.jit(jax.vmap(circuit.output(output)))(np.float32(1 - 2 * bits))) < 0
-
-
-def simulate(circuit, bits):
-    """Every output at once."""
-    return np.asarray(jax.jit(jax.vmap(circuit))(np.float32(1 - 2 * bits))) < 0
+def simulate(target, bits):
+    """A circuit's outputs, or just one, as bools."""
+    return np.asarray(jax.jit(jax.vmap(target))(np.float32(1 - 2 * bits))) < 0
 
 
 def numbers(bits):
@@ -50,7 +46,7 @@ def test_arithmetic(read, name, split, truth):
     outputs = simulate(circuit, bits)
     assert numbers(outputs) == [truth(x % 2**split, x >> split) for x in numbers(bits)]
     last = len(circuit.output_names) - 1
-    np.testing.assert_array_equal(evaluate(circuit, last, bits), outputs[:, last])
+    np.testing.assert_array_equal(simulate(circuit.output(last), bits), outputs[:, last])
 
 
 @pytest.mark.parametrize(
@@ -109,7 +105,7 @@ def test_exact_spectra_of_small_cones(data, read):
         assert (circuit.n, circuit.output_names[case["output"]]) == (case["n"], case["output_name"])
         bits = np.zeros((2 ** len(support), circuit.n), np.int8)
         bits[:, support] = np.arange(len(bits))[:, None] >> np.arange(len(support)) & 1
-        spectrum = 1.0 - 2 * evaluate(circuit, case["output_name"], bits)
+        spectrum = 1.0 - 2 * simulate(circuit.output(case["output_name"]), bits)
         for _ in support:
             even, odd = spectrum[::2], spectrum[1::2]
             spectrum = np.concatenate([even + odd, even - odd]) / 2

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import jaxfourier as jf
+from tests.helpers import polynomial
 
 PLANTED = {(): 0.5, (0,): 1.0, (0, 3): -0.7, (0, 3, 5): 0.4, (0, 3, 5, 8): 0.2, (11,): 0.01}
 
@@ -23,10 +24,6 @@ def fit(x, y, **options):
     spectrum = jf.fit(x, np.asarray(y, np.float64), key=0, **options).spectrum
     assert len(spectrum.to_dict()) == len(spectrum)
     return spectrum.to_dict()
-
-
-def polynomial(spectrum, x):
-    return sum(c * x[:, list(s)].prod(axis=1, dtype=np.float64) for s, c in spectrum.items())
 
 
 def distance(found, truth):

@@ -265,8 +265,9 @@ def held_out_error(fitted: Regression, y: np.ndarray, boolean: bool) -> tuple[fl
     is never put below the final model's on the rows that it was fitted to.
     """
     held = Sample(y[fitted.held_out], fitted.held_out_predictions)
-    squares = np.square((held.f - held.h) / (standardise(y)[2] or 1.0))
-    held_share = float(squares.mean()) if np.ptp(y) else 0.0
+    spread = standardise(y)[2]
+    squares = np.square((held.f - held.h) / (spread or 1.0))
+    held_share = float(squares.mean()) if spread else 0.0
     unexplained = max(held_share, float(np.square(fitted.model.residual).mean()))
     if boolean:
         return held.wrong(), held.standard_error(boolean), unexplained

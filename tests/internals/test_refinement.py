@@ -8,7 +8,8 @@ from jaxfourier._kernels import bits
 from jaxfourier._learn import regression
 from jaxfourier._learn.active import refine
 from jaxfourier.benchmark.workloads import decision_tree
-from tests.test_regression import PLANTED, distance, fit, points, polynomial
+from tests.helpers import polynomial
+from tests.test_regression import PLANTED, distance, fit, points
 
 STREAM = Stream.of(0)
 
