@@ -1,6 +1,14 @@
 """Certified heavy Fourier coefficients of black-box functions on {±1}^n."""
 
 from jaxfourier import functions, plot, pure
+from jaxfourier._adapters.masking.adapter import from_masking
+from jaxfourier._adapters.wrappers import (
+    from_batched,
+    from_bits,
+    from_numpy,
+    from_random,
+    from_table,
+)
 from jaxfourier._core.estimates import Estimates
 from jaxfourier._core.outcome import Outcome
 from jaxfourier._core.outputs import Outputs
@@ -21,14 +29,6 @@ from jaxfourier._learn.fit import fit
 from jaxfourier._learn.learned import Learned
 from jaxfourier._learn.low_degree import learn_low_degree, lmn_degree
 from jaxfourier._learn.sparse import learn
-from jaxfourier._query.adapters import (
-    from_batched,
-    from_bits,
-    from_numpy,
-    from_random,
-    from_table,
-)
-from jaxfourier._query.masking.adapter import from_masking
 from jaxfourier._search.cost import predict_cost
 from jaxfourier._search.heavy import heavy_coefficients
 from jaxfourier._search.kushilevitz_mansour import kushilevitz_mansour

@@ -16,15 +16,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from jaxfourier import plot
+from jaxfourier._adapters.targets import Function, as_target
 from jaxfourier._core import display
 from jaxfourier._core.estimates import variable_names
 from jaxfourier._core.outcome import Outcome
 from jaxfourier._core.outputs import Outputs, output_labels
 from jaxfourier._core.results import Found, Report
+from jaxfourier._host.answer_file import AnswerFile
+from jaxfourier._host.target import HostTarget
 from jaxfourier._learn.learned import Learned
 from jaxfourier._learn.sparse import learn
-from jaxfourier._query.answer_file import AnswerFile
-from jaxfourier._query.targets import Function, HostTarget, as_target
 from jaxfourier._search.heavy import heavy_coefficients
 from jaxfourier._targets.circuits.circuit import read_circuit
 

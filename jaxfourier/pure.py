@@ -27,6 +27,7 @@ from jax import lax
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
+from jaxfourier._adapters.targets import Function
 from jaxfourier._certify import pruning
 from jaxfourier._certify.verdicts import REPORTED
 from jaxfourier._core import checks
@@ -39,7 +40,6 @@ from jaxfourier._kernels.shapes import Shapes
 from jaxfourier._query import flips
 from jaxfourier._query.pure_oracle import PureOracle
 from jaxfourier._query.queries import Peak
-from jaxfourier._query.targets import Function
 from jaxfourier._search import prefix as prefix_search
 from jaxfourier._search.hashed import fixed
 

@@ -9,6 +9,9 @@ PACKAGE = Path(__file__).parent.parent / "jaxfourier"
 LAYERS = [
     {"_kernels"},
     {"_core"},
+    {"_host"},
+    {"_adapters"},
+    {"_trace"},
     {"_query"},
     {"_targets"},
     {"_certify"},

@@ -16,14 +16,17 @@ from jaxfourier._core.spectrum import Spectrum
 class Streams(NamedTuple):
     guessing: Stream
     testing: Stream
-    noise: Stream  # of a random target
 
 
-def streams(root: Stream, starts: Iterable[Spectrum | None] = ()) -> Streams:
-    """Split a stream. A start may have come from this very key, so its hash enters each part."""
+def salted(root: Stream, starts: Iterable[Spectrum | None]) -> Stream:
+    """A start may have come from this very key, so its hash enters every stream, noise included."""
     for start in filter(None, starts):
         root = root.child(np.asarray(start.words).tobytes(), np.asarray(start.values).tobytes())
-    return Streams(root.child("guessing"), root.child("testing"), root.child("noise"))
+    return root
+
+
+def streams(root: Stream) -> Streams:
+    return Streams(root.child("guessing"), root.child("testing"))
 
 
 @jax.jit

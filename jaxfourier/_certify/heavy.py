@@ -36,6 +36,7 @@ from jaxfourier._kernels.shapes import COLUMNS, Shapes
 from jaxfourier._kernels.sketch import Cosets, Places
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.queries import NO_PEAK
+from jaxfourier._query.steps import Steps
 
 _RESOLUTION = 1e-4  # from this θ on, `SLACK` is well above the usual rounding of a sketch
 _SERIES = 6  # of sketches in step 2; an attempt that needs more is seldom going anywhere
@@ -202,12 +203,12 @@ class Certificate:
         shapes, most, values = self.shapes, max(samples.values()), sketch.blank(self.shapes)
         basis = np.zeros((shapes.depth, COLUMNS, shapes.width), np.uint32)
         parts: dict[int, list[jax.Array]] = {j: [] for j in samples}
-        self._oracle.begin("residual")
+        self._oracle.ledger.phase = "residual"
         for start in range(0, most, shapes.tables * COLUMNS):
             count = np.int32(min(shapes.tables * COLUMNS, most - start))
             points = jax.device_put(self._draw(shapes.tables, COLUMNS, shapes.width))
             cosets = Cosets(basis, points, np.int32(0), count // COLUMNS, count)
-            fill = self._oracle.tables(cosets, shapes, samples)
+            fill = Steps(self._oracle).tables(cosets, shapes, samples)
             for j in (j for j in samples if samples[j] > start):
                 own = np.int32(min(int(count), samples[j] - start))
                 values, _ = fill(j, values, NO_PEAK, int(own) // COLUMNS)
@@ -258,7 +259,7 @@ class Certificate:
             queued.append((j, int(cosets.b), part))
             return table
 
-        self._oracle.begin("values")
+        self._oracle.ledger.phase = "values"
         series = {j: trials[j].trimmed(plan, shapes) for j, plan in plans.items()}
         self._share(series, shapes, sketch.separate, (shapes.depth + 1, COLUMNS), read)
         bring_home()
@@ -278,7 +279,7 @@ class Certificate:
             sketched[j].append(sketch.read_joined(table, rows, places, terms, shapes.device))
             return table
 
-        self._oracle.begin("completeness")
+        self._oracle.ledger.phase = "completeness"
         series = {j: plan.bits for j, plan in plans.items()}
         self._share(series, shapes, sketch.joined, (shapes.depth + 6,), read)
         return sketched
@@ -298,7 +299,7 @@ class Certificate:
         table = sketch.blank(shapes)
         for turn, b in enumerate(sizes.shared_bits(series.values())):
             cosets = kind(self._draw(*draws, shapes.width), b, shapes)
-            fill = self._oracle.tables(cosets, shapes, series)
+            fill = Steps(self._oracle).tables(cosets, shapes, series)
             for j, bits in series.items():
                 if turn < len(bits):
                     table, _ = fill(j, table, NO_PEAK, 2 ** bits[turn])

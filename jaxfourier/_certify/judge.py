@@ -99,7 +99,8 @@ class Judge:
             if self.boolean:
                 self._output.units = Units()
             elif values is not None:
-                self._oracle.calibrate(self._output, values)
+                exact = np.float64 if self._oracle.on_host else np.float32
+                self._output.units = Units.standardising(values, exact)
 
     def adopt(self, measured: Judged) -> None:
         """Take a hypothesis as the best so far, untested."""
@@ -243,7 +244,7 @@ class Judge:
 
     def _beside(self, h: Polynomial, number: int, answers: Sample) -> Sample:
         predictions = polynomial.on_host(h, self._batches.points(number))
-        return answers._replace(h=self._oracle.agree(predictions))
+        return answers._replace(h=self._oracle.wait(predictions))
 
     def _measure(self, h: Polynomial) -> list[Sample]:
         """The hypothesis on the pool, without queries."""

@@ -5,15 +5,15 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from jaxfourier._adapters.targets import Function, is_random
 from jaxfourier._certify.batches import Batches
 from jaxfourier._certify.judge import Judge
 from jaxfourier._certify.sample import Sample
 from jaxfourier._core import checks
 from jaxfourier._core.randomness import Stream
 from jaxfourier._core.spectrum import Spectrum
+from jaxfourier._host.repeats import Harmless
 from jaxfourier._query.oracle import Oracle
-from jaxfourier._query.repeats import Harmless
-from jaxfourier._query.targets import Function, is_random
 
 MIN_BUDGET = 128  # room for a few examples and one batch of the test
 

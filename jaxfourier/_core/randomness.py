@@ -23,7 +23,9 @@ class Stream:
     digest: bytes
 
     @classmethod
-    def of(cls, key: Key) -> "Stream":
+    def of(cls, key: "Key | Stream") -> "Stream":
+        if isinstance(key, Stream):
+            return key
         words = _seed_words(key) if isinstance(key, numbers.Integral) else _key_words(key)
         return cls(hashlib.sha256(words.astype("<u4").tobytes()).digest())
 

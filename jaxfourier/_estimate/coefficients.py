@@ -1,5 +1,6 @@
 """The public estimators of coefficients, restrictions and energies, and the exact spectrum."""
 
+import functools
 from collections.abc import Iterable
 
 import jax
@@ -7,6 +8,7 @@ import numpy as np
 from jax.sharding import Mesh
 from jax.typing import ArrayLike
 
+from jaxfourier._adapters.targets import NO_TABLE, Function
 from jaxfourier._certify import hoeffding
 from jaxfourier._core import checks
 from jaxfourier._core.outputs import Outputs
@@ -14,12 +16,13 @@ from jaxfourier._core.randomness import Key, device_key
 from jaxfourier._core.results import Found, Measured, share_explained
 from jaxfourier._core.spectrum import Spectrum, node
 from jaxfourier._estimate import energies, estimators
+from jaxfourier._host.repeats import Harmless
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.transform import fwht
 from jaxfourier._query.oracle import Oracle
+from jaxfourier._query.outputs import collect, require_scalar, sample_means
 from jaxfourier._query.placement import driver
-from jaxfourier._query.repeats import Harmless
-from jaxfourier._query.targets import NO_TABLE, Function
+from jaxfourier._query.steps import Steps
 from jaxfourier._query.units import Output
 
 _MEAN_OVER_RANGE = 4  # up to here, a mean costs a float32 transform at most three bits
@@ -60,18 +63,19 @@ def estimate_coefficients(
         >>> round(found.spectrum[0, 1], 1)
         -0.5
     """
-    with Oracle(f, n, key=key, bound=bound, mesh=mesh, progress=progress) as oracle:
-        words = np.unique(bits.pack_subsets(subsets, oracle.n), axis=0)
-        ledger = oracle.ledger
-        plan = oracle.planned(
-            lambda k: hoeffding.means_plan(epsilon, samples, delta, ledger.bound, k * len(words))
-        )
+    words = np.unique(bits.pack_subsets(subsets, checks.variables(n)), axis=0)
+    bound = checks.scale("bound", bound)
+    plan_for = functools.partial(hoeffding.means_plan, epsilon, samples, delta, bound)
+    harmless = Harmless(plan_for(len(words)).tolerance / 4)
+    with Oracle(
+        f, n, key=key, bound=bound, harmless=harmless, mesh=mesh, progress=progress
+    ) as oracle:
+        ledger, plan = oracle.ledger, plan_for(len(oracle.outputs) * len(words))
         ledger.expect(plan.samples)
-        oracle.harmless = Harmless(plan.tolerance / 4)
         padded = bits.pad_words(words, bits.ceil_pow2(len(words)), words.shape[1])
         arguments = device_key(key), jax.device_put(padded), np.int32(len(words)), plan.samples
-        means = oracle.means(
-            lambda sizing: estimators.coefficients(sizing, *arguments), plan.samples
+        means = sample_means(
+            oracle, lambda sizing: estimators.coefficients(sizing, *arguments), plan.samples
         )
 
     def found(output: Output, means: np.ndarray) -> Found:
@@ -89,7 +93,7 @@ def estimate_coefficients(
             random=oracle.is_random,
         )
 
-    return oracle.collect(map(found, oracle.outputs, means))
+    return collect(oracle, map(found, oracle.outputs, means))
 
 
 def from_means(output: Output, words: np.ndarray, means: np.ndarray, samples: int) -> Measured:
@@ -119,7 +123,8 @@ def exact_spectrum(
     with Oracle(f, n, mesh=mesh) as oracle:
         if oracle.is_random:
             raise ValueError(NO_TABLE)
-        oracle.planned(lambda outputs: estimators.check_table(oracle.n, outputs))
+        estimators.check_table(oracle.n, 1)  # before the queries that count the outputs
+        estimators.check_table(oracle.n, len(oracle.outputs))
         if oracle.on_host:
             tables = oracle.ask(np.arange(2**oracle.n, dtype=np.uint32)[:, None], 1)
         else:
@@ -127,20 +132,20 @@ def exact_spectrum(
             tables = np.atleast_2d(oracle.wait(oracle.run(query)))
 
     def spectrum(output: Output, table: np.ndarray) -> Spectrum:
-        values = _all_coefficients(oracle, table)
+        values = oracle.processes.agree(_all_coefficients(table))
         rows = np.flatnonzero(values)
         return output.spectrum(rows.astype(np.uint32)[:, None], values[rows])
 
-    return oracle.collect(map(spectrum, oracle.outputs, tables))
+    return collect(oracle, map(spectrum, oracle.outputs, tables))
 
 
-def _all_coefficients(oracle: Oracle, table: np.ndarray) -> np.ndarray:
+def _all_coefficients(table: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore"):
         narrow = table.astype(np.float32, copy=False)
     low, high = float(table.min()), float(table.max())
     # Beside a large mean, sums in float32 would round away much of what varies.
     if (narrow == table).all() and max(high, -low) <= _MEAN_OVER_RANGE * (high - low):
-        return np.asarray(oracle.agree(jax.device_get(estimators.cube_coefficients(narrow))))
+        return np.asarray(estimators.cube_coefficients(narrow))
     values = np.asarray(fwht(np.divide(table, len(table), dtype=np.float64)))
     return np.where(np.abs(values) > _FLOAT64_ROUNDING * max(high, -low), values, 0)
 
@@ -179,16 +184,17 @@ def estimate_restriction(
         >>> jf.estimate_restriction(lambda x: x[0] * x[3], 4, 2, (0,), [1, -1], key=0, epsilon=0.1)
         -1.0
     """
-    with Oracle(f, n, key=key, bound=bound, mesh=mesh) as oracle:
-        level, words = node(level, prefix, oracle.n)
-        if not (np.abs(np.asarray(z)) == 1).all():
-            raise ValueError("z must hold only +1 and -1")
-        count, tolerance, _ = hoeffding.means_plan(epsilon, samples, delta, oracle.ledger.bound, 1)
-        oracle.harmless = Harmless(tolerance / 4)
-        oracle.require_scalar()
+    (level, words), bound = node(level, prefix, checks.variables(n)), checks.scale("bound", bound)
+    if not (np.abs(np.asarray(z)) == 1).all():
+        raise ValueError("z must hold only +1 and -1")
+    count, tolerance, _ = hoeffding.means_plan(epsilon, samples, delta, bound, 1)
+    with Oracle(f, n, key=key, bound=bound, harmless=Harmless(tolerance / 4), mesh=mesh) as oracle:
+        require_scalar(oracle)
         arguments = device_key(key), words, level, np.asarray(z), count
-        (means,) = oracle.means(lambda sizing: estimators.restriction(sizing, *arguments), count)
-    return float(means[0]) * oracle.ledger.bound
+        (means,) = sample_means(
+            oracle, lambda sizing: estimators.restriction(sizing, *arguments), count
+        )
+    return float(means[0]) * bound
 
 
 @driver
@@ -223,16 +229,15 @@ def prefix_energy(
         >>> round(jf.prefix_energy(lambda x: x[:2].max(), 40, 1, (0,), key=0, epsilon=0.02), 1)
         0.5
     """
-    with Oracle(f, n, key=key, bound=bound, mesh=mesh) as oracle:
-        level, words = node(level, prefix, oracle.n)
-        limit = oracle.ledger.bound
-        pairs, tolerance, _ = hoeffding.means_plan(epsilon, samples, delta, limit**2, 1)
-        oracle.harmless = Harmless(tolerance / (8 * limit))
-        oracle.require_scalar()
+    (level, words), bound = node(level, prefix, checks.variables(n)), checks.scale("bound", bound)
+    pairs, tolerance, _ = hoeffding.means_plan(epsilon, samples, delta, bound**2, 1)
+    harmless = Harmless(tolerance / (8 * bound))
+    with Oracle(f, n, key=key, bound=bound, harmless=harmless, mesh=mesh) as oracle:
+        require_scalar(oracle)
         points = estimators.sample(oracle.sizing, device_key(key), 2 * pairs, 1)
         arguments = points, words[None], np.int32(1), np.int32(level)
-        (means,) = oracle.means(lambda sizing: energies.by_pairs(sizing, *arguments), pairs)
-    return float(means[0, 0]) * limit**2
+        (means,) = sample_means(oracle, lambda sizing: energies.by_pairs(sizing, *arguments), pairs)
+    return float(means[0, 0]) * bound**2
 
 
 @driver
@@ -258,11 +263,11 @@ def dominant_parity(
         >>> jf.dominant_parity(lambda x: x[4] * x[17] * x[20:26].max(), 40, 0.9, key=0)
         (4, 17)
     """
-    with Oracle(f, n, key=key, bound=bound, mesh=mesh) as oracle:
-        ratio = checks.relative("theta", theta, bound)
-        pairs = hoeffding.dominant_pairs(oracle.n, ratio, checks.probability(delta))
-        checks.affordable(2 * pairs * oracle.n, "use heavy_coefficients")
-        oracle.harmless = Harmless(oracle.ledger.bound * (2 * ratio**2 - 1) / 8)
-        oracle.require_scalar()
-        sums = oracle.wait(estimators.flip_agreements(oracle, device_key(key), pairs))
+    n, ratio = checks.variables(n), checks.relative("theta", theta, bound)
+    pairs = hoeffding.dominant_pairs(n, ratio, checks.probability(delta))
+    checks.affordable(2 * pairs * n, "use heavy_coefficients")
+    harmless = Harmless(float(bound) * (2 * ratio**2 - 1) / 8)
+    with Oracle(f, n, key=key, bound=bound, harmless=harmless, mesh=mesh) as oracle:
+        require_scalar(oracle)
+        sums = oracle.wait(estimators.flip_agreements(Steps(oracle), device_key(key), pairs))
     return tuple(np.flatnonzero(sums < 0).tolist())

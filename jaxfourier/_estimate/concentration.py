@@ -6,19 +6,21 @@ import numpy as np
 from jax.sharding import Mesh
 from jax.tree_util import Partial
 
+from jaxfourier._adapters.targets import Function, is_random
 from jaxfourier._certify import weights
+from jaxfourier._certify.hoeffding import MeansPlan
 from jaxfourier._core import checks
 from jaxfourier._core.estimates import WEIGHTS, Estimates
 from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.randomness import Key, device_key
+from jaxfourier._host.repeats import Harmless
 from jaxfourier._kernels import bits, blocks
 from jaxfourier._kernels.device import PADDING, Sizing
 from jaxfourier._query.designs import Uniform, Walks
 from jaxfourier._query.oracle import Oracle
+from jaxfourier._query.outputs import collect, sample_means
 from jaxfourier._query.placement import driver_without_pure_form
 from jaxfourier._query.queries import Query, summing
-from jaxfourier._query.repeats import Harmless
-from jaxfourier._query.targets import Function
 
 # Up to the first n, a walk asks f at each distance. Past it, at only the second many, since each
 # distance costs a query in every walk and a row in every linear program.
@@ -57,21 +59,22 @@ def concentration(
         >>> bool(weights.lower[1] < 0.673 < weights.upper[1]), weights.certified
         (True, True)
     """
-    delta = checks.probability(delta)
-    with Oracle(f, n, key=key, bound=bound, mesh=mesh, progress=progress) as oracle:
-        n, ledger = oracle.n, oracle.ledger
-        distances = weights.spaced(n, n + 1 if n <= _EVERY_DISTANCE else _GRID)
-        # The square of one random answer holds its noise, so distance 0 takes two.
-        stops = np.r_[0, distances] if oracle.is_random else distances
-        walks, tolerance, verdict = oracle.planned(
-            lambda outputs: weights.plan(
-                epsilon, samples, delta / outputs, ledger.bound, len(stops)
-            )
-        )
-        oracle.harmless = Harmless(tolerance / (8 * ledger.bound))
+    n, delta, bound = checks.variables(n), checks.probability(delta), checks.scale("bound", bound)
+    distances = weights.spaced(n, n + 1 if n <= _EVERY_DISTANCE else _GRID)
+    # The square of one random answer holds its noise, so distance 0 takes two.
+    stops = np.r_[0, distances] if is_random(f) else distances
+
+    def plan_for(outputs: int) -> MeansPlan:
+        return weights.plan(epsilon, samples, delta / outputs, bound, len(stops))
+
+    harmless = Harmless(plan_for(1).tolerance / (8 * bound))
+    with Oracle(
+        f, n, key=key, bound=bound, harmless=harmless, mesh=mesh, progress=progress
+    ) as oracle:
+        ledger, (walks, _, verdict) = oracle.ledger, plan_for(len(oracle.outputs))
         ledger.expect(walks * len(stops))
-        moments = oracle.means(
-            lambda sizing: _autocorrelations(sizing, device_key(key), stops, walks), walks
+        moments = sample_means(
+            oracle, lambda sizing: _autocorrelations(sizing, device_key(key), stops, walks), walks
         )
 
     def estimates(means: np.ndarray, mean_squares: np.ndarray) -> Estimates:
@@ -92,7 +95,7 @@ def concentration(
             at=np.arange(n + 1),
         )
 
-    return oracle.collect(estimates(*each) for each in moments)
+    return collect(oracle, (estimates(*each) for each in moments))
 
 
 def _autocorrelations(sizing: Sizing, key: jax.Array, stops: np.ndarray, walks: int) -> Query:

@@ -1,5 +1,6 @@
 """Influences and noise stability, measured on f itself."""
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -8,6 +9,7 @@ from jax.sharding import Mesh
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
+from jaxfourier._adapters.targets import Function, is_random
 from jaxfourier._certify import sequential
 from jaxfourier._certify.sequential import Schedule
 from jaxfourier._core import checks
@@ -16,13 +18,13 @@ from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.randomness import Key, Stream
 from jaxfourier._estimate import stars
 from jaxfourier._estimate.stars import Layout
+from jaxfourier._host.repeats import Harmless
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.device import PADDING, evenly
 from jaxfourier._query import flips
 from jaxfourier._query.oracle import Oracle
+from jaxfourier._query.outputs import collect
 from jaxfourier._query.placement import driver
-from jaxfourier._query.repeats import Harmless
-from jaxfourier._query.targets import Function
 
 _ROWS = 64  # of a chunk: the centres then take under 2% of the queries
 _HOPELESS = 0.5  # of the samples that a value seems to need: a look before that is skipped
@@ -63,14 +65,16 @@ def influences(
         >>> measured.values[:4].round(1).tolist(), measured.certified
         ([1.0, 0.5, 0.5, 0.0], True)
     """
-    delta = checks.probability(delta)
-    with Oracle(f, n, key=key, bound=bound, mesh=mesh, progress=progress) as oracle:
-        n, limit, random = oracle.n, oracle.ledger.bound, oracle.is_random
-        plan = oracle.planned(
-            lambda outputs: sequential.schedule(
-                epsilon, samples, delta, limit, means=outputs * n, low=-random, bias=0
-            )
-        )
+    n, delta, bound = checks.variables(n), checks.probability(delta), checks.scale("bound", bound)
+    random = is_random(f)
+    plan_for = functools.partial(
+        sequential.schedule, epsilon, samples, delta, bound, low=-random, bias=0
+    )
+    harmless = Harmless(plan_for(means=n).epsilon * bound / 8)
+    with Oracle(
+        f, n, key=key, bound=bound, harmless=harmless, mesh=mesh, progress=progress
+    ) as oracle:
+        plan = plan_for(means=len(oracle.outputs) * n)
         usual = min(_USUAL * plan.least, plan.looks[-1])
         layout = _layout(oracle, n, usual, repeats=1 + random, shared=samples is None)
         moments = _sample(oracle, key, plan, layout, n, stars.influence, flips.one_variable)
@@ -114,13 +118,15 @@ def noise_stability(
         raise ValueError(
             f"rho must be one correlation or a list of them, not of shape {rhos.shape}"
         )
-    with Oracle(f, n, key=key, bound=bound, mesh=mesh, progress=progress) as oracle:
-        limit, bias = oracle.ledger.bound, 2 * flips.table_error(oracle.n)
-        plan = oracle.planned(
-            lambda outputs: sequential.schedule(
-                epsilon, samples, delta, limit, means=outputs * len(rhos), low=-1, bias=bias
-            )
-        )
+    bound, bias = checks.scale("bound", bound), 2 * flips.table_error(checks.variables(n))
+    plan_for = functools.partial(
+        sequential.schedule, epsilon, samples, delta, bound, low=-1, bias=bias
+    )
+    harmless = Harmless(plan_for(means=len(rhos)).epsilon * bound / 8)
+    with Oracle(
+        f, n, key=key, bound=bound, harmless=harmless, mesh=mesh, progress=progress
+    ) as oracle:
+        plan = plan_for(means=len(oracle.outputs) * len(rhos))
         tables = np.array([flips.alias_table(each) for each in rhos])
         moments = _sample(
             oracle,
@@ -154,7 +160,6 @@ def _sample(
     flipping: _Flips,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The mean and the mean square of each output's values, and the samples behind each."""
-    oracle.harmless = Harmless(plan.epsilon * oracle.ledger.bound / 8)
     sums, counts = np.zeros((2, len(oracle.outputs), values)), np.zeros(values)
     active, drawn, stream = np.arange(values), 0, Stream.of(key).child("stars")
     looks = plan.looks
@@ -207,18 +212,21 @@ def _estimates(
 ) -> Estimates | Outputs[Estimates]:
     """`least` is the least that a true value can be, in units of bound²."""
     columns = np.clip([moments[0], *plan.interval(*moments)], least, 1) * oracle.ledger.bound**2
-    return oracle.collect(
-        Estimates(
-            values=values,
-            lower=lower,
-            upper=upper,
-            names=names,
-            title=title,
-            outcome=plan.verdict.outcome,
-            queries=oracle.ledger.queries,
-            reason=plan.verdict.reason,
-            delta=delta,
-            at=at,
-        )
-        for values, lower, upper in columns.swapaxes(0, 1)
+    return collect(
+        oracle,
+        (
+            Estimates(
+                values=values,
+                lower=lower,
+                upper=upper,
+                names=names,
+                title=title,
+                outcome=plan.verdict.outcome,
+                queries=oracle.ledger.queries,
+                reason=plan.verdict.reason,
+                delta=delta,
+                at=at,
+            )
+            for values, lower, upper in columns.swapaxes(0, 1)
+        ),
     )

@@ -33,15 +33,13 @@ def learn(
     n, last = oracle.n, oracle.ledger.queries + queries
 
     def ask(points: np.ndarray) -> np.ndarray:
-        return oracle.ask(oracle.agree(points), CHUNK)
+        return oracle.ask(oracle.wait(points), CHUNK)
 
     points = stream.child("examples").words(queries // (2 * CHUNK) * CHUNK, bits.word_count(n))
     points &= bits.pack_masks(np.ones(n, bool))
     validation.calibrate(y := ask(points))
     earlier = {j: validation[j].best.unexplained for j in validation.open}
-    fits = {
-        j: oracle.agree(regress(points, n, y[j], stream=stream.child("split"))) for j in earlier
-    }
+    fits = {j: oracle.wait(regress(points, n, y[j], stream=stream.child("split"))) for j in earlier}
     spectra = {j: as_spectrum(fit.masks, fit.values, y[j], oracle.names) for j, fit in fits.items()}
     saved.save(spectra)
     left = _judge_halfway(oracle, validation, fits, spectra, y)
@@ -69,7 +67,7 @@ def learn(
         max(0, last - oracle.ledger.queries),
         stream=stream.child("active"),
     )
-    pairs = zip(going, oracle.agree(refined), strict=True)
+    pairs = zip(going, oracle.wait(refined), strict=True)
     return spectra | {j: as_spectrum(*terms, y[j], oracle.names) for j, terms in pairs}
 
 

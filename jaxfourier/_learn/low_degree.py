@@ -1,12 +1,12 @@
 """The low-degree algorithm of Linial, Mansour and Nisan (1993)."""
 
 import dataclasses
-import functools
 import math
 
 import numpy as np
 from jax.sharding import Mesh
 
+from jaxfourier._adapters.targets import Function
 from jaxfourier._certify import freshness, learning
 from jaxfourier._certify.learning import MIN_BUDGET, Validation
 from jaxfourier._certify.verdicts import CHOSEN_SAMPLES
@@ -20,8 +20,8 @@ from jaxfourier._kernels import bits
 from jaxfourier._kernels.device import LEAST_CHUNK, PADDING, PRODUCTS_PER_OPERATION
 from jaxfourier._learn.learned import Learned, from_validation
 from jaxfourier._query.oracle import Oracle
+from jaxfourier._query.outputs import collect, sample_means
 from jaxfourier._query.placement import driver
-from jaxfourier._query.targets import Function
 from jaxfourier._search.stopping import keeping_work
 
 _EXAMPLES = 4  # for each subset, over ε: the noise of all the estimates then has energy ε/4
@@ -101,16 +101,18 @@ def learn_low_degree(
         samples = checks.integer("samples", samples, 1)
     bound = learning.bound_for(f, bound)
     tolerated = _ANY_EPSILON if epsilon is None else learning.check_epsilon(epsilon, f, bound)
-    guessing, testing, _ = freshness.streams(Stream.of(key))
-    with Oracle(f, n, key=key, bound=bound, budget=budget, mesh=mesh, progress=progress) as oracle:
-        oracle.harmless = learning.harmless(tolerated)
+    guessing, testing = freshness.streams(Stream.of(key))
+    harmless = learning.harmless(tolerated)
+    with Oracle(
+        f, n, key=key, bound=bound, budget=budget, harmless=harmless, mesh=mesh, progress=progress
+    ) as oracle:
         if degree is None and samples is not None:
             degree = _highest_degree(n, samples * tolerated / _EXAMPLES)
         if degree is not None:
+            staircase.check_room(n, degree, oracle.device)  # a refusal comes before any query
             if samples is None and budget is None:
-                staircase.check_room(n, degree, oracle.device)
                 checks.affordable(_examples(n, degree, tolerated), "pass budget= or samples=")
-            oracle.planned(functools.partial(staircase.check_room, n, degree, oracle.device))
+            staircase.check_room(n, degree, oracle.device, len(oracle.outputs))
         validation = Validation(oracle, testing, tolerated, delta)
         with keeping_work(oracle) as ending:
             if samples is not None:
@@ -119,8 +121,8 @@ def learn_low_degree(
             else:
                 _climb(oracle, validation, guessing, degree)
     results = from_validation(validation, oracle, ending.verdict)
-    return oracle.collect(
-        dataclasses.replace(each, epsilon=epsilon and tolerated) for each in results
+    return collect(
+        oracle, (dataclasses.replace(each, epsilon=epsilon and tolerated) for each in results)
     )
 
 
@@ -225,8 +227,8 @@ def _estimate(
         values = np.concatenate([noise * _garrote(part / noise) for part in np.split(values, ends)])
         return output.spectrum(stairs.words, values).filter(min_magnitude=math.ulp(0))
 
-    means = oracle.means(
-        lambda sizing: stairs.query(sizing, stream.key(), samples), samples, outputs
+    means = sample_means(
+        oracle, lambda sizing: stairs.query(sizing, stream.key(), samples), samples, outputs
     )
     return dict(zip(outputs, map(spectrum, outputs, means), strict=True))
 

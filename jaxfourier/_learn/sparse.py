@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 from jax.sharding import Mesh
 
+from jaxfourier._adapters.targets import Function
 from jaxfourier._certify import freshness, learning
 from jaxfourier._certify.learning import MIN_BUDGET, Validation
 from jaxfourier._certify.sample import Sample
@@ -26,10 +27,10 @@ from jaxfourier._kernels.transform import fwht
 from jaxfourier._learn import by_examples, by_rounds
 from jaxfourier._learn.learned import Learned, from_validation
 from jaxfourier._query.oracle import Oracle
+from jaxfourier._query.outputs import collect
 from jaxfourier._query.placement import driver_without_pure_form
-from jaxfourier._query.targets import Function
 from jaxfourier._query.units import ROUNDING
-from jaxfourier._search.checkpoint import Checkpoint, Start
+from jaxfourier._search.checkpoint import Beginning, Checkpoint, Start
 from jaxfourier._search.stopping import keeping_work
 
 DEFAULT_BUDGET = 30_000_000  # so that a run ends, even on a target with no sparse hypothesis
@@ -85,11 +86,19 @@ def learn(
     bound = learning.bound_for(f, bound)
     epsilon, delta = learning.check_epsilon(epsilon, f, bound), checks.probability(delta)
     budget = DEFAULT_BUDGET if budget is None else checks.integer("budget", budget, MIN_BUDGET)
-    stream = Stream.of(key)
-    with Oracle(f, n, bound=bound, budget=budget, mesh=mesh, progress=progress) as oracle:
-        oracle.harmless = learning.harmless(epsilon)
-        saved = Checkpoint(oracle, start, checkpoint)
-        guessing, testing, oracle.noise = freshness.streams(stream, saved.starts)
+    beginning, harmless = Beginning.read(n, start, checkpoint, mesh), learning.harmless(epsilon)
+    stream = freshness.salted(Stream.of(key), beginning.spectra)
+    with Oracle(
+        f,
+        n,
+        key=stream,
+        bound=bound,
+        budget=budget,
+        harmless=harmless,
+        mesh=mesh,
+        progress=progress,
+    ) as oracle:
+        saved, (guessing, testing) = Checkpoint(oracle, beginning), freshness.streams(stream)
         by_cube = 2**oracle.n <= min(budget, _WHOLE_CUBE) and not oracle.is_random
         chunk = by_examples.CHUNK if by_cube or budget <= _EXAMPLES else 0
         validation = Validation(oracle, testing, epsilon, delta, chunk)
@@ -108,7 +117,7 @@ def learn(
         if learned.certified and not learned.unbounded
     }
     saved.save({j: learned.spectrum for j, learned in enumerate(results)}, errors)
-    return oracle.collect(results)
+    return collect(oracle, results)
 
 
 def _from_queries(

@@ -21,19 +21,28 @@ Value = TypeVar("Value")
 _LEAST_WORDS = 2**10  # each length compiles once
 
 
-def is_first(mesh: Mesh | None) -> bool:
-    """Whether this process is the one whose values count."""
-    return mesh is None or mesh.devices.flat[0].process_index == jax.process_index()
+class Processes:
+    """Those that share a mesh. With no mesh, there is only this one."""
 
+    def __init__(self, mesh: Mesh | None) -> None:
+        if mesh is not None and not isinstance(mesh, Mesh):
+            raise ValueError(f"mesh must be a jax.sharding.Mesh, not {type(mesh).__name__}")
+        self.mesh, self._is_alone = mesh, mesh is None or not mesh.is_multi_process
+        self.is_first = mesh is None or mesh.devices.flat[0].process_index == jax.process_index()
 
-def first_value(value: Value, mesh: Mesh | None) -> Value:
-    """The first process's `value`. Every process of the mesh must call this at the same point."""
-    if mesh is None or not mesh.is_multi_process:
-        return value
-    octets = pickle.dumps(value) if is_first(mesh) else b""
-    length = int(_spread(np.array([len(octets)], np.uint32), mesh)[0])
-    room = 4 * max(_LEAST_WORDS, bits.ceil_pow2(length / 4))
-    return pickle.loads(_spread(np.frombuffer(octets.ljust(room), np.uint32), mesh).tobytes())
+    def agree(self, value: Value) -> Value:
+        """The first process's `value`. Every process must call this at the same point."""
+        if self.mesh is None or self._is_alone:
+            return value
+        octets = pickle.dumps(value) if self.is_first else b""
+        length = int(_spread(np.array([len(octets)], np.uint32), self.mesh)[0])
+        room = 4 * max(_LEAST_WORDS, bits.ceil_pow2(length / 4))
+        words = _spread(np.frombuffer(octets.ljust(room), np.uint32), self.mesh)
+        return pickle.loads(words.tobytes())
+
+    def part(self) -> None:
+        """Agree no more. After Ctrl-C, the other processes may be anywhere."""
+        self._is_alone = True
 
 
 def _spread(words: np.ndarray, mesh: Mesh) -> np.ndarray:

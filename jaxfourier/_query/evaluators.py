@@ -13,13 +13,14 @@ from jax.sharding import Mesh, PartitionSpec
 
 from jaxfourier._kernels.blocks import Array
 from jaxfourier._kernels.device import default_device
-from jaxfourier._query import placement, structure
+from jaxfourier._query import placement
 from jaxfourier._query.chunks import run_chunks
 from jaxfourier._query.designs import Design
 from jaxfourier._query.placement import AXIS
 from jaxfourier._query.queries import Delivery, Peak, Query, Sink, Store
-from jaxfourier._query.recent import Recent
-from jaxfourier._query.tracing import Traced
+from jaxfourier._trace import structure
+from jaxfourier._trace.recent import Recent
+from jaxfourier._trace.tracing import Traced
 
 Result = TypeVar("Result")
 

@@ -3,6 +3,7 @@
 import collections
 import math
 import sys
+from concurrent.futures import Future
 from typing import TYPE_CHECKING
 
 from jaxfourier._core import checks
@@ -33,6 +34,7 @@ class Ledger:
         self.reused = 0  # points that were answered from those kept, and so were no queries
         self._promised = 0  # what `queries` will be once all that was required is spent
         self.unchecked = False  # whether the budget had no room for the check on how f answers
+        self.under_way = Future[None]()  # done once a first query has kept within the bound
         self._bar: tqdm | None = None
 
     @property

@@ -10,20 +10,22 @@ import jax
 import jax.numpy as jnp
 from jax.tree_util import Partial
 
+from jaxfourier._adapters.targets import NO_TABLE, Function, check_target
 from jaxfourier._core import checks
 from jaxfourier._core.randomness import Key, Stream, traceable_key
+from jaxfourier._host.target import HostTarget
 from jaxfourier._kernels import loops
 from jaxfourier._kernels.blocks import Array, Int
 from jaxfourier._kernels.device import LEAST_CHUNK, Device, Sizing
 from jaxfourier._kernels.shapes import Shapes
 from jaxfourier._kernels.sketch import Cosets
-from jaxfourier._query import demand, placement
+from jaxfourier._query import placement
 from jaxfourier._query.chunks import run_chunks
 from jaxfourier._query.designs import Design
 from jaxfourier._query.evaluators import DeviceEvaluator
 from jaxfourier._query.queries import NO_PEAK, Delivery, Evaluate, Fill, Peak, Query, on_cosets
-from jaxfourier._query.targets import NO_TABLE, Function, HostTarget, check_target
-from jaxfourier._query.tracing import Traced, answer, trace, with_jax_leaves
+from jaxfourier._trace import demand
+from jaxfourier._trace.tracing import Traced, answer, trace, with_jax_leaves
 
 Carry = TypeVar("Carry")
 Plan = TypeVar("Plan")

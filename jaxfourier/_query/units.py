@@ -1,11 +1,14 @@
 """The units in which the device sees f, so that its scale and mean cannot strain float32."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from jaxfourier._core import checks
 from jaxfourier._core.spectrum import Spectrum, from_words
+from jaxfourier._kernels.blocks import Array
 
 ROUNDING = 1e-6  # of f's spread: a coefficient this small may be all float32's rounding
 
@@ -15,6 +18,14 @@ class Units(NamedTuple):
 
     offset: float = 0.0
     scale: float = 1.0
+
+    @classmethod
+    def standardising(cls, values: np.ndarray, exact: type[np.floating]) -> "Units":
+        """Those in which these values have mean 0 and variance 1, as numbers of an exact type."""
+        spread = values.std() if np.ptp(values) else abs(values[0]) or 1.0
+        scale = checks.scale("the spread of f's values", spread)
+        offset = values.mean() if np.ptp(values) else values[0]
+        return cls(float(exact(offset)), float(exact(scale)))
 
     def inward(self, values: np.ndarray) -> np.ndarray:
         """f's values in these units."""
@@ -48,3 +59,9 @@ class Output:
     def nothing(self) -> Spectrum:
         """The spectrum with no terms."""
         return Spectrum.from_dict({}, self.n, self.names)
+
+
+def stacked(outputs: Sequence[Output], taken: Array | None = None) -> np.ndarray:
+    """The offsets and the scales of all outputs, or of those taken, as `Delivery` has them."""
+    units = np.array([output.units for output in outputs]).T
+    return units[:, taken] if taken is not None else units if len(outputs) > 1 else units[:, 0]

@@ -5,24 +5,34 @@ import math
 import os
 import warnings
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from jax.sharding import Mesh
 
-from jaxfourier._core import display
+from jaxfourier._core import checks, display
 from jaxfourier._core.outputs import Outputs, load_either
 from jaxfourier._core.spectrum import Spectrum, from_words
 from jaxfourier._core.storage import PathLike
+from jaxfourier._query.agreement import Processes
 from jaxfourier._query.oracle import Oracle
+from jaxfourier._query.outputs import collect
 
 _CANCELLED = 1e-4  # of a term: what rounding may leave of it when a search takes it out
 
 Start = Spectrum | Outputs[Spectrum] | None
 
 
-class Checkpoint:
-    """A run's file, if it has one. A term that was in it stays until a result refutes it."""
+class Beginning(NamedTuple):
+    """What a run begins from: its checkpoint's spectra if it has any, and otherwise its start."""
 
-    def __init__(self, oracle: Oracle, start: Start, path: PathLike | None) -> None:
+    path: PathLike | None
+    saved: Start
+    source: str  # of `given`, for messages
+    given: Start
+
+    @classmethod
+    def read(cls, n: int, start: Start, path: PathLike | None, mesh: Mesh | None) -> "Beginning":
         if not all(isinstance(each, Spectrum) for each in _listed(start)):
             raise ValueError(
                 f"start must be a spectrum, such as found.spectrum, not {type(start).__name__}"
@@ -30,7 +40,7 @@ class Checkpoint:
             )
         if not isinstance(path, str | os.PathLike | None):
             raise ValueError(f"checkpoint is a file's name, such as 'run.json', not {path!r}")
-        saved = oracle.agree(
+        saved = Processes(mesh).agree(
             load_either(path) if path is not None and Path(path).exists() else None
         )
         sources = {f"the checkpoint {path}": saved}
@@ -38,17 +48,28 @@ class Checkpoint:
         if not any(_listed(saved)):
             sources["start"] = start
         for source, given in sources.items():
-            if others := {spectrum.n for spectrum in _listed(given)} - {oracle.n}:
+            if others := {spectrum.n for spectrum in _listed(given)} - {checks.variables(n)}:
                 raise ValueError(
-                    f"{source} has {others.pop()} variables, but n={oracle.n}; use another, or none"
+                    f"{source} has {others.pop()} variables, but n={n}; use another, or none"
                 )
+        return cls(path, saved, *sources.popitem())
+
+    @property
+    def spectra(self) -> list[Spectrum]:
+        return _listed(self.given)
+
+
+class Checkpoint:
+    """A run's file, if it has one. A term that was in it stays until a result refutes it."""
+
+    def __init__(self, oracle: Oracle, beginning: Beginning) -> None:
+        path, saved, source, given = beginning
         self._oracle, self.is_kept = oracle, path is not None
-        self._path, self._failed = path if oracle.is_first else None, False
+        self._path, self._failed = path if oracle.processes.is_first else None, False
         # A path that cannot be written fails before any work, and in every process.
         nothing = Spectrum.from_dict({}, oracle.n)
-        if failure := oracle.agree(self._write(nothing if saved is None else saved)):
+        if failure := oracle.wait(self._write(nothing if saved is None else saved)):
             raise failure
-        source, given = sources.popitem()
         self.starts = _by_output(oracle, source, given)
         self._earlier = [each or nothing for each in self.starts]
         self._latest = [dataclasses.replace(each, names=oracle.names) for each in self._earlier]
@@ -62,7 +83,7 @@ class Checkpoint:
                 self._latest[j] = merged(
                     self._earlier[j], spectrum, (errors or {}).get(j, math.inf)
                 )
-            failure = self._write(self._oracle.collect(self._latest))
+            failure = self._write(collect(self._oracle, self._latest))
             if failure and not self._failed:
                 warnings.warn(f"the checkpoint was not updated: {failure}", stacklevel=2)
             self._failed = bool(failure)

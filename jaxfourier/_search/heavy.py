@@ -5,19 +5,20 @@ import math
 import numpy as np
 from jax.sharding import Mesh
 
-from jaxfourier._certify import verdicts, whole_cube
+from jaxfourier._adapters.targets import Function
+from jaxfourier._certify import freshness, verdicts, whole_cube
 from jaxfourier._core import checks
 from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.randomness import Key, Stream
 from jaxfourier._core.results import Found, Measured, Pruning
 from jaxfourier._core.storage import PathLike
 from jaxfourier._estimate import estimators
+from jaxfourier._host.repeats import Harmless
 from jaxfourier._query.oracle import Oracle
+from jaxfourier._query.outputs import collect
 from jaxfourier._query.placement import driver
-from jaxfourier._query.repeats import Harmless
-from jaxfourier._query.targets import Function
 from jaxfourier._search import cost
-from jaxfourier._search.checkpoint import Checkpoint, Start
+from jaxfourier._search.checkpoint import Beginning, Checkpoint, Start
 from jaxfourier._search.hashed import certified
 from jaxfourier._search.hashed.certified import FLOOR, Finding
 
@@ -70,11 +71,23 @@ def heavy_coefficients(
         (True, [(7,), (7, 40), (7, 40, 41), (7, 41)])
     """
     ratio, delta = checks.relative("theta", theta, bound), checks.probability(delta)
-    stream = Stream.of(key)
-    with Oracle(f, n, bound=bound, budget=budget, mesh=mesh, progress=progress) as oracle:
-        oracle.harmless = Harmless(verdicts.HARMLESS * theta)
+    beginning, harmless = (
+        Beginning.read(n, start, checkpoint, mesh),
+        Harmless(verdicts.HARMLESS * theta),
+    )
+    stream = freshness.salted(Stream.of(key), beginning.spectra)
+    with Oracle(
+        f,
+        n,
+        key=stream,
+        bound=bound,
+        budget=budget,
+        harmless=harmless,
+        mesh=mesh,
+        progress=progress,
+    ) as oracle:
         _by_cube(oracle, ratio, delta, outputs=1)  # a refusal comes before any query
-        saved = Checkpoint(oracle, start, checkpoint)
+        saved = Checkpoint(oracle, beginning)
         if by_cube := _by_cube(oracle, ratio, delta, len(oracle.outputs)):
             findings = _from_cube(oracle, ratio)
         else:
@@ -97,7 +110,7 @@ def heavy_coefficients(
     errors = {j: float(theta) for j, found in enumerate(results) if found.certified}
     if final := range(len(results)) if by_cube else errors:
         saved.save({j: findings[j].measured.terms for j in final}, errors)
-    return oracle.collect(results)
+    return collect(oracle, results)
 
 
 def _by_cube(oracle: Oracle, theta: float, delta: float, outputs: int) -> bool:
@@ -113,7 +126,7 @@ def _by_cube(oracle: Oracle, theta: float, delta: float, outputs: int) -> bool:
 
 
 def _from_cube(oracle: Oracle, theta: float) -> list[Finding]:
-    oracle.begin("table")
+    oracle.ledger.phase = "table"
     tables = np.atleast_2d(oracle.wait(oracle.run(estimators.truth_table(oracle.sizing))))
     findings = []
     for output, table in zip(oracle.outputs, tables, strict=True):

@@ -3,6 +3,7 @@
 import numpy as np
 from jax.sharding import Mesh
 
+from jaxfourier._adapters.targets import Function
 from jaxfourier._certify import pruning, verdicts
 from jaxfourier._core import checks, randomness
 from jaxfourier._core.outputs import Outputs
@@ -11,10 +12,11 @@ from jaxfourier._core.results import Found, Pruning
 from jaxfourier._core.tree import SearchTree
 from jaxfourier._estimate import estimators
 from jaxfourier._estimate.coefficients import from_means
+from jaxfourier._host.repeats import Harmless
 from jaxfourier._query.oracle import Oracle
+from jaxfourier._query.outputs import collect
 from jaxfourier._query.placement import driver
-from jaxfourier._query.repeats import Harmless
-from jaxfourier._query.targets import Function
+from jaxfourier._query.steps import perform
 from jaxfourier._search import prefix
 
 
@@ -49,22 +51,26 @@ def kushilevitz_mansour(
         ([(1,), (1, 2), (1, 2, 3), (1, 3)], (1, 1, 2, 4, 4, 4))
     """
     ratio, delta = checks.relative("theta", theta, bound), checks.probability(delta)
-    with Oracle(f, n, key=key, bound=bound, mesh=mesh, progress=progress) as oracle:
+    n, harmless = checks.variables(n), Harmless(verdicts.HARMLESS * theta)
 
-        def plan_for(outputs: int) -> pruning.PrefixPlan:
-            plan = pruning.plan(oracle.n, ratio, delta, samples, outputs)
-            if samples is None:
-                remedy = "use heavy_coefficients, or choose the pairs for each level with samples="
-                checks.affordable(plan.queries(oracle.n), remedy)
-            return plan
+    def plan_for(outputs: int) -> pruning.PrefixPlan:
+        plan = pruning.plan(n, ratio, delta, samples, outputs)
+        if samples is None:
+            remedy = "use heavy_coefficients, or choose the pairs for each level with samples="
+            checks.affordable(plan.queries(n), remedy)
+        return plan
 
-        oracle.harmless, plan = Harmless(verdicts.HARMLESS * theta), oracle.planned(plan_for)
+    plan_for(1)  # a refusal comes before any query
+    with Oracle(
+        f, n, key=key, bound=bound, harmless=harmless, mesh=mesh, progress=progress
+    ) as oracle:
+        plan = plan_for(len(oracle.outputs))
         sizing, queries = oracle.sizing, plan.queries(oracle.n)
         if not plan.proved:
             oracle.ledger.expect(queries)
         task = prefix.Task.of(sizing, randomness.device_key(key), np.float32(ratio), plan)
         seconds = queries * sizing.seconds(estimators.scoring(sizing, plan.capacity))
-        walks, sums = oracle.perform(prefix.search, task, seconds, task.spent)
+        walks, sums = perform(oracle, prefix.search, task, seconds, task.spent)
         means = np.atleast_2d(sums.sum(axis=0, dtype=np.float64)) / plan.leaves
 
     def found(j: int) -> Found:
@@ -81,4 +87,4 @@ def kushilevitz_mansour(
             tree=SearchTree(energies.astype(np.float64) * output.units.scale**2, kept),
         )
 
-    return oracle.collect(map(found, range(len(oracle.outputs))))
+    return collect(oracle, map(found, range(len(oracle.outputs))))

@@ -29,10 +29,10 @@ def keeping_work(oracle: Oracle) -> Iterator[Ending]:
     except jax.errors.JaxRuntimeError as error:
         if "RESOURCE_EXHAUSTED" not in str(error) or not oracle.ledger.queries:
             raise
-        oracle.go_alone()
+        oracle.processes.part()
         reason = "the device ran out of memory; free some, or ask for less accuracy"
         ending.verdict = Verdict(Outcome.OUT_OF_ROOM, reason)
     except KeyboardInterrupt:
-        oracle.go_alone()
+        oracle.processes.part()
         ending.verdict = Verdict(Outcome.INTERRUPTED, "it was interrupted")
         warnings.warn("interrupted: returning what was found so far, uncertified", stacklevel=4)

@@ -10,11 +10,11 @@ import numpy as np
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
+from jaxfourier._adapters.targets import Formula, Function, as_pytree
 from jaxfourier._core import checks, randomness
 from jaxfourier._core.randomness import Key
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.blocks import EXACT
-from jaxfourier._query.targets import Formula, Function, as_pytree
 
 
 def parity(n: int, subset: Iterable[int] | jax.Array | None = None) -> Formula:

@@ -13,8 +13,8 @@ from jax import lax
 
 from jaxfourier._kernels import bits
 from jaxfourier._query.oracle import Oracle
-from jaxfourier._query.tracing import full_precision
 from jaxfourier._search.heavy import heavy_coefficients
+from jaxfourier._trace.tracing import full_precision
 from jaxfourier.benchmark.workloads import SEARCH_CASES, Workload
 
 Result = TypeVar("Result")

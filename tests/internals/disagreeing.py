@@ -8,7 +8,7 @@ import types
 import jaxfourier as jf
 from jaxfourier._kernels import blocks, polynomial
 from jaxfourier._learn import regression
-from jaxfourier._query import oracle, pace
+from jaxfourier._query import on_device, pace
 from tests import on_devices
 from tests.helpers import planted
 
@@ -19,7 +19,7 @@ def disagree():
     blocks.add = lambda array, rows, values: add(array, rows, values * 0.5)
     polynomial.on_host = lambda *arguments: -on_host(*arguments)
     regression.MAX_TERMS = 1
-    oracle.time = types.SimpleNamespace(perf_counter=itertools.count(step=60).__next__)
+    on_device.time = types.SimpleNamespace(perf_counter=itertools.count(step=60).__next__)
 
 
 if __name__ == "__main__":

@@ -20,6 +20,7 @@ from jaxfourier._kernels.device import Device, Sizing
 from jaxfourier._kernels.shapes import Shapes
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.queries import on_cosets
+from jaxfourier._query.steps import Steps
 from jaxfourier._search.hashed import policy, state
 from jaxfourier._search.hashed.actions import Survey
 from jaxfourier.benchmark import workloads
@@ -243,7 +244,7 @@ def test_a_survey_that_keeps_rows_gives_the_table_of_a_new_one(fold, each_form):
     current = state.init(*oracle.outputs[0].units.terms(spectrum(workload.truth)), shapes)
     for turn, action in enumerate([Survey(8), Survey(9, 128 if fold else 256, fold)]):
         draw = Stream.of(turn).words
-        current, _ = state.step({0: current}, {0: action}, floor, draw, oracle, shapes)[0]
+        current, _ = state.step({0: current}, {0: action}, floor, draw, Steps(oracle), shapes)[0]
     assert oracle.ledger.queries == 32 * (512 + 128 * bool(fold))
     values = oracle.run(on_cosets(current.cosets, shapes, sketch.blank(shapes)))
     anew, _ = sketch.of_residual(values, current.h, current.cosets, shapes.device)
@@ -253,5 +254,8 @@ def test_a_survey_that_keeps_rows_gives_the_table_of_a_new_one(fold, each_form):
 def test_guessing_testing_and_noise_have_their_own_streams_for_each_start():
     start = jf.Spectrum.from_dict({(0,): 0.5}, 3)
     starts = None, start, start.restrict({0: 1})
-    streams = [stream for s in starts for stream in freshness.streams(Stream.of(0), [s])]
+    roots = [freshness.salted(Stream.of(0), [s]) for s in starts]
+    streams = [
+        stream for root in roots for stream in (*freshness.streams(root), root.child("noise"))
+    ]
     assert len({stream.words(4).tobytes() for stream in streams}) == len(streams) == 9

@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 import pytest
 
+from jaxfourier._host import independence, kept
 from jaxfourier._kernels import bits
-from jaxfourier._query import independence, kept
 
 
 @pytest.mark.parametrize("most_bytes", [2**28, 2**14])

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import jaxfourier as jf
-from jaxfourier._query import evaluators, oracle
+from jaxfourier._query import evaluators, on_device
 from tests.helpers import is_same_run
 
 
@@ -16,16 +16,16 @@ from tests.helpers import is_same_run
 def stretches(monkeypatch):
     """The queries between each two waits, under a clock at which each takes `cost` seconds."""
     seen = types.SimpleNamespace(queries=[0], cost=0.0)
-    wait = oracle.Oracle.wait
+    wait = on_device.OnDevice.wait
 
     def run(self, query, first, units, peak):
         seen.queries[-1] += (query.chunks - first) * query.design.size
         return jnp.asarray(query.total), peak
 
     monkeypatch.setattr(evaluators.DeviceEvaluator, "run", run)
-    monkeypatch.setattr(oracle.Oracle, "wait", lambda *a: seen.queries.append(0) or wait(*a))
+    monkeypatch.setattr(on_device.OnDevice, "wait", lambda *a: seen.queries.append(0) or wait(*a))
     clock = types.SimpleNamespace(perf_counter=lambda: sum(seen.queries) * seen.cost)
-    monkeypatch.setattr(oracle, "time", clock)
+    monkeypatch.setattr(on_device, "time", clock)
     return seen
 
 

@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 import jaxfourier as jf
-from jaxfourier._query import copies, demand, evaluators
-from jaxfourier._query.tracing import trace
+from jaxfourier._query import evaluators
+from jaxfourier._trace import copies, demand
+from jaxfourier._trace.tracing import trace
 from tests.helpers import compilations
 from tests.test_device_limits import WEIGHTS
 from tests.test_targets import largest

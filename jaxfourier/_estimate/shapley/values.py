@@ -1,18 +1,22 @@
 """`shapley_values`: it asks the coalitions that a budget buys, and builds the result."""
 
+import math
+
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from jaxfourier._adapters.targets import Function, as_target
 from jaxfourier._core import checks
 from jaxfourier._core.estimates import SHAPLEY_VALUES, Estimates, variable_names
 from jaxfourier._core.outcome import Outcome
 from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.randomness import Key, Stream
 from jaxfourier._estimate import estimators
+from jaxfourier._host.target import HostTarget
 from jaxfourier._kernels import bits
 from jaxfourier._query.oracle import Oracle
+from jaxfourier._query.outputs import collect
 from jaxfourier._query.placement import driver_without_pure_form
-from jaxfourier._query.targets import Function, as_target
 
 _MISSES, _NORMAL_QUANTILE = 0.05, 1.96  # a 95% interval, and its half-width in standard errors
 _MOST_PLAYERS = 4096  # the regression's time is cubic in them
@@ -60,20 +64,28 @@ def shapley_values(
                 "shapley_values needs one value for each coalition; average f over a sample "
                 "that is drawn once, outside it"
             )
-        players = np.setdiff1d(np.arange(oracle.n), oracle.idle)
+        players = np.setdiff1d(np.arange(oracle.n), f.idle if isinstance(f, HostTarget) else ())
         if is_exact := budget >= 2 ** len(players):
             _check_table(len(players))
-            payoffs = oracle.ask_each(_table(players, oracle.n))
+            payoffs = _ask(oracle, _table(players, oracle.n))
             fits = [posterior.of_table(row) for row in payoffs]
         else:
-            count = _pairs(len(players), budget, oracle.least_check)
+            count = _pairs(
+                len(players),
+                budget,
+                (
+                    int(np.clip((budget - 2 * oracle.n) / 50, 2, 28))
+                    if oracle.on_host
+                    else 32 * bool(oracle.source.probe)
+                ),
+            )
             rng = Stream.of(key).child("pairs").generator()
             with _on_one_thread():
                 chosen = design.choose(len(players), count, rng)
             present = np.zeros((2, count, oracle.n), bool)
             present[:, :, players] = chosen.pairs, ~chosen.pairs
             oracle.ledger.expect(budget)
-            payoffs = oracle.ask_each(bits.pack_masks(present.reshape(2 * count, -1)))
+            payoffs = _ask(oracle, bits.pack_masks(present.reshape(2 * count, -1)))
             with _on_one_thread():
                 fits = [posterior.of_pairs(chosen, row.reshape(2, count)) for row in payoffs]
     names = variable_names(oracle.names, oracle.n)
@@ -94,7 +106,16 @@ def shapley_values(
             baseline=baseline,
         )
 
-    return oracle.collect(map(estimates, fits, payoffs[:, 0].tolist()))
+    return collect(oracle, map(estimates, fits, payoffs[:, 0].tolist()))
+
+
+def _ask(oracle: Oracle, points: np.ndarray) -> np.ndarray:
+    """With no padding, and no query to count the outputs. It may compile f twice."""
+    oracle.ledger.require(len(points))
+    chunk = len(points) if oracle.on_host else oracle.sizing.chunk(math.inf)
+    parts = [part for part in np.split(points, [len(points) // chunk * chunk]) if len(part)]
+    values = np.concatenate([oracle.ask(part, min(chunk, len(part))) for part in parts], axis=1)
+    return values.reshape(len(oracle.outputs), -1)
 
 
 def _on_one_thread() -> threadpool_limits:

@@ -51,14 +51,14 @@ def search(
     oracle: Oracle, stream: Stream, theta: float, delta: float, saved: Checkpoint
 ) -> list[Finding]:
     """Search every output, as many in step as the device has the memory for."""
-    guessing, testing, oracle.noise = freshness.streams(stream, saved.starts)
+    guessing, testing = freshness.streams(stream)
     shapes, count = Shapes.for_search(oracle.sizing, theta, oracle.ledger.budget), len(saved.starts)
     certificate = Certificate(oracle, testing, theta, delta, shapes)
     programs = sketch.programs, state.programs, heavy.programs, tables.programs
     findings: dict[int, Finding] = {}
     run = None
     with keeping_work(oracle) as ending, compiling(shapes, *programs) as start_compiling:
-        oracle.after_first_chunk = start_compiling
+        oracle.ledger.under_way.add_done_callback(lambda _: start_compiling())
         for first in range(0, count, shapes.outputs):
             starts = dict(list(enumerate(saved.starts))[first : first + shapes.outputs])
             run = _Run(oracle, certificate, saved, Searches.begin(oracle, guessing, shapes, starts))

@@ -15,6 +15,7 @@ from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._kernels.polynomial import Polynomial
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
 from jaxfourier._query.oracle import Oracle
+from jaxfourier._query.steps import Steps
 from jaxfourier._query.units import ROUNDING, Output
 from jaxfourier._search.hashed import policy, sharing, state
 from jaxfourier._search.hashed.actions import Action, Descent, Survey
@@ -46,7 +47,7 @@ class Search:
 
     def spectrum(self, oracle: Oracle) -> Spectrum:
         """h in f's own scale. It stays readable if the next round is interrupted."""
-        terms = self.output.spectrum(*oracle.agree(self.state.h.unpad(oracle.n)))
+        terms = self.output.spectrum(*oracle.wait(self.state.h.unpad(oracle.n)))
         return terms.filter(min_magnitude=math.ulp(0))
 
     def hypothesis(self, oracle: Oracle) -> Spectrum:
@@ -71,7 +72,7 @@ class Search:
         free = np.maximum(COLUMNS - np.bincount(buckets)[buckets], 1)
         error, values = np.sqrt(self.energies[buckets] / free), terms.values / scale
         if self.earlier is not None:  # a second opinion, on the terms that it had
-            before = self.output.spectrum(*oracle.agree(self.earlier.h.unpad(oracle.n))).to_dict()
+            before = self.output.spectrum(*oracle.wait(self.earlier.h.unpad(oracle.n))).to_dict()
             old = np.array([before.get(subset, 0.0) for subset in terms]) / scale
             old_variance = _DOUBT * self.earlier.noise / COLUMNS + math.ulp(0)
             share = (old != 0) * error**2 / (error**2 + old_variance)
@@ -145,7 +146,7 @@ class Searches:
         action = next(iter(actions.values()))
         actions |= self._rides(action, {j: goals[j] for j in goals if j not in actions})
         ledger.require(action.queries(oracle.n) + reserve)
-        oracle.begin("descents" if isinstance(action, Descent) else "surveys")
+        oracle.ledger.phase = "descents" if isinstance(action, Descent) else "surveys"
         if isinstance(action, Descent):
             wanted = {
                 j: int(each.lanes) for j, each in actions.items() if isinstance(each, Descent)
@@ -161,7 +162,7 @@ class Searches:
         states = {j: searches[j].state for j in actions}
         floors = {j: np.float32(goals[j].floor) for j in actions}
         draw = self.stream.child(self.hashes).words
-        stepped = state.step(states, actions, floors, draw, oracle, searches.shapes)
+        stepped = state.step(states, actions, floors, draw, Steps(oracle), searches.shapes)
         each, hashes = dict(searches.each), self.hashes + (not isinstance(action, Descent))
         is_new = isinstance(action, Survey) and not action.kept
         for j, info in oracle.wait({j: info for j, (_, info) in stepped.items()}).items():

@@ -1,42 +1,45 @@
 """Answering a query of a host function: one that runs in Python, and that JAX never traces."""
 
 import functools
-from collections.abc import Callable
+from typing import TypeVar
 
 import jax
 import numpy as np
 
 from jaxfourier._core.randomness import Stream
 from jaxfourier._core.storage import Names
+from jaxfourier._host import repeats
+from jaxfourier._host.answer_file import AnswerFile
+from jaxfourier._host.kept import Kept
+from jaxfourier._host.repeats import Harmless
+from jaxfourier._host.target import HostTarget
 from jaxfourier._kernels import bits
-from jaxfourier._kernels.blocks import Int
-from jaxfourier._query import repeats
-from jaxfourier._query.answer_file import AnswerFile
+from jaxfourier._kernels.blocks import Array, Int
+from jaxfourier._kernels.device import Device, Sizing
 from jaxfourier._query.designs import Design
-from jaxfourier._query.kept import Kept
 from jaxfourier._query.ledger import Ledger
-from jaxfourier._query.queries import Delivery, Peak, Query, Sink
-from jaxfourier._query.repeats import Harmless
-from jaxfourier._query.targets import HostTarget
+from jaxfourier._query.queries import NO_PEAK, Query, Sink
+
+Tree = TypeVar("Tree")
 
 _FIRST_POINTS = 4  # to count the outputs; with the check's 28 they make 32
 
 
-class HostEvaluator:
+class OnHost:
     """Calls a host function on exactly the points that are wanted, and books each batch.
 
     A point goes to the answers kept in this call, then to the target's file, and then to f. It
     counts as a query unless the kept answers have it.
     """
 
-    dtype = np.dtype(np.float64)
+    dtype, is_logical, peak = np.dtype(np.float64), False, NO_PEAK
 
     def __init__(
         self,
         target: HostTarget,
         n: int,
         ledger: Ledger,
-        harmless: Callable[[], Harmless],
+        harmless: Harmless,
         stream: Stream,
     ) -> None:
         self._target, self._n, self._ledger, self._harmless = target, n, ledger, harmless
@@ -45,6 +48,11 @@ class HostEvaluator:
         self._file = target.cache and AnswerFile(target.cache.path)
         self._checked, self._outputs, self._stream = False, 0, stream
         self.columns: Names = None
+        self.device = Device.current().for_host_function()
+
+    @property
+    def sizing(self) -> Sizing:
+        return Sizing(self.device, self._n, outputs=self.count_outputs())
 
     def count_outputs(self) -> int:
         """Only an answer tells, so this asks a few points if none has been asked."""
@@ -61,13 +69,17 @@ class HostEvaluator:
             return points
         return min(points, 2**self._n - self._kept.count)
 
-    def run(
-        self, query: Query, first: int, delivery: Delivery, peak: Peak
-    ) -> tuple[jax.Array, Peak]:
+    def wait(self, tree: Tree) -> Tree:
+        return jax.device_get(tree)
+
+    def run(self, query: Query, units: Array) -> jax.Array:
+        first = int(query.first)
+        # The padding is not asked, and may be most of the last chunk.
+        self._ledger.require(self.most_queries((int(query.chunks) - first - 1) * query.design.size))
         design, total, width = jax.device_put(query.design), query.total, bits.word_count(self._n)
         group = max(1, self._target.batch_size // design.size)
-        offset, scale = delivery.units
-        taken = delivery.outputs
+        offset, scale = units
+        taken = query.outputs
         if taken is None:
             taken = np.arange(offset.size).reshape(offset.shape)
         stop = int(query.chunks)
@@ -76,12 +88,18 @@ class HostEvaluator:
             chunks = jax.device_get([_chunk(design, index, width) for index in indices])
             points, wanted = map(np.stack, zip(*chunks, strict=True))
             values = np.zeros((*wanted.shape, *offset.shape), np.float32)
-            values[wanted] = (self.ask(points[wanted])[:, taken] - offset) / scale
+            values[wanted] = (self._ask(points[wanted])[:, taken] - offset) / scale
             for chunk in zip(indices, points, np.moveaxis(values, 1, -1), strict=True):
                 total = _add(query.sink, total, *chunk)
-        return jax.device_put(total), peak
+        if not self._ledger.under_way.done():
+            self._ledger.under_way.set_result(None)
+        return jax.device_put(total)
 
-    def ask(self, points: np.ndarray) -> np.ndarray:
+    def ask(self, points: np.ndarray, chunk: int) -> np.ndarray:
+        self._ledger.require(self.most_queries(len(points)))
+        return self._ask(points).T
+
+    def _ask(self, points: np.ndarray) -> np.ndarray:
         """f at packed points, as float64[points, outputs]."""
         if self._target.random:
             self._check_noise()
@@ -123,14 +141,19 @@ class HostEvaluator:
         file = self._file if self._file and self._file.checked_repeats else None
         points = points & bits.pack_masks(np.ones(self._n, bool))
         ask = functools.partial(self._query, file=file)
-        repeats.check_host(ask, points, values, self._ledger, self._harmless())
+        ledger = self._ledger
+        ledger.unchecked = not repeats.check_host(
+            ask, points, values, ledger.budget, ledger.spare, self._harmless
+        )
 
     def _check_noise(self) -> None:
-        from jaxfourier._query import independence  # SciPy is slow to import
+        from jaxfourier._host import independence  # SciPy is slow to import
 
         if not self._checked:
             self._checked = True
-            independence.check(self._query, self._n, self._ledger, self._stream)
+            self._ledger.unchecked = not independence.check(
+                self._query, self._n, self._ledger.spare, self._stream
+            )
 
 
 @functools.partial(jax.jit, static_argnums=2)

@@ -10,9 +10,8 @@ import numpy as np
 from scipy.special import betaln, logsumexp
 
 from jaxfourier._core.randomness import Stream
+from jaxfourier._host.repeats import Ask
 from jaxfourier._kernels import bits
-from jaxfourier._query.ledger import Ledger
-from jaxfourier._query.repeats import Ask
 
 _POINTS, _ROWS = 4, 8  # noise may spare some points; eight equal answers are seldom chance
 _SCANNED, _SCANS = 16, 8  # if all the noise is one fair coin, it hides from these once in 128
@@ -22,12 +21,11 @@ _FALSE_ALARM = 1e-6  # the chance of refusing a function whose noise is sound
 _COHESIONS = np.array([0.1, 2.0, 10.0])  # from rows that all agree to rows that lean together
 
 
-def check(ask: Ask, n: int, ledger: Ledger, stream: Stream) -> None:
+def check(ask: Ask, n: int, spare: float, stream: Stream) -> bool:
     """Raise if the rows of a batch share their noise, or if each batch repeats the last one's."""
-    batches = int(min(_MOST_BATCHES, _BUDGET_SHARE * min(ledger.spare, 2**30) / (_POINTS * _ROWS)))
-    ledger.unchecked = batches < _LEAST_BATCHES
+    batches = int(min(_MOST_BATCHES, _BUDGET_SHARE * min(spare, 2**30) / (_POINTS * _ROWS)))
     if not batches:
-        return
+        return False
     points = stream.words(_SCANNED, bits.word_count(n))
     if batches == _MOST_BATCHES:  # look for the points that have noise
         batches -= _SCANS * _SCANNED // (_POINTS * _ROWS)
@@ -50,6 +48,7 @@ def check(ask: Ask, n: int, ledger: Ledger, stream: Stream) -> None:
             "each batch gets the same noise as the last, so more batches would not average it "
             "away; make or seed the generator once, outside the function"
         )
+    return batches >= _LEAST_BATCHES
 
 
 def _count(flags: np.ndarray) -> np.ndarray:

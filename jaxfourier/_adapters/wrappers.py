@@ -9,20 +9,14 @@ import numpy as np
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
+from jaxfourier._adapters import batched
+from jaxfourier._adapters.targets import Formula, Function, as_pytree, is_random, require_callable
 from jaxfourier._core import checks, frames
 from jaxfourier._core.half import widened
 from jaxfourier._core.storage import Names, PathLike
+from jaxfourier._host.answer_file import AnswerFile
+from jaxfourier._host.target import HostTarget
 from jaxfourier._kernels import bits
-from jaxfourier._query import batched
-from jaxfourier._query.answer_file import AnswerFile
-from jaxfourier._query.targets import (
-    Formula,
-    Function,
-    HostTarget,
-    as_pytree,
-    is_random,
-    require_callable,
-)
 
 
 def from_numpy(

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from jax.extend import core
 
 from jaxfourier._kernels.device import PRODUCTS_PER_OPERATION, Device, Sizing
-from jaxfourier._query import structure
-from jaxfourier._query.recent import Recent
-from jaxfourier._query.tracing import Traced
+from jaxfourier._trace import structure
+from jaxfourier._trace.recent import Recent
+from jaxfourier._trace.tracing import Traced
 
 _POINTS = 2**13  # a usual batch, over which work on the weights alone is spread
 _UNKNOWN_TRIPS = 2**14  # taken for a while loop; a high guess only makes chunks smaller

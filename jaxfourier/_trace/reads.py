@@ -16,8 +16,8 @@ import numpy as np
 from jax import lax
 from jax.extend import core
 
-from jaxfourier._query import constants, structure
-from jaxfourier._query.constants import Constant
+from jaxfourier._trace import constants, structure
+from jaxfourier._trace.constants import Constant
 
 _READS = {"dynamic_slice", "gather"}
 # Where these keep the number of entries, they keep their order.

@@ -16,12 +16,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax.extend import core
 
+from jaxfourier._adapters.targets import Function, is_random
 from jaxfourier._core.randomness import key_from_words
 from jaxfourier._kernels.blocks import Array
-from jaxfourier._query import constants, copies, reads, structure
-from jaxfourier._query.recent import Recent
-from jaxfourier._query.structure import AnyJaxpr
-from jaxfourier._query.targets import Function, is_random
+from jaxfourier._trace import constants, copies, reads, structure
+from jaxfourier._trace.recent import Recent
+from jaxfourier._trace.structure import AnyJaxpr
 
 _reads_in_range: Recent[bool] = Recent(64)  # the structures that have passed `_check_reads`
 

@@ -11,7 +11,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxfourier._core.randomness import Stream
-from jaxfourier._query.ledger import Ledger
 
 Ask = Callable[[np.ndarray], np.ndarray]  # from packed points to f's values
 
@@ -57,14 +56,18 @@ class Mismatch(ValueError):
 
 
 def check_host(
-    ask: Ask, points: np.ndarray, values: np.ndarray, ledger: Ledger, harmless: Harmless
-) -> None:
-    """Ask again some of the points to which one batch gave these values."""
-    wanted = min(HOST_QUERIES, max(_LEAST_QUERIES, _BUDGET_SHARE * ledger.budget))
-    queries = int(min(wanted, ledger.spare))
-    ledger.unchecked = queries < _LEAST_QUERIES
+    ask: Ask,
+    points: np.ndarray,
+    values: np.ndarray,
+    budget: float,
+    spare: float,
+    harmless: Harmless,
+) -> bool:
+    """Ask again some of the points to which one batch gave these values. False if too few fit."""
+    queries = int(min(HOST_QUERIES, max(_LEAST_QUERIES, _BUDGET_SHARE * budget), spare))
     rows = np.resize(Stream.of(0).generator().permutation(len(points)), queries)
     ask_again(ask, points, values, rows, harmless)
+    return queries >= _LEAST_QUERIES
 
 
 def ask_again(

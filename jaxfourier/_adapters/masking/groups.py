@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from jaxfourier._adapters.masking.inputs import Inputs
 from jaxfourier._core import frames
-from jaxfourier._query.masking.inputs import Inputs
 
 
 def owners_of(groups: Any, inputs: Inputs) -> tuple[np.ndarray, Sequence[Any] | None]:

@@ -12,7 +12,7 @@ import jax
 import numpy as np
 from jax.extend import core
 
-from jaxfourier._query import structure
+from jaxfourier._trace import structure
 
 _MOST_DEPTH = 100  # of a chain of constants, which Python's stack must hold
 

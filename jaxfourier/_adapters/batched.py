@@ -6,15 +6,14 @@ import numpy as np
 from jax import lax
 from jax.ad_checkpoint import checkpoint_name
 
+from jaxfourier._adapters.targets import Function
 from jaxfourier._core.randomness import Stream
+from jaxfourier._host.repeats import Harmless, compare
 from jaxfourier._kernels import bits
-from jaxfourier._query.repeats import Harmless, compare
-from jaxfourier._query.targets import Function
-from jaxfourier._query.tracing import Traced
 
 _POINTS, _SINGLES = 14, 4  # two batches and the singles fill 32 slots
 # The name of the probe's batch axis, and the tag by which `is_batched` knows a jaxpr.
-_ROWS, _MARK = "jaxfourier_rows", "jaxfourier_batched"
+_ROWS, MARK = "jaxfourier_rows", "jaxfourier_batched"
 
 PROBE_QUERIES = 2 * _POINTS + _SINGLES
 
@@ -25,7 +24,7 @@ def in_batch(fn: Function, x: jax.Array) -> jax.Array:
         rows, row = lax.all_gather(x, _ROWS), lax.axis_index(_ROWS)
     except NameError:
         # Under the oracle's vmap, batches of one fuse into a single batch.
-        return jnp.asarray(fn(checkpoint_name(x, _MARK)[None])).squeeze()
+        return jnp.asarray(fn(checkpoint_name(x, MARK)[None])).squeeze()
     output = jnp.asarray(fn(rows))
     if output.size != len(rows) and output.shape[:1] != (len(rows),):
         raise ValueError(
@@ -33,10 +32,6 @@ def in_batch(fn: Function, x: jax.Array) -> jax.Array:
             f"it returned shape {output.shape}; keep the rows on the first axis"
         )
     return output.reshape(len(rows), -1)[row].squeeze()
-
-
-def is_batched(traced: Traced) -> bool:
-    return any(equation.params.get("name") == _MARK for equation in traced.equations())
 
 
 def probe(f: Function, n: int, calls_host: bool) -> Function:

@@ -10,9 +10,9 @@ import numpy as np
 
 from jaxfourier._core.randomness import Stream
 from jaxfourier._core.storage import PathLike
+from jaxfourier._host import repeats
+from jaxfourier._host.repeats import Ask
 from jaxfourier._kernels import bits
-from jaxfourier._query import repeats
-from jaxfourier._query.repeats import Ask
 
 _APPLICATION_ID, _VERSION = int.from_bytes(b"jxfr"), 1  # these mark the file as ours
 _SCHEMA = (

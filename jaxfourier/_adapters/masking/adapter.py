@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from jaxfourier._adapters.masking.groups import owners_of
+from jaxfourier._adapters.masking.inputs import read
+from jaxfourier._adapters.targets import Function, require_callable
+from jaxfourier._adapters.wrappers import from_numpy
 from jaxfourier._core.storage import PathLike
-from jaxfourier._query.adapters import from_numpy
-from jaxfourier._query.masking.groups import owners_of
-from jaxfourier._query.masking.inputs import read
-from jaxfourier._query.targets import Function, HostTarget, as_payoff, as_rows, require_callable
+from jaxfourier._host.target import HostTarget, as_payoff, as_rows
 
 _MOST_CELLS = 2**25  # of one batch of inputs: 256 MB of float64
 _OF_TYPES = re.compile("categor|dtype", re.IGNORECASE)  # in an error that lost types may explain

@@ -3,8 +3,8 @@
 import numpy as np
 
 from jaxfourier._core.randomness import Stream
+from jaxfourier._host.repeats import Ask
 from jaxfourier._kernels import bits
-from jaxfourier._query.repeats import Ask
 
 _MOST_BYTES = 2**28  # of points and answers; past this it forgets them all, and starts again
 _SLOTS_PER_POINT = 4  # at least; a fuller table takes more turns of NumPy to search

@@ -1,0 +1,145 @@
+"""Queueing the queries of a JAX function: their budget, their noise, and the pace of the waits."""
+
+import dataclasses
+import math
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxfourier._adapters import batched
+from jaxfourier._adapters.targets import Function
+from jaxfourier._core.randomness import Stream
+from jaxfourier._host.repeats import Harmless
+from jaxfourier._kernels.blocks import Array
+from jaxfourier._kernels.device import Device
+from jaxfourier._query import placement, pure_oracle
+from jaxfourier._query.agreement import Processes
+from jaxfourier._query.designs import Counting, Listed
+from jaxfourier._query.evaluators import DeviceEvaluator, MeshEvaluator
+from jaxfourier._query.ledger import Ledger
+from jaxfourier._query.pace import Pace
+from jaxfourier._query.queries import NO_PEAK, Delivery, Evaluate, Peak, Query, Store
+from jaxfourier._trace import demand
+from jaxfourier._trace.tracing import trace, with_jax_leaves
+
+Tree = TypeVar("Tree")
+Plan = TypeVar("Plan")
+
+_LISTED_POINTS = 2048  # the least that one launch of `ask` has room for
+
+
+class OnDevice:
+    """The methods of `Oracle`, for a JAX function."""
+
+    columns = None  # only a host function can name its outputs as it answers
+
+    def __init__(
+        self,
+        target: Function,
+        n: int,
+        ledger: Ledger,
+        harmless: Harmless,
+        noise: Stream,
+        processes: Processes,
+    ) -> None:
+        self._ledger, self._harmless, self._processes = ledger, harmless, processes
+        self._noise, self._draws = noise, 0  # each query of a random f draws from its own child
+        mesh, device = processes.mesh, processes.agree(Device.current())
+        target = jax.tree.map(placement.gather, target)
+        self._traced = traced = trace(target, n)
+        sizing, batch = demand.sizes(traced, device)
+        self.sizing = dataclasses.replace(sizing, on_mesh=mesh is not None)
+        self._evaluator = (
+            DeviceEvaluator(traced, batch) if mesh is None else MeshEvaluator(traced, batch, mesh)
+        )
+        self.device, self.dtype = sizing.device, self._evaluator.dtype
+        self.is_logical = traced.dtype == bool
+        self.probe: Function | None = None
+        calls_host = demand.of(traced).calls_host
+        is_batched = any(e.params.get("name") == batched.MARK for e in traced.equations())
+        if not traced.is_random and (calls_host or is_batched):
+            self.probe = batched.probe(with_jax_leaves(target), n, calls_host)
+        self.peak: Peak = NO_PEAK
+        self._devices = mesh.size if mesh else 1
+        self._pace, self._waited = Pace(0, 0), time.perf_counter()
+
+    @property
+    def fits_one_program(self) -> bool:
+        """Whether `perform` can stand in for a series of queries."""
+        return not (self._processes.mesh or self.probe or self._traced.is_random)
+
+    def run(self, query: Query, units: Array) -> jax.Array:
+        """A long query goes in parts, with a wait between them."""
+        ledger, first, chunks = self._ledger, int(query.first), int(query.chunks)
+        size, total = query.design.size, query.total
+        ledger.require((chunks - first) * size)
+        if (probe := self.probe) is not None:
+            self.probe = None
+            self._check_repeats(probe)
+        self._draws += 1
+        noise = self._noise.child(self._draws).words(2) if self._traced.is_random else None
+        delivery = Delivery(units.astype(np.float32), query.outputs, noise)
+        guess = self.sizing.seconds(query.scoring) / self._devices
+        if guess != self._pace.guess:
+            self._pace = Pace.start(guess)
+        while first < chunks:
+            if (queued := ledger.unsettled) >= self._pace.stride:
+                since = self._waited
+                self.wait(())
+                self._pace = self._pace.after(queued, self._processes.agree(self._waited - since))
+            # Under a bound, the first chunk is checked alone, so that a wrong one fails at once.
+            is_alone = ledger.bound < math.inf and not ledger.under_way.done()
+            turns = math.ceil((self._pace.stride - ledger.unsettled) / size / self._devices)
+            stop = min(first + (1 if is_alone else turns) * self._devices, chunks)
+            ledger.charge((stop - first) * size)
+            part = query._replace(chunks=stop, total=total)
+            total, self.peak = self._evaluator.run(part, first, delivery, self.peak)
+            first = stop
+            if is_alone:
+                self.wait(())
+                ledger.under_way.set_result(None)
+        assert isinstance(total, jax.Array)
+        return total
+
+    def ask(self, points: np.ndarray, chunk: int) -> np.ndarray:
+        self._ledger.require(chunk * -(-len(points) // chunk))
+        room, shape, parts = max(_LISTED_POINTS, chunk), self.sizing.shape, []
+        for start in range(0, len(points), room):
+            part = points[start : start + room]
+            design = Listed(np.pad(part, ((0, room - len(part)), (0, 0))), chunk)
+            total = np.zeros((*shape, room), self.dtype)
+            query = Query(design, -(-len(part) // chunk), Store(bool(shape)), total)
+            parts.append(self.run(query, Delivery.plain(shape=shape).units))
+        values = np.concatenate(self.wait(parts), axis=-1, dtype=np.float64)
+        return np.atleast_2d(values)[:, : len(points)]
+
+    def wait(self, tree: Tree) -> Tree:
+        tree, peak = self._processes.agree(jax.device_get((tree, self.peak)))
+        self._waited = time.perf_counter()
+        self._ledger.settle(float(np.asarray(peak).view(np.float32)))
+        return tree
+
+    def perform(
+        self, work: Callable[[Evaluate, Plan], tuple[Tree, Peak]], plan: Plan, units: Array
+    ) -> Tree:
+        """Queue all of `work` as one program. The caller charges its queries."""
+        fixed, units = (work, self.sizing), units.astype(np.float32)
+        result, peak = self._evaluator.call(pure_oracle.perform, fixed, plan, units)
+        self.peak = peak if self.peak is NO_PEAK else jnp.maximum(peak, self.peak)
+        return result
+
+    def _check_repeats(self, probe: Function) -> None:
+        slots, shape = batched.PROBE_QUERIES, self.sizing.shape
+        self._ledger.unchecked = self._ledger.spare < slots
+        if not self._ledger.unchecked:
+            self._ledger.charge(slots)
+            evaluator = DeviceEvaluator(trace(probe, slots.bit_length() - 1), slots)
+            query = Query(
+                Counting(slots), 1, Store(bool(shape)), np.zeros((*shape, slots), self.dtype)
+            )
+            table, self.peak = evaluator.run(query, 0, Delivery.plain(shape=shape), self.peak)
+            batched.check_probe(np.atleast_2d(self.wait(table)).T.astype(float), self._harmless)
