@@ -5,10 +5,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from jax.experimental import sparse
+from jax.ops import segment_sum
 from jax.scipy.ndimage import map_coordinates
 
 import jaxfourier as jf
-from tests.helpers import compilations
+from jaxfourier.benchmark import workloads
+from tests.helpers import compilations, cube
 
 INDICES = np.array([3, 40, 7], np.int32)
 
@@ -133,3 +136,96 @@ def test_the_check_compiles_nothing_for_a_plain_index():
     with compilations() as compiled:
         mean(lambda x: x[np.arange(13)].prod() * x[3] * by_counter(x), 57)
     assert len(compiled) == 1  # f itself
+
+
+def product_from(turn, stop, step=jnp.multiply):
+    def body(i, x, product):
+        return lax.cond(i >= turn, lambda: step(product, x[i]), lambda: product)
+
+    return lambda x: lax.fori_loop(0, stop, lambda i, c: body(i, x, c), jnp.float32(1))
+
+
+def bit(sign):
+    return (sign < 0).astype(jnp.int32)
+
+
+def walk(x):
+    """It stops at the first -1 from x[38] on, so it overruns at a quarter of the points."""
+    return x[lax.while_loop(lambda i: (i < 44) & (x[i] > 0), lambda i: i + 1, 38)]
+
+
+HIDDEN = {
+    "late in a loop": product_from(6, 50),
+    "late in a loop, and seldom felt": product_from(6, 50, jnp.minimum),
+    "past what is followed": lambda x: lax.fori_loop(0, 50_000, lambda i, _: x[i // 1000], x[0]),
+    "picked by x": lambda x: x[jnp.array([0, 41, 49])[1 + bit(x[0])]],
+    "picked by x, with little effect": lambda x: x[1] + 1e-6 * x[39 + bit(x[0])],
+    "picked by x, from bits": jf.from_bits(lambda b: b[38 + b[:3].sum()]),
+    "picked by a rare count": lambda x: x[bit(x[:40]).sum()],
+    "picked by x, as a row": lambda x: x.reshape(-1, 2)[jnp.arange(2) + 18 + bit(x[:2])].prod(),
+    "picked by a key": jf.from_random(lambda x, key: x[jax.random.randint(key, (), 0, 50)]),
+    "in a loop that x ends": walk,
+    "in a scan": lambda x: lax.scan(lambda i, _: (i + bit(x[i]), x[i]), 37, length=5)[1].prod(),
+    "under a rare mask": lambda x: jnp.where(x[:30] @ (-1.0) ** np.arange(30) == 30, x[45], 1),
+    "a weight that is not zero": lambda x: x[np.array([1, 45])] @ np.float32([1, 1e-9]),
+    "a segment that is kept": lambda x: segment_sum(x[np.array([1, 45])], np.array([0, 1]), 2)[1],
+}
+
+
+@pytest.mark.parametrize("f", HIDDEN.values(), ids=HIDDEN)
+def test_a_stray_read_is_found_wherever_it_hides(f):
+    for call in mean, lambda f, n: jax.jit(lambda: jf.pure.sketch(f, n, 2, key=0))():
+        with pytest.raises(ValueError, match=r"f reads .*index .*n=40"):
+            call(f, 40)
+    assert mean(f, 50).spectrum.n == 50
+
+
+PADDED = np.array([[0, 1, 6], [2, 3, 4]])
+REAL = PADDED < 6
+WEIGHTS = REAL.astype(np.float32)
+MATRIX = sparse.BCOO((np.float32([1, 2, 0]), np.array([[0, 1], [1, 3], [2, 6]])), shape=(2, 6))
+
+
+def scanned(x):
+    def step(total, row):
+        return total + jnp.where(row[1], row[0], 1).prod(), row[0]
+
+    total, rows = lax.scan(step, jnp.float32(0), (x[PADDED], REAL), reverse=True)
+    return total + rows[1].sum()
+
+
+PADDINGS = {
+    "where": lambda x: jnp.where(REAL, (1 - x[PADDED]) / 2, 1).prod(1).sum(),
+    "a product with a mask": lambda x: (x[PADDED] * WEIGHTS).sum(),
+    "a power": lambda x: (x[PADDED] ** WEIGHTS).prod(),
+    "a dot product": lambda x: jnp.tanh(x[PADDED].T.reshape(-1)) @ WEIGHTS.T.reshape(-1),
+    "logic": lambda x: ((x[PADDED] < 0) | ~REAL).all(1).any(),
+    "a slice": lambda x: jnp.cumsum(x[PADDED], 1)[:, 1].prod(),
+    "an added mask": lambda x: jax.nn.softmax(x[PADDED] + (WEIGHTS - 1) * 1e9)[0, 0],
+    "a sparse matrix": lambda x: (MATRIX * x[None]).sum() + (MATRIX @ x).prod(),
+    "segments": lambda x: segment_sum(x[PADDED.ravel()], np.array([0, 0, 2, 1, 1, 1]), 2).prod(),
+    "a scan": scanned,
+    "a branch": lambda x: (
+        lax.cond(x[5] > 0, lambda: x[PADDED], lambda: -x[PADDED]) * WEIGHTS
+    ).sum(),
+    "picked and dropped by x": lambda x: jnp.where(x[0] < 0, 1, x[5 + bit(x[0])]),
+}
+
+
+@pytest.mark.parametrize("f", PADDINGS.values(), ids=PADDINGS)
+def test_padding_that_never_reaches_the_value_passes(f):
+    with jax.numpy_dtype_promotion("standard"):
+        table = np.asarray(jax.vmap(f)(cube(6)))
+        values = np.where(table, -1, 1) if table.dtype == bool else table
+        np.testing.assert_allclose(jf.exact_spectrum(f, 6)(cube(6)), values, atol=1e-5)
+
+
+def test_a_tree_is_settled_by_its_table_and_compiles_no_check():
+    mean(jnp.prod, 57)
+    for f in workloads.decision_tree(57, 9, 4).f, jf.functions.random_tree(57, 9, key=0):
+        with compilations() as compiled:
+            mean(f, 57)
+        assert "_filled" not in str(compiled)
+    with compilations() as compiled:
+        mean(HIDDEN["picked by x, from bits"], 57)
+    assert "_filled" in str(compiled)

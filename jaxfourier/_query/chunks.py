@@ -13,7 +13,7 @@ from jaxfourier._kernels import bits, blocks, loops
 from jaxfourier._kernels.blocks import Array, Int
 from jaxfourier._query.designs import Design
 from jaxfourier._query.queries import Delivery, Peak, Sink
-from jaxfourier._trace.tracing import full_precision
+from jaxfourier._trace.traced import full_precision
 
 _Carry = tuple[jax.Array, jax.Array, jax.Array]  # the index, the total and the peak of each row
 

@@ -18,9 +18,9 @@ from jaxfourier._query.chunks import run_chunks
 from jaxfourier._query.designs import Design
 from jaxfourier._query.placement import AXIS
 from jaxfourier._query.queries import Delivery, Peak, Query, Sink, Store
-from jaxfourier._trace import structure
+from jaxfourier._trace import jaxprs
 from jaxfourier._trace.recent import Recent
-from jaxfourier._trace.tracing import Traced
+from jaxfourier._trace.traced import Traced
 
 Result = TypeVar("Result")
 
@@ -93,7 +93,7 @@ class DeviceEvaluator:
         )
 
         def build() -> jax.stages.Compiled:
-            for body in structure.holding_arrays(self._traced.equations()):
+            for body in jaxprs.holding_arrays(self._traced.equations()):
                 weakref.finalize(body, _programs.values.pop, key, None)
             shapes = jax.tree.map(self._abstract, (self._arrays, *arguments))
             return jitted().lower(*shapes).compile(options())
@@ -101,7 +101,7 @@ class DeviceEvaluator:
         return self._compiled.setdefault(signature, _programs.get(key, build))
 
     def _may_fuse(self, sink: object) -> bool:
-        exact = not any(map(structure.rounds_by_order, self._traced.equations()))
+        exact = not any(map(jaxprs.rounds_by_order, self._traced.equations()))
         return exact and isinstance(sink, Store) and jax.default_backend() == "cpu"
 
     def _abstract(self, array: Array) -> jax.ShapeDtypeStruct:

@@ -23,7 +23,7 @@ from jaxfourier._query.evaluators import DeviceEvaluator, MeshEvaluator
 from jaxfourier._query.ledger import Ledger
 from jaxfourier._query.pace import Pace
 from jaxfourier._query.queries import NO_PEAK, Delivery, Evaluate, Peak, Query, Store
-from jaxfourier._trace import demand
+from jaxfourier._trace import demand, fills, reads
 from jaxfourier._trace.tracing import trace, with_jax_leaves
 
 Tree = TypeVar("Tree")
@@ -51,6 +51,7 @@ class OnDevice:
         mesh, device = processes.mesh, processes.agree(Device.current())
         target = jax.tree.map(placement.gather, target)
         self._traced = traced = trace(target, n)
+        fills.check(traced, reads.check(traced))
         sizing, batch = demand.sizes(traced, device)
         self.sizing = dataclasses.replace(sizing, on_mesh=mesh is not None)
         self._evaluator = (

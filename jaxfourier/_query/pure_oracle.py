@@ -1,7 +1,6 @@
 """`PureOracle`: the stand-in for `Oracle` inside a trace, where nothing is counted or awaited."""
 
 import dataclasses
-import functools
 import math
 from collections.abc import Callable, Collection, Sequence
 from typing import TypeVar
@@ -24,8 +23,9 @@ from jaxfourier._query.chunks import run_chunks
 from jaxfourier._query.designs import Design
 from jaxfourier._query.evaluators import DeviceEvaluator
 from jaxfourier._query.queries import NO_PEAK, Delivery, Evaluate, Fill, Peak, Query, on_cosets
-from jaxfourier._trace import demand
-from jaxfourier._trace.tracing import Traced, answer, trace, with_jax_leaves
+from jaxfourier._trace import demand, fills, reads, retracing
+from jaxfourier._trace.traced import Traced
+from jaxfourier._trace.tracing import answer, trace, with_jax_leaves
 
 Carry = TypeVar("Carry")
 Plan = TypeVar("Plan")
@@ -55,6 +55,7 @@ class PureOracle:
         if isinstance(f := check_target(f, n), HostTarget):
             raise ValueError("jaxfourier.pure takes only JAX functions; use the plain function")
         traced = trace(f, n)
+        fills.check(traced, reads.check(traced))
         if traced.outputs > 1:
             raise ValueError(
                 f"f has {traced.outputs} outputs, and jaxfourier.pure takes one; select it with "
@@ -84,8 +85,13 @@ class PureOracle:
                 return DeviceEvaluator(self.traced, self.batch).run(
                     query, int(query.first), delivery, peak
                 )
-        f, indices = functools.partial(answer, with_jax_leaves(self.f)), (query.first, chunks, 1)
+        f, indices = self._answer, (query.first, chunks, 1)
         return run_chunks(f, self.n, self.batch, design, sink, total, peak, delivery, indices)
+
+    def _answer(self, x: jax.Array, *noise: jax.Array) -> object:
+        """f itself, and not its trace, which has lost the rules for its derivatives."""
+        with retracing.in_context(self.traced.context):
+            return answer(with_jax_leaves(self.f), x, *noise)
 
     def tables(
         self, cosets: Cosets, shapes: Shapes, outputs: Collection[int], kept: int = 0

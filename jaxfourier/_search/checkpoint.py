@@ -68,7 +68,7 @@ class Checkpoint:
         self._path, self._failed = path if oracle.processes.is_first else None, False
         # A path that cannot be written fails before any work, and in every process.
         nothing = Spectrum.from_dict({}, oracle.n)
-        if failure := oracle.wait(self._write(nothing if saved is None else saved)):
+        if failure := oracle.processes.agree(self._write(nothing if saved is None else saved)):
             raise failure
         self.starts = _by_output(oracle, source, given)
         self._earlier = [each or nothing for each in self.starts]

@@ -198,7 +198,7 @@ def _tribes(width: int) -> Function:
 
 def _addressing(x: jax.Array) -> jax.Array:
     k = len(x).bit_length() - 1
-    return x[k + bits.pack(x[:k] < 0)[0]]
+    return jnp.take(x, k + bits.pack(x[:k] < 0)[0], mode="clip")  # always in range
 
 
 def _inner_product(x: jax.Array) -> jax.Array:

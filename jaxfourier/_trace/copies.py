@@ -6,6 +6,7 @@ unrelated `jax.jit`. JAX keeps weak references to both, and that is the only way
 
 import gc
 import weakref
+from collections.abc import Sequence
 
 import jax
 import numpy as np
@@ -19,16 +20,23 @@ def is_copy(constant: object) -> bool:
     return constant.base is not None and not weakref.getweakrefcount(constant.base)
 
 
+def are_current(constants: Sequence[object]) -> bool:
+    """Whether each copy among a trace's constants equals its source."""
+    held = [np.asanyarray(constant) for constant in constants if is_copy(constant)]
+    return not held or all(
+        old.tobytes() == new.tobytes() for old, new in zip(held, renewed(held), strict=True)
+    )
+
+
 def renewed(copies: list[np.ndarray]) -> list[np.ndarray]:
     """Each copy's source as it is now, or the copy if that is gone. This takes some 50 ms."""
-    referents = [item() for item in gc.get_objects() if type(item) is weakref.ref]
-    wide = [a for a in referents if isinstance(a, np.ndarray) and a.dtype.itemsize >= 8]
-
-    def renew(copy: np.ndarray) -> np.ndarray:
-        sources = (a for a in wide if a.shape == copy.shape and _copy_of(a) is copy)
-        return np.asarray(next(sources, copy), copy.dtype)
-
-    return [renew(copy) for copy in copies]
+    shapes = {copy.shape for copy in copies}
+    referents = (item() for item in gc.get_objects() if type(item) is weakref.ref)
+    arrays = {id(a): a for a in referents if isinstance(a, np.ndarray) and a.shape in shapes}
+    wide = [a for a in arrays.values() if a.dtype.kind in "iufc" and a.dtype.itemsize >= 8]
+    theirs = [_copy_of(array) for array in wide]  # alive together, so that their ids differ
+    sources = dict(zip(map(id, theirs), wide, strict=True))
+    return [np.asarray(sources.get(id(copy), copy), copy.dtype) for copy in copies]
 
 
 def _copy_of(array: np.ndarray) -> object:

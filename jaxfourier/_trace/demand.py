@@ -9,9 +9,9 @@ from typing import NamedTuple
 from jax.extend import core
 
 from jaxfourier._kernels.device import PRODUCTS_PER_OPERATION, Device, Sizing
-from jaxfourier._trace import structure
+from jaxfourier._trace import jaxprs
 from jaxfourier._trace.recent import Recent
-from jaxfourier._trace.tracing import Traced
+from jaxfourier._trace.traced import Traced
 
 _POINTS = 2**13  # a usual batch, over which work on the weights alone is spread
 _UNKNOWN_TRIPS = 2**14  # taken for a while loop; a high guess only makes chunks smaller
@@ -47,7 +47,7 @@ def sizes(traced: Traced, device: Device) -> tuple[Sizing, int]:
 def _read(traced: Traced) -> Demand:
     """It is read from the batched f, in which a branch may copy the weights for every point."""
     jaxpr = traced.batched(_POINTS).jaxpr
-    calls_host = any(map(structure.is_callback, structure.nested(jaxpr.eqns)))
+    calls_host = any(map(jaxprs.is_callback, jaxprs.nested(jaxpr.eqns)))
     work = _work(jaxpr) / _POINTS + calls_host * _CALLBACK_WORK
     return Demand(work, 4 * traced.n + _memory(jaxpr) / _POINTS, calls_host)
 
@@ -62,11 +62,11 @@ def _work_of_equation(equation: core.JaxprEqn) -> float:
         return 0
     elements = sum(map(_elements, equation.outvars))
     if name == "dot_general":
-        shape = structure.shaped(equation.invars[0]).shape
+        shape = jaxprs.shaped(equation.invars[0]).shape
         inner = math.prod(shape[axis] for axis in parameters["dimension_numbers"][0][0])
         return elements * (1 + inner / PRODUCTS_PER_OPERATION)
     if name == "conv_general_dilated":
-        shape = structure.shaped(equation.invars[1]).shape
+        shape = jaxprs.shaped(equation.invars[1]).shape
         inner = math.prod(shape) / max(1, shape[parameters["dimension_numbers"].rhs_spec[0]])
         return elements * (1 + inner / PRODUCTS_PER_OPERATION)
     if name in ("dynamic_update_slice", "scatter", "scatter-add"):  # these work in place
@@ -90,7 +90,7 @@ def _memory(jaxpr: core.Jaxpr) -> int:
 
 
 def _bodies(equation: core.JaxprEqn) -> list[core.Jaxpr]:
-    return [structure.unclosed(body)[0] for body in structure.bodies(equation)]
+    return [jaxprs.unclosed(body)[0] for body in jaxprs.bodies(equation)]
 
 
 def _elements(atom: core.Var | core.Literal) -> int:

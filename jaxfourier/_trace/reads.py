@@ -2,198 +2,201 @@
 
 JAX clamps such a read, so with too small an n, f would silently be another function.
 
-Such reads are found in the jaxpr, at no cost for each query. An index that does not depend on x is
-worked out on the host, and compared with the length of the array that it reads. What a stray read
-gives is followed to f's value, since code that pads its indices throws it away.
+Most reads are settled from the jaxpr, for every x and at no cost for each query. An index that does
+not depend on x is worked out on the host, and one that x picks from a table is bounded by that
+table. What a stray read gives is followed to f's value. The other reads are left to `fills`.
 """
 
-import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from jax import lax
 from jax.extend import core
 
-from jaxfourier._trace import constants, structure
-from jaxfourier._trace.constants import Constant
+from jaxfourier._trace import constants, jaxprs, strays
+from jaxfourier._trace.constants import Constant, Interval
+from jaxfourier._trace.recent import Recent
+from jaxfourier._trace.strays import Stray
+from jaxfourier._trace.traced import Operand, Step, Traced
 
+REMEDY = (
+    "pass the number of variables that f has. If the read is padding, write "
+    "x.at[i].get(mode='fill', fill_value=1)"
+)
 _READS = {"dynamic_slice", "gather"}
-# Where these keep the number of entries, they keep their order.
-_IN_ORDER = {"add", "sub", "mul", "neg", "lt", "gt", "eq", "convert_element_type"}
-_IN_ORDER |= {"broadcast_in_dim", "reshape", "squeeze"}
 _MOST_EQUATIONS = 2**15  # after which loops are cut short; they take about half a second
-_QUIET_TURNS = 4  # a loop's first turns may be special, and read nothing
+
+Value = Constant | Interval | Stray | None  # None for any other that is not known before the query
+
+_in_range: Recent[bool] = Recent(64)  # the structures that stay inside x, whatever their arrays
 
 
-class Stray(NamedTuple):
-    """An array that comes, at least in part, from a read out of range."""
+def check(traced: Traced) -> set[int]:
+    """Raise if a stray read reaches f's value. Returns the ids of the reads that are unsettled."""
+    if not _has_reads(traced.equations()) or traced.cache_key in _in_range.values:
+        return set()
+    follower, arrays = _Follower(), [constants.given(array) for array in traced.arrays]
+    values: list[Value] = [None] * len(traced.inputs)
 
-    at: int  # the index that was read, as the user wrote it
-    length: int  # of the axis that it missed
-    entries: np.ndarray | None = None  # which, in order; None for any
+    def read(operand: Operand) -> Value:
+        return values[operand] if isinstance(operand, int) else constants.given(operand.val)
 
-    def error(self, n: int) -> ValueError:
-        array = "x" if self.length == n else f"an array of length {self.length} that comes from x"
-        return ValueError(
-            f"f reads index {self.at} of {array}, but n={n}; pass the number of variables that "
-            "f has. If the read is padding, write x.at[i].get(mode='fill', fill_value=1)"
-        )
-
-
-Atom = core.Var | core.Literal
-Value = Constant | Stray | None  # None for any other that is not known before the query
-
-
-def has_any(equations: Iterable[core.JaxprEqn]) -> bool:
-    return any(equation.primitive.name in _READS for equation in structure.nested(equations))
+    for step in traced.steps:
+        if isinstance(step, Step):
+            values += follower.follow(step.equation, list(map(read, step.operands)))
+        else:
+            values.append(arrays[step])
+    if isinstance(stray := read(traced.output), Stray):
+        n, length = traced.n, stray.length
+        array = "x" if length == n else f"an array of length {length} that comes from x"
+        raise ValueError(f"f reads index {stray.at} of {array}, but n={n}; {REMEDY}")
+    if not follower.unsettled and not any(array is None or array.was_needed for array in arrays):
+        _in_range.get(traced.cache_key, lambda: True)  # long loops take a while to follow
+    return follower.unsettled
 
 
-class Follower:
-    """Follows constants and stray reads through equations."""
+def _has_reads(equations: Iterable[core.JaxprEqn]) -> bool:
+    return any(equation.primitive.name in _READS for equation in equations)
+
+
+class _Follower:
+    """Follows constants, intervals and stray reads through equations."""
 
     def __init__(self) -> None:
-        self._followed = self._checked = 0  # equations, and reads whose place was known
+        self.unsettled: set[int] = set()
+        self._followed = self._settled = 0  # equations, and reads whose place was known
 
     def follow(self, equation: core.JaxprEqn, inputs: Sequence[Value]) -> list[Value]:
         """The equation's results."""
-        name, parameters, count = equation.primitive.name, equation.params, len(equation.outvars)
+        name, parameters = equation.primitive.name, equation.params
         self._followed += 1
-        if name in structure.CALLS:
-            return self._body(parameters[structure.CALLS[name]], inputs)
-        if name == "cond" and isinstance(inputs[0], Constant):
-            return self._body(parameters["branches"][int(inputs[0].value)], inputs[1:])
+        if name in jaxprs.CALLS:
+            return self._body(parameters[jaxprs.CALLS[name]], inputs)
+        if name == "cond":
+            index, branches = inputs[0], parameters["branches"]
+            if isinstance(index, Constant):
+                return self._body(branches[int(index.value)], inputs[1:])
+            return _either(equation, index, [self._body(each, inputs[1:]) for each in branches])
+        if name in ("while", "scan"):
+            return self._loop(equation, inputs)
         known = [value for value in inputs if isinstance(value, Constant)]
         if len(known) == len(inputs) and (results := constants.results(equation, known)):
             return list(results)
-        if name == "select_n" and isinstance(inputs[0], Constant):
-            return [_selected(inputs[0], inputs[1:])]
-        inside: list[Value] = []
-        if name in _READS and not isinstance(inputs[0], Constant):
-            inside = [self._read(equation, inputs[1:])]
-            if not _stray(inputs):
-                return inside
-        elif name == "cond":
-            inside = [
-                v for branch in parameters["branches"] for v in self._body(branch, inputs[1:])
-            ]
-        elif name in ("while", "scan") and has_any([equation]):
-            inside = [
-                self._loop((self._while if name == "while" else self._scan)(equation, inputs))
-            ]
-        strays = [value for value in (*inputs, *inside) if isinstance(value, Stray)]
-        if len(strays) == 1 and name in _IN_ORDER:
-            entries = strays[0].entries
-            if entries is not None and entries.size == _size(equation.outvars[0]):
-                return [strays[0]]
-        return [strays[0]._replace(entries=None) if strays else None] * count
+        is_read = name in _READS and not isinstance(inputs[0], Constant)
+        read = self._read(equation, inputs[1:]) if is_read else None
+        if _stray(inputs):
+            return _either(equation, None, [strays.follow(equation, inputs), [read]][: 1 + is_read])
+        return [read or constants.interval(equation, inputs)] * len(equation.outvars)
 
-    def _body(self, body: structure.AnyJaxpr, inputs: Sequence[Value]) -> list[Value]:
-        jaxpr, held = structure.unclosed(body)
-        named = dict(zip(jaxpr.invars, inputs, strict=True))
-        named.update(zip(jaxpr.constvars, map(constants.given, held), strict=True))
+    def _body(self, body: jaxprs.AnyJaxpr, inputs: Sequence[Value]) -> list[Value]:
+        return jaxprs.interpret(body, inputs, self.follow, constants.given)
 
-        def read(atom: Atom) -> Value:
-            return constants.given(atom.val) if isinstance(atom, core.Literal) else named[atom]
-
-        for equation in jaxpr.eqns:
-            results = self.follow(equation, [read(atom) for atom in equation.invars])
-            named.update(zip(equation.outvars, results, strict=True))
-        return [read(atom) for atom in jaxpr.outvars]
-
-    def _loop(self, turns: Iterator[list[Value]]) -> Stray | None:
-        """An index may be a loop's counter, so go on for as long as turns read at known places."""
-        before, quiet = self._checked, 0
-        for results in turns:
-            before, quiet = self._checked, quiet + 1 if self._checked == before else 0
-            if _stray(results) or quiet == _QUIET_TURNS or self._followed > _MOST_EQUATIONS:
-                return _stray(results)
-        return None
-
-    def _while(self, equation: core.JaxprEqn, inputs: Sequence[Value]) -> Iterator[list[Value]]:
-        parameters, middle = equation.params, equation.params["cond_nconsts"]
-        end = middle + parameters["body_nconsts"]
-        carry = list(inputs[end:])
-        while True:
-            (going,) = self._body(parameters["cond_jaxpr"], [*inputs[:middle], *carry])
-            if not isinstance(going, Constant):  # x decides how far the counter gets
-                unknown = itertools.repeat(None, len(carry))
-                yield [
-                    going,
-                    *self._body(parameters["body_jaxpr"], [*inputs[middle:end], *unknown]),
-                ]
-                return
-            if not going.value.any():
-                return
-            yield (carry := self._body(parameters["body_jaxpr"], [*inputs[middle:end], *carry]))
-
-    def _scan(self, equation: core.JaxprEqn, inputs: Sequence[Value]) -> Iterator[list[Value]]:
-        body, length = equation.params["jaxpr"], equation.params["length"]
-        jaxpr = structure.unclosed(body)[0]
-        first_row = len(inputs) - _stacked(equation.invars, jaxpr.invars)
-        carried = len(jaxpr.outvars) - _stacked(equation.outvars, jaxpr.outvars)
-        whole, scanned = list(inputs[:first_row]), inputs[first_row:]
-        for turn in range(length)[:: -1 if equation.params["reverse"] else 1]:
-            row = [value.row(turn) if isinstance(value, Constant) else None for value in scanned]
-            yield (results := self._body(body, whole + row))
-            whole[first_row - carried :] = results[:carried]
+    def _loop(self, equation: core.JaxprEqn, inputs: Sequence[Value]) -> list[Value]:
+        """One turn from an unknown state stands for all. If it leaves doubt, follow each turn."""
+        loop, unknown = jaxprs.Loop.of(equation), list[Value]([None] * len(equation.outvars))
+        if not (_stray(inputs) or _has_reads(jaxprs.nested([equation]))):
+            return unknown
+        for_test, fixed, carry, stacked = loop.split(inputs)
+        before, rows = set(self.unsettled), [_any_row(value) for value in stacked]
+        results = self._body(loop.body, [*fixed, *[None] * len(carry), *rows])
+        if loop.test:
+            results += self._body(loop.test, [*for_test, *[None] * len(carry)])
+        stray = _stray([*inputs, *results])
+        if not stray and self.unsettled == before:
+            return unknown
+        doubts, self.unsettled, outputs = self.unsettled, before, []
+        while self._followed < _MOST_EQUATIONS:
+            if loop.test:
+                (going,) = self._body(loop.test, [*for_test, *carry])
+                if not isinstance(going, Constant):  # x decides how far the counter gets
+                    stray = stray or _stray([going])
+                    break
+            if not (going.value.any() if loop.test else len(outputs) < loop.length):
+                by_turn = outputs[:: -1 if loop.reverse else 1]
+                stacks = [_stacked(rows) for rows in zip(*by_turn, strict=True)]
+                return [*carry, *stacks, *unknown][: len(unknown)]
+            turn, settled = ~len(outputs) if loop.reverse else len(outputs), self._settled
+            results = self._body(loop.body, [*fixed, *carry, *(_row(v, turn) for v in stacked)])
+            carry, stray = results[: len(carry)], stray or _stray(results)
+            outputs.append(results[len(carry) :])
+            if self.unsettled == doubts != before and self._settled == settled:
+                break  # its reads depend on x, and more turns would not settle them
+        self.unsettled |= doubts
+        return _either(equation, stray, [unknown])
 
     def _read(self, equation: core.JaxprEqn, indices: Sequence[Value]) -> Stray | None:
-        shape, sizes = structure.shaped(equation.invars[0]).shape, equation.params["slice_sizes"]
-        if equation.primitive.name == "dynamic_slice":
-            starts = {axis: i.value for axis, i in enumerate(indices) if isinstance(i, Constant)}
-        elif isinstance(indices[0], Constant) and not _asks_for_padding(equation):
-            axes = equation.params["dimension_numbers"].start_index_map
-            starts = {axis: indices[0].value[..., column] for column, axis in enumerate(axes)}
-        else:
+        shape, result = (jaxprs.shaped(v).shape for v in (equation.invars[0], equation.outvars[0]))
+        is_gather = equation.primitive.name == "gather"
+        if not math.prod(result) or (is_gather and _asks_for_padding(equation)):
             return None
-        self._checked += any(sizes[axis] < shape[axis] for axis in starts)
-        outside = {
-            axis: (start < 0) | (start > np.int64(shape[axis] - sizes[axis]))
-            for axis, start in starts.items()
-        }
-        for axis, entries in outside.items():
-            if entries.any() and _size(equation.outvars[0]):
-                start, length = int(starts[axis][entries].max()), shape[axis]
-                entries = np.any(list(outside.values()), axis=0).reshape(-1)
+        stray, sizes = None, equation.params["slice_sizes"]
+        for column, axis in enumerate(jaxprs.indexed_axes(equation)):
+            index, last = indices[0 if is_gather else column], shape[axis] - sizes[axis]
+            if not isinstance(index, Constant):
+                low, high = constants.ends(index) if isinstance(index, Interval) else (-1, 0)
+                if not 0 <= low <= high <= last:
+                    self.unsettled.add(id(equation))
+                continue
+            self._settled += last > 0
+            starts = np.asarray(index.value[..., column] if is_gather else index.value, np.int64)
+            if (outside := (starts < 0) | (starts > last)).any():
+                start, length = int(starts[outside].max()), shape[axis]
+                entries = np.expand_dims(outside, jaxprs.window_axes(equation))
                 # JAX has already added the length to a negative index.
-                index = start - length if start < 0 else start + sizes[axis] - 1
-                return Stray(
-                    index, length, entries if entries.size == _size(equation.outvars[0]) else None
+                at = start - length if start < 0 else start + sizes[axis] - 1
+                stray = Stray(
+                    at,
+                    length,
+                    np.broadcast_to(entries, result) | (stray.entries if stray else False),
                 )
-        return None
-
-
-def _selected(which: Constant, cases: Sequence[Value]) -> Stray | None:
-    for number, case in enumerate(cases):
-        if isinstance(case, Stray):
-            chosen = (which.value == number).reshape(-1)
-            entries = chosen if case.entries is None else chosen & case.entries
-            if entries.any():
-                return case._replace(entries=None)
-    return None
+        return stray
 
 
 def _stray(values: Iterable[Value]) -> Stray | None:
     return next((value for value in values if isinstance(value, Stray)), None)
 
 
-def _size(atom: Atom) -> int:
-    return math.prod(structure.shaped(atom).shape)
+def _either(
+    equation: core.JaxprEqn, choice: Value, alternatives: Sequence[Sequence[Value]]
+) -> list[Value]:
+    """The strays among results that may be any of several. A stray choice reaches them all."""
+
+    def merged(var: core.Var, *values: Value) -> Value:
+        found = [value for value in values if isinstance(value, Stray)]
+        if isinstance(choice, Stray):
+            return choice.where(True, getattr(var.aval, "shape", ()))
+        return found[0]._replace(entries=np.any([s.entries for s in found], 0)) if found else None
+
+    return list(map(merged, equation.outvars, *alternatives))
 
 
-def _stacked(outside: Sequence[Atom], inside: Sequence[Atom]) -> int:
-    """How many of a scan's inputs or results have a row for each turn. They come last."""
-    shapes = ([getattr(atom.aval, "shape", ()) for atom in atoms] for atoms in (outside, inside))
-    return sum(a != b for a, b in zip(*shapes, strict=True))
+def _row(value: Value, turn: int) -> Value:
+    if isinstance(value, Stray):
+        return value.where(value.entries[turn], value.entries.shape[1:])
+    return value.row(turn) if isinstance(value, Constant) else value
+
+
+def _any_row(value: Value) -> Value:
+    if isinstance(value, Stray):
+        return value.where(value.entries.any(axis=0), value.entries.shape[1:])
+    if isinstance(value, Constant):
+        return Interval(Constant(lambda: constants.ends(value), value.depth + 1))
+    return value
+
+
+def _stacked(rows: Sequence[Value]) -> Stray | None:
+    if (stray := _stray(rows)) is None:
+        return None
+    clean = np.zeros_like(stray.entries)
+    return stray._replace(entries=np.stack([getattr(row, "entries", clean) for row in rows]))
 
 
 def _asks_for_padding(gather: core.JaxprEqn) -> bool:
     """`jnp.take` fills by default, but with NaN, True or the type's extreme, which no one wants."""
     mode, fill = gather.params["mode"], gather.params["fill_value"]
     if mode == lax.GatherScatterMode.FILL_OR_DROP:
-        dtype = structure.shaped(gather.invars[0]).dtype
+        dtype = jaxprs.shaped(gather.invars[0]).dtype
         if dtype.kind in "iu":
             return fill not in (
                 None,

@@ -14,7 +14,7 @@ from jax import lax
 from jaxfourier._kernels import bits
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._search.heavy import heavy_coefficients
-from jaxfourier._trace.tracing import full_precision
+from jaxfourier._trace.traced import full_precision
 from jaxfourier.benchmark.workloads import SEARCH_CASES, Workload
 
 Result = TypeVar("Result")

@@ -47,7 +47,7 @@ class Search:
 
     def spectrum(self, oracle: Oracle) -> Spectrum:
         """h in f's own scale. It stays readable if the next round is interrupted."""
-        terms = self.output.spectrum(*oracle.wait(self.state.h.unpad(oracle.n)))
+        terms = self.output.spectrum(*oracle.processes.agree(self.state.h.unpad(oracle.n)))
         return terms.filter(min_magnitude=math.ulp(0))
 
     def hypothesis(self, oracle: Oracle) -> Spectrum:
@@ -72,7 +72,9 @@ class Search:
         free = np.maximum(COLUMNS - np.bincount(buckets)[buckets], 1)
         error, values = np.sqrt(self.energies[buckets] / free), terms.values / scale
         if self.earlier is not None:  # a second opinion, on the terms that it had
-            before = self.output.spectrum(*oracle.wait(self.earlier.h.unpad(oracle.n))).to_dict()
+            before = self.output.spectrum(
+                *oracle.processes.agree(self.earlier.h.unpad(oracle.n))
+            ).to_dict()
             old = np.array([before.get(subset, 0.0) for subset in terms]) / scale
             old_variance = _DOUBT * self.earlier.noise / COLUMNS + math.ulp(0)
             share = (old != 0) * error**2 / (error**2 + old_variance)
