@@ -22,7 +22,7 @@ from jaxfourier._core.estimates import variable_names
 from jaxfourier._core.outcome import Outcome
 from jaxfourier._core.outputs import Outputs, output_labels
 from jaxfourier._core.results import Found, Report
-from jaxfourier._host.answer_file import AnswerFile
+from jaxfourier._host.cache import Cache
 from jaxfourier._host.target import HostTarget
 from jaxfourier._learn.learned import Learned
 from jaxfourier._learn.sparse import learn
@@ -131,7 +131,7 @@ def _run(args: argparse.Namespace) -> Report | Outputs[Any]:
                 "--cache keeps the answers of a host function; wrap yours in "
                 "jaxfourier.from_numpy, or leave --cache out"
             )
-        f = dataclasses.replace(f, cache=AnswerFile(args.cache))
+        f = dataclasses.replace(f, cache=Cache(args.cache))
     if (n := getattr(f, "n", None) if args.n is None else args.n) is None:
         raise ValueError("give the function's number of variables with -n")
     shared: dict[str, Any] = {

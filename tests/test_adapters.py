@@ -38,13 +38,13 @@ def test_a_host_function_gets_exactly_the_rows_that_are_counted(name):
     assert result.queries == sum(sizes)
     assert max(sizes) <= 100
     assert result.spectrum[0, 32] == pytest.approx(0.7, abs=0.1)
-    assert name != "estimate" or result.queries == 1001 + 32  # with the checks
+    assert name != "estimate" or 1001 + 32 <= result.queries <= 1001 * 1.06  # with the checks
 
 
 def test_a_host_function_gives_the_answer_of_its_jax_twin():
     host, device = (CALLS["heavy"](wrap(batched)) for wrap in (jf.from_numpy, jf.from_batched))
     assert host.spectrum.to_dict() == pytest.approx(device.spectrum.to_dict(), abs=1e-5)
-    assert host.queries <= device.queries
+    assert host.queries - host.queries_by_phase["checks"] <= device.queries
 
 
 @pytest.mark.parametrize("name", CALLS)

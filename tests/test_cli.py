@@ -52,7 +52,8 @@ def test_a_second_run_reads_the_cache(capsys, tmp_path):
         assert command("heavy", "host.py:f", "-n", "9", "--theta", "0.1", "--cache", "a.db") == 0
         runs.append(capsys.readouterr())
     assert runs[0].out == runs[1].out
-    assert [run.err.count(".") for run in runs] == [512 + 28, 28]
+    first, second = (run.err.count(".") for run in runs)
+    assert second == first - 512 + 28  # the audit, and 28 that match the file
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 import jaxfourier as jf
 from jaxfourier import functions
 from jaxfourier.benchmark import workloads
-from tests.helpers import planted, sign_error, uniform
+from tests.helpers import planted, sign_error, sweep, uniform
 
 
 def smooth(x):
@@ -257,3 +257,20 @@ def test_integers_that_float32_cannot_tell_apart_are_not_taken_for_a_constant():
     learned = jf.learn(f, 40, 0.01, key=0, budget=100_000)
     assert learned.certified
     assert learned.spectrum[(0,)] == pytest.approx(0.5, abs=0.01)
+
+
+@pytest.mark.parametrize("seed", sweep([3, 4, 5, 6], 3))
+def test_a_target_that_first_looks_like_a_constant_sign_is_centred(seed):
+    def saturated(x):
+        return jnp.where(x[:9].min() > 0, 1 - 5e-7, 1.0)
+
+    learned = jf.learn(saturated, 40, 0.001, key=seed, budget=300_000)
+    step = (float(np.float32(1 - 5e-7)) - 1) / 512  # the coefficient of every subset of the nine
+    assert len(learned.spectrum) == 512
+    assert learned.spectrum.filter(min_degree=1).values == pytest.approx(step, rel=0.01, abs=0)
+
+
+def test_a_table_is_judged_by_the_terms_that_are_returned():
+    f = jf.from_numpy(lambda x: 2.0**45 + np.spacing(2.0**45) * (x[:, 0] > 0))
+    learned = jf.learn(f, 4, 0.01, key=0)
+    assert (learned.certified, learned.error) == (False, pytest.approx(1))

@@ -22,7 +22,7 @@ def test_samples_gives_the_textbooks_estimate_from_just_so_many_examples(n, degr
     batches = []
     target = jf.from_numpy(lambda x: batches.append(x) or f(x), random=True)
     learned = jf.learn_low_degree(target, n, key=0, degree=degree, samples=301, bound=32)
-    (x,) = (batch for batch in batches if len(batch) == 301)
+    x = np.concatenate(batches)[4:305]  # after those that count the outputs
     subsets = [s for k in range(degree + 1) for s in itertools.combinations(range(n), k)]
     expected = {s: np.mean(f(x) * x[:, list(s)].prod(axis=1)) for s in subsets}
     assert learned.spectrum.to_dict() == pytest.approx(expected, abs=1e-5)

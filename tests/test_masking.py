@@ -178,3 +178,17 @@ def test_an_empty_sparse_row_sets_and_masks_of_pixels():
 def test_a_bad_output_is_refused_under_a_background_too(model):
     with pytest.raises(ValueError, match="real numbers"):
         explained(model, np.ones(4), np.zeros((3, 4)))
+
+
+@pytest.mark.parametrize("baseline", [[[0.0], [1.0], [2.0]], np.zeros((2, 2)), np.zeros((2, 1, 3))])
+def test_a_background_whose_rows_are_not_shaped_like_x_is_refused(baseline):
+    with pytest.raises(ValueError, match=r"x's shape \(3,\)"):
+        jf.from_masking(lambda rows: rows.sum(axis=1), np.ones(3), baseline)
+
+
+@pytest.mark.parametrize("point", [[0, 1, 1], [1, -1], [[1, 1, 1, 1]]])
+def test_the_target_takes_only_its_own_signs(point):
+    f = jf.from_masking(lambda rows: rows.sum(axis=1), np.ones(3), 0)
+    with pytest.raises(ValueError, match=r"3 entries, each \+1"):
+        f(point)
+    assert f([-1, 1, -1]) == 2

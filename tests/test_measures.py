@@ -1,5 +1,6 @@
 """Influences and noise stability of f itself, against closed forms and exact spectra."""
 
+import functools
 import math
 
 import jax
@@ -118,7 +119,7 @@ def test_a_host_function_is_asked_no_padding():
     rows = []
     f = jf.from_numpy(lambda x: rows.append(len(x)) or x[:, :2] * x[:, 69:], names=range(70))
     measured = jf.influences(f, 70, key=0, samples=101)
-    assert measured.queries == sum(rows) == 101 * 71 + 32
+    assert measured.queries == sum(rows) == 101 * 71 + 4 + (101 * 71 + 32) // 20
     assert measured[1].values.tolist() == np.isin(range(70), (1, 69)).tolist()
 
 
@@ -193,3 +194,11 @@ def test_bad_settings(rho, options, message):
 def test_under_jit_the_error_names_the_pure_form():
     with pytest.raises(ValueError, match=r"pure\.influences"):
         jax.jit(lambda key: jf.influences(lambda x: x[0], 3, key=key, samples=9))(jax.random.key(0))
+
+
+@pytest.mark.parametrize(
+    "measure", [jf.influences, functools.partial(jf.noise_stability, rho=0.5), jf.concentration]
+)
+def test_a_measure_needs_a_bound(measure):
+    with pytest.raises(ValueError, match="bound must be a finite number"):
+        measure(lambda x: x[0], 4, key=0, samples=100, bound=None)

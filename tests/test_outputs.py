@@ -110,7 +110,7 @@ def test_the_guarantee_holds_for_all_outputs_at_once(each_form):
 @pytest.mark.parametrize(
     "price",
     [
-        lambda f, **given: jf.estimate_coefficients(f, 40, [()], epsilon=0.05, **given).queries,
+        lambda f, **given: jf.estimate_coefficients(f, 40, [()], samples=99, **given),
         lambda f, **given: jf.kushilevitz_mansour(f, 40, 0.9, **given).queries_by_phase["leaves"],
         lambda f, **given: jf.learn(f, 40, 0.01, **given),
     ],
@@ -120,7 +120,8 @@ def test_delta_is_split_over_the_outputs(price):
     def of(outputs, delta):
         paid = price(jf.from_numpy(lambda x: np.tile(x[:, :1], outputs)), key=0, delta=delta)
         paid = paid[0] if isinstance(paid, jf.Outputs) else paid
-        return getattr(paid, "capped", paid)  # the share of points that a test could have missed
+        # What a test could have missed, or the error that the samples allow.
+        return getattr(paid, "capped", getattr(paid, "tolerance", paid))
 
     assert of(8, 0.01) == of(1, 0.01 / 8) != of(1, 0.01)
 

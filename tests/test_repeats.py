@@ -60,11 +60,20 @@ def test_fresh_noise_and_batch_statistics_are_refused(call):
         jax.jit,
         lambda f: jf.from_bits(lambda b: f(1.0 - 2 * b.astype(jnp.float32))),
         lambda f: jf.functions.noisy(f, 0.1, key=0),
+        lambda f: jf.from_batched(jax.vmap(f)),
+        lambda f: lambda x: jax.vmap(f)(jnp.stack([x, -x])).sum(),
+        lambda f: jf.from_random(lambda x, key: f(x) * jax.random.uniform(key)),
     ],
 )
 def test_batch_statistics_are_found_inside_other_functions(wrap):
     with pytest.raises(ValueError, match=REFUSED):
-        CALLS["exact"](wrap(jf.from_batched(normalised)))
+        CALLS["estimate"](wrap(jf.from_batched(normalised)))
+
+
+def test_a_batched_function_may_sit_inside_a_random_one():
+    g = jf.from_batched(lambda x: x[:, 3])
+    f = jf.from_random(lambda x, key: g(x) * jax.random.uniform(key))
+    assert jf.heavy_coefficients(f, 8, 0.2, key=0).spectrum[(3,)] == pytest.approx(0.5, abs=0.05)
 
 
 def test_a_noisy_callback_is_refused():
@@ -120,18 +129,22 @@ def test_a_function_that_squeezes_its_output_takes_one_row():
     assert list(jf.exact_spectrum(jf.from_numpy(lambda x: x[:, 1:2].squeeze()), 3)) == [(1,)]
 
 
-@pytest.mark.parametrize("budget", [64, 70, 96, 999])
-@pytest.mark.parametrize("wrap", [jf.from_numpy, jf.from_batched])
-def test_the_check_keeps_within_the_budget_and_is_needed_for_a_certificate(wrap, budget):
-    f = wrap(lambda x: x[:, 0])
-    for result in (
-        jf.heavy_coefficients(f, 6, 0.1, key=0, budget=budget),
-        jf.learn(f, 8, 0.1, key=0, budget=192 + budget),
-    ):
-        assert result.spectrum.to_dict() == {(0,): 1}
-        assert result.queries <= 2**result.spectrum.n + min(budget - 64, 32)
-        assert result.certified == (budget >= 96)
-        assert result.certified or "raise budget by 32" in result.reason
+@pytest.mark.parametrize("budget", [256, 300, 1000])
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda f, budget: jf.heavy_coefficients(f, 8, 0.1, key=0, budget=budget),
+        lambda f, budget: jf.learn(f, 8, 0.01, key=0, budget=budget),
+    ],
+)
+def test_a_budget_with_no_room_for_the_audit_certifies_nothing_and_tells_what_would(call, budget):
+    f = jf.from_numpy(lambda x: x[:, 0])
+    result = call(f, budget)
+    assert (result.spectrum.to_dict(), result.certified) == ({(0,): 1}, False)
+    assert result.queries <= min(budget, 256 + budget / 20)
+    enough = budget + int(result.reason.split("raise budget by ")[1].replace(",", ""))
+    assert [call(f, enough + more).certified for more in (-57, 0)] == [False, True]
+    assert call(jf.from_batched(lambda x: x[:, 0]), budget).certified  # its audit asks nothing
 
 
 def test_checkpoints_of_a_batched_model_share_the_check():
@@ -146,7 +159,7 @@ def test_checkpoints_of_a_batched_model_share_the_check():
 
 def test_a_search_that_keeps_failing_ends():
     for rng in map(np.random.default_rng, range(4)):
-        # The noise starts once the check has passed.
+        # The noise starts once the first check has passed.
         gains = itertools.chain([1.0] * 12, iter(functools.partial(rng.uniform, -1, 1), None))
         f = jf.from_numpy(lambda x, gains=gains: x[:, 0] * next(gains))
         found = jf.heavy_coefficients(f, 32, 0.2, key=0)

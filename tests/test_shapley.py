@@ -50,7 +50,7 @@ def test_a_whole_table_gives_the_exact_values(budget, data):
 def test_an_additive_game_is_exact_from_the_least_budget(n):
     weights = np.random.default_rng(n).normal(size=n)
     f = jf.from_numpy(lambda x: 7 + (x < 0) @ weights)
-    least = min(2 * n + 2, 2**n)
+    least = min(2 * n, 2**n)
     with pytest.raises(ValueError, match=f"use at least {least}$"):
         jf.shapley_values(f, n, budget=least - 1, key=0)
     for key in range(3):

@@ -14,7 +14,7 @@ from jaxfourier._adapters.targets import Formula, Function, as_pytree, is_random
 from jaxfourier._core import checks, frames
 from jaxfourier._core.half import widened
 from jaxfourier._core.storage import Names, PathLike
-from jaxfourier._host.answer_file import AnswerFile
+from jaxfourier._host.cache import Cache
 from jaxfourier._host.target import HostTarget
 from jaxfourier._kernels import bits
 
@@ -60,7 +60,7 @@ def from_numpy(
         _names(names),
         output_names=_names(output_names),
         random=bool(random),
-        cache=None if cache is None else AnswerFile(cache),
+        cache=None if cache is None else Cache(cache),
     )
 
 

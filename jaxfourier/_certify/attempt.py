@@ -11,10 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxfourier._certify import bounds, sizes
-from jaxfourier._certify.sizes import QUERIES_PER_ENERGY, SLACK, TablePlan
+from jaxfourier._certify.sizes import QUERIES_PER_ENERGY, TablePlan
 from jaxfourier._certify.squared_error import ALPHA, Ceiling
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
 
+SLACK = 1 / 400  # of θ: left for locating Catoni's root, and again for rounding
+_LEAST_ROUNDING = 2.0**-18  # 32 roundings of float32 in the sketch of f, and as many in that of h
 _FIRST_SHARE = 0.8  # of δ, since most searches pass at once
 _ENERGY_SHARE = 1 / 16  # of an attempt's δ; step 1 is the cheapest
 _WORTH_FINDING = 0.85  # a coefficient this near θ may really be over it, and fail any test
@@ -79,9 +81,14 @@ class Trial:
     spent: int = 0  # queries, on step 2's sketches
 
     @property
+    def rounding(self) -> float:
+        """The allowance for float32 in a bucket. It cannot shrink with θ, since f does not."""
+        return max(SLACK * self.theta, _LEAST_ROUNDING)
+
+    @property
     def epsilon(self) -> float:
         """The accuracy that each value needs: θ/4, less an allowance for rounding."""
-        return (1 - SLACK) * self.theta / 4
+        return (1 / 4 - SLACK) * self.theta - self.rounding
 
     @property
     def quiet_wanted(self) -> float:
@@ -182,7 +189,7 @@ class Trial:
     @property
     def _heavy(self) -> float:
         """The size of coefficient that step 2 rules out: θ, less an allowance for rounding."""
-        return (1 - SLACK / 8) * self.theta
+        return self.theta - self.rounding
 
     @property
     def _centre(self) -> float:

@@ -20,10 +20,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxfourier._certify import bounds, distance, sizes
-from jaxfourier._certify.attempt import Attempt, Trial
-from jaxfourier._certify.sizes import SLACK, TablePlan
-from jaxfourier._certify.verdicts import CERTIFIED
+from jaxfourier._certify import audit, bounds, distance, sizes
+from jaxfourier._certify.attempt import SLACK, Attempt, Trial
+from jaxfourier._certify.audit import Audited
+from jaxfourier._certify.sizes import TablePlan
 from jaxfourier._core.outcome import Outcome, Stopped, Verdict
 from jaxfourier._core.randomness import Stream, uniform_words
 from jaxfourier._core.spectrum import Spectrum
@@ -38,7 +38,7 @@ from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.queries import NO_PEAK
 from jaxfourier._query.steps import Steps
 
-_RESOLUTION = 1e-4  # from this θ on, `SLACK` is well above the usual rounding of a sketch
+_RESOLUTION = 1e-4  # below this θ, rounding would take much of the θ/4 that a value may err by
 _SERIES = 6  # of sketches in step 2; an attempt that needs more is seldom going anywhere
 _ENERGY_BUDGET = 1 / 8  # the most of a budget that step 1 may take from the others
 _QUEUED_TABLES = 32  # of step 3, whose samples are all held until the host waits
@@ -93,7 +93,7 @@ class Certificate:
         self, oracle: Oracle, stream: Stream, theta: float, delta: float, shapes: Shapes
     ) -> None:
         self._oracle, self._generator, self.shapes = oracle, stream.generator(), shapes
-        self._theta, count = theta, len(oracle.outputs)
+        self._theta, self._delta, count = theta, delta, len(oracle.outputs)
         self.attempts = [Attempt(theta, delta / count)] * count
 
     def attempt(self, guesses: dict[int, Guess]) -> dict[int, Passed | Verdict]:
@@ -215,12 +215,12 @@ class Certificate:
                 parts[j].append(_beside(values, hs[j].terms, points, own, shapes.device))
         return parts
 
-    def measure(self, passed: dict[int, Passed]) -> dict[int, tuple[Spectrum, float, Verdict]]:
+    def measure(self, passed: dict[int, Passed]) -> dict[int, tuple[Spectrum, float, Audited]]:
         """Step 3: each coefficient within θ/4, as a robust mean over step 2's sketches and many
         small ones.
 
         Also gives the variance of such a value, in f's scale. An output that the budget has no room
-        for is left out.
+        for is left out. The audit follows, so that it covers every answer that was used.
         """
         trials = {j: each.trial for j, each in passed.items() if each.trial}
         wanting = {j: trial for j, trial in trials.items() if trial.precision_wanted > 0}
@@ -233,8 +233,11 @@ class Certificate:
             if trial is not None:
                 errors, noise = _errors([*earlier, *gathered.pop(j, ())], trial)
             noise *= output.units.scale**2
-            results[j] = output.spectrum(h.words, h.values + errors), noise, CERTIFIED
-        return results
+            results[j] = output.spectrum(h.words, h.values + errors), noise
+        if not results:
+            return {}
+        standing = audit.certified(self._oracle, self._delta)
+        return {j: (*each, standing) for j, each in results.items()}
 
     def _read_values(
         self, hs: dict[int, Hypothesis], trials: dict[int, Trial]
@@ -331,7 +334,7 @@ def _errors(gathered: list[ValueSamples], trial: Trial) -> tuple[np.ndarray, flo
     """The estimates of c(S) - h(S), and about the variance of one."""
     samples = np.concatenate([each.samples for each in gathered], axis=1)
     variances = np.concatenate([np.full(part.shape[1], variance) for part, variance in gathered])
-    errors = bounds.robust_means(samples, trial.epsilon, variances, SLACK * trial.theta / 8)
+    errors = bounds.robust_means(samples, trial.epsilon, variances, SLACK * trial.theta)
     return errors, float(trial.residual / trial.energy / (1 / variances).sum())
 
 

@@ -10,9 +10,9 @@ from jaxfourier._certify import bounds, squared_error
 from jaxfourier._certify.batches import ERRORS_IN_BATCH, LEAST_BATCH, Batches
 from jaxfourier._certify.sample import Sample, is_boolean
 from jaxfourier._certify.squared_error import Ceiling
-from jaxfourier._certify.verdicts import CERTIFIED, checked
 from jaxfourier._core.outcome import Outcome, Verdict
 from jaxfourier._core.spectrum import Spectrum
+from jaxfourier._host import repeats
 from jaxfourier._kernels import polynomial
 from jaxfourier._kernels.polynomial import Polynomial
 from jaxfourier._query.oracle import Oracle
@@ -35,6 +35,7 @@ _CLEARLY = 1.15  # the ratio of squared errors from which one hypothesis beats a
 # From a sample, the count of points that it stands for, and whether it is only a screen, to a bound
 # on the error.
 Claim = Callable[[Sample, int, bool], float]
+_Hypothesis = tuple[Polynomial, float]  # its other terms, and its constant
 
 
 class Judged(NamedTuple):
@@ -63,8 +64,11 @@ class Judge:
         self._loose = False  # whether only `bound` keeps a good hypothesis from its test
         self._pool: list[tuple[int, Sample]] = []  # batches to measure on, and f there
         self._passed = False
-        self.stopped: Verdict | None = None  # why it takes no more hypotheses, though none passed
+        self.doubted: float | None = None  # the share of answers that the audit must yet rule out
+        self.stopped: Verdict | None = None  # the audit's verdict, or why no hypothesis can pass
         self._best = Judged(self._output.nothing)
+        # Of samples. Signs, and a random target's error, are in f's own scale.
+        self.units = Units() if oracle.is_random else self._output.units
         self.history: dict[int, float] = {}
         self.boolean, self.capped = not oracle.is_random, 0.0
         # Whether a value of f that no point has shown can be ruled out.
@@ -82,7 +86,7 @@ class Judge:
     def verdict(self, otherwise: Verdict) -> Verdict:
         """The verdict on `best`."""
         if self._passed:
-            return checked(CERTIFIED, self._oracle.ledger)
+            return self.stopped or otherwise
         otherwise = self.stopped or otherwise
         return (
             otherwise._replace(reason=f"{otherwise.reason}. {_LOOSE}") if self._loose else otherwise
@@ -97,10 +101,13 @@ class Judge:
         self.boolean &= not larger and (values is None or is_boolean(values))
         if is_first:
             if self.boolean:
-                self._output.units = Units()
+                # If they are all one sign, all that varies may be too small for float32 beside it.
+                centre = 0.0 if values is None or np.ptp(values) else float(values[0])
+                self._output.units = Units(centre)
             elif values is not None:
                 exact = np.float64 if self._oracle.on_host else np.float32
                 self._output.units = Units.standardising(values, exact)
+            self.units = Units() if self.boolean or self._oracle.is_random else self._output.units
 
     def adopt(self, measured: Judged) -> None:
         """Take a hypothesis as the best so far, untested."""
@@ -145,7 +152,8 @@ class Judge:
             return
         self.adopt(Judged.on(spectrum, seen, boolean))
         self.capped = 0.0 if self.is_bounded else squared_error.capped_share(int(count), delta)
-        self._passed = True
+        # The audit need see no more than the test could.
+        self._pass(seen, repeats.share_for(int(count), self._delta))
 
     @property
     def _room(self) -> float:
@@ -156,14 +164,9 @@ class Judge:
     def _asked(self) -> int:
         return self._batches.asked + self.used * self._batches.queries
 
-    @property
-    def _units(self) -> Units:
-        """Of samples. A random target's error is in f's own scale."""
-        return Units() if self._oracle.is_random else self._output.units
-
     def _claims(self, spectrum: Spectrum, screen: Sample, delta: float) -> list[Claim]:
         """The ways in which this hypothesis's error could be bounded. One is chosen in advance."""
-        spread, (offset, scale) = 2 * float(screen.f.var()) or 1.0, self._units
+        spread, (offset, scale) = 2 * float(screen.f.var()) or 1.0, self.units
         if self.boolean:
             # `predict` may add the terms in another order, so near zero its sign may differ.
             doubt = min(len(spectrum), len(spectrum) / 32 + 1024) * 2**-23 * spectrum.l1_norm()
@@ -172,7 +175,7 @@ class Judge:
             ]
         if not self.is_bounded:
             return [lambda s, count, plan: squared_error.capped(s, count, delta, spread, 1 + plan)]
-        values = self._units.terms(spectrum)[1]
+        values = self.units.terms(spectrum)[1]
         bound = (self._oracle.ledger.bound + abs(offset)) / scale
 
         def under(ceiling: Ceiling) -> Claim:
@@ -193,7 +196,7 @@ class Judge:
         longest = max(self._asked / 2, _LONGEST_TEST / epsilon)
         if self.is_bounded and not self.boolean:
             # A loose bound makes a test long, however good the hypothesis.
-            bound = self._oracle.ledger.bound / self._units.scale
+            bound = self._oracle.ledger.bound / self.units.scale
             unit = 1.0 if self._oracle.is_random else float(screen.f.var()) or 1.0
             longest *= max(1.0, bound**2 / unit)
         if self._oracle.is_random and screen.error(False) <= epsilon / 2:
@@ -228,7 +231,14 @@ class Judge:
         """With f and the hypothesis known at every point, the error is known exactly."""
         self.adopt(Judged.on(spectrum, cube, self.boolean)._replace(standard_error=0.0))
         self.is_bounded = True
-        self._passed = len(cube.f) == 2**self._oracle.n and self._best.error <= self.epsilon
+        if len(cube.f) == 2**self._oracle.n and self._best.error <= self.epsilon:
+            self._pass(cube, math.ulp(1))
+
+    def _pass(self, seen: Sample, least_share: float) -> None:
+        """So few answers, however wrong within f's range, add at most ε/4 to the error."""
+        relative = 1.0 if self.boolean else float(seen.f.var() / (np.ptp(seen.f) or 1) ** 2)
+        self._pool.clear()
+        self._passed, self.doubted = True, max(self.epsilon / 4 * relative, least_share)
 
     def _consider(self, spectrum: Spectrum, sample: Sample) -> None:
         """Adopt a hypothesis, unless the best so far clearly beats it on the same points."""
@@ -239,18 +249,20 @@ class Judge:
                 spectrum, sample = self._best.spectrum, rival
         self.adopt(Judged.on(spectrum, sample, self.boolean))
 
-    def _polynomial(self, spectrum: Spectrum) -> Polynomial:
-        return polynomial.for_host(*self._units.terms(spectrum))
+    def _polynomial(self, spectrum: Spectrum) -> _Hypothesis:
+        """As in `predict`, the constant is added in float64."""
+        words, values = self.units.terms(spectrum)
+        return polynomial.for_host(words[1:], values[1:]), values[0]
 
-    def _beside(self, h: Polynomial, number: int, answers: Sample) -> Sample:
-        predictions = polynomial.on_host(h, self._batches.points(number))
+    def _beside(self, h: _Hypothesis, number: int, answers: Sample) -> Sample:
+        predictions = polynomial.on_host(h[0], self._batches.points(number)) + h[1]
         return answers._replace(h=self._oracle.wait(predictions))
 
-    def _measure(self, h: Polynomial) -> list[Sample]:
+    def _measure(self, h: _Hypothesis) -> list[Sample]:
         """The hypothesis on the pool, without queries."""
         return [self._beside(h, *batch) for batch in self._pool]
 
-    def _draw(self, h: Polynomial, count: int) -> list[Sample]:
+    def _draw(self, h: _Hypothesis, count: int) -> list[Sample]:
         """Add `count` fresh points to the pool, or fewer once the hypothesis has plainly failed."""
         batches, size = list[Sample](), self._batches.size
         unit = self._oracle.ledger.bound**2 if self._oracle.is_random else 1.0
@@ -266,7 +278,7 @@ class Judge:
         number, values = self._batches.answers(self.used)
         self.used += 1
         self.boolean &= is_boolean(values[self._index])
-        self._pool.append((number, Sample.of(self._units.inward(values[self._index]))))
+        self._pool.append((number, Sample.of(self.units.inward(values[self._index]))))
         return self._pool[-1]
 
 

@@ -1,15 +1,18 @@
 """The test on fresh points that ends every learner, for all the outputs of its target."""
 
+import contextlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
 from jaxfourier._adapters.targets import Function, is_random
+from jaxfourier._certify import audit
 from jaxfourier._certify.batches import Batches
 from jaxfourier._certify.judge import Judge
 from jaxfourier._certify.sample import Sample
 from jaxfourier._core import checks
+from jaxfourier._core.outcome import Stopped
 from jaxfourier._core.randomness import Stream
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._host.repeats import Harmless
@@ -40,7 +43,7 @@ def check_epsilon(epsilon: float, f: Function, bound: float | None) -> float:
 
 def harmless(epsilon: float) -> Harmless:
     """The gap between two answers at one point that is too small to matter at this ε."""
-    return Harmless(of_spread=math.sqrt(epsilon) / 8)
+    return Harmless(of_spread=math.sqrt(epsilon) / 4)
 
 
 class Validation:
@@ -98,26 +101,41 @@ class Validation:
 
     def examine(self, spectra: Mapping[int, Spectrum]) -> None:
         """Measure hypotheses on a few points, and test those that look good enough."""
-        self._open_sitting()
-        for j, spectrum in spectra.items():
-            self[j].examine(spectrum, self.screen_size)
+        with self._sitting():
+            for j, spectrum in spectra.items():
+                self[j].examine(spectrum, self.screen_size)
 
     def test(self, screened: Mapping[int, tuple[Spectrum, Sample]]) -> None:
         """Test hypotheses that have been measured on other points."""
-        self._open_sitting()
-        for j, (spectrum, screen) in screened.items():
-            self[j].test(spectrum, screen)
+        with self._sitting():
+            for j, (spectrum, screen) in screened.items():
+                self[j].test(spectrum, screen)
+
+    def audit(self) -> None:
+        """Certify the hypotheses that have just passed, if the answers are f's."""
+        if shares := [judge.doubted for judge in self.judges if judge.doubted is not None]:
+            verdict, _ = audit.certified(self._oracle, self.delta, min(shares))
+            for judge in self.judges:
+                if judge.doubted is not None:
+                    judge.doubted, judge.stopped = None, verdict
 
     def choose(self, rivals: Mapping[int, Sequence[Spectrum]], points: int | None = None) -> None:
         """End each output with the best of its rivals and its best so far."""
-        self._open_sitting()
-        for j, spectra in rivals.items():
-            self[j].choose(spectra, points or self.reserve // self._batches.repeats)
+        with self._sitting():
+            for j, spectra in rivals.items():
+                self[j].choose(spectra, points or self.reserve // self._batches.repeats)
 
-    def _open_sitting(self) -> None:
+    @contextlib.contextmanager
+    def _sitting(self) -> Iterator[None]:
         self._batches.open_sitting()
         for judge in self.judges:
             judge.used = 0
+        try:
+            yield
+        except (Stopped, KeyboardInterrupt):
+            self.audit()  # for the outputs that passed before it
+            raise
+        self.audit()
 
     def _within_budget(self, points: float) -> int:
         most = self._oracle.ledger.budget / 16 / self._batches.repeats

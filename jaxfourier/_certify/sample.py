@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-_RESOLUTION = 1e-6  # of |f|: smaller errors are float32's rounding
+_RESOLUTION = 1e-6  # of |f| about its mean: smaller errors are float32's rounding
 _HIDDEN = 4  # about three standard errors of a variance
 
 
@@ -35,7 +35,8 @@ class Sample(NamedTuple):
         """(f - h)², less what float32 cannot resolve; or unbiased samples of (E[f] - h)²."""
         if self.noise is not None:
             return np.square(self.f - self.h) - self.noise
-        return np.maximum(np.square(self.f - self.h) - _RESOLUTION**2 * np.square(self.f), 0)
+        centred = self.f - self.f.mean()
+        return np.maximum(np.square(self.f - self.h) - np.square(_RESOLUTION * centred), 0)
 
     @property
     def unexplained(self) -> float:

@@ -11,8 +11,6 @@ from typing import NamedTuple
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
 
-SLACK = 0.02  # the part of θ/4 that is left for locating Catoni's root, and for rounding
-
 _NEARLY_WHOLE = 1 / 4  # of a shared series, from which an output reads all of it
 QUERIES_PER_ENERGY = 400  # what steps 2 and 3 cost, times θ², for each unit of residual
 _PARITIES_PER_QUERY = 2**15  # words of subsets that take as long to evaluate as a query does

@@ -96,7 +96,8 @@ class Found(Report):
             the rest. NaN if the run ended before anything was measured.
         random: Whether f was a random target. The spectrum is then that of E[f], and `explained`
             is a share of the variance of its answers, noise included.
-        tolerance: The bound on the error of each value; None where none is known.
+        tolerance: The bound on the error of each value; None where none is known. It includes any
+            gap that was seen between two answers of f at one point.
         delta: The chance of failure that was asked for.
         theta: The threshold of a search; None for an estimator.
         bound: The bound on |f|.
@@ -136,7 +137,9 @@ class Found(Report):
         values = f"values within {self.tolerance:.3g}, with probability {1 - self.delta:.12g}"
         if self.theta is None:
             return values
-        return f"all |c| >= {self.theta:g}, none below {self.theta / 2:g}, {values}"
+        gap = (self.tolerance or 0.0) - self.theta / 4  # between two answers at one point
+        heavy, light = self.theta + gap, max(self.theta / 2 - gap, 0)
+        return f"all |c| >= {heavy:g}, none below {light:g}, {values}"
 
 
 def share_explained(kept: Spectrum, measured: Measured) -> float:

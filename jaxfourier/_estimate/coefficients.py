@@ -9,7 +9,7 @@ from jax.sharding import Mesh
 from jax.typing import ArrayLike
 
 from jaxfourier._adapters.targets import NO_TABLE, Function
-from jaxfourier._certify import hoeffding
+from jaxfourier._certify import audit, hoeffding
 from jaxfourier._core import checks
 from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.randomness import Key, device_key
@@ -77,6 +77,7 @@ def estimate_coefficients(
         means = sample_means(
             oracle, lambda sizing: estimators.coefficients(sizing, *arguments), plan.samples
         )
+        gap = audit.gap(oracle, delta, plan.verdict)
 
     def found(output: Output, means: np.ndarray) -> Found:
         measured = from_means(output, words, means, plan.samples)
@@ -86,7 +87,7 @@ def estimate_coefficients(
             ledger.queries,
             plan.verdict.reason,
             share_explained(measured.terms, measured),
-            tolerance=plan.tolerance,
+            tolerance=plan.tolerance + gap,
             delta=float(delta),
             theta=None,
             bound=ledger.bound,
@@ -130,6 +131,7 @@ def exact_spectrum(
         else:
             query = estimators.truth_table(oracle.sizing, oracle.dtype)
             tables = np.atleast_2d(oracle.wait(oracle.run(query)))
+        audit.of_exact(oracle)
 
     def spectrum(output: Output, table: np.ndarray) -> Spectrum:
         values = oracle.processes.agree(_all_coefficients(table))
@@ -187,13 +189,14 @@ def estimate_restriction(
     (level, words), bound = node(level, prefix, checks.variables(n)), checks.scale("bound", bound)
     if not (np.abs(np.asarray(z)) == 1).all():
         raise ValueError("z must hold only +1 and -1")
-    count, tolerance, _ = hoeffding.means_plan(epsilon, samples, delta, bound, 1)
+    count, tolerance, verdict = hoeffding.means_plan(epsilon, samples, delta, bound, 1)
     with Oracle(f, n, key=key, bound=bound, harmless=Harmless(tolerance / 4), mesh=mesh) as oracle:
         require_scalar(oracle)
         arguments = device_key(key), words, level, np.asarray(z), count
         (means,) = sample_means(
             oracle, lambda sizing: estimators.restriction(sizing, *arguments), count
         )
+        audit.gap(oracle, delta, verdict)
     return float(means[0]) * bound
 
 
@@ -230,13 +233,14 @@ def prefix_energy(
         0.5
     """
     (level, words), bound = node(level, prefix, checks.variables(n)), checks.scale("bound", bound)
-    pairs, tolerance, _ = hoeffding.means_plan(epsilon, samples, delta, bound**2, 1)
+    pairs, tolerance, verdict = hoeffding.means_plan(epsilon, samples, delta, bound**2, 1)
     harmless = Harmless(tolerance / (8 * bound))
     with Oracle(f, n, key=key, bound=bound, harmless=harmless, mesh=mesh) as oracle:
         require_scalar(oracle)
         points = estimators.sample(oracle.sizing, device_key(key), 2 * pairs, 1)
         arguments = points, words[None], np.int32(1), np.int32(level)
         (means,) = sample_means(oracle, lambda sizing: energies.by_pairs(sizing, *arguments), pairs)
+        audit.gap(oracle, delta, verdict)
     return float(means[0, 0]) * bound**2
 
 
@@ -270,4 +274,5 @@ def dominant_parity(
     with Oracle(f, n, key=key, bound=bound, harmless=harmless, mesh=mesh) as oracle:
         require_scalar(oracle)
         sums = oracle.wait(estimators.flip_agreements(Steps(oracle), device_key(key), pairs))
+        audit.gap(oracle, delta)
     return tuple(np.flatnonzero(sums < 0).tolist())

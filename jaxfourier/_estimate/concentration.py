@@ -7,7 +7,7 @@ from jax.sharding import Mesh
 from jax.tree_util import Partial
 
 from jaxfourier._adapters.targets import Function, is_random
-from jaxfourier._certify import weights
+from jaxfourier._certify import audit, weights
 from jaxfourier._certify.hoeffding import MeansPlan
 from jaxfourier._core import checks
 from jaxfourier._core.estimates import WEIGHTS, Estimates
@@ -76,9 +76,10 @@ def concentration(
         moments = sample_means(
             oracle, lambda sizing: _autocorrelations(sizing, device_key(key), stops, walks), walks
         )
+        moved = 2 * audit.gap(oracle, delta, verdict) / bound  # a product, by its two gaps
 
     def estimates(means: np.ndarray, mean_squares: np.ndarray) -> Estimates:
-        radii = weights.radii(means, mean_squares, walks, delta / len(moments))
+        radii = weights.radii(means, mean_squares, walks, delta / len(moments)) + moved
         values, lower, upper = ledger.bound**2 * np.array(
             weights.from_band(n, distances, means, radii)
         )

@@ -10,7 +10,7 @@ from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
 from jaxfourier._adapters.targets import Function, is_random
-from jaxfourier._certify import sequential
+from jaxfourier._certify import audit, sequential
 from jaxfourier._certify.sequential import Schedule
 from jaxfourier._core import checks
 from jaxfourier._core.estimates import INFLUENCES, NOISE_STABILITY, Estimates, variable_names
@@ -78,8 +78,8 @@ def influences(
         usual = min(_USUAL * plan.least, plan.looks[-1])
         layout = _layout(oracle, n, usual, repeats=1 + random, shared=samples is None)
         moments = _sample(oracle, key, plan, layout, n, stars.influence, flips.one_variable)
-    names = variable_names(oracle.names, n)
-    return _estimates(oracle, plan, moments, delta, 0, names, INFLUENCES, None)
+        names = variable_names(oracle.names, n)
+        return _estimates(oracle, plan, moments, delta, 0, names, INFLUENCES, None)
 
 
 @driver
@@ -137,8 +137,8 @@ def noise_stability(
             stars.stability,
             lambda chosen: flips.by_tables(tables[chosen[1:]]),
         )
-    names = tuple(f"rho = {each:.7g}" for each in rhos)
-    return _estimates(oracle, plan, moments, delta, -1, names, NOISE_STABILITY, rhos)
+        names = tuple(f"rho = {each:.7g}" for each in rhos)
+        return _estimates(oracle, plan, moments, delta, -1, names, NOISE_STABILITY, rhos)
 
 
 def _layout(oracle: Oracle, values: int, samples: int, *, repeats: int, shared: bool) -> Layout:
@@ -210,8 +210,13 @@ def _estimates(
     title: str,
     at: np.ndarray | None,
 ) -> Estimates | Outputs[Estimates]:
-    """`least` is the least that a true value can be, in units of bound²."""
-    columns = np.clip([moments[0], *plan.interval(*moments)], least, 1) * oracle.ledger.bound**2
+    """Audit the answers, and build the result.
+
+    `least` is the least that a true value can be, in units of bound².
+    """
+    bound, (low, high) = oracle.ledger.bound, plan.interval(*moments)
+    moved = 2 * audit.gap(oracle, delta, plan.verdict) / bound  # a sample, by its two gaps
+    columns = np.clip([moments[0], low - moved, high + moved], least, 1) * bound**2
     return collect(
         oracle,
         (

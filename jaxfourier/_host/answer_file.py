@@ -1,162 +1,160 @@
 """The SQLite file, named by `cache=`, of a host function's answers. docs/format.md describes it."""
 
 import contextlib
-import os
 import sqlite3
+import struct
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxfourier._core.randomness import Stream
-from jaxfourier._core.storage import PathLike
-from jaxfourier._host import repeats
-from jaxfourier._host.repeats import Ask
 from jaxfourier._kernels import bits
 
-_APPLICATION_ID, _VERSION = int.from_bytes(b"jxfr"), 1  # these mark the file as ours
-_SCHEMA = (
-    "CREATE TABLE shape (n INTEGER NOT NULL, outputs INTEGER NOT NULL)",
-    "CREATE TABLE answers (point BLOB NOT NULL UNIQUE, value BLOB NOT NULL)",
-    f"PRAGMA application_id = {_APPLICATION_ID}",
-    f"PRAGMA user_version = {_VERSION}",
-)
+_APPLICATION_ID, _VERSION = int.from_bytes(b"jxfr"), 2  # these mark the file as ours
 _PATIENCE = 120  # seconds for another process to finish writing a batch
-_PARAMETERS = 999  # the most in one statement, on any SQLite
-_SAMPLED = 2 * _PARAMETERS  # stored points, among which those to ask again are chosen
-_UNUSABLE = {
-    "SQLITE_NOTADB",
-    "SQLITE_CORRUPT",
-    "SQLITE_ERROR",
-}  # the file is at fault, not the disk
-_REMEDY = "give each function its own file, or delete this one"
+_BATCH_BYTES = 2**26  # far under SQLite's limit on a row
+# With these the file is at fault, and not the disk.
+_UNUSABLE = {sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_ERROR}
+
+Shape = tuple[int, int]  # the numbers of variables and of outputs
+
+
+class Batch(NamedTuple):
+    """Packed points, which are zero past n, and their float64[points, outputs]."""
+
+    points: np.ndarray
+    values: np.ndarray
+
+
+class Contents(NamedTuple):
+    shape: Shape | None  # None if the file is empty
+    batches: list[Batch]
+    is_whole: bool  # whether these start from the file's first, and so replace any read before
 
 
 class AnswerFile:
-    """A host function's answers in SQLite. None is read or added until f has matched the file.
+    """Batches of answers, each with its checksum, which are only ever appended.
 
     No connection stays open, so threads and processes may share it.
     """
 
-    def __init__(self, path: PathLike) -> None:
-        if not isinstance(path, str | os.PathLike):
-            raise ValueError(f"cache is a file's name, such as 'answers.db', not {path!r}")
-        self.path = Path(path).absolute()
-        self._matched = False
-        self.checked_repeats = False  # whether matching it was a whole check that f repeats itself
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._last: tuple[int, int] | None = None  # the number and checksum of the last batch read
 
-    def answer(self, points: np.ndarray, n: int, ask: Ask) -> np.ndarray:
-        """float64[points, outputs], for points that are zero past n. `ask` gets the new ones."""
-        keys = _blobs(points.astype("<u4"))
-        stored = self._read(keys, n, ask)
-        missing = [row for row, key in enumerate(keys) if key not in stored]
-        if missing:
-            values = ask(points[missing])
-            fresh = [keys[row] for row in missing], _blobs(values.astype("<f8"))
-            # NaN ends the run, and would stand in the way of the mended function.
-            finite = np.isfinite(values).all(axis=1)
-            rows = [(key, value) for key, value, ok in zip(*fresh, finite, strict=True) if ok]
-            while not self._write(rows, n, values.shape[1]):
-                self._read([], n, ask)  # another process has begun the file meanwhile
-            stored.update(zip(*fresh, strict=True))
-        return _values([stored[key] for key in keys])
+    def read(self) -> Contents:
+        """The batches that are new since the last read."""
+        with self._transaction("BEGIN") as file:
+            version, shape = self._header(file)
+            last, self._last = self._last, None
+            if shape is None:
+                return Contents(None, [], is_whole=True)
+            if version == 1:  # it never grows, since a write upgrades it
+                self._last, is_whole = (0, 0), last != (0, 0)
+                return Contents(
+                    shape, self._of_version_1(file, shape) if is_whole else [], is_whole
+                )
+            # The file may have been replaced meanwhile.
+            same = "SELECT rowid FROM batches WHERE rowid = ? AND crc32 = ?"
+            self._last = last if last and file.execute(same, last).fetchone() else None
+            contents = Contents(shape, [], is_whole=self._last is None)
+            newer = "SELECT rowid, points, answers, crc32 FROM batches WHERE rowid > ?"
+            for number, points, answers, crc32 in file.execute(newer, (self._last or (0,))[:1]):
+                contents.batches.append(self._parsed(shape, points, answers))
+                if crc32 != _checksum(shape, points, answers):
+                    raise self._unusable("a batch does not match its checksum")
+                last = number, crc32
+            self._last = last
+            return contents
 
-    def _read(self, keys: list[bytes], n: int, ask: Ask) -> dict[bytes, bytes]:
-        with self._open() as file:
-            if (outputs := self._outputs(file, n)) is None:
-                return {}
-            sample = {} if self._matched else _sample(file)
-            stored = _select(file, "point", keys)
-        if any(len(value) != 8 * outputs for value in (stored | sample).values()):
-            raise self._unusable("an answer has the wrong length")
-        if sample:
-            self._match(sample, n, outputs, ask)
-        self._matched = True
-        return stored
-
-    def _match(self, sample: dict[bytes, bytes], n: int, outputs: int, ask: Ask) -> None:
-        if any(len(point) != 4 * bits.word_count(n) for point in sample):
-            raise self._unusable("a point has the wrong length")
-        points = np.frombuffer(b"".join(sample), "<u4").reshape(len(sample), -1)
-        values = _values(list(sample.values()))
-
-        def ask_checked(points: np.ndarray) -> np.ndarray:
-            self._check_outputs(outputs, (again := ask(points)).shape[1])
-            return again
-
-        try:
-            repeats.ask_again(
-                ask_checked, points, values, _rows_to_recheck(values), repeats.Harmless()
-            )
-        except repeats.Mismatch as gap:
-            raise ValueError(
-                f"the cache {self.path} is stale, or f does not repeat itself: it holds "
-                f"{gap.first:.7g} for a point at which f now gives {gap.again:.7g}; {_REMEDY}"
-            ) from None
-        self.checked_repeats = len(sample) >= repeats.HOST_QUERIES
-
-    def _write(self, rows: list[tuple[bytes, bytes]], n: int, outputs: int) -> bool:
-        """False, with nothing written, if the file has answers that f has not yet matched."""
-        if not rows:
-            return True
-        with self._open() as file:
-            file.execute("BEGIN IMMEDIATE")
-            if (held := self._outputs(file, n)) is None:
-                for statement in _SCHEMA:
-                    file.execute(statement)
-                file.execute("INSERT INTO shape VALUES (?, ?)", (n, outputs))
-            elif not self._matched:
+    def append(self, batch: Batch, n: int, known: Shape | None) -> bool:
+        """False, with nothing written, if the file's shape is not the one that was last read."""
+        shape = n, batch.values.shape[1]
+        with self._transaction("BEGIN IMMEDIATE") as file:
+            version, held = self._header(file)
+            if held not in (None, known):
                 return False
-            self._check_outputs(held or outputs, outputs)
-            file.executemany("INSERT OR IGNORE INTO answers VALUES (?, ?)", rows)
-            file.execute("COMMIT")
-        self._matched = True
+            batches = [*self._of_version_1(file, shape), batch] if version == 1 else [batch]
+            if version == 0:
+                file.execute("CREATE TABLE shape (n INTEGER NOT NULL, outputs INTEGER NOT NULL)")
+                file.execute("INSERT INTO shape VALUES (?, ?)", shape)
+                file.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+            if version < _VERSION:
+                file.execute("DROP TABLE IF EXISTS answers")
+                file.execute("CREATE TABLE batches (points BLOB, answers BLOB, crc32 INTEGER)")
+                file.execute(f"PRAGMA user_version = {_VERSION}")
+            size = max(1, _BATCH_BYTES // (4 * bits.word_count(n) + 8 * shape[1]))
+            for points, values in batches:
+                for rows in (slice(start, start + size) for start in range(0, len(points), size)):
+                    blobs = (
+                        points[rows].astype("<u4").tobytes(),
+                        values[rows].astype("<f8").tobytes(),
+                    )
+                    row = *blobs, _checksum(shape, *blobs)
+                    added = file.execute("INSERT INTO batches VALUES (?, ?, ?)", row).lastrowid
+                    if added == (self._last or (0,))[0] + 1:  # so it need not be read back
+                        self._last = added, row[2]
         return True
 
-    def _outputs(self, file: sqlite3.Connection, n: int) -> int | None:
-        """Check the file's kind, version and n. None if it is still empty."""
+    def _header(self, file: sqlite3.Connection) -> tuple[int, Shape | None]:
+        """The version and the shape. An empty file has version 0."""
         ((kind, version, tables),) = file.execute(
             "SELECT * FROM pragma_application_id, pragma_user_version, "
             "(SELECT count(*) FROM sqlite_master)"
         )
         if not (kind or version or tables):
-            return None
+            return 0, None
         if kind != _APPLICATION_ID or version < 1:
             raise self._unusable("it is another program's database")
         if version > _VERSION:
             raise ValueError(
                 f"the cache {self.path} has version {version}, newer than version {_VERSION}, "
-                "which this release reads; upgrade jaxfourier"
+                "which this release reads; upgrade jaxfourier, unless the file is damaged"
             )
-        if (shape := file.execute("SELECT n, outputs FROM shape").fetchone()) is None:
+        shape = file.execute("SELECT n, outputs FROM shape").fetchone()
+        if not (shape and all(type(each) is int and 0 <= each < 2**31 for each in shape)):
             raise self._unusable("it does not give n")
-        if shape[0] != n:
-            raise ValueError(
-                f"the cache {self.path} is of a function of {shape[0]} variables, but n={n}; "
-                + _REMEDY
-            )
-        return int(shape[1])
+        return version, shape
 
-    def _check_outputs(self, held: int, given: int) -> None:
-        if held != given:
-            raise ValueError(
-                f"the cache {self.path} holds {held} outputs for each point, but f gives {given}; "
-                + _REMEDY
-            )
+    def _of_version_1(self, file: sqlite3.Connection, shape: Shape) -> list[Batch]:
+        """It has a row for each point, and no checksums. Its index vouches for the points."""
+        if file.execute("PRAGMA integrity_check(1)").fetchone() != (b"ok",):
+            raise self._unusable("its index does not match its points")
+        rows = file.execute("SELECT point, value FROM answers ORDER BY rowid").fetchall()
+        lengths = 4 * bits.word_count(shape[0]), 8 * shape[1]
+        if any(tuple(map(_length, row)) != lengths for row in rows):
+            raise self._unusable("an answer has the wrong length")
+        return [self._parsed(shape, *map(b"".join, zip(*rows, strict=True)))] if rows else []
+
+    def _parsed(self, shape: Shape, points: Any, answers: Any) -> Batch:
+        width = bits.word_count(shape[0])
+        count, left = divmod(_length(points), 4 * width)
+        if left or not count * shape[1] or _length(answers) != 8 * count * shape[1]:
+            raise self._unusable("an answer has the wrong length")
+        values = np.frombuffer(answers, "<f8").reshape(count, -1)
+        if not np.isfinite(values).all():
+            raise self._unusable("an answer is not finite")
+        return Batch(np.frombuffer(points, "<u4").reshape(count, width), values)
 
     @contextlib.contextmanager
-    def _open(self) -> Iterator[sqlite3.Connection]:
+    def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
         if not self.path.parent.is_dir():
             raise FileNotFoundError(f"cannot keep answers in {self.path}: create its folder first")
         try:
             file = sqlite3.connect(self.path, timeout=_PATIENCE, isolation_level=None)
-            with contextlib.closing(file):
+            with contextlib.closing(file), file:
                 # SQLite would take a file of one byte for an empty database, and write over it.
                 if self.path.stat().st_size == 1:
                     raise self._unusable("file is not a database")
+                file.text_factory = bytes
+                file.execute(begin)
                 yield file
+        except UnicodeDecodeError:  # of SQLite's complaint, which quotes the damaged schema
+            raise self._unusable("its schema is malformed") from None
         except sqlite3.Error as error:
-            if error.sqlite_errorname in _UNUSABLE:
+            if error.sqlite_errorcode & 0xFF in _UNUSABLE:
                 raise self._unusable(str(error)) from None
             raise OSError(f"cannot keep answers in {self.path}: {error}") from None
 
@@ -164,38 +162,9 @@ class AnswerFile:
         return ValueError(f"{self.path} is damaged or is not a cache ({why}); name another file")
 
 
-def _select(
-    file: sqlite3.Connection, column: str, keys: list[bytes] | list[int]
-) -> dict[bytes, bytes]:
-    found: dict[bytes, bytes] = {}
-    for start in range(0, len(keys), _PARAMETERS):
-        part = keys[start : start + _PARAMETERS]
-        marks = ",".join("?" * len(part))
-        found.update(
-            file.execute(f"SELECT point, value FROM answers WHERE {column} IN ({marks})", part)
-        )
-    return found
+def _length(blob: object) -> int:
+    return len(blob) if isinstance(blob, bytes) else -1
 
 
-def _sample(file: sqlite3.Connection) -> dict[bytes, bytes]:
-    """Rows from the oldest to the newest, without reading the whole file."""
-    (last,) = file.execute("SELECT coalesce(max(rowid), 0) FROM answers").fetchone()
-    return _select(file, "rowid", np.linspace(1, last, min(last, _SAMPLED), dtype=int).tolist())
-
-
-def _rows_to_recheck(values: np.ndarray) -> np.ndarray:
-    """Rows to ask again: half at random, and half across the values, since f may seldom vary."""
-    count = repeats.HOST_QUERIES
-    generator = Stream.of(0).child(values.tobytes()).generator()
-    _, distinct = np.unique(values, axis=0, return_index=True)
-    spread = distinct[np.linspace(0, len(distinct) - 1, min(len(distinct), count // 2), dtype=int)]
-    rows = dict.fromkeys([*spread, *generator.permutation(len(values))])
-    return generator.permutation(list(rows)[:count])
-
-
-def _blobs(rows: np.ndarray) -> list[bytes]:
-    return np.ascontiguousarray(rows).view(f"V{rows[0].nbytes}").ravel().tolist()
-
-
-def _values(blobs: list[bytes]) -> np.ndarray:
-    return np.frombuffer(b"".join(blobs), "<f8").reshape(len(blobs), -1).astype(np.float64)
+def _checksum(shape: Shape, points: bytes, answers: bytes) -> int:
+    return zlib.crc32(struct.pack("<2I", *shape) + points + answers)

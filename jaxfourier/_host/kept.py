@@ -1,4 +1,6 @@
-"""The answers that a host function has given in one call, so that no point is asked twice."""
+"""A table of a host function's answers, so that no point need be asked twice."""
+
+from collections.abc import Callable
 
 import numpy as np
 
@@ -6,7 +8,7 @@ from jaxfourier._core.randomness import Stream
 from jaxfourier._host.repeats import Ask
 from jaxfourier._kernels import bits
 
-_MOST_BYTES = 2**28  # of points and answers; past this it forgets them all, and starts again
+_MOST_BYTES = 2**28  # of points and answers; past this it forgets half of them
 _SLOTS_PER_POINT = 4  # at least; a fuller table takes more turns of NumPy to search
 _FIRST_SLOTS, _GROWTH = 2**16, 8  # few and large steps, since each hashes every point again
 
@@ -17,7 +19,8 @@ class Kept:
     A dict would take longer for each point than a cheap function does.
     """
 
-    def __init__(self, n: int) -> None:
+    def __init__(self, n: int, forgets: bool = True) -> None:
+        self._forgets, self._rng = forgets, Stream.of(0).child("forgetting").generator()
         self._variables = bits.pack_masks(np.ones(n, bool))
         # Dietzfelbinger's multiply-shift hash, which spreads subspaces as well as random points.
         self._multipliers = Stream.of(0).words(len(self._variables), 2).view(np.uint64)[:, 0]
@@ -28,7 +31,15 @@ class Kept:
 
     def answer(self, points: np.ndarray, ask: Ask) -> np.ndarray:
         """float64[points, outputs]. `ask` is given the distinct points that are new, if any."""
-        points = points & self._variables
+        return self._answer(points & self._variables, lambda fresh, _: ask(fresh))
+
+    def add(self, points: np.ndarray, values: np.ndarray) -> None:
+        """Take in answers. A point that is here already keeps its own."""
+        self._answer(points, lambda _, new: values[new])
+
+    def _answer(
+        self, points: np.ndarray, ask: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    ) -> np.ndarray:
         hashes = np.einsum("pw,w->p", points, self._multipliers)
         self._make_room(len(points))
         rows, slots = self._find(points, hashes)
@@ -36,9 +47,8 @@ class Kept:
         self._slots[slots[new]] = 0  # so that nothing is left behind if `ask` raises
         if len(new):
             fresh = points if len(new) == len(points) else points[new]
-            values, kept = ask(fresh), slice(self.count, self.count + len(new))
-            if not self.count:
-                self._allocate(values.shape[1], len(points))
+            values, kept = ask(fresh, new), slice(self.count, self.count + len(new))
+            self._allocate(values.shape[1], kept.stop)
             self._points[kept], self._hashes[kept], self._values[kept] = fresh, hashes[new], values
             self._slots[slots[new]] = np.arange(kept.start, kept.stop) + 1
             self.count = kept.stop
@@ -47,6 +57,11 @@ class Kept:
     def holds(self, points: int) -> bool:
         """Whether so many points fit at once."""
         return points <= len(self._values)
+
+    def sample(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Points at random, with their answers. None comes again until all have come."""
+        rows = np.resize(rng.choice(self.count, min(count, self.count), replace=False), count)
+        return self._points[rows], self._values[rows]
 
     def _find(self, points: np.ndarray, hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each point's row and slot. A new one claims a slot, as row `count` plus its place."""
@@ -84,17 +99,28 @@ class Kept:
 
     def _allocate(self, outputs: int, least: int) -> None:
         """Pages that are never written take no memory."""
-        width = len(self._variables)
-        rows = max(least, _MOST_BYTES // (4 * width + 8 + 8 * outputs + 8 * _SLOTS_PER_POINT))
-        if len(self._values) < rows:
+        if not self.holds(least):
+            width = len(self._variables)
+            rows = max(
+                2 * least, _MOST_BYTES // (4 * width + 8 + 8 * outputs + 8 * _SLOTS_PER_POINT)
+            )
+            old = self._points, self._hashes, self._values
             self._points = np.empty((rows, width), np.uint32)
             self._hashes, self._values = np.empty(rows, np.uint64), np.empty((rows, outputs))
+            if self.count:
+                self._take(old, slice(self.count))
+
+    def _take(self, old: tuple[np.ndarray, ...], rows: slice | np.ndarray) -> None:
+        for array, source in zip((self._points, self._hashes, self._values), old, strict=True):
+            array[: self.count] = source[rows]
 
     def _make_room(self, more: int) -> None:
-        if self.count and not self.holds(self.count + more):
-            self._slots[:], self.count = 0, 0
+        if is_full := self._forgets and self.count > 1 and not self.holds(self.count + more):
+            # A random half, so that what is left is still a sample for the audit.
+            survivors, self.count = self._rng.permutation(self.count)[::2], -(-self.count // 2)
+            self._take((self._points, self._hashes, self._values), np.sort(survivors))
         needed = bits.ceil_pow2(_SLOTS_PER_POINT * (self.count + more))
-        if needed > len(self._slots):
+        if is_full or needed > len(self._slots):
             most = bits.ceil_pow2(_SLOTS_PER_POINT * len(self._values))
             self._slots = np.zeros(max(needed, min(_GROWTH * len(self._slots), most)), np.int32)
             rows = np.arange(1, self.count + 1, dtype=np.int32)

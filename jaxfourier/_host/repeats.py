@@ -1,40 +1,37 @@
-"""The check that f repeats itself. Unless f is random, every guarantee assumes that it does.
+"""Asking points again in other batches, and judging the gaps between their two answers.
 
-A pure JAX function of one point does by construction. A host function, a callback or a batched
-function is asked a few points again, in other batches. Values here are float64[points, outputs].
+Unless f is random, every guarantee assumes that it gives a point one value. A pure JAX function of
+one point does by construction. Values here are float64[points, outputs].
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 
-from jaxfourier._core.randomness import Stream
-
 Ask = Callable[[np.ndarray], np.ndarray]  # from packed points to f's values
 
-# The batches in which a host function is asked again. If it tosses one coin for each batch, all of
-# them match the first once in 1000 runs.
-_BATCHES = (11, 1, 1, 1, 1, 1, 1, 1, 1, 9)
+FIRST_POINTS = 28  # asked again at once, so that a plain fault is refused before the work
+FIRST_SHARE = 1 / 20  # of a budget: the most for checks, until there is something to certify
+_STAKE = 7 / 8  # λ in the proof; at 1, a single gap of f's whole range would undo any audit
+_BATCHES = 9  # after the first; if f tosses a coin for each, they all match once in 1000 runs
 # Units in the last place by which another order of adding may move a value.
 _LAST_BITS = {np.dtype(jnp.bfloat16): 1, np.dtype("f2"): 2, np.dtype("f4"): 16, np.dtype("f8"): 16}
 _LEAST_BITS = 2  # of float32 or float64: so many pass even if nothing else varies
 _OF_SPREAD = 1 / 8  # the most of f's standard deviation that rounding may excuse
 _WHOLE = 2**23  # below this, rounding does not make whole numbers
-_LEAST_QUERIES, _BUDGET_SHARE = 16, 1 / 8  # a small budget gets a shorter check
-
-HOST_QUERIES = sum(_BATCHES)
 
 
 class Harmless(NamedTuple):
-    """By how much two answers may differ on average: the larger of these.
+    """By how much two answers at one point may differ. Either limit will do."""
 
-    No coefficient moves by more than that average.
-    """
+    mean: float = 0.0  # no coefficient moves by more than the mean gap
+    of_spread: float = 0.0  # the root mean square, over f's standard deviation
 
-    absolute: float = 0.0
-    of_spread: float = 1e-3  # times f's standard deviation; half precision is about this good
+
+FOR_EXACT = Harmless(of_spread=2e-3)  # where no accuracy is given; half precision is about so good
 
 
 class Mismatch(ValueError):
@@ -55,40 +52,52 @@ class Mismatch(ValueError):
         )
 
 
-def check_host(
-    ask: Ask,
-    points: np.ndarray,
-    values: np.ndarray,
-    budget: float,
-    spare: float,
-    harmless: Harmless,
-) -> bool:
-    """Ask again some of the points to which one batch gave these values. False if too few fit."""
-    queries = int(min(HOST_QUERIES, max(_LEAST_QUERIES, _BUDGET_SHARE * budget), spare))
-    rows = np.resize(Stream.of(0).generator().permutation(len(points)), queries)
-    ask_again(ask, points, values, rows, harmless)
-    return queries >= _LEAST_QUERIES
+def points_for(share: float, delta: float) -> int:
+    """The points after which the gap that none showed is under this share of f's range."""
+    return math.ceil(math.log(1 / delta) / (_STAKE * share))
 
 
-def ask_again(
-    ask: Ask, points: np.ndarray, values: np.ndarray, rows: np.ndarray, harmless: Harmless
-) -> None:
-    """Raise unless these rows get their values again, in batches of several sizes."""
-    batches = [batch for batch in np.split(rows, np.cumsum(_BATCHES)) if len(batch)]
-    # The first batch is judged at once: batch normalisation may refuse a single row.
-    for group in batches[:1], batches[1:]:
-        if group:
-            again = np.concatenate([ask(points[batch]) for batch in group])
-            compare(values[np.concatenate(group)], again, values, harmless)
+def share_for(points: int, delta: float) -> float:
+    """The inverse of `points_for`."""
+    return math.log(1 / delta) / (_STAKE * points)
 
 
-def compare(first: np.ndarray, again: np.ndarray, seen: np.ndarray, harmless: Harmless) -> None:
-    """Raise unless the answers agree, in each output. `seen` gives its scale."""
-    for output in np.flatnonzero((first != again).any(axis=0)):
-        usual, gaps = seen[:, output], np.abs(first - again)[:, output]
-        allowed = max(harmless.absolute, harmless.of_spread * usual.std(), _rounding(usual))
-        if not gaps.mean() <= allowed:
-            raise Mismatch(first[gaps.argmax(), output], again[gaps.argmax(), output], allowed)
+class Limits(NamedTuple):
+    """What a gap is measured against. `bound` is on |f|, and `usual` shows f's spread."""
+
+    harmless: Harmless
+    bound: float
+    usual: np.ndarray
+
+    def gap(self, first: np.ndarray, again: np.ndarray, points: int = 0) -> float:
+        """The gap that these answers show, in the worst output. Raises unless it is harmless.
+
+        They may be the first of more `points`. A gap near f's whole range counts for more than
+        its size, as docs/proofs.md has it.
+        """
+        points, reach, worst = points or len(first), 2 * self.bound / _STAKE, 0.0
+        for output in np.flatnonzero((first != again).any(axis=0)):
+            usual, gaps = self.usual[:, output], np.abs(first - again)[:, output]
+            counted = (
+                -reach * np.log1p(-np.minimum(gaps / reach, _STAKE)) if reach < math.inf else gaps
+            )
+            counted = np.maximum(counted, gaps)  # a second answer may lie beyond the bound
+            mean, allowed = counted.sum() / points, max(self.harmless.mean, _rounding(usual))
+            of_spread = self.harmless.of_spread * usual.std()
+            if not (mean <= allowed or np.linalg.norm(gaps) <= of_spread * math.sqrt(points)):
+                row = gaps.argmax()
+                raise Mismatch(first[row, output], again[row, output], max(allowed, of_spread))
+            worst = max(worst, float(mean))
+        return worst
+
+    def ask_again(self, ask: Ask, points: np.ndarray, values: np.ndarray) -> float:
+        """The `gap`, with these points asked in batches of several sizes."""
+        half = -(-len(points) // 2)
+        again = [ask(points[:half])]
+        # The first batch is judged at once: batch normalisation may refuse a single row.
+        self.gap(values[:half], again[0], len(points))
+        again += [ask(batch) for batch in np.array_split(points[half:], _BATCHES) if len(batch)]
+        return self.gap(values, np.concatenate(again))
 
 
 def _rounding(values: np.ndarray) -> float:

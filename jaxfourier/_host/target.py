@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 from jaxfourier._core import frames
 from jaxfourier._core.half import widened
 from jaxfourier._core.storage import Names
-from jaxfourier._host.answer_file import AnswerFile
+from jaxfourier._host.cache import Cache
 from jaxfourier._kernels import bits
 
 
@@ -25,7 +25,7 @@ class HostTarget:
     n: int | None = None
     output_names: Names = None
     random: bool = False
-    cache: AnswerFile | None = None
+    cache: Cache | None = None
     idle: tuple[int, ...] = ()  # variables that are known not to matter
 
     def __post_init__(self) -> None:
@@ -40,6 +40,11 @@ class HostTarget:
         if isinstance(x, jax.core.Tracer):
             raise ValueError("a host function cannot be traced; pass it to a search directly")
         signs = np.asarray(x, np.float32)
+        if self.n is not None and (signs.shape[-1:] != (self.n,) or (np.abs(signs) != 1).any()):
+            raise ValueError(
+                f"this target takes points of {self.n} entries, each +1 (absent) or -1 (present), "
+                f"and not {np.array2string(signs, threshold=8)}"
+            )
         if signs.ndim == 1:
             return self(signs[None])[0]
         if not len(signs):

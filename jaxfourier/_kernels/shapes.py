@@ -22,6 +22,7 @@ _LEAST_WIDTH = 5  # classes end at n = 160, 320, 640, ..., clear of the usual 12
 _LEAST_ROWS = 2**14  # enough for θ down to 1/128; spare rows take no time
 # Many outputs have a table each. Spare rows are then cut, to this many in all or this many each.
 _SHARED_ROWS, _FEWEST_ROWS = 2**16, 2**10
+_FIRST_BYTES = 2**28  # for the tables and the terms of all outputs
 _MOST_FIRST_ROWS = 2**16  # past this, a table grows only once a search needs it
 _MOST_ROWS = 2**25  # so that an int32 numbers every point of a table
 _GROWTH = 4  # from one class to the next: few steps, since each compiles again
@@ -68,6 +69,13 @@ class Shapes:
                 f"not {outputs:,}; split them up"
             )
         while outputs * first > _SHARED_ROWS and first // _GROWTH >= max(needed, _FEWEST_ROWS):
+            first //= _GROWTH
+        # Outputs that cannot take turns start small, since most of them pass before they grow.
+        while (
+            all_in_step
+            and outputs * first * (ROW_BYTES + 8 * width) > _FIRST_BYTES
+            and first > _LEAST_POINTS
+        ):
             first //= _GROWTH
         rows = min(first, most := bits.floor_pow2(most / outputs))
         terms = min(rows, bits.floor_pow2(_TERM_WORDS / width))

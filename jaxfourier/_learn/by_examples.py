@@ -84,7 +84,7 @@ def _judge_halfway(
         return {j: validation[j].best.unexplained for j in fits}
     left, screened = {}, {}
     for j, fit in fits.items():
-        judge, inward = validation[j], oracle.outputs[j].units.inward
+        judge, inward = validation[j], validation[j].units.inward
         halfway = Judged(spectra[j], *held_out_error(fit, y[j], judge.boolean))
         left[j] = halfway.unexplained
         if not halfway.unexplained >= judge.best.unexplained:

@@ -45,6 +45,7 @@ def learn(
         start_compiling()
         searches = Searches.begin(oracle, stream, shapes, starts)
         while outputs := [j for j in validation.open if j in starts]:
+            searches = searches.only(outputs)
             try:
                 searches = searches.advance(oracle, {j: goal(j) for j in outputs}, reserve)
             except Stopped as stop:

@@ -174,4 +174,8 @@ def _from_cube(oracle: Oracle, validation: Validation) -> None:
         kept[0] = True
         spectrum = output.spectrum(points[kept], coefficients[kept])
         spectrum = spectrum.filter(min_magnitude=ROUNDING * values.std() or math.ulp(0))
-        judge.test_everywhere(spectrum, Sample(table, np.asarray(fwht(coefficients * kept))))
+        # Beside a huge mean even float64 rounds the constant, so judge the terms as returned.
+        words, returned = judge.units.terms(spectrum)
+        h = fwht(np.bincount(words[:, 0], returned, len(points)))
+        judge.test_everywhere(spectrum, Sample(judge.units.inward(values), np.asarray(h)))
+    validation.audit()

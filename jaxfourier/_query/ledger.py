@@ -1,13 +1,16 @@
 """The ledger of a run: its queries, its budget, the bound on values, and the progress bar."""
 
 import collections
+import contextlib
 import math
 import sys
+from collections.abc import Iterator
 from concurrent.futures import Future
 from typing import TYPE_CHECKING
 
 from jaxfourier._core import checks
 from jaxfourier._core.outcome import Outcome, Stopped, Verdict
+from jaxfourier._host import repeats
 
 if TYPE_CHECKING:
     from tqdm import tqdm
@@ -33,7 +36,6 @@ class Ledger:
         self.phases: collections.Counter[str] = collections.Counter()
         self.reused = 0  # points that were answered from those kept, and so were no queries
         self._promised = 0  # what `queries` will be once all that was required is spent
-        self.unchecked = False  # whether the budget had no room for the check on how f answers
         self.under_way = Future[None]()  # done once a first query has kept within the bound
         self._bar: tqdm | None = None
 
@@ -47,9 +49,9 @@ class Ledger:
         """The points asked for, including those that kept answers served for nothing."""
         return self.queries + self.reused
 
-    def require(self, queries: int) -> None:
+    def require(self, queries: int, leaving: int = 0) -> None:
         """Stop the run unless the budget has room for so many queries, and set them aside."""
-        if queries > self.remaining:
+        if queries + leaving > self.remaining:
             raise Stopped(*self.out_of_budget())
         self._promised = max(self._promised, self.queries + queries)
 
@@ -57,10 +59,37 @@ class Ledger:
         reason = f"the budget of {self.budget:,} queries ran out; raise budget"
         return Verdict(Outcome.OUT_OF_BUDGET, reason)
 
+    def require_for_audit(self, queries: int) -> None:
+        if (short := queries - (self.budget - self.queries)) > 0:
+            short += 2 * repeats.FIRST_POINTS  # a larger budget has a longer first check
+            reason = (
+                "the budget left no room for the audit that f repeats itself; "
+                f"raise budget by {short:,}"
+            )
+            raise Stopped(Outcome.OUT_OF_BUDGET, reason)
+
+    @property
+    def committed(self) -> int:
+        """The queries that are spent or promised."""
+        return max(self._promised, self.queries)
+
     @property
     def spare(self) -> float:
-        """The queries that are neither spent nor promised."""
-        return self.budget - max(self._promised, self.queries)
+        return self.budget - self.committed
+
+    @property
+    def for_checks(self) -> float:
+        """The queries that a check may take before there is anything to certify."""
+        return min(self.spare, repeats.FIRST_SHARE * self.budget)
+
+    @contextlib.contextmanager
+    def checking(self) -> Iterator[None]:
+        """Charge queries to the checks, on top of those that are promised."""
+        phase, self.phase, promised = self.phase, "checks", self.committed - self.queries
+        try:
+            yield
+        finally:
+            self.phase, self._promised = phase, self.queries + promised
 
     def charge(self, queries: int) -> None:
         self.queries += queries
@@ -69,6 +98,12 @@ class Ledger:
 
     def settle(self, peak: float) -> None:
         """Accept the queries charged so far, given the largest |f| among them, or raise."""
+        self.check(peak)
+        if self._bar is not None:
+            self._bar.update(self.unsettled)
+        self.unsettled = 0
+
+    def check(self, peak: float) -> None:
         if not math.isfinite(peak):
             what = "NaN" if math.isnan(peak) else "infinity"
             raise ValueError(f"f returned {what} at a queried point; make it finite everywhere")
@@ -77,9 +112,6 @@ class Ledger:
                 f"f returned values of magnitude up to {peak:.7g}, beyond bound={self.bound:g}; "
                 f"set bound to at least the largest |f|, such as bound={_suggested_bound(peak):g}"
             )
-        if self._bar is not None:
-            self._bar.update(self.unsettled)
-        self.unsettled = 0
 
     def show_progress(self) -> None:
         from tqdm.auto import tqdm  # importing it looks for a notebook, so wait until it is wanted

@@ -16,15 +16,15 @@ from jaxfourier._core.randomness import Stream
 from jaxfourier._host.repeats import Harmless
 from jaxfourier._kernels.blocks import Array
 from jaxfourier._kernels.device import Device
-from jaxfourier._query import placement, pure_oracle
+from jaxfourier._query import placement, pure_oracle, two_ways
 from jaxfourier._query.agreement import Processes
-from jaxfourier._query.designs import Counting, Listed
+from jaxfourier._query.designs import Listed
 from jaxfourier._query.evaluators import DeviceEvaluator, MeshEvaluator
 from jaxfourier._query.ledger import Ledger
 from jaxfourier._query.pace import Pace
 from jaxfourier._query.queries import NO_PEAK, Delivery, Evaluate, Peak, Query, Store
 from jaxfourier._trace import demand, fills, reads
-from jaxfourier._trace.tracing import trace, with_jax_leaves
+from jaxfourier._trace.tracing import trace
 
 Tree = TypeVar("Tree")
 Plan = TypeVar("Plan")
@@ -51,7 +51,8 @@ class OnDevice:
         mesh, device = processes.mesh, processes.agree(Device.current())
         target = jax.tree.map(placement.gather, target)
         self._traced = traced = trace(target, n)
-        fills.check(traced, reads.check(traced))
+        self._unsettled = reads.check(traced)
+        fills.check(traced, self._unsettled)
         sizing, batch = demand.sizes(traced, device)
         self.sizing = dataclasses.replace(sizing, on_mesh=mesh is not None)
         self._evaluator = (
@@ -59,11 +60,11 @@ class OnDevice:
         )
         self.device, self.dtype = sizing.device, self._evaluator.dtype
         self.is_logical = traced.dtype == bool
-        self.probe: Function | None = None
-        calls_host = demand.of(traced).calls_host
+        self._target, self.runs_python = target, demand.of(traced).calls_host
         is_batched = any(e.params.get("name") == batched.MARK for e in traced.equations())
-        if not traced.is_random and (calls_host or is_batched):
-            self.probe = batched.probe(with_jax_leaves(target), n, calls_host)
+        # A random callback may answer as it likes.
+        self._is_doubtful = not traced.is_random if self.runs_python else is_batched
+        self._two_ways: two_ways.TwoWays | None = None
         self.peak: Peak = NO_PEAK
         self._devices = mesh.size if mesh else 1
         self._pace, self._waited = Pace(0, 0), time.perf_counter()
@@ -71,16 +72,19 @@ class OnDevice:
     @property
     def fits_one_program(self) -> bool:
         """Whether `perform` can stand in for a series of queries."""
-        return not (self._processes.mesh or self.probe or self._traced.is_random)
+        return not (self._processes.mesh or self._is_doubtful or self._traced.is_random)
 
     def run(self, query: Query, units: Array) -> jax.Array:
         """A long query goes in parts, with a wait between them."""
         ledger, first, chunks = self._ledger, int(query.first), int(query.chunks)
         size, total = query.design.size, query.total
         ledger.require((chunks - first) * size)
-        if (probe := self.probe) is not None:
-            self.probe = None
-            self._check_repeats(probe)
+        if self._is_doubtful and not self._draws:
+            self._ask_two_ways(
+                min(two_ways.POINTS, ledger.for_checks // 4 * 2)
+                if self.runs_python
+                else two_ways.POINTS
+            )
         self._draws += 1
         noise = self._noise.child(self._draws).words(2) if self._traced.is_random else None
         delivery = Delivery(units.astype(np.float32), query.outputs, noise)
@@ -115,8 +119,8 @@ class OnDevice:
             total = np.zeros((*shape, room), self.dtype)
             query = Query(design, -(-len(part) // chunk), Store(bool(shape)), total)
             parts.append(self.run(query, Delivery.plain(shape=shape).units))
-        values = np.concatenate(self.wait(parts), axis=-1, dtype=np.float64)
-        return np.atleast_2d(values)[:, : len(points)]
+        values = np.atleast_2d(np.concatenate(self.wait(parts), axis=-1))
+        return values[:, : len(points)].astype(np.float64)  # a view would keep the padding alive
 
     def wait(self, tree: Tree) -> Tree:
         tree, peak = self._processes.agree(jax.device_get((tree, self.peak)))
@@ -133,14 +137,22 @@ class OnDevice:
         self.peak = peak if self.peak is NO_PEAK else jnp.maximum(peak, self.peak)
         return result
 
-    def _check_repeats(self, probe: Function) -> None:
-        slots, shape = batched.PROBE_QUERIES, self.sizing.shape
-        self._ledger.unchecked = self._ledger.spare < slots
-        if not self._ledger.unchecked:
-            self._ledger.charge(slots)
-            evaluator = DeviceEvaluator(trace(probe, slots.bit_length() - 1), slots)
-            query = Query(
-                Counting(slots), 1, Store(bool(shape)), np.zeros((*shape, slots), self.dtype)
-            )
-            table, self.peak = evaluator.run(query, 0, Delivery.plain(shape=shape), self.peak)
-            batched.check_probe(np.atleast_2d(self.wait(table)).T.astype(float), self._harmless)
+    def audit(self, points: int) -> float:
+        if points > fills.LEAST_POINTS:
+            fills.check(self._traced, self._unsettled, points)
+        if not self._is_doubtful:
+            return 0.0
+        points = two_ways.POINTS * -(-points // two_ways.POINTS)
+        self._ledger.require_for_audit(2 * points * self.runs_python)
+        return self._ask_two_ways(points)
+
+    def _ask_two_ways(self, points: float) -> float:
+        """Only a callback is booked. Otherwise this is a check of f's trace, and costs nothing."""
+        if not (size := int(min(points, two_ways.POINTS))):
+            return 0.0
+        if self._two_ways is None or self._two_ways.size != size:
+            arguments = self._target, self._traced, size, self._harmless, self._noise
+            self._two_ways = two_ways.TwoWays(*arguments)
+        with self._ledger.checking():
+            self._ledger.charge(2 * int(points) * self.runs_python)
+        return self._processes.agree(self._two_ways.audit(int(points) // size, self._ledger))

@@ -13,7 +13,7 @@ from jaxfourier._core import checks
 from jaxfourier._core.outputs import check_output_names
 from jaxfourier._core.randomness import Key, Stream
 from jaxfourier._core.spectrum import check_names
-from jaxfourier._host.repeats import Harmless
+from jaxfourier._host.repeats import FOR_EXACT, Harmless
 from jaxfourier._host.target import HostTarget
 from jaxfourier._kernels.device import Sizing
 from jaxfourier._query.agreement import Processes
@@ -25,11 +25,11 @@ from jaxfourier._query.units import Output, Units, stacked
 
 Tree = TypeVar("Tree")
 
-_EXACT = Harmless()
-
 
 class Oracle:
     """`run` queues a query, `ask` answers listed points, and `wait` checks all values so far.
+
+    `audit` comes last, and tests what the proofs assume: that f is one function.
 
     Use it as a context manager: leaving drops the trace of f. A scalar f is one with a single
     output. `key` fixes the noise of a random f, and `harmless` follows from the accuracy asked for.
@@ -43,7 +43,7 @@ class Oracle:
         key: Key | Stream = 0,
         bound: float | None = None,
         budget: int | None = None,
-        harmless: Harmless = _EXACT,
+        harmless: Harmless = FOR_EXACT,
         mesh: Mesh | None = None,
         progress: bool = False,
     ) -> None:
@@ -61,7 +61,7 @@ class Oracle:
         else:
             raise ValueError("a host function runs on the host, not on a mesh; leave mesh out")
         self.device, self.dtype = self.source.device, self.source.dtype
-        self.is_logical = self.source.is_logical
+        self.is_logical, self.harmless = self.source.is_logical, harmless
         self.spare_tables: list[jax.Array] = []  # that `Steps.tables` may write over
         if progress:
             self.ledger.show_progress()
@@ -104,3 +104,11 @@ class Oracle:
         Every process gets the first one's, so pass through this whatever a decision rests on.
         """
         return self.source.wait(tree)
+
+    def audit(self, points: int) -> float:
+        """Ask so many points again in another way, unless f repeats itself by construction.
+
+        Returns the gap that they show, and raises unless it is harmless. It raises `Stopped`, and
+        asks nothing, if the budget has no room.
+        """
+        return self.source.audit(points)

@@ -89,7 +89,7 @@ def heavy_coefficients(
         _by_cube(oracle, ratio, delta, outputs=1)  # a refusal comes before any query
         saved = Checkpoint(oracle, beginning)
         if by_cube := _by_cube(oracle, ratio, delta, len(oracle.outputs)):
-            findings = _from_cube(oracle, ratio)
+            findings = _from_cube(oracle, ratio, delta)
         else:
             findings = certified.search(oracle, stream, ratio, delta, saved)
     pruning = Pruning("level", verdicts.REPORTED**2) if by_cube else Pruning("round", FLOOR**2)
@@ -102,9 +102,10 @@ def heavy_coefficients(
             delta=delta,
             frontier=frontier,
             pruning=pruning,
+            gap=gap,
             share=share,
         )
-        for measured, verdict, frontier, share in findings
+        for measured, verdict, frontier, share, gap in findings
     ]
     # A search that was cut short has saved its last round.
     errors = {j: float(theta) for j, found in enumerate(results) if found.certified}
@@ -125,11 +126,12 @@ def _by_cube(oracle: Oracle, theta: float, delta: float, outputs: int) -> bool:
     return False
 
 
-def _from_cube(oracle: Oracle, theta: float) -> list[Finding]:
+def _from_cube(oracle: Oracle, theta: float, delta: float) -> list[Finding]:
     oracle.ledger.phase = "table"
     tables = np.atleast_2d(oracle.wait(oracle.run(estimators.truth_table(oracle.sizing))))
-    findings = []
-    for output, table in zip(oracle.outputs, tables, strict=True):
+    rounded, findings = [whole_cube.verdict(oracle, table, theta) for table in tables], []
+    standing = whole_cube.audited(oracle, rounded, theta, delta)
+    for output, table, (verdict, gap) in zip(oracle.outputs, tables, standing, strict=True):
         values = np.asarray(oracle.wait(estimators.cube_coefficients(table)))
         rows = np.flatnonzero(np.abs(values) >= theta / 2)
         variance = float(np.square(values[1:]).sum()) * output.units.scale**2
@@ -137,6 +139,5 @@ def _from_cube(oracle: Oracle, theta: float) -> list[Finding]:
         # Every level was scored at once. These are the prefixes that lead to a heavy coefficient.
         kept = rows[np.abs(values[rows]) >= verdicts.REPORTED * theta]
         frontier = tuple(len(np.unique(kept % 2**level)) for level in range(1, oracle.n + 1))
-        verdict = whole_cube.verdict(oracle, table, theta)
-        findings.append(Finding(Measured(terms, 0.0, variance), verdict, frontier))
+        findings.append(Finding(Measured(terms, 0.0, variance), verdict, frontier, gap=gap))
     return findings

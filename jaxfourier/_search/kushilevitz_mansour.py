@@ -4,7 +4,7 @@ import numpy as np
 from jax.sharding import Mesh
 
 from jaxfourier._adapters.targets import Function
-from jaxfourier._certify import pruning, verdicts
+from jaxfourier._certify import audit, pruning, verdicts
 from jaxfourier._core import checks, randomness
 from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.randomness import Key
@@ -72,6 +72,7 @@ def kushilevitz_mansour(
         seconds = queries * sizing.seconds(estimators.scoring(sizing, plan.capacity))
         walks, sums = perform(oracle, prefix.search, task, seconds, task.spent)
         means = np.atleast_2d(sums.sum(axis=0, dtype=np.float64)) / plan.leaves
+        gap = audit.gap(oracle, delta, plan.verdict(False))
 
     def found(j: int) -> Found:
         output, row = oracle.outputs[j], j if oracle.sizing.shape else ...
@@ -84,6 +85,7 @@ def kushilevitz_mansour(
             delta=delta,
             frontier=tuple((kept >= 0).sum(axis=1).tolist()),
             pruning=Pruning("level", pruning.KEPT_ENERGY, None if plan.proved else plan.capacity),
+            gap=gap,
             tree=SearchTree(energies.astype(np.float64) * output.units.scale**2, kept),
         )
 

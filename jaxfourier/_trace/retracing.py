@@ -7,7 +7,7 @@ such a function shows in its Python calls: a second trace in one context makes f
 
 import collections
 import contextlib
-import math
+import dataclasses
 import pickle
 import random
 import sys
@@ -43,13 +43,23 @@ _GENERATORS = np.random.Generator, np.random.RandomState, random.Random
 
 Trace = Callable[[], core.ClosedJaxpr]
 
-in_context = jax.make_user_context()
+
+@dataclasses.dataclass
+class _Context:
+    """A part of the key in JAX's caches. Two are one key only while both are the user's."""
+
+    is_the_users: bool
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Context) and self.is_the_users and other.is_the_users
+
+    def __hash__(self) -> int:
+        return 0
+
+
+in_context = jax.make_user_context(_Context(is_the_users=True))
 _unused_contexts: list[Hashable] = []  # reusing one spares the tracing of jax.numpy itself
-_matched: Recent[bool] = Recent(64)
-
-
-class _Untraced(BaseException):
-    """The user has never run one of f's inner functions, so JAX holds no trace of theirs."""
+_compared: Recent[bool] = Recent(64)
 
 
 def current(
@@ -66,7 +76,7 @@ def current(
         draws = first.draws()
         with _Calls() as second:
             _require_same(jaxpr, trace(), _UNSTEADY)
-    kept = {code: second.counts[code] for code in first.counts - second.counts}
+    kept = bool(first.counts - second.counts)
     for turn in range(_MOST_TRACES):
         if draws == (draws := first.draws()) and (turn or not kept):
             break
@@ -75,16 +85,28 @@ def current(
     if not kept:
         _unused_contexts.append(context)
         return jaxpr, context, False
-    # Both stop before JAX keeps a trace for the user, which would go stale with their next change.
-    with contextlib.suppress(_Untraced):
-        with _Calls(most=kept):
-            theirs = trace()
-        _require_same(jaxpr, theirs, STALE)
-        if all(isinstance(a, jax.Array) for a in jaxprs.arrays(theirs)[len(theirs.consts) :]):
-            return jaxpr, context, True
-    with contextlib.suppress(_Untraced):
-        _compare_values(jaxpr, f, inputs, kept)
+    with _as_the_user(), _Calls() as own:
+        theirs = trace()
+    _require_same(jaxpr, theirs, STALE)
+    held = jaxprs.arrays(theirs)[len(theirs.consts) :]
+    mutable = [array for array in held if not isinstance(array, jax.Array | jax.Ref)]
+    if any(equation.primitive.name == "while" for equation in jaxpr.eqns):
+        _compare_values(jaxpr, f, inputs)  # in a plain call its end is known, so its trace differs
+    elif mutable and first.counts - own.counts:
+        # A trace sees a NumPy array change in place, but a jit that has run keeps the old values.
+        key = structure.outline(theirs), *((id(a), structure.digest(a)) for a in mutable)
+        _compared.get(key, lambda: _compare_values(jaxpr, f, inputs))
     return jaxpr, context, True
+
+
+@contextlib.contextmanager
+def _as_the_user() -> Iterator[None]:
+    """Read the user's traces but add none, which would go stale with the user's next change."""
+    with in_context(visitor := _Context(is_the_users=True)):
+        try:
+            yield
+        finally:
+            visitor.is_the_users = False
 
 
 def _require_same(first: core.ClosedJaxpr, second: core.ClosedJaxpr, otherwise: str) -> None:
@@ -105,51 +127,34 @@ def _compare_values(
     jaxpr: core.ClosedJaxpr,
     f: Callable[..., object],
     inputs: Sequence[jax.ShapeDtypeStruct],
-    kept: dict[CodeType, int],
-) -> None:
-    """Call f as the user does, where its traces cannot tell.
-
-    A call may use other traces than a jit would. And a trace sees a NumPy array change in place,
-    while a jit that has run keeps the old values.
-    """
+) -> bool:
+    """Raise if a plain call of f differs from a new compilation. False if they cannot be run."""
     arrays, calls_host = jaxprs.arrays(jaxpr), map(jaxprs.is_callback, jaxprs.nested(jaxpr.eqns))
     if any(calls_host) or checks.holds_tracer(arrays, f):
-        return
+        return False
     points = Stream.of(0).generator().choice(np.float32([-1, 1]), (_POINTS, *inputs[0].shape))
     noise = [np.zeros(each.shape, each.dtype) for each in inputs[1:]]
 
-    def as_it_stands(x: np.ndarray) -> object:
-        with _Calls(most=kept):
-            return f(jax.device_put(x), *noise)
-
-    def compare() -> bool:
+    def values(g: Callable[..., object]) -> np.ndarray:
         with jax.core.eval_context():
-            own, anew = (
-                np.array(list(map(as_it_stands, points)), float),
-                jax.jit(lambda x: f(x, *noise)),
-            )
-            with in_context(object()):
-                fresh = np.array(list(map(anew, points)), float)
-        # Two programs may round apart, and a threshold may then turn at a point or two.
-        is_close = np.isclose(own, fresh, 0, np.abs(fresh).max() / 64, equal_nan=True)
-        if (~is_close).reshape(_POINTS, -1).any(axis=1).sum() > 2:
-            raise ValueError(STALE)
-        return True
+            return np.array([g(jax.device_put(x), *noise) for x in points], float)
 
-    contents = (
-        id(a) if isinstance(a, jax.Array | jax.Ref) else structure.digest(a) for a in arrays
-    )
-    _matched.get((*kept, structure.outline(jaxpr), *contents), compare)
+    with _as_the_user():
+        own = values(f)
+    with in_context(object()):
+        fresh = values(jax.jit(lambda *point: f(*point)))
+    # Two programs may round apart, and a threshold may then turn at a point or two.
+    is_close = np.isclose(own, fresh, 0, np.abs(fresh).max() / 64, equal_nan=True)
+    if (~is_close).reshape(_POINTS, -1).any(axis=1).sum() > 2:
+        raise ValueError(STALE)
+    return True
 
 
 class _Calls(contextlib.AbstractContextManager["_Calls"]):
-    """Counts the calls of the user's Python, and notes the generators of noise that it can reach.
+    """Counts the calls of the user's Python, and notes the generators that it can reach."""
 
-    It raises `_Untraced` at a call past the count in `most`.
-    """
-
-    def __init__(self, most: dict[CodeType, int] | None = None) -> None:
-        self.counts, self._most = collections.Counter[CodeType](), most or {}
+    def __init__(self) -> None:
+        self.counts = collections.Counter[CodeType]()
         self._generators: dict[int, object] = {}
 
     def __enter__(self) -> "_Calls":
@@ -172,8 +177,6 @@ class _Calls(contextlib.AbstractContextManager["_Calls"]):
             return  # a listener of jax.monitoring, which hears more of a first trace
         code = frame.f_code
         self.counts[code] += 1
-        if self.counts[code] > self._most.get(code, math.inf):
-            raise _Untraced
         if self.counts[code] == 1:
             self._generators |= {id(generator): generator for generator in _generators(frame)}
 

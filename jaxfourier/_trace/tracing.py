@@ -27,13 +27,14 @@ Inputs = tuple[jax.ShapeDtypeStruct, ...]
 def trace(f: Function, n: int) -> Traced:
     """Trace f at one point, and refuse it unless it gives real numbers that follow from x."""
     point, noise = jax.ShapeDtypeStruct((n,), jnp.float32), jax.ShapeDtypeStruct((2,), jnp.uint32)
-    return _trace(f, (point, noise) if is_random(f) else (point,))
+    return of_inputs(f, (point, noise) if is_random(f) else (point,))
 
 
-def _trace(f: Callable[..., object], inputs: Inputs) -> Traced:
+def of_inputs(f: Callable[..., object], inputs: Inputs) -> Traced:
+    """As `trace`, for any shape of points. A second input holds the words of a key."""
     leaves, tree = jax.tree.flatten(f)
     held = {i: leaf for i, leaf in enumerate(leaves) if is_array(leaf)}
-    (n,), changed = inputs[0].shape, set[int]()
+    n, changed = inputs[0].shape[-1], set[int]()
 
     def call(inputs: tuple[jax.Array, ...], arrays: dict[int, jax.Array]) -> list[object]:
         model = jax.tree.unflatten(tree, [arrays.get(i, leaf) for i, leaf in enumerate(leaves)])
@@ -52,7 +53,7 @@ def _trace(f: Callable[..., object], inputs: Inputs) -> Traced:
         )
     training.check(jaxpr.jaxpr, {len(inputs) + place for place in changed})
     if any(not isinstance(var.aval, jax.core.ShapedArray) for var in jaxpr.jaxpr.constvars):
-        return _trace(_with_refs_read(jaxpr, held), inputs)
+        return of_inputs(_with_refs_read(jaxpr, held), inputs)
     # The user's own call would read these copies too, so they cannot just be renewed.
     inner = jaxprs.arrays(jaxpr)[len(jaxpr.consts) :]
     if not copies.are_current(inner + _read_by_bodies(jaxpr) * has_kept):

@@ -15,6 +15,7 @@ from jaxfourier._certify.distance import Distance
 from jaxfourier._certify.heavy import Certificate, Guess, Passed
 from jaxfourier._certify.squared_error import Ceiling
 from jaxfourier._core.randomness import Stream
+from jaxfourier._host.repeats import Harmless
 from jaxfourier._kernels import sketch
 from jaxfourier._kernels.device import Device, Sizing
 from jaxfourier._kernels.shapes import Shapes
@@ -24,7 +25,7 @@ from jaxfourier._query.steps import Steps
 from jaxfourier._search.hashed import policy, state
 from jaxfourier._search.hashed.actions import Survey
 from jaxfourier.benchmark import workloads
-from tests.helpers import allowed_failures, meets_guarantee, planted
+from tests.helpers import allowed_failures, meets_guarantee, planted, random_subset
 
 TARGETS = {
     "noise": (lambda: planted(64, [0.1, 0.1, 0.1, 0.3], 0), 0.1),
@@ -34,7 +35,7 @@ TARGETS = {
 
 
 def certificate(workload, theta, seed, delta=0.01):
-    oracle = Oracle(workload.f, workload.n, bound=1.0)
+    oracle = Oracle(workload.f, workload.n, bound=1.0, harmless=Harmless(theta / 16))
     return Certificate(
         oracle, Stream.of(seed), theta, delta, Shapes.for_search(oracle.sizing, theta)
     )
@@ -130,7 +131,13 @@ def test_a_joined_sketch_is_one_transform_of_all_its_points(each_form):
 
 def test_an_output_that_the_budget_stops_costs_the_others_nothing():
     noisy = TARGETS["noise"][0]()
-    oracle = Oracle(lambda x: jnp.stack([x[0], noisy.f(x)]), 64, bound=1.0, budget=40_000)
+    oracle = Oracle(
+        lambda x: jnp.stack([x[0], noisy.f(x)]),
+        64,
+        bound=1.0,
+        budget=40_000,
+        harmless=Harmless(0.01),
+    )
     test = Certificate(oracle, Stream.of(0), 0.1, 0.01, Shapes.for_search(oracle.sizing, 0.1))
     oracle.ledger.charge(37_500)
     guesses = Guess(spectrum({(0,): 1}), 0, 0), Guess(spectrum(noisy.truth), 0.9, 0)
@@ -259,3 +266,17 @@ def test_guessing_testing_and_noise_have_their_own_streams_for_each_start():
         stream for root in roots for stream in (*freshness.streams(root), root.child("noise"))
     ]
     assert len({stream.words(4).tobytes() for stream in streams}) == len(streams) == 9
+
+
+def test_the_rounding_of_a_sketch_is_within_the_allowance_at_the_least_theta(each_form):
+    """Here f is h, so whatever the residual's sketch holds is rounding."""
+    rng = np.random.default_rng(0)
+    terms = {(): 0.9} | {random_subset(rng, 64): rng.uniform(-1, 1) / 400 for _ in range(40)}
+    test = certificate(workloads.Workload(64, spectrum(terms), terms), 0.1, 0)
+    h, shapes = test.hypothesis(0, spectrum(terms)), test.shapes
+    cosets = sketch.joined(Stream.of(0).words(shapes.depth + 6, shapes.width), 12, shapes)
+    values = Oracle(spectrum(terms), 64).run(on_cosets(cosets, shapes, sketch.blank(shapes)))
+    table, _ = sketch.of_residual(values, h.terms, cosets, shapes.device)
+    trial = Attempt(1e-4, 0.01).trial(41, 0.0, 0.0)
+    assert 0 < 4 * np.abs(table[: 2**12]).max() < trial.rounding
+    assert trial.epsilon + 4 * 6.6e-7 < 1e-4 / 4

@@ -4,8 +4,10 @@ import itertools
 
 import numpy as np
 import pytest
+from scipy.stats import binom
 
-from jaxfourier._host import independence, kept
+from jaxfourier._host import independence, kept, repeats
+from jaxfourier._host.repeats import Harmless
 from jaxfourier._kernels import bits
 
 
@@ -29,10 +31,35 @@ def test_the_table_of_answers_acts_as_a_dict_does(n, most_bytes, monkeypatch):
         np.testing.assert_allclose(
             table.answer(points, ask), bits.unpack_signs(points, n) @ weights
         )
-    assert len(asked) == len(set(asked)) if most_bytes > 2**14 else len(table._values) <= 3000
+    assert len(asked) == len(set(asked)) if most_bytes > 2**14 else len(table._values) <= 12_000
 
 
-def test_the_evidence_of_shared_noise_has_mean_at_most_one():
-    flags = np.array(list(itertools.product([False, True], repeat=12))).T.reshape(1, 4, 3, -1)
-    evidence, ones = np.exp(independence._evidence(flags)), flags.sum(axis=(0, 1, 2))
-    assert max(evidence[ones == count].mean() for count in range(13)) <= 1
+@pytest.mark.parametrize("chances", [(0.5, 0.5, 0), (0.9, 0.1, 0), (0.2, 0.3, 0.5)])
+def test_the_evidence_of_shared_noise_has_mean_at_most_one(chances):
+    draws = np.array(list(itertools.product(range(3), repeat=8))).T
+    answers, weights = np.array([0.0, 1.0, 7.0])[draws], np.array(chances)[draws].prod(axis=0)
+    means = np.einsum("fos,o->fs", np.exp(independence.evidence(answers[:4], answers[4:])), weights)
+    assert 0.5 < means.min() <= means.max() <= 1
+
+
+def test_a_table_that_forgets_keeps_a_fair_sample(monkeypatch):
+    monkeypatch.setattr(kept, "_MOST_BYTES", 2**16)
+    table = kept.Kept(32)
+    for points in np.arange(1300, dtype=np.uint32).reshape(13, 100, 1):
+        table.answer(points, lambda new: new.astype(float))
+    points, values = table.sample(table.count, np.random.default_rng(0))
+    assert (points == values).all()
+    assert np.histogram(points, 4, (0, 1200))[0] == pytest.approx(150, abs=35)
+
+
+@pytest.mark.parametrize("gap", [2.0, 0.5, 0.01])
+def test_the_audits_bound_on_the_mean_gap_fails_no_more_often_than_delta(gap):
+    """Exactly, for gaps of one size, over the binomial law of how many are seen."""
+    points, limits = repeats.points_for(0.02, 0.05), repeats.Limits(Harmless(9), 1, np.ones((1, 1)))
+    first = np.ones((points, 1))
+    seen = [
+        limits.gap(first, first - gap * (np.arange(points) < k)[:, None]) for k in range(points + 1)
+    ]
+    for rate in np.linspace(0.01, 1, 100):
+        chances = binom.pmf(np.arange(points + 1), points, rate)
+        assert chances[2 * 0.02 + np.array(seen) < gap * rate].sum() <= 0.05

@@ -1,5 +1,6 @@
 """A model's inputs, mixed from x and a background: arrays, sparse rows and data frames."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -29,13 +30,15 @@ def read(x: Any, baseline: Any) -> Inputs:
 def _background(baseline: Any, shape: tuple[int, ...]) -> np.ndarray:
     """The baseline as an array [rows, *shape]."""
     cells = np.asarray(baseline.toarray() if hasattr(baseline, "tocsr") else baseline)
-    try:
-        return np.broadcast_to(cells, (len(cells) if cells.ndim > len(shape) else 1, *shape))
-    except ValueError:
-        raise ValueError(
-            f"baseline has shape {cells.shape}; give one value, x's shape {shape}, or several rows "
-            "of that shape. x itself has no axis of rows: pass data[0], not data[[0]]"
-        ) from None
+    # A column would be spread along each row, so rows must be whole.
+    if cells.ndim > len(shape) and cells.shape[1:] == shape:
+        return cells
+    with contextlib.suppress(ValueError):
+        return np.broadcast_to(cells, shape)[None]
+    raise ValueError(
+        f"baseline has shape {cells.shape}; give one value, x's shape {shape}, or several rows "
+        "of that shape. x itself has no axis of rows: pass data[0], not data[[0]]"
+    )
 
 
 def _like(x: np.ndarray, background: np.ndarray) -> np.ndarray:

@@ -6,14 +6,17 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from jaxfourier._adapters.targets import Function, as_target
+from jaxfourier._certify import audit
 from jaxfourier._core import checks
 from jaxfourier._core.estimates import SHAPLEY_VALUES, Estimates, variable_names
 from jaxfourier._core.outcome import Outcome
 from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.randomness import Key, Stream
 from jaxfourier._estimate import estimators
+from jaxfourier._host import repeats
 from jaxfourier._host.target import HostTarget
 from jaxfourier._kernels import bits
+from jaxfourier._query.on_host import OnHost
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.outputs import collect
 from jaxfourier._query.placement import driver_without_pure_form
@@ -21,6 +24,8 @@ from jaxfourier._query.placement import driver_without_pure_form
 _MISSES, _NORMAL_QUANTILE = 0.05, 1.96  # a 95% interval, and its half-width in standard errors
 _MOST_PLAYERS = 4096  # the regression's time is cubic in them
 _MOST_CELLS = 2**27  # queries times players: the regression holds a few copies of half as many
+_CHECK_SHARE = 1 / 50  # of the budget past the least, for the check that f repeats itself
+_RECHECKED = 1 / 8  # of a cached table, so that the cache still spares most of it
 _ESTIMATED = "the bounds are 95% intervals under a fitted model"
 _EXACT = "every coalition was asked, so the values are exact"
 
@@ -43,7 +48,8 @@ def shapley_values(
         f: Any target that is not random, such as one from `from_masking`, or a shapiq `Game`.
             Those two count True as a payoff of 1. From any other, it is the logical -1.
         n: The number of players, if f does not know it.
-        budget: The most queries to make, the few that check that f repeats itself included.
+        budget: The most queries to make, the few that check that f repeats itself included. At
+            2^n, answers from a cache are audited on top of it, and `reason` says how far.
 
     Example:
         >>> import jaxfourier as jf
@@ -65,20 +71,14 @@ def shapley_values(
                 "that is drawn once, outside it"
             )
         players = np.setdiff1d(np.arange(oracle.n), f.idle if isinstance(f, HostTarget) else ())
-        if is_exact := budget >= 2 ** len(players):
+        reason = _ESTIMATED
+        if budget >= 2 ** len(players):
             _check_table(len(players))
             payoffs = _ask(oracle, _table(players, oracle.n))
+            reason = _how_exact(oracle, 2 ** len(players))
             fits = [posterior.of_table(row) for row in payoffs]
         else:
-            count = _pairs(
-                len(players),
-                budget,
-                (
-                    int(np.clip((budget - 2 * oracle.n) / 50, 2, 28))
-                    if oracle.on_host
-                    else 32 * bool(oracle.source.probe)
-                ),
-            )
+            count = _pairs(len(players), budget, oracle.source.runs_python)
             rng = Stream.of(key).child("pairs").generator()
             with _on_one_thread():
                 chosen = design.choose(len(players), count, rng)
@@ -101,7 +101,7 @@ def shapley_values(
             title=SHAPLEY_VALUES,
             outcome=Outcome.UNTESTED,
             queries=oracle.ledger.queries,
-            reason=_EXACT if is_exact else _ESTIMATED,
+            reason=reason,
             delta=_MISSES,
             baseline=baseline,
         )
@@ -116,6 +116,22 @@ def _ask(oracle: Oracle, points: np.ndarray) -> np.ndarray:
     parts = [part for part in np.split(points, [len(points) // chunk * chunk]) if len(part)]
     values = np.concatenate([oracle.ask(part, min(chunk, len(part))) for part in parts], axis=1)
     return values.reshape(len(oracle.outputs), -1)
+
+
+def _how_exact(oracle: Oracle, coalitions: int) -> str:
+    """What f gave in this call is exact. A cache's answers are audited, on top of the budget."""
+    most = repeats.points_for(audit.ANY_SHARE, audit.ANY_DELTA)
+    points = int(min(coalitions, most, max(repeats.FIRST_POINTS, _RECHECKED * coalitions)))
+    if not isinstance(oracle.source, OnHost) or not (cached := oracle.source.cached):
+        return _EXACT
+    oracle.source.audit_cache(points)
+    if points == coalitions:
+        return _EXACT
+    return (
+        f"{cached:,} of the {coalitions:,} coalitions came from the cache. f repeated {points:,} "
+        f"answers drawn at random, so under {repeats.share_for(points, audit.ANY_DELTA):.1%} "
+        f"of them are stale, with probability {1 - audit.ANY_DELTA:g}"
+    )
 
 
 def _on_one_thread() -> threadpool_limits:
@@ -140,17 +156,19 @@ def _table(players: np.ndarray, n: int) -> np.ndarray:
     return points
 
 
-def _pairs(players: int, budget: int, check: int) -> int:
+def _pairs(players: int, budget: int, is_checked: bool) -> int:
     if players > _MOST_PLAYERS:
         raise ValueError(
             f"{players:,} players are over the limit of {_MOST_PLAYERS:,}; join them with "
             "from_masking(..., groups=...)"
         )
-    if budget < (least := min(2 * players + check, 2**players)):
+    if budget < (least := min(2 * players, 2**players)):
         raise ValueError(
             f"budget={budget} is too small for {players} players; use at least {least}"
         )
     if budget > (most := _MOST_CELLS // players):
         exact = f", or 2^{players} for exact values" * (players <= estimators.MAX_CUBE_VARIABLES)
         raise ValueError(f"budget={budget:,} is too large to fit; use at most {most:,}{exact}")
-    return (budget - check) // 2
+    wanted = math.ceil(_CHECK_SHARE * (budget - 2 * players))
+    check = int(min(wanted, repeats.FIRST_POINTS, repeats.FIRST_SHARE * budget))
+    return (budget - is_checked * check) // 2

@@ -45,6 +45,7 @@ class Finding(NamedTuple):
     verdict: Verdict
     frontier: tuple[int, ...]
     share: float = verdicts.REPORTED  # of θ, from which a term is reported
+    gap: float = 0.0  # that the audit saw
 
 
 def search(
@@ -195,10 +196,10 @@ class _Run:
     def _measure(self) -> None:
         passed, self._passed = self._passed, {}
         values = self._certificate.measure(passed) if passed else {}
-        for j, (terms, noise, verdict) in values.items():
+        for j, (terms, noise, (verdict, gap)) in values.items():
             search = self._searches[j]
             measured = Measured(terms, noise, search.variance(terms))
-            self._proved[j] = Finding(measured, verdict, search.course.frontier)
+            self._proved[j] = Finding(measured, verdict, search.course.frontier, gap=gap)
         if unpaid := [j for j in passed if j not in values]:
             self._stop(unpaid, self._oracle.ledger.out_of_budget())
 

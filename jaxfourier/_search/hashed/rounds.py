@@ -147,7 +147,7 @@ class Searches:
         actions = self.next_actions(asking, ledger.remaining - reserve)
         action = next(iter(actions.values()))
         actions |= self._rides(action, {j: goals[j] for j in goals if j not in actions})
-        ledger.require(action.queries(oracle.n) + reserve)
+        ledger.require(action.queries(oracle.n), leaving=reserve)
         oracle.ledger.phase = "descents" if isinstance(action, Descent) else "surveys"
         if isinstance(action, Descent):
             wanted = {
@@ -190,6 +190,10 @@ class Searches:
     def with_course(self, output: int, course: Course) -> "Searches":
         search = dataclasses.replace(self[output], course=course)
         return dataclasses.replace(self, each=self.each | {output: search})
+
+    def only(self, outputs: Collection[int]) -> "Searches":
+        """Drop the other outputs, and their memory with them."""
+        return dataclasses.replace(self, each={j: self[j] for j in outputs})
 
     def without_tables(self, outputs: Collection[int]) -> "Searches":
         """Free these outputs' tables, to make room. Their next round is a survey of a new hash."""

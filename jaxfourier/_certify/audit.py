@@ -1,0 +1,59 @@
+"""The last step of every certificate: showing that the answers it rests on are f's, and stay so.
+
+The proofs assume that f gives each point one value. Noise, a batch's statistics or a stale cache
+would break that. So answers are asked again, as many as the accuracy calls for.
+"""
+
+import math
+from typing import NamedTuple
+
+from jaxfourier._certify.verdicts import CERTIFIED
+from jaxfourier._core.outcome import Stopped, Verdict
+from jaxfourier._host import repeats
+from jaxfourier._query.oracle import Oracle
+
+# With no accuracy to go by, as for an exact spectrum: a share of the answers, and the chance that
+# so many differ unseen.
+ANY_SHARE = ANY_DELTA = 0.01
+
+
+class Audited(NamedTuple):
+    """A verdict, and the gap between two answers at one point that its bounds must add."""
+
+    verdict: Verdict
+    gap: float = 0.0
+
+
+def gap(
+    oracle: Oracle, delta: float, verdict: Verdict = CERTIFIED, share: float | None = None
+) -> float:
+    """Rule out that this share of the answers is wrong. By default it is the harmless one.
+
+    Returns the gap that was seen, and raises if f does not repeat itself. With no certificate to
+    give, the caller has chosen the cost, and this adds at most a twentieth.
+    """
+    ledger = oracle.ledger
+    share = oracle.harmless.mean / (2 * ledger.bound) if share is None else share
+    # An answer that comes back so many times is f's usual one, so a small table needs no more.
+    most = math.ceil(math.log2(1 / delta)) * min(2**oracle.n, ledger.queries)
+    if verdict != CERTIFIED:
+        # A random f has had its twentieth already.
+        most = (
+            0
+            if oracle.is_random
+            else int(repeats.FIRST_SHARE * ledger.queries) - repeats.FIRST_POINTS
+        )
+    return oracle.audit(min(repeats.points_for(share, delta), most)) if most > 0 else 0.0
+
+
+def certified(oracle: Oracle, delta: float, share: float | None = None) -> Audited:
+    """As `gap`, for a claim that has passed its test, under a budget that may have no room."""
+    try:
+        return Audited(CERTIFIED, gap(oracle, delta, share=share))
+    except Stopped as stop:
+        return Audited(stop.verdict)
+
+
+def of_exact(oracle: Oracle) -> None:
+    """For a whole table that earns no certificate. No answer is asked again more than once."""
+    oracle.audit(min(repeats.points_for(ANY_SHARE, ANY_DELTA), 2**oracle.n))

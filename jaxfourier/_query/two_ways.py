@@ -1,0 +1,61 @@
+"""The audit of a JAX function that is batched, or calls the host: each point is asked two ways."""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxfourier._adapters import batched
+from jaxfourier._adapters.targets import Function
+from jaxfourier._core.randomness import Stream, uniform_words
+from jaxfourier._host.repeats import Harmless, Limits
+from jaxfourier._kernels import bits
+from jaxfourier._query.evaluators import DeviceEvaluator
+from jaxfourier._query.ledger import Ledger
+from jaxfourier._trace import tracing
+from jaxfourier._trace.traced import Traced
+
+POINTS = 16  # in a launch, unless a budget has no room for so many
+
+
+class TwoWays:
+    """Asks uniform points as the oracle does, and again all in one real batch."""
+
+    def __init__(
+        self, f: Function, traced: Traced, size: int, harmless: Harmless, stream: Stream
+    ) -> None:
+        self.size, self._harmless, self._rng = size, harmless, stream.child("audit").generator()
+        self._traced, each = traced, tracing.with_jax_leaves(f)
+
+        def both(*inputs: jax.Array) -> jax.Array:
+            # A random f has the same key both times.
+            apart = lax.map(
+                lambda pair: jax.vmap(each)(*pair),
+                [a.reshape(size // 2, 2, *a.shape[1:]) for a in inputs],
+            )
+            together = jax.vmap(each, axis_name=batched.ROWS)(*inputs)
+            return jnp.concatenate([jnp.ravel(apart), jnp.ravel(together)])
+
+        shapes = tuple(jax.ShapeDtypeStruct((size, *a.shape), a.dtype) for a in traced.inputs)
+        self._evaluator = DeviceEvaluator(tracing.of_inputs(both, shapes), size)
+
+    def audit(self, launches: int, ledger: Ledger) -> float:
+        """The gap that these launches show. Raises unless it is harmless."""
+        n, parts = self._traced.n, []
+        for _ in range(launches):
+            x = bits.unpack_signs(uniform_words(self._rng, self.size, bits.word_count(n)), n)
+            noise = [uniform_words(self._rng, self.size, 2)] * self._traced.is_random
+            parts.append(np.asarray(self._evaluator.call(_run, None, x, *noise)))
+        values = np.stack(parts).reshape(launches, 2, self.size, -1)
+        values = np.where(values, -1.0, 1.0) if values.dtype == bool else values.astype(np.float64)
+        first, again = values.swapaxes(0, 1).reshape(2, launches * self.size, -1)
+        ledger.check(float(np.abs(first).max()))
+        return Limits(self._harmless, ledger.bound, first).gap(first, again)
+
+
+def _run(
+    traced: Traced, batch: int, _: None, arrays: Sequence[jax.Array], *inputs: jax.Array
+) -> object:
+    return traced(arrays, *inputs)
