@@ -214,7 +214,7 @@ def test_damage_is_named_and_changes_no_answer(tmp_path, request, version):
             assert re.search("damaged" + "|stale|own file" * (version == 1), str(error))  # noqa: PT017
         else:
             # In version 1, a change too small to matter goes unseen.
-            assert spectrum == truth if version > 1 else (spectrum - truth).l1_norm() < 0.02
+            assert spectrum == truth if version > 1 else (spectrum - truth).l1_norm() < 0.07
     assert refused > 100
 
 

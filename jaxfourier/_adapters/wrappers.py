@@ -31,8 +31,8 @@ def from_numpy(
     """Wrap a host function from float32[m, n] of ±1 to m values, such as a PyTorch model.
 
     `fn` gets at most `batch_size` rows at a time, and never padding. Its exceptions arrive
-    unchanged. It must give the same value whenever it is asked the same point. Up to 28 points are
-    asked again to check that, and no other is asked twice in one call.
+    unchanged. It must give the same value whenever it is asked the same point. An audit asks some
+    points again to check that, about 170/θ for a search, and no other is asked twice in one call.
 
     Args:
         fn: The function. It returns shape (m,), or (m, outputs).
@@ -41,10 +41,11 @@ def from_numpy(
         output_names: A name for each output, if `fn` returns shape (m, outputs). A data frame's
             columns serve too.
         random: Whether `fn` draws noise of its own, afresh for each row. Results then describe its
-            mean. 640 queries check that the rows share no draw.
+            mean. It is asked in small batches, and an eighth of the queries, or at least 1024,
+            check that their rows share no draw.
         cache: An SQLite file that keeps every answer, for later calls and other processes. They
             count in `queries`, so the result is the same with the file as without it. A file that
-            `fn` no longer matches is refused.
+            `fn` no longer matches is refused. The audit always goes to `fn` itself.
 
     Example:
         >>> import jaxfourier as jf
@@ -130,8 +131,7 @@ def from_batched(
 ) -> Function:
     """Wrap a JAX function from float32[m, n] to m values or vectors.
 
-    Its rows must not affect each other. A few points are asked both alone and in a batch, to
-    check that.
+    Its rows must not affect each other. Points are tried both alone and in a batch, to check that.
 
     Args:
         fn: The function, which is given rows of ±1.

@@ -20,6 +20,7 @@ _BATCHES = 9  # after the first; if f tosses a coin for each, they all match onc
 # Units in the last place by which another order of adding may move a value.
 _LAST_BITS = {np.dtype(jnp.bfloat16): 1, np.dtype("f2"): 2, np.dtype("f4"): 16, np.dtype("f8"): 16}
 _LEAST_BITS = 2  # of float32 or float64: so many pass even if nothing else varies
+_MOST_ROUNDINGS = 8  # times its usual reach, the largest gap that rounding may explain
 _OF_SPREAD = 1 / 8  # the most of f's standard deviation that rounding may excuse
 _WHOLE = 2**23  # below this, rounding does not make whole numbers
 
@@ -82,7 +83,9 @@ class Limits(NamedTuple):
                 -reach * np.log1p(-np.minimum(gaps / reach, _STAKE)) if reach < math.inf else gaps
             )
             counted = np.maximum(counted, gaps)  # a second answer may lie beyond the bound
-            mean, allowed = counted.sum() / points, max(self.harmless.mean, _rounding(usual))
+            # Rounding moves many answers a little. It is no excuse for a few that move far.
+            rounding = _rounding(usual) * (gaps.max() <= _MOST_ROUNDINGS * _rounding(usual))
+            mean, allowed = counted.sum() / points, max(self.harmless.mean, rounding)
             of_spread = self.harmless.of_spread * usual.std()
             if not (mean <= allowed or np.linalg.norm(gaps) <= of_spread * math.sqrt(points)):
                 row = gaps.argmax()
