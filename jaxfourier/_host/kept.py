@@ -111,7 +111,8 @@ class Kept:
                 self._take(old, slice(self.count))
 
     def _take(self, old: tuple[np.ndarray, ...], rows: slice | np.ndarray) -> None:
-        for array, source in zip((self._points, self._hashes, self._values), old, strict=True):
+        new: tuple[np.ndarray, ...] = self._points, self._hashes, self._values
+        for array, source in zip(new, old, strict=True):
             array[: self.count] = source[rows]
 
     def _make_room(self, more: int) -> None:

@@ -105,14 +105,14 @@ class _Follower:
         stray = _stray([*inputs, *results])
         if not stray and self.unsettled == before:
             return unknown
-        doubts, self.unsettled, outputs = self.unsettled, before, []
+        doubts, self.unsettled, outputs = self.unsettled, before, list[list[Value]]()
         while self._followed < _MOST_EQUATIONS:
-            if loop.test:
-                (going,) = self._body(loop.test, [*for_test, *carry])
-                if not isinstance(going, Constant):  # x decides how far the counter gets
-                    stray = stray or _stray([going])
-                    break
-            if not (going.value.any() if loop.test else len(outputs) < loop.length):
+            counted = [constants.given(len(outputs) < loop.length)]
+            (going,) = self._body(loop.test, [*for_test, *carry]) if loop.test else counted
+            if not isinstance(going, Constant):  # x decides how far the counter gets
+                stray = stray or _stray([going])
+                break
+            if not going.value.any():
                 by_turn = outputs[:: -1 if loop.reverse else 1]
                 stacks = [_stacked(rows) for rows in zip(*by_turn, strict=True)]
                 return [*carry, *stacks, *unknown][: len(unknown)]

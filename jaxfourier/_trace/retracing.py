@@ -13,6 +13,7 @@ import random
 import sys
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from types import BuiltinMethodType, CodeType, FrameType, MethodType
+from typing import Any
 
 import jax
 import numpy as np
@@ -184,7 +185,7 @@ class _Calls(contextlib.AbstractContextManager["_Calls"]):
 def _generators(frame: FrameType) -> Iterator[object]:
     """Those that a call's code names, as a variable, an attribute of one, or a bound method."""
     names = frame.f_code.co_names
-    values = [*frame.f_locals.values(), *map(frame.f_globals.get, names)]
+    values: list[Any] = [*frame.f_locals.values(), *map(frame.f_globals.get, names)]
     for _ in range(2):  # as deep as np.random.uniform
         for owner in {id(value): value for value in values}.values():
             with contextlib.suppress(AttributeError, TypeError):
