@@ -98,10 +98,8 @@ class Cache:
         if not self._is_matched:
             count = min(self._stored.count, _SAMPLED)
             points, usual = self._stored.sample(count, Stream.of(0).generator())
-            rows, limits = (
-                _varied(usual),
-                Limits(self._harmless or repeats.FOR_EXACT, math.inf, usual),
-            )
+            rows = _varied(usual)
+            limits = Limits(self._harmless or repeats.FOR_EXACT, math.inf, usual)
             with self.blamed(ask, points[rows], usual[rows]):
                 limits.ask_again(lambda again: self._checked(ask(again)), points[rows], usual[rows])
             self._is_matched = True

@@ -80,11 +80,8 @@ class OnDevice:
         size, total = query.design.size, query.total
         ledger.require((chunks - first) * size)
         if self._is_doubtful and not self._draws:
-            self._ask_two_ways(
-                min(two_ways.POINTS, ledger.for_checks // 4 * 2)
-                if self.runs_python
-                else two_ways.POINTS
-            )
+            room = ledger.for_checks if self.runs_python else math.inf
+            self._ask_two_ways(2 * int(min(two_ways.POINTS / 2, room / 4)))  # pairs, asked twice
         self._draws += 1
         noise = self._noise.child(self._draws).words(2) if self._traced.is_random else None
         delivery = Delivery(units.astype(np.float32), query.outputs, noise)
@@ -146,13 +143,13 @@ class OnDevice:
         self._ledger.require_for_audit(2 * points * self.runs_python)
         return self._ask_two_ways(points)
 
-    def _ask_two_ways(self, points: float) -> float:
+    def _ask_two_ways(self, points: int) -> float:
         """Only a callback is booked. Otherwise this is a check of f's trace, and costs nothing."""
-        if not (size := int(min(points, two_ways.POINTS))):
+        if not (size := min(points, two_ways.POINTS)):
             return 0.0
         if self._two_ways is None or self._two_ways.size != size:
             arguments = self._target, self._traced, size, self._harmless, self._noise
             self._two_ways = two_ways.TwoWays(*arguments)
         with self._ledger.checking():
-            self._ledger.charge(2 * int(points) * self.runs_python)
-        return self._processes.agree(self._two_ways.audit(int(points) // size, self._ledger))
+            self._ledger.charge(2 * points * self.runs_python)
+        return self._processes.agree(self._two_ways.audit(points // size, self._ledger))

@@ -8,6 +8,7 @@ such a function shows in its Python calls: a second trace in one context makes f
 import collections
 import contextlib
 import dataclasses
+import functools
 import pickle
 import random
 import sys
@@ -71,33 +72,50 @@ def current(
         context = _unused_contexts.pop()
     except IndexError:
         context = object()
-    with full_precision(), in_context(context):
-        with _Calls() as first:
-            jaxpr = trace()
-        draws = first.draws()
-        with _Calls() as second:
-            _require_same(jaxpr, trace(), _UNSTEADY)
-    kept = bool(first.counts - second.counts)
-    for turn in range(_MOST_TRACES):
-        if draws == (draws := first.draws()) and (turn or not kept):
+
+    def traced_in(context: Hashable) -> core.ClosedJaxpr:
+        with full_precision(), in_context(context):
+            return trace()
+
+    with _Calls() as first:
+        jaxpr = traced_in(context)
+    draws = first.draws()
+    with _Calls() as second:
+        again = traced_in(context)
+    has_kept = bool(first.counts - second.counts)
+    if has_kept:
+        with _as_the_user(), _Calls() as own:
+            theirs = trace()
+        if not _is_same(jaxpr, theirs):
+            raise ValueError(STALE if _is_same(jaxpr, traced_in(object())) else _UNSTEADY)
+    for _ in range(_MOST_TRACES):
+        if not _is_same(jaxpr, again):
+            raise ValueError(_UNSTEADY)
+        if draws == (draws := first.draws()):
             break
-        with full_precision(), in_context(object() if kept else context):
-            _require_same(jaxpr, trace(), _UNSTEADY)
-    if not kept:
+        again = traced_in(object() if has_kept else context)
+    if has_kept:
+        _check_calls(theirs, f, inputs, has_run=bool(first.counts - own.counts))
+    else:
         _unused_contexts.append(context)
-        return jaxpr, context, False
-    with _as_the_user(), _Calls() as own:
-        theirs = trace()
-    _require_same(jaxpr, theirs, STALE)
+    return jaxpr, context, has_kept
+
+
+def _check_calls(
+    theirs: core.ClosedJaxpr,
+    f: Callable[..., object],
+    inputs: Sequence[jax.ShapeDtypeStruct],
+    has_run: bool,
+) -> None:
+    """Two ways in which a plain call is stale, though the user's trace is not."""
     held = jaxprs.arrays(theirs)[len(theirs.consts) :]
     mutable = [array for array in held if not isinstance(array, jax.Array | jax.Ref)]
-    if any(equation.primitive.name == "while" for equation in jaxpr.eqns):
-        _compare_values(jaxpr, f, inputs)  # in a plain call its end is known, so its trace differs
-    elif mutable and first.counts - own.counts:
+    if any(equation.primitive.name == "while" for equation in theirs.eqns):
+        _compare_values(theirs, f, inputs)  # in a plain call its end is known, so its trace differs
+    elif mutable and has_run:
         # A trace sees a NumPy array change in place, but a jit that has run keeps the old values.
         key = structure.outline(theirs), *((id(a), structure.digest(a)) for a in mutable)
-        _compared.get(key, lambda: _compare_values(jaxpr, f, inputs))
-    return jaxpr, context, True
+        _compared.get(key, lambda: _compare_values(theirs, f, inputs))
 
 
 @contextlib.contextmanager
@@ -110,11 +128,9 @@ def _as_the_user() -> Iterator[None]:
             visitor.is_the_users = False
 
 
-def _require_same(first: core.ClosedJaxpr, second: core.ClosedJaxpr, otherwise: str) -> None:
-    arrays = jaxprs.arrays(first), jaxprs.arrays(second)
+def _is_same(first: core.ClosedJaxpr, second: core.ClosedJaxpr) -> bool:
     is_alike = structure.outline(first) == structure.outline(second)
-    if not (is_alike and all(map(_is_same_array, *arrays))):
-        raise ValueError(otherwise)
+    return is_alike and all(map(_is_same_array, jaxprs.arrays(first), jaxprs.arrays(second)))
 
 
 def _is_same_array(first: object, second: object) -> bool:
@@ -171,8 +187,7 @@ class _Calls(contextlib.AbstractContextManager["_Calls"]):
         return pickle.dumps(list(self._generators.values()))
 
     def _note(self, frame: FrameType, event: str, _: object) -> None:
-        package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        if package in _LIBRARIES or package.startswith("namedtuple_"):
+        if _is_library(frame.f_globals.get("__name__")):
             return
         if frame.f_back and frame.f_back.f_code.co_filename.endswith("monitoring.py"):
             return  # a listener of jax.monitoring, which hears more of a first trace
@@ -180,6 +195,11 @@ class _Calls(contextlib.AbstractContextManager["_Calls"]):
         self.counts[code] += 1
         if self.counts[code] == 1:
             self._generators |= {id(generator): generator for generator in _generators(frame)}
+
+
+@functools.cache
+def _is_library(module: str | None) -> bool:
+    return str(module).partition(".")[0] in _LIBRARIES or str(module).startswith("namedtuple_")
 
 
 def _generators(frame: FrameType) -> Iterator[object]:
