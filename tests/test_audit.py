@@ -89,6 +89,40 @@ def test_a_callback_with_a_few_flipped_signs():
             jf.heavy_coefficients(by_callback(flipping(0.02, seed)), 6, 0.05, key=seed)
 
 
+@pytest.mark.parametrize("name", ["exact", "table"])
+def test_a_callback_is_audited_against_the_table_that_was_used(name):
+    def flipped_once(x):
+        """Only in the first batch, other than the audit's own, that holds such a point."""
+        is_flipped = (x[:, :2].max(axis=1) < 0) & (len(x) not in (2, 16)) & (not flipped)
+        flipped.extend(np.flatnonzero(is_flipped))
+        return x[:, 0] * np.where(is_flipped, -1, 1)
+
+    flipped, table = [], {"table": lambda f: jf.heavy_coefficients(f, 6, 0.1, key=0)}
+    with pytest.raises(ValueError, match="does not repeat itself"):
+        (ENTRY_POINTS | table)[name](by_callback(flipped_once))
+
+
+def test_rounding_that_follows_the_row_is_not_taken_for_old_noise():
+    rng = np.random.default_rng(0)
+
+    def f(x):
+        return np.c_[x[:, 0] / 2 + 2e-7 * (np.arange(len(x)) % 2), rng.random(len(x))]
+
+    assert jf.estimate_coefficients(
+        jf.from_numpy(f, random=True), 8, [()], key=0, epsilon=0.05
+    ).certified
+
+
+@pytest.mark.parametrize("n", [4, 10])
+def test_a_cache_that_is_only_near_f_gives_way_where_values_are_called_exact(n, tmp_path):
+    def target(small):
+        return jf.from_numpy(lambda x: 1000 * x[:, 0] + small * x[:, 1], cache=tmp_path / "a")
+
+    jf.exact_spectrum(target(0.5), n)
+    assert jf.exact_spectrum(target(-0.5), n)[(1,)] == -0.5
+    assert jf.shapley_values(target(-0.5), n, budget=2**n, key=0).values[1] == pytest.approx(1)
+
+
 def test_rows_that_affect_each_other_at_a_few_points():
     f = jf.from_batched(lambda x: jnp.where(x[:, 1:8].max(axis=1) < 0, x[:, 0].mean(), x[:, 0]))
     with pytest.raises(ValueError, match="does not repeat itself"):

@@ -213,8 +213,8 @@ def test_damage_is_named_and_changes_no_answer(tmp_path, request, version):
             # Version 1 has no checksums, so there a changed answer looks stale.
             assert re.search("damaged" + "|stale|own file" * (version == 1), str(error))  # noqa: PT017
         else:
-            # In version 1, a change too small to matter goes unseen.
-            assert spectrum == truth if version > 1 else (spectrum - truth).l1_norm() < 0.07
+            # In version 1, a change no larger than float32's rounding goes unseen.
+            assert spectrum == truth if version > 1 else (spectrum - truth).l1_norm() < 1e-4
     assert refused > 100
 
 

@@ -168,6 +168,7 @@ HIDDEN = {
     "in a scan": lambda x: lax.scan(lambda i, _: (i + bit(x[i]), x[i]), 37, length=5)[1].prod(),
     "under a rare mask": lambda x: jnp.where(x[:30] @ (-1.0) ** np.arange(30) == 30, x[45], 1),
     "a weight that is not zero": lambda x: x[np.array([1, 45])] @ np.float32([1, 1e-9]),
+    "beside a large constant": lambda x: (4e9 * x[45] + 2e9) / 6e9,
     "a segment that is kept": lambda x: segment_sum(x[np.array([1, 45])], np.array([0, 1]), 2)[1],
 }
 
@@ -208,6 +209,7 @@ PADDINGS = {
     "a branch": lambda x: (
         lax.cond(x[5] > 0, lambda: x[PADDED], lambda: -x[PADDED]) * WEIGHTS
     ).sum(),
+    "picked by x, with its zero weight": lambda x: x[5 + bit(x[0])] * (x[0] > 0),
     "picked and dropped by x": lambda x: jnp.where(x[0] < 0, 1, x[5 + bit(x[0])]),
 }
 

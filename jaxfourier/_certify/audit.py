@@ -7,14 +7,18 @@ would break that. So answers are asked again, as many as the accuracy calls for.
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from jaxfourier._certify.verdicts import CERTIFIED
 from jaxfourier._core.outcome import Stopped, Verdict
 from jaxfourier._host import repeats
+from jaxfourier._query.on_host import OnHost
 from jaxfourier._query.oracle import Oracle
+from jaxfourier._query.units import ROUNDING
 
-# With no accuracy to go by, as for an exact spectrum: a share of the answers, and the chance that
-# so many differ unseen.
-ANY_SHARE = ANY_DELTA = 0.01
+# With no accuracy to go by, as for an exact spectrum: δ, and the points that rule out a hundredth.
+ANY_DELTA = 0.01
+ANY_POINTS = repeats.points_for(0.01, ANY_DELTA)
 
 
 class Audited(NamedTuple):
@@ -25,7 +29,11 @@ class Audited(NamedTuple):
 
 
 def gap(
-    oracle: Oracle, delta: float, verdict: Verdict = CERTIFIED, share: float | None = None
+    oracle: Oracle,
+    delta: float,
+    verdict: Verdict = CERTIFIED,
+    share: float | None = None,
+    table: np.ndarray | None = None,
 ) -> float:
     """Rule out that this share of the answers is wrong. By default it is the harmless one.
 
@@ -37,23 +45,22 @@ def gap(
     # An answer that comes back so many times is f's usual one, so a small table needs no more.
     most = math.ceil(math.log2(1 / delta)) * min(2**oracle.n, ledger.queries)
     if verdict != CERTIFIED:
-        # A random f has had its twentieth already.
-        most = (
-            0
-            if oracle.is_random
-            else int(repeats.FIRST_SHARE * ledger.queries) - repeats.FIRST_POINTS
-        )
-    return oracle.audit(min(repeats.points_for(share, delta), most)) if most > 0 else 0.0
+        spare = int(repeats.FIRST_SHARE * ledger.queries) - repeats.FIRST_POINTS
+        # A random f has had its twentieth already, and a JAX function is asked each point twice.
+        most = 0 if oracle.is_random else spare if oracle.on_host else spare // 2
+    return oracle.audit(min(repeats.points_for(share, delta), most), table) if most > 0 else 0.0
 
 
-def certified(oracle: Oracle, delta: float, share: float | None = None) -> Audited:
+def certified(
+    oracle: Oracle, delta: float, share: float | None = None, table: np.ndarray | None = None
+) -> Audited:
     """As `gap`, for a claim that has passed its test, under a budget that may have no room."""
     try:
-        return Audited(CERTIFIED, gap(oracle, delta, share=share))
+        return Audited(CERTIFIED, gap(oracle, delta, share=share, table=table))
     except Stopped as stop:
         return Audited(stop.verdict)
 
 
-def of_exact(oracle: Oracle) -> None:
-    """For a whole table that earns no certificate. No answer is asked again more than once."""
-    oracle.audit(min(repeats.points_for(ANY_SHARE, ANY_DELTA), 2**oracle.n))
+def is_blurred(source: OnHost, seen: float, table: np.ndarray) -> bool:
+    """Whether a cache gave answers that are harmlessly near f's, yet too far to be called exact."""
+    return bool(source.cached and seen > ROUNDING * np.abs(table).max(axis=1).min())

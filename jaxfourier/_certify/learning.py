@@ -111,10 +111,10 @@ class Validation:
             for j, (spectrum, screen) in screened.items():
                 self[j].test(spectrum, screen)
 
-    def audit(self) -> None:
+    def audit(self, table: np.ndarray | None = None) -> None:
         """Certify the hypotheses that have just passed, if the answers are f's."""
         if shares := [judge.doubted for judge in self.judges if judge.doubted is not None]:
-            verdict, _ = audit.certified(self._oracle, self.delta, min(shares))
+            verdict, _ = audit.certified(self._oracle, self.delta, min(shares), table)
             for judge in self.judges:
                 if judge.doubted is not None:
                     judge.doubted, judge.stopped = None, verdict

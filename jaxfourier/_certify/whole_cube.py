@@ -14,7 +14,7 @@ from jaxfourier._query.oracle import Oracle
 _FLOAT32_BITS = 24  # of its significand
 
 
-def verdict(oracle: Oracle, truth_table: np.ndarray, theta: float) -> Verdict:
+def _verdict(oracle: Oracle, truth_table: np.ndarray, theta: float) -> Verdict:
     """Whether the transform of this table, in the oracle's units, is within θ/4 everywhere."""
     largest = float(np.abs(truth_table).max())
     # Where the audit has a say, θ/8 is for a gap that it missed, and θ/16 for one that it saw.
@@ -32,10 +32,13 @@ def _roundings(oracle: Oracle, truth_table: np.ndarray) -> int:
     return 0 if oracle.ledger.bound == 1 and oracle.dtype.itemsize == 4 else 2
 
 
-def audited(oracle: Oracle, verdicts: list[Verdict], theta: float, delta: float) -> list[Audited]:
+def audited(oracle: Oracle, tables: np.ndarray, theta: float, delta: float) -> list[Audited]:
     """Each output's verdict once the table is shown to be f's, and any gap that θ/4 cannot hold."""
+    verdicts = [_verdict(oracle, table, theta) for table in tables]
     if CERTIFIED not in verdicts:
         return list(map(Audited, verdicts))
-    standing, gap = audit.certified(oracle, delta, share=theta / 8 / 2)
+    is_callback = oracle.source.runs_python and not oracle.on_host  # whose answers are not kept
+    unscaled = tables * np.float64(oracle.ledger.bound) if is_callback else None
+    standing, gap = audit.certified(oracle, delta, theta / 8 / 2, unscaled)
     beyond = max(0.0, gap - oracle.harmless.mean)
     return [Audited(standing if each == CERTIFIED else each, beyond) for each in verdicts]

@@ -19,6 +19,7 @@ from jaxfourier._estimate import energies, estimators
 from jaxfourier._host.repeats import Harmless
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.transform import fwht
+from jaxfourier._query.on_host import OnHost
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.outputs import collect, require_scalar, sample_means
 from jaxfourier._query.placement import driver
@@ -127,11 +128,13 @@ def exact_spectrum(
         estimators.check_table(oracle.n, 1)  # before the queries that count the outputs
         estimators.check_table(oracle.n, len(oracle.outputs))
         if oracle.on_host:
-            tables = oracle.ask(np.arange(2**oracle.n, dtype=np.uint32)[:, None], 1)
+            tables = oracle.ask(points := np.arange(2**oracle.n, dtype=np.uint32)[:, None], 1)
         else:
             query = estimators.truth_table(oracle.sizing, oracle.dtype)
             tables = np.atleast_2d(oracle.wait(oracle.run(query)))
-        audit.of_exact(oracle)
+        seen = oracle.audit(min(audit.ANY_POINTS, 2**oracle.n), tables)
+        if isinstance(oracle.source, OnHost) and audit.is_blurred(oracle.source, seen, tables):
+            tables = oracle.source.ask_unbooked(points)
 
     def spectrum(output: Output, table: np.ndarray) -> Spectrum:
         values = oracle.processes.agree(_all_coefficients(table))

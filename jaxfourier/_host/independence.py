@@ -18,14 +18,17 @@ _FAULTS = (
 )
 
 
-def evidence(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def evidence(first: np.ndarray, second: np.ndarray, least: float) -> np.ndarray:
     """From two batches, float64[rows, outputs], the log of an e-value: [faults, outputs, stakes].
 
     Shared noise gives the rows' differences one sign. Repeated noise does so to the products of the
-    differences within each batch.
+    differences within each batch. Those under `least` are too small to matter, and count as none.
     """
-    within = (first[0::2] - first[1::2]) * (second[0::2] - second[1::2])
-    return np.stack([_of_signs(first - second), _of_signs(within)])
+    across, within_first, within_second = (
+        np.where(np.abs(gaps) < least, 0, gaps)
+        for gaps in (first - second, first[0::2] - first[1::2], second[0::2] - second[1::2])
+    )
+    return np.stack([_of_signs(across), _of_signs(within_first * within_second)])
 
 
 def check(total: np.ndarray) -> None:

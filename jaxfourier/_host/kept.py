@@ -8,7 +8,8 @@ from jaxfourier._core.randomness import Stream
 from jaxfourier._host.repeats import Ask
 from jaxfourier._kernels import bits
 
-_MOST_BYTES = 2**28  # of points and answers; past this it forgets half of them
+_MOST_BYTES = 2**28  # of points and answers; past this it keeps only a sample, and starts again
+_SAMPLE_SHARE = 1 / 4  # of that room, on top of it
 _SLOTS_PER_POINT = 4  # at least; a fuller table takes more turns of NumPy to search
 _FIRST_SLOTS, _GROWTH = 2**16, 8  # few and large steps, since each hashes every point again
 
@@ -28,6 +29,8 @@ class Kept:
         self._hashes, self._values = np.zeros(0, np.uint64), np.zeros((0, 1))
         self._slots = np.zeros(_FIRST_SLOTS, np.int32)  # one more than a row, or 0 if free
         self.count = 0
+        # Each answer that was forgotten is in this sample with one chance.
+        self._sample, self._chance = (self._points, self._values), 1.0
 
     def answer(self, points: np.ndarray, ask: Ask) -> np.ndarray:
         """float64[points, outputs]. `ask` is given the distinct points that are new, if any."""
@@ -60,8 +63,24 @@ class Kept:
 
     def sample(self, count: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Points at random, with their answers. None comes again until all have come."""
-        rows = np.resize(rng.choice(self.count, min(count, self.count), replace=False), count)
-        return self._points[rows], self._values[rows]
+        points, values = self._thinned()
+        rows = np.resize(rng.choice(len(points), min(count, len(points)), replace=False), count)
+        return points[rows], values[rows]
+
+    def _thinned(self) -> tuple[np.ndarray, np.ndarray]:
+        """A uniform sample of all the answers so far."""
+        points, values = self._points[: self.count], self._values[: self.count]
+        if not len(self._sample[0]):
+            return points, values
+        taken = self._rng.random(self.count) < self._chance
+        return np.r_[self._sample[0], points[taken]], np.r_[self._sample[1], values[taken]]
+
+    def _forget(self) -> None:
+        points, values = self._thinned()
+        share = min(1, _SAMPLE_SHARE * len(self._values) / max(1, len(points)))
+        taken = self._rng.random(len(points)) < share
+        self._sample, self._chance = (points[taken], values[taken]), share * self._chance
+        self._slots[:], self.count = 0, 0
 
     def _find(self, points: np.ndarray, hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each point's row and slot. A new one claims a slot, as row `count` plus its place."""
@@ -107,21 +126,16 @@ class Kept:
             old = self._points, self._hashes, self._values
             self._points = np.empty((rows, width), np.uint32)
             self._hashes, self._values = np.empty(rows, np.uint64), np.empty((rows, outputs))
-            if self.count:
-                self._take(old, slice(self.count))
-
-    def _take(self, old: tuple[np.ndarray, ...], rows: slice | np.ndarray) -> None:
-        new: tuple[np.ndarray, ...] = self._points, self._hashes, self._values
-        for array, source in zip(new, old, strict=True):
-            array[: self.count] = source[rows]
+            if used := self.count:
+                self._points[:used], self._hashes[:used], self._values[:used] = (
+                    a[:used] for a in old
+                )
 
     def _make_room(self, more: int) -> None:
-        if is_full := self._forgets and self.count > 1 and not self.holds(self.count + more):
-            # A random half, so that what is left is still a sample for the audit.
-            survivors, self.count = self._rng.permutation(self.count)[::2], -(-self.count // 2)
-            self._take((self._points, self._hashes, self._values), np.sort(survivors))
+        if self._forgets and self.count and not self.holds(self.count + more):
+            self._forget()
         needed = bits.ceil_pow2(_SLOTS_PER_POINT * (self.count + more))
-        if is_full or needed > len(self._slots):
+        if needed > len(self._slots):
             most = bits.ceil_pow2(_SLOTS_PER_POINT * len(self._values))
             self._slots = np.zeros(max(needed, min(_GROWTH * len(self._slots), most)), np.int32)
             rows = np.arange(1, self.count + 1, dtype=np.int32)

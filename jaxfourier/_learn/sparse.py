@@ -178,4 +178,4 @@ def _from_cube(oracle: Oracle, validation: Validation) -> None:
         words, returned = judge.units.terms(spectrum)
         h = fwht(np.bincount(words[:, 0], returned, len(points)))
         judge.test_everywhere(spectrum, Sample(judge.units.inward(values), np.asarray(h)))
-    validation.audit()
+    validation.audit(tables)

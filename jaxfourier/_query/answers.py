@@ -21,6 +21,7 @@ _BATCHES, _LEAST_ROWS = 256, 8
 _LEAST_PAIRS = 32  # of batches in its audit, so that it meets a fault at a few of the points
 _NOISE_SHARE = 1 / 8  # of its queries go to that audit
 _SUSPICIOUS, _FURTHER_PAIRS = 3, 64  # evidence for which the audit goes on, and how far
+_ROUNDING = 1e-5  # of the bound: rounding may follow a row's place, and so look like old noise
 _USUAL = 1024  # answers that show the spread of a fixed f
 
 
@@ -89,9 +90,7 @@ class FixedAnswers:
         if not points:
             return 0.0
         asked, values = self._kept.sample(points, self._rng)
-        usual = np.concatenate(
-            [values, self._kept.sample(min(self._kept.count, _USUAL), self._rng)[1]]
-        )
+        usual = np.r_[values, self._kept.sample(min(self._kept.count, _USUAL), self._rng)[1]]
         limits, calls = Limits(self._harmless, self._calls.ledger.bound, usual), self._calls
         cache = self.cache if self.cache and self.cache.served else None
         with (
@@ -104,8 +103,9 @@ class FixedAnswers:
 class RandomAnswers:
     """Every point goes to f. All through the run, pairs of batches test that its noise is fresh."""
 
-    def __init__(self, calls: Calls, stream: Stream) -> None:
+    def __init__(self, calls: Calls, harmless: Harmless, stream: Stream) -> None:
         self._calls, self._rng = calls, stream.generator()
+        self._least_gap = max(harmless.mean, _ROUNDING * calls.ledger.bound)
         self._evidence, self._spent = np.zeros(()), 0
         self._suspect = -math.inf, np.zeros(0)  # the most evidence from one pair, and its point
 
@@ -145,7 +145,8 @@ class RandomAnswers:
     def _test_at(self, point: np.ndarray) -> None:
         batch = np.tile(point, (2 * self._rows, 1))
         with self._calls.ledger.checking():
-            evidence = independence.evidence(self._calls.query(batch), self._calls.query(batch))
+            first, second = self._calls.query(batch), self._calls.query(batch)
+        evidence = independence.evidence(first, second, self._least_gap)
         self._evidence, self._spent = self._evidence + evidence, self._spent + 2 * len(batch)
         if evidence.max() > self._suspect[0]:
             self._suspect = evidence.max(), point

@@ -134,16 +134,16 @@ class OnDevice:
         self.peak = peak if self.peak is NO_PEAK else jnp.maximum(peak, self.peak)
         return result
 
-    def audit(self, points: int) -> float:
+    def audit(self, points: int, table: np.ndarray | None) -> float:
         if points > fills.LEAST_POINTS:
             fills.check(self._traced, self._unsettled, points)
         if not self._is_doubtful:
             return 0.0
         points = two_ways.POINTS * -(-points // two_ways.POINTS)
         self._ledger.require_for_audit(2 * points * self.runs_python)
-        return self._ask_two_ways(points)
+        return self._ask_two_ways(points, table if self.runs_python else None)
 
-    def _ask_two_ways(self, points: int) -> float:
+    def _ask_two_ways(self, points: int, table: np.ndarray | None = None) -> float:
         """Only a callback is booked. Otherwise this is a check of f's trace, and costs nothing."""
         if not (size := min(points, two_ways.POINTS)):
             return 0.0
@@ -152,4 +152,4 @@ class OnDevice:
             self._two_ways = two_ways.TwoWays(*arguments)
         with self._ledger.checking():
             self._ledger.charge(2 * points * self.runs_python)
-        return self._processes.agree(self._two_ways.audit(points // size, self._ledger))
+        return self._processes.agree(self._two_ways.audit(points, self._ledger, table))

@@ -33,11 +33,8 @@ class OnHost:
     ) -> None:
         self._n, self._ledger, self._batch_size = n, ledger, target.batch_size
         self._calls = Calls(target, n, ledger)
-        self.answers: RandomAnswers | FixedAnswers = (
-            RandomAnswers(self._calls, stream)
-            if target.random
-            else FixedAnswers(self._calls, harmless, stream)
-        )
+        kind = RandomAnswers if target.random else FixedAnswers
+        self.answers: RandomAnswers | FixedAnswers = kind(self._calls, harmless, stream)
         self.device = Device.current().for_host_function()
 
     @property
@@ -81,7 +78,8 @@ class OnHost:
     def wait(self, tree: Tree) -> Tree:
         return jax.device_get(tree)
 
-    def audit(self, points: int) -> float:
+    def audit(self, points: int, table: np.ndarray | None) -> float:
+        """The answers that were kept include any table."""
         self._ledger.require_for_audit(self.answers.audit_queries(points))
         return self.answers.audit(points)
 
@@ -91,10 +89,17 @@ class OnHost:
         cache = self.answers.cache if isinstance(self.answers, FixedAnswers) else None
         return cache.served if cache else 0
 
-    def audit_cache(self, points: int) -> None:
+    def audit_unbooked(self, points: int) -> float:
         """As `audit`, outside the budget. These are no queries, since the cache saved as many."""
         assert isinstance(self.answers, FixedAnswers)
-        self.answers.audit(points, booked=False)
+        return self.answers.audit(points, booked=False)
+
+    def ask_unbooked(self, points: np.ndarray) -> np.ndarray:
+        """As `ask`, of f itself, for points that the cache has answered."""
+        starts = range(self._batch_size, len(points), self._batch_size)
+        values = np.concatenate(list(map(self._calls.call, np.split(points, starts))))
+        self._ledger.check(float(np.abs(values).max()))
+        return values.T
 
 
 @functools.partial(jax.jit, static_argnums=2)

@@ -105,10 +105,11 @@ class Oracle:
         """
         return self.source.wait(tree)
 
-    def audit(self, points: int) -> float:
+    def audit(self, points: int, table: np.ndarray | None = None) -> float:
         """Ask so many points again in another way, unless f repeats itself by construction.
 
         Returns the gap that they show, and raises unless it is harmless. It raises `Stopped`, and
-        asks nothing, if the budget has no room.
+        asks nothing, if the budget has no room. A result that rests on one whole table gives it,
+        as [outputs, 2^n] in f's own scale.
         """
-        return self.source.audit(points)
+        return self.source.audit(points, table)

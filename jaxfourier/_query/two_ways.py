@@ -41,18 +41,23 @@ class TwoWays:
         shapes = tuple(jax.ShapeDtypeStruct((size, *a.shape), a.dtype) for a in traced.inputs)
         self._evaluator = DeviceEvaluator(tracing.of_inputs(both, shapes), size)
 
-    def audit(self, launches: int, ledger: Ledger) -> float:
-        """The gap that these launches show. Raises unless it is harmless."""
-        n, parts = self._traced.n, []
-        for _ in range(launches):
-            x = bits.unpack_signs(uniform_words(self._rng, self.size, bits.word_count(n)), n)
-            noise = [uniform_words(self._rng, self.size, 2)] * self._traced.is_random
+    def audit(self, count: int, ledger: Ledger, table: np.ndarray | None) -> float:
+        """The gap at so many points, from each other and from any table. It must be harmless."""
+        n, rng, parts = self._traced.n, self._rng, []
+        points = uniform_words(rng, count, bits.word_count(n))
+        if table is not None:
+            points[:, 0] = np.resize(rng.choice(2**n, min(count, 2**n), replace=False), count)
+        for launch in np.split(points, count // self.size):
+            noise = [uniform_words(rng, self.size, 2)] * self._traced.is_random
+            x = bits.unpack_signs(launch, n)
             parts.append(np.asarray(self._evaluator.call(_run, None, x, *noise)))
-        values = np.stack(parts).reshape(launches, 2, self.size, -1)
+        values = np.stack(parts).reshape(len(parts), 2, self.size, -1)
         values = np.where(values, -1.0, 1.0) if values.dtype == bool else values.astype(np.float64)
-        first, again = values.swapaxes(0, 1).reshape(2, launches * self.size, -1)
+        first, again = values.swapaxes(0, 1).reshape(2, count, -1)
         ledger.check(float(np.abs(first).max()))
-        return Limits(self._harmless, ledger.bound, first).gap(first, again)
+        limits = Limits(self._harmless, ledger.bound, first)
+        gap = limits.gap(first, again)
+        return gap if table is None else limits.gap(table[:, points[:, 0]].T.astype(float), first)
 
 
 def _run(

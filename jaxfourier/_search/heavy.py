@@ -129,8 +129,7 @@ def _by_cube(oracle: Oracle, theta: float, delta: float, outputs: int) -> bool:
 def _from_cube(oracle: Oracle, theta: float, delta: float) -> list[Finding]:
     oracle.ledger.phase = "table"
     tables = np.atleast_2d(oracle.wait(oracle.run(estimators.truth_table(oracle.sizing))))
-    rounded, findings = [whole_cube.verdict(oracle, table, theta) for table in tables], []
-    standing = whole_cube.audited(oracle, rounded, theta, delta)
+    standing, findings = whole_cube.audited(oracle, tables, theta, delta), []
     for output, table, (verdict, gap) in zip(oracle.outputs, tables, standing, strict=True):
         values = np.asarray(oracle.wait(estimators.cube_coefficients(table)))
         rows = np.flatnonzero(np.abs(values) >= theta / 2)

@@ -1,4 +1,4 @@
-"""The check of those reads whose place depends on x: what they give out of range must not matter.
+"""The check of the reads that a trace cannot settle: what they give out of range must not matter.
 
 One program evaluates f twice at each point: as it is, and with a random number for each such read.
 Any change in f's value raises, however small.
@@ -50,9 +50,10 @@ def check(traced: Traced, unsettled: set[int], points: int = LEAST_POINTS) -> No
         program = _programs.get(traced.cache_key and (traced.cache_key, places, size), build)
         run = functools.partial(program, jax.device_put(traced.arrays))
         for inputs, salts in itertools.chain([first], (draw() for _ in range(size, points, size))):
-            plain, filled = (np.asarray(run(inputs, each)).tobytes() for each in (0 * salts, salts))
+            plain, filled = (np.asarray(run(inputs, each), float) for each in (0 * salts, salts))
+            is_plain = functools.partial(np.array_equal, plain, equal_nan=True)
             # A callback that does not repeat itself is the audit's to report.
-            if plain != filled and plain == np.asarray(run(inputs, 0 * salts)).tobytes():
+            if not is_plain(filled) and is_plain(np.asarray(run(inputs, 0 * salts), float)):
                 raise ValueError(
                     f"f reads an index outside x at some points, but n={traced.n}; {reads.REMEDY}"
                 )

@@ -33,7 +33,7 @@ _in_range: Recent[bool] = Recent(64)  # the structures that stay inside x, whate
 
 
 def check(traced: Traced) -> set[int]:
-    """Raise if a stray read reaches f's value. Returns the ids of the reads that are unsettled."""
+    """Raise if a stray read reaches f's value. Returns the ids of the reads left to `fills`."""
     if not _has_reads(traced.equations()) or traced.cache_key in _in_range.values:
         return set()
     follower, arrays = _Follower(), [constants.given(array) for array in traced.arrays]
@@ -51,9 +51,11 @@ def check(traced: Traced) -> set[int]:
         n, length = traced.n, stray.length
         array = "x" if length == n else f"an array of length {length} that comes from x"
         raise ValueError(f"f reads index {stray.at} of {array}, but n={n}; {REMEDY}")
-    if not follower.unsettled and not any(array is None or array.was_needed for array in arrays):
+    # Padding is tried too, since a mask that is added hides only what is small beside it.
+    doubtful = follower.unsettled | follower.strayed
+    if not doubtful and not any(array is None or array.was_needed for array in arrays):
         _in_range.get(traced.cache_key, lambda: True)  # long loops take a while to follow
-    return follower.unsettled
+    return doubtful
 
 
 def _has_reads(equations: Iterable[core.JaxprEqn]) -> bool:
@@ -65,6 +67,7 @@ class _Follower:
 
     def __init__(self) -> None:
         self.unsettled: set[int] = set()
+        self.strayed: set[int] = set()  # the reads that are known to be out of range
         self._followed = self._settled = 0  # equations, and reads whose place was known
 
     def follow(self, equation: core.JaxprEqn, inputs: Sequence[Value]) -> list[Value]:
@@ -85,6 +88,8 @@ class _Follower:
             return list(results)
         is_read = name in _READS and not isinstance(inputs[0], Constant)
         read = self._read(equation, inputs[1:]) if is_read else None
+        if read:
+            self.strayed.add(id(equation))
         if _stray(inputs):
             return _either(equation, None, [strays.follow(equation, inputs), [read]][: 1 + is_read])
         return [read or constants.interval(equation, inputs)] * len(equation.outvars)
@@ -105,7 +110,7 @@ class _Follower:
         stray = _stray([*inputs, *results])
         if not stray and self.unsettled == before:
             return unknown
-        doubts, self.unsettled, outputs = self.unsettled, before, list[list[Value]]()
+        doubts, self.unsettled, outputs = self.unsettled, set(before), list[list[Value]]()
         while self._followed < _MOST_EQUATIONS:
             counted = [constants.given(len(outputs) < loop.length)]
             (going,) = self._body(loop.test, [*for_test, *carry]) if loop.test else counted

@@ -38,18 +38,20 @@ def test_the_table_of_answers_acts_as_a_dict_does(n, most_bytes, monkeypatch):
 def test_the_evidence_of_shared_noise_has_mean_at_most_one(chances):
     draws = np.array(list(itertools.product(range(3), repeat=8))).T
     answers, weights = np.array([0.0, 1.0, 7.0])[draws], np.array(chances)[draws].prod(axis=0)
-    means = np.einsum("fos,o->fs", np.exp(independence.evidence(answers[:4], answers[4:])), weights)
+    means = np.einsum(
+        "fos,o->fs", np.exp(independence.evidence(answers[:4], answers[4:], 0.5)), weights
+    )
     assert 0.5 < means.min() <= means.max() <= 1
 
 
 def test_a_table_that_forgets_keeps_a_fair_sample(monkeypatch):
     monkeypatch.setattr(kept, "_MOST_BYTES", 2**16)
     table = kept.Kept(32)
-    for points in np.arange(1300, dtype=np.uint32).reshape(13, 100, 1):
+    for points in np.arange(12_000, dtype=np.uint32).reshape(-1, 100, 1):
         table.answer(points, lambda new: new.astype(float))
-    points, values = table.sample(table.count, np.random.default_rng(0))
+    points, values = table.sample(240, np.random.default_rng(0))
     assert (points == values).all()
-    assert np.histogram(points, 4, (0, 1200))[0] == pytest.approx(150, abs=35)
+    assert np.histogram(points, 4, (0, 12_000))[0] == pytest.approx(60, abs=20)
 
 
 @pytest.mark.parametrize("gap", [2.0, 0.5, 0.01])

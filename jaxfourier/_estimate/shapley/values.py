@@ -74,8 +74,7 @@ def shapley_values(
         reason = _ESTIMATED
         if budget >= 2 ** len(players):
             _check_table(len(players))
-            payoffs = _ask(oracle, _table(players, oracle.n))
-            reason = _how_exact(oracle, 2 ** len(players))
+            payoffs, reason = _ask_all(oracle, _table(players, oracle.n))
             fits = [posterior.of_table(row) for row in payoffs]
         else:
             count = _pairs(len(players), budget, oracle.source.runs_python)
@@ -118,17 +117,18 @@ def _ask(oracle: Oracle, points: np.ndarray) -> np.ndarray:
     return values.reshape(len(oracle.outputs), -1)
 
 
-def _how_exact(oracle: Oracle, coalitions: int) -> str:
-    """What f gave in this call is exact. A cache's answers are audited, on top of the budget."""
-    most = repeats.points_for(audit.ANY_SHARE, audit.ANY_DELTA)
-    points = int(min(coalitions, most, max(repeats.FIRST_POINTS, _RECHECKED * coalitions)))
-    if not isinstance(oracle.source, OnHost) or not (cached := oracle.source.cached):
-        return _EXACT
-    oracle.source.audit_cache(points)
-    if points == coalitions:
-        return _EXACT
-    return (
-        f"{cached:,} of the {coalitions:,} coalitions came from the cache. f repeated {points:,} "
+def _ask_all(oracle: Oracle, coalitions: np.ndarray) -> tuple[np.ndarray, str]:
+    """The payoffs, and how exact they are. A cache's are audited, on top of the budget."""
+    payoffs, source, count = _ask(oracle, coalitions), oracle.source, len(coalitions)
+    if not isinstance(source, OnHost) or not source.cached:
+        return payoffs, _EXACT
+    points = int(min(count, audit.ANY_POINTS, max(repeats.FIRST_POINTS, _RECHECKED * count)))
+    if audit.is_blurred(source, source.audit_unbooked(points), payoffs):
+        return source.ask_unbooked(coalitions), _EXACT
+    if points == count:
+        return payoffs, _EXACT
+    return payoffs, (
+        f"{source.cached:,} of the {count:,} coalitions came from the cache. f repeated {points:,} "
         f"answers drawn at random, so under {repeats.share_for(points, audit.ANY_DELTA):.1%} "
         f"of them are stale, with probability {1 - audit.ANY_DELTA:g}"
     )
