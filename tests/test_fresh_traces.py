@@ -1,5 +1,6 @@
 """A result describes what the user's own f(x) returns now, or the call says why it cannot."""
 
+import contextlib
 import functools
 import random
 import types
@@ -11,7 +12,7 @@ import pytest
 from jax import lax
 
 import jaxfourier as jf
-from tests.helpers import cube
+from tests.helpers import compilations, cube
 
 
 def in_a_scan(layer):
@@ -91,6 +92,33 @@ def test_an_array_changed_in_place_gives_the_users_own_answer_or_is_refused(keep
     assert "stale" in found if is_stale else found == {(0,): 1}
 
 
+def test_a_small_change_beside_a_large_mean_is_stale_too():
+    w = np.float32([0.5, 0, 0, 0])
+    f = jax.jit(lambda x: 100 + w @ x)
+    f(ONLY_TWO)
+    assert terms(f) == {(): 100, (0,): 0.5}
+    w[0] = 0.25
+    with (
+        contextlib.nullcontext()
+        if f(ONLY_TWO) == 100.25
+        else pytest.raises(ValueError, match="stale")
+    ):
+        assert terms(f) == {(): 100, (0,): 0.25}
+
+
+def test_a_while_loop_with_a_named_body_compiles_once():
+    def step(carry):
+        return carry[0] + 1, carry[1] * 2
+
+    def f(x):
+        return lax.while_loop(lambda carry: carry[0] < 2, step, (0, x[1]))[1]
+
+    terms(f)
+    with compilations() as compiled:
+        assert terms(f) == {(1,): 4}
+    assert compiled == []
+
+
 class Sampler:
     def __init__(self):
         self.rng = np.random.default_rng(0)
@@ -100,6 +128,7 @@ class Sampler:
 
 
 RNG = np.random.default_rng(0)
+HELD = {"coin": np.random.default_rng(0)}
 DRAWING = {
     "a number": lambda x: x[0] * np.random.uniform(),  # noqa: NPY002
     "a coin": lambda x: x[0] * random.choice([-1, 1]),
@@ -108,6 +137,8 @@ DRAWING = {
     "an array": lambda x: x @ RNG.random(4, np.float32),
     "a new key": lambda x: x[0] * jax.random.uniform(jax.random.key(RNG.integers(99))),
     "a new generator": lambda x: x[0] * np.random.default_rng().random(),
+    "a coin from a new generator": lambda x: x[0] * np.random.default_rng().choice([-1.0, 1.0]),
+    "a coin from a dict": lambda x: x[0] * (-1 if HELD["coin"].random() < 0.1 else 1),
     "under jit": jax.jit(lambda x: x[0] * np.random.default_rng().random()),
 }
 
@@ -165,6 +196,20 @@ def test_a_recurrent_layer_may_count_keys_that_it_never_uses():
     rnn = nnx.RNN(nnx.SimpleCell(1, 2, rngs=nnx.Rngs(0)))
     f = jax.tree_util.Partial(lambda rnn, x: rnn(x[None, :, None])[0, -1, 0], rnn)
     assert len(terms(f)) > 1
+
+
+@with_a_library
+@pytest.mark.parametrize("transform", ["jit", "remat", "scan"])
+def test_flax_may_write_its_state_back_as_it_was(transform):
+    nnx = pytest.importorskip("flax.nnx")
+    stack = nnx.vmap(lambda key: nnx.Linear(4, 4, rngs=nnx.Rngs(key)))(jax.random.key(0)[None])
+    layer = nnx.Linear(4, 4, rngs=nnx.Rngs(0))
+    if transform == "scan":
+        call, net = nnx.scan(lambda m, x: m(x), in_axes=(0, nnx.Carry), out_axes=nnx.Carry), stack
+    else:
+        call, net = getattr(nnx, transform)(lambda m, x: m(x)), layer
+    f = jax.tree_util.Partial(lambda m, x: call(m, x)[0], net)
+    assert terms(f)[(1,)] == pytest.approx(float(net.kernel[...].reshape(4, 4)[1, 0]), abs=1e-6)
 
 
 @with_a_library

@@ -202,9 +202,14 @@ PADDINGS = {
     "a dot product": lambda x: jnp.tanh(x[PADDED].T.reshape(-1)) @ WEIGHTS.T.reshape(-1),
     "logic": lambda x: ((x[PADDED] < 0) | ~REAL).all(1).any(),
     "a slice": lambda x: jnp.cumsum(x[PADDED], 1)[:, 1].prod(),
-    "an added mask": lambda x: jax.nn.softmax(x[PADDED] + (WEIGHTS - 1) * 1e9)[0, 0],
+    "an added mask": lambda x: jax.nn.softmax(x[PADDED] + (WEIGHTS - 1) * 1e4)[0, 0],
     "a sparse matrix": lambda x: (MATRIX * x[None]).sum() + (MATRIX @ x).prod(),
     "segments": lambda x: segment_sum(x[PADDED.ravel()], np.array([0, 0, 2, 1, 1, 1]), 2).prod(),
+    "an overwrite": lambda x: x[PADDED].at[0, 2].set(1).prod(),
+    "a zero over it": lambda x: (x[0] > 0) / x[5 + bit(x[0])],
+    "a choice of keys": lambda x: jax.random.uniform(
+        jax.random.split(jax.random.fold_in(jax.random.key(0), bit(x[1])))[bit(x[0])]
+    ),
     "a scan": scanned,
     "a branch": lambda x: (
         lax.cond(x[5] > 0, lambda: x[PADDED], lambda: -x[PADDED]) * WEIGHTS

@@ -70,6 +70,11 @@ def test_batch_statistics_are_found_inside_other_functions(wrap):
         CALLS["estimate"](wrap(jf.from_batched(normalised)))
 
 
+def test_a_pure_form_refuses_batch_statistics():
+    with pytest.raises(ValueError, match=REFUSED):
+        jax.jit(lambda: jf.pure.exact_spectrum(jf.from_batched(normalised), 4))()
+
+
 def test_a_batched_function_may_sit_inside_a_random_one():
     g = jf.from_batched(lambda x: x[:, 3])
     f = jf.from_random(lambda x, key: g(x) * jax.random.uniform(key))

@@ -10,7 +10,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxfourier._adapters import batched
 from jaxfourier._adapters.targets import Function
 from jaxfourier._core.randomness import Stream
 from jaxfourier._host.repeats import Harmless
@@ -61,9 +60,10 @@ class OnDevice:
         self.device, self.dtype = sizing.device, self._evaluator.dtype
         self.is_logical = traced.dtype == bool
         self._target, self.runs_python = target, demand.of(traced).calls_host
-        is_batched = any(e.params.get("name") == batched.MARK for e in traced.equations())
         # A random callback may answer as it likes.
-        self._is_doubtful = not traced.is_random if self.runs_python else is_batched
+        self._is_doubtful = (
+            not traced.is_random if self.runs_python else two_ways.is_batched(traced)
+        )
         self._two_ways: two_ways.TwoWays | None = None
         self.peak: Peak = NO_PEAK
         self._devices = mesh.size if mesh else 1
@@ -152,4 +152,4 @@ class OnDevice:
             self._two_ways = two_ways.TwoWays(*arguments)
         with self._ledger.checking():
             self._ledger.charge(2 * points * self.runs_python)
-        return self._processes.agree(self._two_ways.audit(points, self._ledger, table))
+        return self._processes.agree(self._two_ways.audit(points, self._ledger.bound, table))

@@ -18,7 +18,7 @@ from jaxfourier._kernels.blocks import Array, Int
 from jaxfourier._kernels.device import LEAST_CHUNK, Device, Sizing
 from jaxfourier._kernels.shapes import Shapes
 from jaxfourier._kernels.sketch import Cosets
-from jaxfourier._query import placement
+from jaxfourier._query import placement, two_ways
 from jaxfourier._query.chunks import run_chunks
 from jaxfourier._query.designs import Design
 from jaxfourier._query.evaluators import DeviceEvaluator
@@ -56,6 +56,7 @@ class PureOracle:
             raise ValueError("jaxfourier.pure takes only JAX functions; use the plain function")
         traced = trace(f, n)
         fills.check(traced, reads.check(traced))
+        two_ways.check_batches(f, traced)
         if traced.outputs > 1:
             raise ValueError(
                 f"f has {traced.outputs} outputs, and jaxfourier.pure takes one; select it with "

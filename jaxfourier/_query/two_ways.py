@@ -1,5 +1,6 @@
 """The audit of a JAX function that is batched, or calls the host: each point is asked two ways."""
 
+import math
 from collections.abc import Sequence
 
 import jax
@@ -9,15 +10,31 @@ from jax import lax
 
 from jaxfourier._adapters import batched
 from jaxfourier._adapters.targets import Function
+from jaxfourier._core import checks
 from jaxfourier._core.randomness import Stream, uniform_words
 from jaxfourier._host.repeats import Harmless, Limits
 from jaxfourier._kernels import bits
 from jaxfourier._query.evaluators import DeviceEvaluator
-from jaxfourier._query.ledger import Ledger
-from jaxfourier._trace import tracing
+from jaxfourier._trace import demand, tracing
 from jaxfourier._trace.traced import Traced
 
 POINTS = 16  # in a launch, unless a budget has no room for so many
+
+
+_GROSS = Harmless(of_spread=1 / 16)  # where no accuracy is known, and no exactness is claimed
+
+
+def is_batched(traced: Traced) -> bool:
+    return any(equation.params.get("name") == batched.MARK for equation in traced.equations())
+
+
+def check_batches(f: Function, traced: Traced) -> None:
+    """One launch, for a pure form. It may be inside a trace, so long as f's arrays are not."""
+    if is_batched(traced) and not (
+        checks.holds_tracer(traced.arrays) or demand.of(traced).calls_host
+    ):
+        with jax.core.eval_context(), jax.disable_jit(False):
+            TwoWays(f, traced, POINTS, _GROSS, Stream.of(0)).audit(POINTS, math.inf, None)
 
 
 class TwoWays:
@@ -41,7 +58,7 @@ class TwoWays:
         shapes = tuple(jax.ShapeDtypeStruct((size, *a.shape), a.dtype) for a in traced.inputs)
         self._evaluator = DeviceEvaluator(tracing.of_inputs(both, shapes), size)
 
-    def audit(self, count: int, ledger: Ledger, table: np.ndarray | None) -> float:
+    def audit(self, count: int, bound: float, table: np.ndarray | None) -> float:
         """The gap at so many points, from each other and from any table. It must be harmless."""
         n, rng, parts = self._traced.n, self._rng, []
         points = uniform_words(rng, count, bits.word_count(n))
@@ -54,8 +71,9 @@ class TwoWays:
         values = np.stack(parts).reshape(len(parts), 2, self.size, -1)
         values = np.where(values, -1.0, 1.0) if values.dtype == bool else values.astype(np.float64)
         first, again = values.swapaxes(0, 1).reshape(2, count, -1)
-        ledger.check(float(np.abs(first).max()))
-        limits = Limits(self._harmless, ledger.bound, first)
+        is_finite = np.isfinite(first).all(axis=1)  # the other points are for the ledger to report
+        points, first, again = points[is_finite], first[is_finite], again[is_finite]
+        limits = Limits(self._harmless, bound, first)
         gap = limits.gap(first, again)
         return gap if table is None else limits.gap(table[:, points[:, 0]].T.astype(float), first)
 

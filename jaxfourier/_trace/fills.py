@@ -100,8 +100,10 @@ def _filled(
 
 
 def _fill(read: core.JaxprEqn, inputs: list[Any], salt: jax.Array) -> jax.Array:
-    """The read's result, with -1, 0 or 1 where it is out of range. Each index draws its own."""
+    """The read's result, with a random value where it is out of range. Each index draws its own."""
     (result,), (array, *indices) = jaxprs.bind(read, inputs), inputs
+    if jax.dtypes.issubdtype(result.dtype, jax.dtypes.prng_key):
+        return result  # keys are no part of x
     starts = jnp.unstack(indices[0], axis=-1) if read.primitive.name == "gather" else indices
     outside, draw = jnp.bool_(False), salt
     for axis, start in zip(jaxprs.indexed_axes(read), starts, strict=True):
@@ -109,6 +111,8 @@ def _fill(read: core.JaxprEqn, inputs: list[Any], salt: jax.Array) -> jax.Array:
         outside |= start > array.shape[axis] - read.params["slice_sizes"][axis]
         draw = (draw ^ start) * np.uint32(0x9E3779B1)
         draw ^= draw >> 15
-    fill = ((draw % 3).astype(jnp.int32) - 1).astype(result.dtype)
+    # A float is a sign. A whole number may be a sign or a bit.
+    choices = [-1, 1] if jnp.issubdtype(result.dtype, jnp.inexact) else [-1, 0, 1]
+    fill = jnp.array(choices)[draw % len(choices)].astype(result.dtype)
     outside, fill = (jnp.expand_dims(a, jaxprs.window_axes(read)) for a in (outside, fill))
     return jnp.where(outside & (salt > 0), fill, result)

@@ -7,6 +7,7 @@ not depend on x is worked out on the host, and one that x picks from a table is 
 table. What a stray read gives is followed to f's value. The other reads are left to `fills`.
 """
 
+import itertools
 import math
 from collections.abc import Iterable, Sequence
 
@@ -29,13 +30,17 @@ _MOST_EQUATIONS = 2**15  # after which loops are cut short; they take about half
 
 Value = Constant | Interval | Stray | None  # None for any other that is not known before the query
 
-_in_range: Recent[bool] = Recent(64)  # the structures that stay inside x, whatever their arrays
+# Long loops take a while to follow. For the structures whose arrays had no say, this tells which
+# of their equations were left to `fills`.
+_followed: Recent[list[bool]] = Recent(64)
 
 
 def check(traced: Traced) -> set[int]:
     """Raise if a stray read reaches f's value. Returns the ids of the reads left to `fills`."""
-    if not _has_reads(traced.equations()) or traced.cache_key in _in_range.values:
+    if not _has_reads(equations := list(traced.equations())):
         return set()
+    if (known := _followed.values.get(traced.cache_key)) is not None:
+        return set(map(id, itertools.compress(equations, known)))
     follower, arrays = _Follower(), [constants.given(array) for array in traced.arrays]
     values: list[Value] = [None] * len(traced.inputs)
 
@@ -53,8 +58,8 @@ def check(traced: Traced) -> set[int]:
         raise ValueError(f"f reads index {stray.at} of {array}, but n={n}; {REMEDY}")
     # Padding is tried too, since a mask that is added hides only what is small beside it.
     doubtful = follower.unsettled | follower.strayed
-    if not doubtful and not any(array is None or array.was_needed for array in arrays):
-        _in_range.get(traced.cache_key, lambda: True)  # long loops take a while to follow
+    if not any(array is None or array.was_needed for array in arrays):
+        _followed.get(traced.cache_key, lambda: [id(each) in doubtful for each in equations])
     return doubtful
 
 

@@ -5,16 +5,10 @@ with the weights that it read then. A context that holds no such trace gets them
 such a function shows in its Python calls: a second trace in one context makes fewer.
 """
 
-import collections
 import contextlib
 import dataclasses
-import functools
-import pickle
-import random
-import sys
+import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from types import BuiltinMethodType, CodeType, FrameType, MethodType
-from typing import Any
 
 import jax
 import numpy as np
@@ -22,7 +16,9 @@ from jax.extend import core
 
 from jaxfourier._core import checks
 from jaxfourier._core.randomness import Stream
+from jaxfourier._kernels.blocks import Array
 from jaxfourier._trace import jaxprs, structure
+from jaxfourier._trace.calls import Calls
 from jaxfourier._trace.recent import Recent
 from jaxfourier._trace.traced import full_precision
 
@@ -36,12 +32,10 @@ _UNSTEADY = (
     "and JAX would keep one draw. Draw from the key of from_random(f), or wrap a host function in "
     "from_numpy(f, random=True). If the draw is a part of the model, make it once, outside f"
 )
-_LIBRARIES = {"jax", "jaxlib", "jaxfourier", "numpy", "ml_dtypes", "opt_einsum"}
-_LIBRARIES |= sys.stdlib_module_names
 _MOST_TRACES = 256  # of an f that draws, since a coin may fall the same way many times
+_MOST_LEFTOVERS = 2**30  # bytes, of arrays that only earlier traces use
 _POINTS = 16  # at which the user's own call is tried
 
-_GENERATORS = np.random.Generator, np.random.RandomState, random.Random
 
 Trace = Callable[[], core.ClosedJaxpr]
 
@@ -61,6 +55,7 @@ class _Context:
 
 in_context = jax.make_user_context(_Context(is_the_users=True))
 _unused_contexts: list[Hashable] = []  # reusing one spares the tracing of jax.numpy itself
+_traced: weakref.WeakValueDictionary[int, jax.Array | np.ndarray] = weakref.WeakValueDictionary()
 _compared: Recent[bool] = Recent(64)
 
 
@@ -77,14 +72,15 @@ def current(
         with full_precision(), in_context(context):
             return trace()
 
-    with _Calls() as first:
+    with Calls() as first:
         jaxpr = traced_in(context)
     draws = first.draws()
-    with _Calls() as second:
+    with Calls() as second:
         again = traced_in(context)
     has_kept = bool(first.counts - second.counts)
     if has_kept:
-        with _as_the_user(), _Calls() as own:
+        own = Calls()  # watching doubles the time of a trace, so it is done only where needed
+        with _as_the_user(), own if _mutable(jaxpr) else contextlib.nullcontext():
             theirs = trace()
         if not _is_same(jaxpr, theirs):
             raise ValueError(STALE if _is_same(jaxpr, traced_in(object())) else _UNSTEADY)
@@ -96,6 +92,7 @@ def current(
         again = traced_in(object() if has_kept else context)
     if has_kept:
         _check_calls(theirs, f, inputs, has_run=bool(first.counts - own.counts))
+        _limit_leftovers(jaxpr, theirs)
     else:
         _unused_contexts.append(context)
     return jaxpr, context, has_kept
@@ -108,14 +105,36 @@ def _check_calls(
     has_run: bool,
 ) -> None:
     """Two ways in which a plain call is stale, though the user's trace is not."""
-    held = jaxprs.arrays(theirs)[len(theirs.consts) :]
-    mutable = [array for array in held if not isinstance(array, jax.Array | jax.Ref)]
-    if any(equation.primitive.name == "while" for equation in theirs.eqns):
+    if any(map(_is_counting_loop, theirs.eqns)):
         _compare_values(theirs, f, inputs)  # in a plain call its end is known, so its trace differs
-    elif mutable and has_run:
+    elif has_run and (mutable := _mutable(theirs)):
         # A trace sees a NumPy array change in place, but a jit that has run keeps the old values.
         key = structure.outline(theirs), *((id(a), structure.digest(a)) for a in mutable)
         _compared.get(key, lambda: _compare_values(theirs, f, inputs))
+
+
+def _mutable(jaxpr: core.ClosedJaxpr) -> list[Array]:
+    """The NumPy arrays that the jits inside a trace hold."""
+    held = jaxprs.arrays(jaxpr)[len(jaxpr.consts) :]
+    return [array for array in held if not isinstance(array, jax.Array | jax.Ref)]
+
+
+def _is_counting_loop(equation: core.JaxprEqn) -> bool:
+    """Whether this is a `fori_loop` with a traced end: its test compares its first two entries."""
+    if equation.primitive.name != "while":
+        return False
+    test = jaxprs.unclosed(equation.params["cond_jaxpr"])[0]
+    return [list(each.invars) for each in test.eqns] == [list(test.invars[:2])]
+
+
+def _limit_leftovers(*traces: core.ClosedJaxpr) -> None:
+    """JAX holds on to each fresh trace with its arrays, and can drop them only all at once."""
+    arrays = [a for each in traces for a in jaxprs.arrays(each)]
+    in_use = {id(a): a for a in arrays if isinstance(a, jax.Array | np.ndarray)}
+    if sum(a.nbytes for key, a in list(_traced.items()) if key not in in_use) > _MOST_LEFTOVERS:
+        _traced.clear()
+        jax.clear_caches()
+    _traced.update(in_use)
 
 
 @contextlib.contextmanager
@@ -152,63 +171,16 @@ def _compare_values(
     points = Stream.of(0).generator().choice(np.float32([-1, 1]), (_POINTS, *inputs[0].shape))
     noise = [np.zeros(each.shape, each.dtype) for each in inputs[1:]]
 
-    def values(g: Callable[..., object]) -> np.ndarray:
+    def values() -> np.ndarray:
         with jax.core.eval_context():
-            return np.array([g(jax.device_put(x), *noise) for x in points], float)
+            return np.array([f(jax.device_put(x), *noise) for x in points], float)
 
     with _as_the_user():
-        own = values(f)
+        own = values()
     with in_context(object()):
-        fresh = values(jax.jit(lambda *point: f(*point)))
-    # Two programs may round apart, and a threshold may then turn at a point or two.
-    is_close = np.isclose(own, fresh, 0, np.abs(fresh).max() / 64, equal_nan=True)
-    if (~is_close).reshape(_POINTS, -1).any(axis=1).sum() > 2:
+        fresh = values()
+    # The programs are the same, but a GPU adds in no fixed order, which may also turn a threshold.
+    is_close = np.isclose(own, fresh, 0, 1e-5 * np.abs(fresh).max(), equal_nan=True)
+    if (~is_close).reshape(_POINTS, -1).any(axis=1).sum() > 1:
         raise ValueError(STALE)
     return True
-
-
-class _Calls(contextlib.AbstractContextManager["_Calls"]):
-    """Counts the calls of the user's Python, and notes the generators that it can reach."""
-
-    def __init__(self) -> None:
-        self.counts = collections.Counter[CodeType]()
-        self._generators: dict[int, object] = {}
-
-    def __enter__(self) -> "_Calls":
-        self._debugger = sys.gettrace()
-        sys.settrace(self._note)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        sys.settrace(self._debugger)
-
-    def draws(self) -> bytes:
-        """The generators' states, which any draw changes."""
-        return pickle.dumps(list(self._generators.values()))
-
-    def _note(self, frame: FrameType, event: str, _: object) -> None:
-        if _is_library(frame.f_globals.get("__name__")):
-            return
-        if frame.f_back and frame.f_back.f_code.co_filename.endswith("monitoring.py"):
-            return  # a listener of jax.monitoring, which hears more of a first trace
-        code = frame.f_code
-        self.counts[code] += 1
-        if self.counts[code] == 1:
-            self._generators |= {id(generator): generator for generator in _generators(frame)}
-
-
-@functools.cache
-def _is_library(module: str | None) -> bool:
-    return str(module).partition(".")[0] in _LIBRARIES or str(module).startswith("namedtuple_")
-
-
-def _generators(frame: FrameType) -> Iterator[object]:
-    """Those that a call's code names, as a variable, an attribute of one, or a bound method."""
-    names = frame.f_code.co_names
-    values: list[Any] = [*frame.f_locals.values(), *map(frame.f_globals.get, names)]
-    for _ in range(2):  # as deep as np.random.uniform
-        for owner in {id(value): value for value in values}.values():
-            with contextlib.suppress(AttributeError, TypeError):
-                values += map(object.__getattribute__(owner, "__dict__").get, names)
-    values += [value.__self__ for value in values if type(value) in (MethodType, BuiltinMethodType)]
-    return (value for value in values if type(value) in _GENERATORS)

@@ -29,7 +29,7 @@ _MOVING = {
     **dict.fromkeys(("pad", "dynamic_update_slice"), 2),
     **dict.fromkeys(("concatenate", "stack"), None),
 }
-_SWAMPING = 1e9  # a mask that is added: float32 keeps nothing of a small number beside it
+_SWAMPING = 1e3  # from here on, a constant may be a mask that is added, which `fills` then tries
 
 
 class Stray(NamedTuple):
@@ -76,7 +76,8 @@ def _entries(equation: core.JaxprEqn, inputs: Sequence[object]) -> Sequence[Any]
         numbers, mode = parameters["dimension_numbers"], parameters["mode"]
         with jax.ensure_compile_time_eval():
             into, updates = (flags[i].astype(np.float32) for i in (0, 2))
-            return [jax.lax.scatter_add(into, known[1].value, updates, numbers, mode=mode)]
+            scatter = jax.lax.scatter if name == "scatter" else jax.lax.scatter_add
+            return [scatter(into, known[1].value, updates, numbers, mode=mode)]
     if name in _MOVING and all(indices := known[len(data := flags[: _MOVING[name]]) :]):
         fill = {"fill_value": 0} if name == "gather" else {}
         return _counted(equation, data, [index.value for index in indices if index], **fill)

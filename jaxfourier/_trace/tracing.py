@@ -34,14 +34,14 @@ def of_inputs(f: Callable[..., object], inputs: Inputs) -> Traced:
     """As `trace`, for any shape of points. A second input holds the words of a key."""
     leaves, tree = jax.tree.flatten(f)
     held = {i: leaf for i, leaf in enumerate(leaves) if is_array(leaf)}
-    n, changed = inputs[0].shape[-1], set[int]()
+    n, changed = inputs[0].shape[-1], list[int]()
 
     def call(inputs: tuple[jax.Array, ...], arrays: dict[int, jax.Array]) -> list[object]:
         model = jax.tree.unflatten(tree, [arrays.get(i, leaf) for i, leaf in enumerate(leaves)])
         before = training.state(model)
         value = _real(answer(model, *inputs), n)
         updates = training.updates(before, model)
-        changed.update(updates)
+        changed[:] = updates
         return [value, *updates.values()]
 
     with _explaining(n):
@@ -51,7 +51,7 @@ def of_inputs(f: Callable[..., object], inputs: Inputs) -> Traced:
             Partial(_as_called, as_pytree(f)),
             inputs,
         )
-    training.check(jaxpr.jaxpr, {len(inputs) + place for place in changed})
+    training.check(jaxpr, [len(inputs) + place for place in changed])
     if any(not isinstance(var.aval, jax.core.ShapedArray) for var in jaxpr.jaxpr.constvars):
         return of_inputs(_with_refs_read(jaxpr, held), inputs)
     # The user's own call would read these copies too, so they cannot just be renewed.

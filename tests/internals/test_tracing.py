@@ -2,6 +2,7 @@
 
 import gc
 import time
+import weakref
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +11,7 @@ import pytest
 
 import jaxfourier as jf
 from jaxfourier._query import evaluators
-from jaxfourier._trace import copies, demand
+from jaxfourier._trace import copies, demand, retracing
 from jaxfourier._trace.tracing import trace
 from tests.helpers import compilations
 from tests.test_device_limits import WEIGHTS
@@ -111,3 +112,16 @@ def test_an_array_that_no_one_else_has_traced_needs_no_renewing(monkeypatch):
     wide, narrow, index = np.eye(4)[1], np.zeros(4, np.float32), np.arange(4)
     for _ in range(2):
         assert largest(lambda x: x[jnp.asarray(index)] @ wide + x @ narrow) == (1,)
+
+
+def test_the_arrays_of_old_traces_are_dropped_past_a_limit(monkeypatch):
+    monkeypatch.setattr(retracing, "_MOST_LEFTOVERS", 3 * 4000)
+    monkeypatch.setattr(retracing, "_traced", weakref.WeakValueDictionary())
+    clearings, old = [], []
+    monkeypatch.setattr(jax, "clear_caches", lambda: clearings.append(len(old)))
+    layer = jax.checkpoint(lambda x: x @ weights[:4])
+    for i in range(6):
+        old.append(weakref.ref(weights := jnp.full(1000, float(i))))
+        trace(layer, 4)
+        trace(layer, 4)  # the same arrays again count for nothing
+    assert clearings == [5]
