@@ -4,7 +4,18 @@ import argparse
 import os
 import sys
 
-from bench import learning, measures, outputs, quick, scaling, searching, shapley, t4, waiting
+from bench import (
+    audit,
+    learning,
+    measures,
+    outputs,
+    quick,
+    scaling,
+    searching,
+    shapley,
+    t4,
+    waiting,
+)
 from bench.isolate import Failed, isolated
 from jaxfourier.benchmark.timing import device
 
@@ -16,6 +27,7 @@ SECTIONS = {
     "waits": waiting.long_waits,
     "command": waiting.command,
     "outputs": outputs.table,
+    "audit": audit.section,
     "growth": searching.growth,
     "small-theta": searching.small_theta,
     "prefix": searching.prefix,
