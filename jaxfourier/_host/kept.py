@@ -29,7 +29,7 @@ class Kept:
         self._hashes, self._values = np.zeros(0, np.uint64), np.zeros((0, 1))
         self._slots = np.zeros(_FIRST_SLOTS, np.int32)  # one more than a row, or 0 if free
         self.count = 0
-        # Each answer that was forgotten is in this sample with one chance.
+        # Each answer that was forgotten is in this sample with the same chance.
         self._sample, self._chance = (self._points, self._values), 1.0
 
     def answer(self, points: np.ndarray, ask: Ask) -> np.ndarray:
@@ -119,17 +119,14 @@ class Kept:
     def _allocate(self, outputs: int, least: int) -> None:
         """Pages that are never written take no memory."""
         if not self.holds(least):
-            width = len(self._variables)
-            rows = max(
-                2 * least, _MOST_BYTES // (4 * width + 8 + 8 * outputs + 8 * _SLOTS_PER_POINT)
-            )
-            old = self._points, self._hashes, self._values
+            width, used = len(self._variables), self.count
+            row_bytes = 4 * width + 8 + 8 * outputs + 8 * _SLOTS_PER_POINT
+            rows = max(2 * least, _MOST_BYTES // row_bytes)
+            old = self._points[:used], self._hashes[:used], self._values[:used]
             self._points = np.empty((rows, width), np.uint32)
             self._hashes, self._values = np.empty(rows, np.uint64), np.empty((rows, outputs))
-            if used := self.count:
-                self._points[:used], self._hashes[:used], self._values[:used] = (
-                    a[:used] for a in old
-                )
+            if used:
+                self._points[:used], self._hashes[:used], self._values[:used] = old
 
     def _make_room(self, more: int) -> None:
         if self._forgets and self.count and not self.holds(self.count + more):

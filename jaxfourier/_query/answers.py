@@ -25,7 +25,7 @@ _ROUNDING = 1e-5  # of the bound: rounding may follow a row's place, and so look
 _USUAL = 1024  # answers that show the spread of a fixed f
 
 
-class Calls:
+class Caller:
     """Calls f on packed points, and gives float64[points, outputs]."""
 
     def __init__(self, target: HostTarget, n: int, ledger: Ledger) -> None:
@@ -58,21 +58,21 @@ class FixedAnswers:
     It counts as a query unless the kept answers have it.
     """
 
-    def __init__(self, calls: Calls, harmless: Harmless, stream: Stream) -> None:
-        self._calls, self._harmless, self._rng = calls, harmless, stream.generator()
-        self._kept, self._is_checked = Kept(calls.n), False
+    def __init__(self, caller: Caller, harmless: Harmless, stream: Stream) -> None:
+        self._caller, self._harmless, self._rng = caller, harmless, stream.generator()
+        self._kept, self._is_checked = Kept(caller.n), False
         # f may have changed since the last call, so it must match the file again.
-        self.cache = calls.target.cache and Cache(calls.target.cache.path, harmless)
+        self.cache = caller.target.cache and Cache(caller.target.cache.path, harmless)
 
     def most_queries(self, points: int) -> int:
         """What so many points can cost. On a small cube, that is what is not yet known."""
-        cube = 2**self._calls.n
-        fits = self._kept.holds(cube + self._calls.target.batch_size)
+        cube = 2**self._caller.n
+        fits = self._kept.holds(cube + self._caller.target.batch_size)
         return min(points, cube - self._kept.count) if fits else points
 
     def ask(self, points: np.ndarray, checks: bool = True) -> np.ndarray:
-        ledger, size, parts = self._calls.ledger, self._calls.target.batch_size, []
-        query = functools.partial(self._calls.query, cache=self.cache)
+        ledger, size, parts = self._caller.ledger, self._caller.target.batch_size, []
+        query = functools.partial(self._caller.query, cache=self.cache)
         for batch in np.split(points, range(size, len(points), size)):
             before = ledger.queries
             parts.append(self._kept.answer(batch, query))
@@ -91,21 +91,21 @@ class FixedAnswers:
             return 0.0
         asked, values = self._kept.sample(points, self._rng)
         usual = np.r_[values, self._kept.sample(min(self._kept.count, _USUAL), self._rng)[1]]
-        limits, calls = Limits(self._harmless, self._calls.ledger.bound, usual), self._calls
+        limits, caller = Limits(self._harmless, self._caller.ledger.bound, usual), self._caller
         cache = self.cache if self.cache and self.cache.served else None
         with (
-            calls.ledger.checking(),
-            cache.blamed(calls.call, asked, values) if cache else contextlib.nullcontext(),
+            caller.ledger.checking(),
+            cache.blamed(caller.call, asked, values) if cache else contextlib.nullcontext(),
         ):
-            return limits.ask_again(calls.query if booked else calls.call, asked, values)
+            return limits.ask_again(caller.query if booked else caller.call, asked, values)
 
 
 class RandomAnswers:
     """Every point goes to f. All through the run, pairs of batches test that its noise is fresh."""
 
-    def __init__(self, calls: Calls, harmless: Harmless, stream: Stream) -> None:
-        self._calls, self._rng = calls, stream.generator()
-        self._least_gap = max(harmless.mean, _ROUNDING * calls.ledger.bound)
+    def __init__(self, caller: Caller, harmless: Harmless, stream: Stream) -> None:
+        self._caller, self._rng = caller, stream.generator()
+        self._least_gap = max(harmless.mean, _ROUNDING * caller.ledger.bound)
         self._evidence, self._spent = np.zeros(()), 0
         self._suspect = -math.inf, np.zeros(0)  # the most evidence from one pair, and its point
 
@@ -113,39 +113,39 @@ class RandomAnswers:
         return points
 
     def ask(self, points: np.ndarray, checks: bool = True) -> np.ndarray:
-        ledger, size = self._calls.ledger, min(self._rows, self._calls.target.batch_size)
-        parts = list(map(self._calls.query, np.split(points, range(size, len(points), size))))
+        ledger, size = self._caller.ledger, min(self._rows, self._caller.target.batch_size)
+        parts = list(map(self._caller.query, np.split(points, range(size, len(points), size))))
         due = min(repeats.FIRST_SHARE * ledger.queries - self._spent, ledger.spare)
         self._test(int(due // (4 * self._rows)) * checks)
         return np.concatenate(parts)
 
     def audit_queries(self, points: int) -> int:
         """No answer is wrong by itself, so the audit's size follows from the run's."""
-        wanted = max(_LEAST_PAIRS * 4 * _LEAST_ROWS, _NOISE_SHARE * self._calls.ledger.queries)
+        wanted = max(_LEAST_PAIRS * 4 * _LEAST_ROWS, _NOISE_SHARE * self._caller.ledger.queries)
         return 4 * self._rows * max(0, math.ceil((wanted - self._spent) / (4 * self._rows)))
 
     def audit(self, points: int) -> float:
         self._test(self.audit_queries(points) // (4 * self._rows))
         for _ in range(_FURTHER_PAIRS):
-            if self._evidence.max() < _SUSPICIOUS + math.log(self._calls.outputs):
+            if self._evidence.max() < _SUSPICIOUS + math.log(self._caller.outputs):
                 break
-            self._calls.ledger.require_for_audit(4 * self._rows)
+            self._caller.ledger.require_for_audit(4 * self._rows)
             self._test_at(self._suspect[1])
         return 0.0
 
     @property
     def _rows(self) -> int:
         """Of a batch. Those of the test have twice as many."""
-        return max(_LEAST_ROWS, self._calls.ledger.committed // _BATCHES)
+        return max(_LEAST_ROWS, self._caller.ledger.committed // _BATCHES)
 
     def _test(self, pairs: int) -> None:
-        for point in uniform_words(self._rng, pairs, bits.word_count(self._calls.n)):
+        for point in uniform_words(self._rng, pairs, bits.word_count(self._caller.n)):
             self._test_at(point)
 
     def _test_at(self, point: np.ndarray) -> None:
         batch = np.tile(point, (2 * self._rows, 1))
-        with self._calls.ledger.checking():
-            first, second = self._calls.query(batch), self._calls.query(batch)
+        with self._caller.ledger.checking():
+            first, second = self._caller.query(batch), self._caller.query(batch)
         evidence = independence.evidence(first, second, self._least_gap)
         self._evidence, self._spent = self._evidence + evidence, self._spent + 2 * len(batch)
         if evidence.max() > self._suspect[0]:

@@ -13,7 +13,7 @@ from jaxfourier._host.target import HostTarget
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.blocks import Array, Int
 from jaxfourier._kernels.device import Device, Sizing
-from jaxfourier._query.answers import Calls, FixedAnswers, RandomAnswers
+from jaxfourier._query.answers import Caller, FixedAnswers, RandomAnswers
 from jaxfourier._query.designs import Design
 from jaxfourier._query.ledger import Ledger
 from jaxfourier._query.queries import NO_PEAK, Query, Sink
@@ -32,24 +32,24 @@ class OnHost:
         self, target: HostTarget, n: int, ledger: Ledger, harmless: Harmless, stream: Stream
     ) -> None:
         self._n, self._ledger, self._batch_size = n, ledger, target.batch_size
-        self._calls = Calls(target, n, ledger)
+        self._caller = Caller(target, n, ledger)
         kind = RandomAnswers if target.random else FixedAnswers
-        self.answers: RandomAnswers | FixedAnswers = kind(self._calls, harmless, stream)
+        self.answers: RandomAnswers | FixedAnswers = kind(self._caller, harmless, stream)
         self.device = Device.current().for_host_function()
 
     @property
     def sizing(self) -> Sizing:
         """Only an answer tells the count of outputs, so this asks a few points if need be."""
-        if not self._calls.outputs:
+        if not self._caller.outputs:
             count = int(min(_FIRST_POINTS, self._ledger.budget))
             self.answers.ask(
                 Stream.of(0).child("first").words(count, bits.word_count(self._n)), False
             )
-        return Sizing(self.device, self._n, outputs=self._calls.outputs)
+        return Sizing(self.device, self._n, outputs=self._caller.outputs)
 
     @property
     def columns(self) -> Names:
-        return self._calls.columns
+        return self._caller.columns
 
     def run(self, query: Query, units: Array) -> jax.Array:
         first, stop, width = int(query.first), int(query.chunks), bits.word_count(self._n)
@@ -97,7 +97,7 @@ class OnHost:
     def ask_unbooked(self, points: np.ndarray) -> np.ndarray:
         """As `ask`, of f itself, for points that the cache has answered."""
         starts = range(self._batch_size, len(points), self._batch_size)
-        values = np.concatenate(list(map(self._calls.call, np.split(points, starts))))
+        values = np.concatenate(list(map(self._caller.call, np.split(points, starts))))
         self._ledger.check(float(np.abs(values).max()))
         return values.T
 

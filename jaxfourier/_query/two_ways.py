@@ -19,8 +19,6 @@ from jaxfourier._trace import demand, tracing
 from jaxfourier._trace.traced import Traced
 
 POINTS = 16  # in a launch, unless a budget has no room for so many
-
-
 _GROSS = Harmless(of_spread=1 / 16)  # where no accuracy is known, and no exactness is claimed
 
 

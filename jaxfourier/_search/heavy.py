@@ -71,10 +71,7 @@ def heavy_coefficients(
         (True, [(7,), (7, 40), (7, 40, 41), (7, 41)])
     """
     ratio, delta = checks.relative("theta", theta, bound), checks.probability(delta)
-    beginning, harmless = (
-        Beginning.read(n, start, checkpoint, mesh),
-        Harmless(verdicts.HARMLESS * theta),
-    )
+    beginning = Beginning.read(n, start, checkpoint, mesh)
     stream = freshness.salted(Stream.of(key), beginning.spectra)
     with Oracle(
         f,
@@ -82,7 +79,7 @@ def heavy_coefficients(
         key=stream,
         bound=bound,
         budget=budget,
-        harmless=harmless,
+        harmless=Harmless(verdicts.HARMLESS * theta),
         mesh=mesh,
         progress=progress,
     ) as oracle:

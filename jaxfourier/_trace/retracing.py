@@ -36,7 +36,6 @@ _MOST_TRACES = 256  # of an f that draws, since a coin may fall the same way man
 _MOST_LEFTOVERS = 2**30  # bytes, of arrays that only earlier traces use
 _POINTS = 16  # at which the user's own call is tried
 
-
 Trace = Callable[[], core.ClosedJaxpr]
 
 
