@@ -82,7 +82,11 @@ def current(
         with _as_the_user(), own if _mutable(jaxpr) else contextlib.nullcontext():
             theirs = trace()
         if not _is_same(jaxpr, theirs):
-            raise ValueError(STALE if _is_same(jaxpr, traced_in(object())) else _UNSTEADY)
+            if not _is_same(jaxpr, traced_in(object())):
+                raise ValueError(_UNSTEADY)
+            with in_context(object()):  # only the precision of products may have parted them
+                if not _is_same(theirs, trace()):
+                    raise ValueError(STALE)
     for _ in range(_MOST_TRACES):
         if not _is_same(jaxpr, again):
             raise ValueError(_UNSTEADY)
