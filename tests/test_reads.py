@@ -221,7 +221,7 @@ PADDINGS = {
 
 @pytest.mark.parametrize("f", PADDINGS.values(), ids=PADDINGS)
 def test_padding_that_never_reaches_the_value_passes(f):
-    with jax.numpy_dtype_promotion("standard"):
+    with jax.numpy_dtype_promotion("standard"), jax.default_matmul_precision("highest"):
         table = np.asarray(jax.vmap(f)(cube(6)))
         values = np.where(table, -1, 1) if table.dtype == bool else table
         np.testing.assert_allclose(jf.exact_spectrum(f, 6)(cube(6)), values, atol=1e-5)

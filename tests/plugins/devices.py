@@ -1,6 +1,7 @@
 """The device under test: the one that JAX has, or a CPU that stands in for an accelerator."""
 
 import os
+import types
 
 import jax
 import numpy as np
@@ -37,15 +38,16 @@ def pytest_configure(config):
 def _in_tf32(bind):
     """An H100 keeps ten bits of each float32 input of a product, unless told to keep them all."""
 
-    def rounded(x):
-        return lax.reduce_precision(x, 8, 10) if x.dtype == np.float32 else x
-
     def product(*operands, **params):
         if params["precision"] != (lax.Precision.HIGHEST,) * 2:
-            operands = map(rounded, operands)
+            operands = [
+                lax.reduce_precision(x, 8, 10) if x.dtype == np.float32 else x for x in operands
+            ]
         return bind(*operands, **params)
 
-    return product
+    # It stands in for a part of JAX, so the library must not take it for a part of the target.
+    as_jax = globals() | {"__name__": "jax.stand_in"}
+    return types.FunctionType(product.__code__, as_jax, closure=product.__closure__)
 
 
 def use_sizes(patch, platform, memory):
