@@ -78,13 +78,14 @@ class Limits(NamedTuple):
         """
         points, reach, worst = points or len(first), 2 * self.bound / _STAKE, 0.0
         for output in np.flatnonzero((first != again).any(axis=0)):
-            usual, gaps = self.usual[:, output], np.abs(first - again)[:, output]
+            usual, gaps = self.usual[:, output], np.abs(first[:, output] - again[:, output])
             counted = (
                 -reach * np.log1p(-np.minimum(gaps / reach, _STAKE)) if reach < math.inf else gaps
             )
             counted = np.maximum(counted, gaps)  # a second answer may lie beyond the bound
             # Rounding moves many answers a little. It is no excuse for a few that move far.
-            rounding = _rounding(usual) * (gaps.max() <= _MOST_ROUNDINGS * _rounding(usual))
+            rounding = _rounding(usual)
+            rounding *= gaps.max() <= _MOST_ROUNDINGS * rounding
             mean, allowed = counted.sum() / points, max(self.harmless.mean, rounding)
             of_spread = self.harmless.of_spread * usual.std()
             if not (mean <= allowed or np.linalg.norm(gaps) <= of_spread * math.sqrt(points)):
