@@ -169,6 +169,7 @@ HIDDEN = {
     "under a rare mask": lambda x: jnp.where(x[:30] @ (-1.0) ** np.arange(30) == 30, x[45], 1),
     "a weight that is not zero": lambda x: x[np.array([1, 45])] @ np.float32([1, 1e-9]),
     "beside a large constant": lambda x: (4e9 * x[45] + 2e9) / 6e9,
+    "under a rare mask, and an offset": lambda x: (1000 + HIDDEN["under a rare mask"](x)) / 1000,
     "a segment that is kept": lambda x: segment_sum(x[np.array([1, 45])], np.array([0, 1]), 2)[1],
 }
 

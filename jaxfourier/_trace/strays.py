@@ -90,7 +90,8 @@ def _absorbs(name: str, place: int, constant: np.ndarray) -> Any:
         return constant == 0
     if name in ("add", "sub", "max", "min") and constant.dtype.kind == "f":
         sign = {"max": 1, "min": -1}.get(name) or np.sign(constant)
-        return sign * constant.astype(float) >= _SWAMPING
+        is_large = sign * constant.astype(float) >= _SWAMPING
+        return is_large & (np.isinf(constant) | ~is_large.all())  # an offset is no mask
     return constant if name == "or" and constant.dtype == bool else np.False_
 
 
