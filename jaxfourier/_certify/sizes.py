@@ -1,98 +1,98 @@
-"""What the tables of a certificate cost, and how several outputs share them.
+"""How many points and sketches a certificate asks for.
 
 Nothing here is part of the proof: it only looks for a low price.
 """
 
-import itertools
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
+from jaxfourier._certify import bounds
+from jaxfourier._certify.squared_error import ALPHA, Ceiling
 from jaxfourier._kernels import bits
-from jaxfourier._kernels.shapes import COLUMNS, Shapes
+from jaxfourier._kernels.shapes import COLUMNS
 
-_NEARLY_WHOLE = 1 / 4  # of a shared series, from which an output reads all of it
-QUERIES_PER_ENERGY = 400  # what steps 2 and 3 cost, times θ², for each unit of residual
+_QUERIES_PER_ENERGY = 400  # about what steps 2 and 3 take, times θ², for each unit of residual
 _PARITIES_PER_QUERY = 2**15  # words of subsets that take as long to evaluate as a query does
-_COMPILE_PENALTY = 4  # for a table larger than the search's own, which would have to be compiled
-_TABLE_OVERHEAD = 64  # rows that take as long as launching one table's programs
-OVER_LARGEST = 2.5  # standard deviations, since a residual often has several such coefficients
+# For its time, a sketch counts as this many queries more, and one more for this many terms.
+_SKETCH_QUERIES, _TERMS_PER_QUERY = 8, 8
+_ENERGY_BUDGET = 1 / 8  # the most of a budget that step 1 may take from the others
+# Where E[(f - h)²] E[h²] is over the first times θ, step 1 takes the second as its α.
+_NOISY, _NOISY_ALPHA = 3, 1.1
+_OVER_LARGEST = 2.5  # standard deviations, since a residual often has several such coefficients
+_SCATTER = 0.3  # evidence that a sketch loses, on average, by not being just as loud as expected
+_MOST_SKETCHES = 64  # in step 2; a test that needs more should use larger ones
 
 
-class TablePlan(NamedTuple):
-    """So many tables of 2^b rows. In step 2 each is one sketch, and in step 3 it is 32."""
+class Room(NamedTuple):
+    """The limits on a certificate's samples."""
+
+    n: int
+    budget: float
+    bits: range  # the b for which a sketch of 32·2^b buckets fits the device
+
+
+class Plan(NamedTuple):
+    """So many sketches of 32·2^b buckets."""
 
     b: int
-    tables: int
+    count: int
 
     @property
     def queries(self) -> int:
-        return self.tables * COLUMNS << self.b
-
-    @property
-    def bits(self) -> list[int]:
-        return [self.b] * self.tables
+        return self.count * COLUMNS << self.b
 
 
-def together(
-    options: dict[int, list[TablePlan]], price: Callable[[TablePlan], float]
-) -> dict[int, TablePlan]:
-    """One of each output's options, such that the cheapest series of equal tables serves all."""
-    options = {output: plans for output, plans in options.items() if plans}
-    series = []
-    for b in {plan.b for plans in options.values() for plan in plans}:
-        counts = [[plan.tables for plan in plans if plan.b <= b] for plans in options.values()]
-        series += [TablePlan(b, max(map(min, counts)))] if all(counts) else []
-    if not series:
-        return {}
-    whole = min(series, key=lambda plan: (price(plan), plan))
-
-    def own(plans: list[TablePlan]) -> TablePlan:
-        within = [plan for plan in plans if plan.b <= whole.b and plan.tables <= whole.tables]
-        least = min(within, key=lambda plan: (price(plan), plan))
-        # The rest of the series costs only time, and makes a test likelier to pass.
-        return whole if least.queries >= _NEARLY_WHOLE * whole.queries else least
-
-    return {output: own(plans) for output, plans in options.items()}
+def test_queries(energy: float, theta: float) -> float:
+    """About what a test takes for a residual of this energy."""
+    return _QUERIES_PER_ENERGY * energy / theta**2
 
 
-def shared_bits(series: Iterable[list[int]]) -> list[int]:
-    """The bits of each table in one series that serves all these."""
-    return [max(turn) for turn in itertools.zip_longest(*series, fillvalue=0)]
+def for_energy(
+    values: np.ndarray, theta: float, residual: float, room: Room
+) -> tuple[Ceiling, int]:
+    """Step 1's sample and its points. Each tightens the bound, and so saves queries later."""
+    is_noisy = residual * float(np.square(values).sum()) >= _NOISY * theta
+    ceiling = Ceiling.by_weight(values, 1.0, _NOISY_ALPHA if is_noisy else ALPHA)
+    price = 1 + len(values) * (bits.word_count(room.n) + 8) / _PARITIES_PER_QUERY
+    worth, spread = test_queries(1, theta) / price, math.sqrt(ceiling.expected_variance(residual))
+    points = math.sqrt(10 * ceiling.most * worth) + (2 * worth * spread) ** (2 / 3)
+    return ceiling, math.ceil(min(points, _ENERGY_BUDGET * room.budget))
 
 
-def affordable(plans: dict[int, TablePlan], queries: float) -> dict[int, TablePlan]:
-    """The plans that one series within so many queries serves, taking the cheapest first."""
-    kinds: set[TablePlan] = set()
-    for plan in sorted(set(plans.values()), key=lambda plan: (plan.queries, plan)):
-        if sum(COLUMNS << b for b in shared_bits(kind.bits for kind in kinds | {plan})) <= queries:
-            kinds.add(plan)
-    return {output: plan for output, plan in plans.items() if plan in kinds}
+def for_completeness(
+    theta: float, wanted: float, energy: float, residual: float, largest: float, room: Room
+) -> Plan | None:
+    """The sketches that should give so much evidence in step 2, at the least cost to the test."""
+    prices = {}
+    for b in room.bits:
+        buckets, epsilon = COLUMNS << b, theta / 4
+        margin = max(theta - typical_loudest(buckets, residual, largest), 0)
+        each = math.log1p(margin**2 * buckets / energy) - _SCATTER
+        if wanted < _MOST_SKETCHES * each:
+            plan = Plan(b, math.ceil(wanted / each))
+            # Step 3 takes these sketches too, and so needs fewer of its own.
+            spared = bounds.mean_evidence(epsilon, energy / buckets) * 2 * energy / epsilon**2
+            prices[plan] = plan.count * (buckets - spared)
+    return min(prices, key=prices.__getitem__, default=None)
 
 
-def energy_samples(theta: float, ceiling: float, spread: float, terms: int, n: int) -> float:
-    """The points for step 1. Each tightens its bound, and so saves queries in the other steps."""
-    price = 1 + terms * (bits.word_count(n) + 8) / _PARITIES_PER_QUERY
-    worth = QUERIES_PER_ENERGY / theta**2 / price
-    return math.sqrt(10 * ceiling * worth) + (2 * worth * spread) ** (2 / 3)
+def for_values(evidence: Callable[[int], float], terms: int, room: Room) -> int:
+    """The b of step 3's sketches. Small ones give the most evidence, but take time to read."""
+    reading = _SKETCH_QUERIES + terms / _TERMS_PER_QUERY
+    return min(room.bits, key=lambda b: ((COLUMNS << b) + reading) / evidence(COLUMNS << b))
 
 
-def typical_loudest(b: int, energy: float, largest: float) -> float:
-    """About the loudest of the 32·2^b buckets of a residual with this largest coefficient."""
-    noise, root = math.sqrt(energy / (COLUMNS << b)), math.sqrt(2 * math.log(2 * COLUMNS << b))
+def typical_loudest(buckets: int, residual: float, largest: float) -> float:
+    """About the loudest bucket in a sketch of a residual with this largest coefficient."""
+    noise, root = math.sqrt(residual / buckets), math.sqrt(2 * math.log(2 * buckets))
     # Normal noise would stay a tenth lower, but that of a sparse residual has heavier tails.
-    return max(noise * (root - 0.5 / root), largest + OVER_LARGEST * noise)
+    return max(noise * (root - 0.5 / root), largest + _OVER_LARGEST * noise)
 
 
-def quiet_price(shapes: Shapes, plan: TablePlan) -> float:
-    """The cost of step 2's sketches, in queries."""
-    return plan.queries * (_COMPILE_PENALTY if plan.b > shapes.depth else 1)
-
-
-def value_price(terms: float, plan: TablePlan) -> float:
-    """The cost of step 3's tables. Hashing a term anew for a sketch counts as a quarter query."""
-    return plan.tables * (2**plan.b + terms / 4 + _TABLE_OVERHEAD)
-
-
-def hash_bits(shapes: Shapes, rows: int) -> range:
-    return range(shapes.least_bits, bits.log2(rows) + 1)
+def implied_largest(buckets: np.ndarray, loudest: np.ndarray, residual: float) -> float:
+    """The largest coefficient that some sketches suggest. Larger ones are more telling."""
+    implied = loudest - _OVER_LARGEST * np.sqrt(residual / buckets)
+    return float(np.average(implied, weights=buckets))

@@ -19,17 +19,20 @@ _ROUND_BITS = 2**21  # points times variables that take a CPU as long as a round
 _ROUND_SECONDS = 0.002  # those costs on an accelerator: a few hundred launches of kernels
 _LEAST_POINTS = 256  # with under 8 buckets, even a few terms collide
 _LEAST_WIDTH = 5  # classes end at n = 160, 320, 640, ..., clear of the usual 128, 256, 1000
-_LEAST_ROWS = 2**14  # enough for θ down to 1/128; spare rows take no time
+_LEAST_ROWS = 2**15  # enough for θ down to 1/64; spare rows take no time
+_FIRST_TERMS = 2**14  # few searches find more
 # Many outputs have a table each. Spare rows are then cut, to this many in all or this many each.
 _SHARED_ROWS, _FEWEST_ROWS = 2**16, 2**10
 _FIRST_BYTES = 2**28  # for the tables and the terms of all outputs
-_MOST_FIRST_ROWS = 2**16  # past this, a table grows only once a search needs it
+_MOST_FIRST_ROWS = 2**17  # past this, a table grows only once a search needs it
 _MOST_ROWS = 2**25  # so that an int32 numbers every point of a table
 _GROWTH = 4  # from one class to the next: few steps, since each compiles again
 _LARGE = 2**20  # from here on, spare memory is dearer than compiling, and sizes only double
 _COPIES = 4  # times the memory, where tables are copied for a mesh or for each output
 _TERM_WORDS = 2**20  # 4 MB of subsets, which each round copies
 _FIRST_READINGS, _MOST_READINGS = 2**22, 2**27  # a descent's bfloat16 values: 8 MB and 256 MB
+_MOST_HASHES = 32  # each gives a sample for every slot of h
+_ROWS_PER_LANE = 16  # a descent reads a bucket of noise in about 30
 _LEAST_LANES = 16  # one block of the decoder
 
 
@@ -54,13 +57,13 @@ class Shapes:
     def for_search(
         cls, sizing: Sizing, theta: float, budget: float = math.inf, all_in_step: bool = False
     ) -> "Shapes":
-        """The class with a row for each coefficient of θ. Most searches never outgrow it.
+        """The class with 8/θ² rows, which show θ/2 under full noise. Most searches never outgrow it.
 
-        Outputs go in runs that the memory has such rows for, unless they must be `all_in_step`.
+        Outputs go in runs that the memory has half as many for, unless they must be `all_in_step`.
         """
         device, width = sizing.device, width_class(sizing.n)
         needed = bits.ceil_pow2(min(4 / theta**2, budget / COLUMNS))
-        first = _grown(_LEAST_ROWS, min(needed // 4, _MOST_FIRST_ROWS))
+        first = _grown(_LEAST_ROWS, min(2 * needed, _MOST_FIRST_ROWS))
         most = _most_rows(sizing)
         outputs = sizing.outputs if all_in_step else min(sizing.outputs, max(1, most // needed))
         if most < outputs * _LEAST_LANES * 4:
@@ -78,12 +81,12 @@ class Shapes:
         ):
             first //= _GROWTH
         rows = min(first, most := bits.floor_pow2(most / outputs))
-        terms = min(rows, bits.floor_pow2(_TERM_WORDS / width))
-        lanes = min(rows // 4, _lanes(width, _FIRST_READINGS))
+        terms = min(rows, _FIRST_TERMS, bits.floor_pow2(_TERM_WORDS / width))
+        lanes = min(rows // 4, _lanes(width, _FIRST_READINGS * max(1, rows // _LEAST_ROWS)))
         # The smallest table should dwarf a round's fixed costs, yet stay small beside the job.
         if device.is_cpu:
             wanted = min(needed / 4, _ROUND_BITS / max(1, sizing.n))
-            room = min(rows / 4, _ROUND_BITS / (16 * width))  # for the least n of the class
+            room = min(rows / 8, _ROUND_BITS / (16 * width))  # for the least n of the class
         else:
             wanted = sizing.chunk(min(2 * needed, _ROUND_SECONDS / sizing.seconds()))
             room = Sizing(device, 16 * width).chunk(2 * rows)
@@ -107,6 +110,11 @@ class Shapes:
         return bits.log2(self.rows)
 
     @property
+    def hashes(self) -> int:
+        """The most tables with a hash of their own that one launch of f fills."""
+        return min(self.tables, _MOST_HASHES)
+
+    @property
     def most_terms(self) -> int:
         """A term takes 4(32 + width) bytes with its samples, in up to 8 arrays."""
         fitting = self.device.memory / (32 * (COLUMNS + self.width)) / self.outputs
@@ -119,6 +127,7 @@ class Shapes:
     def holding(self, *, rows: int = 0, terms: int = 0, lanes: int = 0) -> "Shapes":
         """The least class from this one on with that much room, as far as memory allows."""
         rows = min(_grown(self.rows, rows), self.most_rows)
+        lanes = max(lanes, rows // _ROWS_PER_LANE * (rows > self.rows))  # lest it compile twice
         lanes = min(_grown(self.lanes, lanes), rows // 4, _lanes(self.width, _MOST_READINGS))
         return dataclasses.replace(self, rows=rows, terms=_grown(self.terms, terms), lanes=lanes)
 

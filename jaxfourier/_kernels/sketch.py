@@ -4,6 +4,8 @@ For a hash A of b rows and a shift d, bucket j holds U_d(j) = Σ_{S: AS = j} c(S
 is 32 sketches side by side: 2^b rows of an array float32[rows, 32]. Several tables may lie one
 after another in that array, and the rows after them hold nothing of use. b and the number of
 tables are traced, so one compiled shape serves them all.
+
+If a table's shifts form a coset, its columns are *joined*: they are one sketch of b + 5 bits.
 """
 
 import functools
@@ -23,16 +25,16 @@ from jaxfourier._kernels.polynomial import Polynomial, parities
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
 from jaxfourier._kernels.transform import hadamard
 
+_COLUMN_BITS = bits.log2(COLUMNS)
 _RADIX_BITS = 5  # levels of the transform in one product with a Hadamard matrix
 _ROW_BLOCK, _TERM_BLOCK = 256, 128  # 32 KB of a table, and 32 KB of parities
-_SEPARATE_BLOCK = 2**14  # terms that an accelerator hashes 32 ways at once, in about 64 MB
 _BLOCK_WORDS = 4096  # long subsets go in smaller blocks, or a few would cost as much as many
 
 
 class Cosets(NamedTuple):
-    """Where tables are read: row u, column r of table t is at shifts[t, r] ⊕ u·basis[:, r]."""
+    """Where tables are read: row u, column r of table t is at shifts[t, r] ⊕ u·basis[t]."""
 
-    basis: Array  # uint32[depth, 32, width], zero from row b on
+    basis: Array  # uint32[hashes, depth, width], zero from row b on; later tables take the last
     shifts: Array  # uint32[room for tables, 32, width]
     b: Int
     tables: Int  # how many are read
@@ -57,71 +59,61 @@ class Places(NamedTuple):
         return bits.signs(bits.unpack_word(self.signatures))
 
 
-def shared(words: Array, b: int, shapes: Shapes) -> Cosets:
-    """One hash and 32 independent shifts, from uniform uint32[depth + 32, width]."""
-    return _one_table(words[: shapes.depth, None], words[shapes.depth :], b, shapes)
-
-
-def separate(words: np.ndarray, b: int, shapes: Shapes) -> Cosets:
-    """32 independent sketches, from uniform uint32[depth + 1, 32, width]."""
-    return _one_table(words[1:], words[0], b, shapes)
-
-
-def joined(words: np.ndarray, b: int, shapes: Shapes) -> Cosets:
-    """The 32 parts of one sketch with b + 5 hash bits, from uniform uint32[depth + 6, width]."""
-    shifts = words[shapes.depth][None]
-    for row in words[shapes.depth + 1 :]:
-        shifts = np.concatenate([shifts, shifts ^ row])
-    return _one_table(words[: shapes.depth, None], shifts, b, shapes)
-
-
-def nowhere(shapes: Shapes) -> Cosets:
-    """Cosets that hold only zeros, where an argument of the right shapes is needed."""
-    return shared(np.zeros((shapes.depth + COLUMNS, shapes.width), np.uint32), 0, shapes)
-
-
-def first_rows(basis: Array, b: int) -> Array:
-    """A hash of only the first b bits, for each of 32 columns."""
-    mask = np.zeros((len(basis), COLUMNS, 1), np.uint32)
-    mask[:b] = ~np.uint32(0)
-    return basis & mask
-
-
-def extending(old: Cosets, new: Cosets) -> Cosets:
-    """A hash of as many bits as `new`, whose table starts with the points of `old`'s."""
-    basis = np.concatenate([old.basis[: int(old.b)], new.basis[int(old.b) :]])
-    return new._replace(basis=basis, shifts=old.shifts)
-
-
-def narrowed(cosets: Cosets, b: int) -> Cosets:
-    """Where the first 2^b rows of one table were read."""
-    if b == cosets.b:
-        return cosets
-    return cosets._replace(basis=first_rows(cosets.basis, b), b=np.int32(b))
-
-
-def _one_table(basis: Array, shifts: Array, b: int, shapes: Shapes) -> Cosets:
+def one_table(basis: Array, shifts: Array, b: int, shapes: Shapes) -> Cosets:
+    """The first b rows of uint32[depth, width], at the shifts uint32[32, width]."""
     # An OR with zeros broadcasts both a NumPy array and a traced one.
+    basis = basis[None] | np.zeros((shapes.hashes, 1, 1), np.uint32)
     shifts = shifts[None] | np.zeros((shapes.tables, 1, 1), np.uint32)
     shifts = jax.device_put(shifts)  # several programs read it
     return Cosets(first_rows(basis, b), shifts, np.int32(b), np.int32(1), np.int32(COLUMNS))
 
 
-def blank(shapes: Shapes, rows: int | None = None) -> jax.Array:
-    """An array of zeros with room for tables."""
-    return blocks.zeros((rows or shapes.rows, COLUMNS), jnp.float32)
+def joined(words: np.ndarray, b: int, shapes: Shapes) -> Cosets:
+    """Independent sketches of b + 5 bits, from uniform uint32[sketches, b + 6, width]."""
+    count, columns = len(words), words[:, :1]
+    for row in range(1, _COLUMN_BITS + 1):
+        columns = np.concatenate([columns, columns ^ words[:, row, None]], axis=1)
+    basis = np.zeros((shapes.hashes, shapes.depth, shapes.width), np.uint32)
+    shifts = np.zeros((shapes.tables, COLUMNS, shapes.width), np.uint32)
+    basis[:count, :b], shifts[:count] = words[:, _COLUMN_BITS + 1 :], columns
+    sizes = np.int32(b), np.int32(count), np.int32(count * COLUMNS)
+    return Cosets(basis, jax.device_put(shifts), *sizes)
+
+
+def nowhere(shapes: Shapes) -> Cosets:
+    """Cosets that hold only zeros, where an argument of the right shapes is needed."""
+    zeros = np.zeros((COLUMNS, shapes.width), np.uint32)
+    return one_table(zeros[: shapes.depth], zeros, 0, shapes)
+
+
+def first_rows(basis: Array, b: int) -> Array:
+    """Hashes of only the first b bits."""
+    mask = np.zeros((1, basis.shape[1], 1), np.uint32)
+    mask[:, :b] = ~np.uint32(0)
+    return basis & mask
+
+
+def narrowed(cosets: Cosets, b: int) -> Cosets:
+    """Where the first 2^b rows of one table were read."""
+    return cosets._replace(basis=first_rows(cosets.basis, b), b=np.int32(b))
 
 
 def span(basis: jax.Array, u: jax.Array) -> jax.Array:
-    """uint32[depth, 32, width], int32[m] -> uint32[m, 32, width]: the points u·basis."""
-    chosen = bits.unpack_word(u.astype(jnp.uint32), len(basis))
-    return bits.xor_reduce(jnp.where(chosen[:, :, None, None], basis[None], 0), 1)
+    """uint32[m or 1, depth, width], int32[m] -> uint32[m, width]: the points u·basis."""
+    chosen = bits.unpack_word(u.astype(jnp.uint32), basis.shape[1])
+    return bits.xor_reduce(jnp.where(chosen[:, :, None], basis, 0), 1)
 
 
 def probes(cosets: Cosets, table: Int) -> jax.Array:
     """uint32[2, 32, width]: the points whose parities with a subset give its place in a table."""
-    hash_rows = jnp.pad(cosets.basis[:, 0], ((0, COLUMNS - len(cosets.basis)), (0, 0)))
+    hash_rows = blocks.entry(cosets.basis, table)
+    hash_rows = jnp.pad(hash_rows, ((0, COLUMNS - len(hash_rows)), (0, 0)))
     return jnp.stack([blocks.entry(cosets.shifts, table), hash_rows])
+
+
+def blank(shapes: Shapes, rows: int | None = None) -> jax.Array:
+    """An array of zeros with room for tables."""
+    return blocks.zeros((rows or shapes.rows, COLUMNS), jnp.float32)
 
 
 def locate(words: jax.Array, cosets: Cosets, table: Int, device: Device) -> Places:
@@ -132,22 +124,13 @@ def locate(words: jax.Array, cosets: Cosets, table: Int, device: Device) -> Plac
 def of_residual(
     values: jax.Array, h: Polynomial, cosets: Cosets, device: Device
 ) -> tuple[jax.Array, Places]:
-    """From f's values under a shared hash, tables of f - h, and h's places in the last of them."""
+    """From f's values, tables of f - h, and h's places in the last of them."""
     return subtract(transform(values, cosets, device), h, np.float32(1), cosets, device)
 
 
 def restore(table: jax.Array, h: Polynomial, cosets: Cosets, device: Device) -> jax.Array:
     """From a table of f - h, f's values again, up to rounding. It saves keeping them."""
     return transform(subtract(table, h, np.float32(-1), cosets, device)[0], cosets, device, True)
-
-
-def residual_samples(
-    values: jax.Array, h: Polynomial, cosets: Cosets, device: Device
-) -> tuple[jax.Array, jax.Array]:
-    """From f's values under separate hashes, the table of f - h, and float32[capacity, 32]:
-    unbiased samples of c(S) - h(S) for each term.
-    """
-    return remove_separate(transform(values, cosets, device), h, cosets, device)
 
 
 def transform(
@@ -243,7 +226,7 @@ def _transform_whole(values: jax.Array, matrices: tuple[Array, ...]) -> jax.Arra
 def subtract(
     tables: jax.Array, h: Polynomial, times: Real, cosets: Cosets, device: Device
 ) -> tuple[jax.Array, Places]:
-    """Take a multiple of h out of tables whose columns share a hash, without queries."""
+    """Take a multiple of h out of tables, without queries."""
     Carry = tuple[jax.Array, jax.Array]
 
     def remove(table: jax.Array, block: Block, carry: Carry) -> Carry:
@@ -253,59 +236,56 @@ def subtract(
         return tables, block.write(carry[1], places.packed)
 
     start = tables, jnp.zeros((len(h.values), 2), jnp.uint32)
-    capacity, width = h.words.shape
-    size = device.block(min(_TERM_BLOCK, bits.ceil_pow2(_BLOCK_WORDS / width)), capacity)
+    size, capacity = _term_block(h, device), len(h.values)
     tables, packed = blocks.over_grid(remove, start, cosets.tables, h.size, size, capacity)
     return tables, Places(packed)
 
 
-@kernel("table")
-def remove_separate(
-    table: jax.Array, h: Polynomial, cosets: Cosets, device: Device
-) -> tuple[jax.Array, jax.Array]:
-    """Take h out of a table whose columns have separate hashes, and read each term's buckets."""
-    points, column = jnp.concatenate([cosets.shifts[:1], cosets.basis]), lax.iota(np.int32, COLUMNS)
-    Carry = tuple[jax.Array, jax.Array]
-
-    # The first turn takes h out, and the second reads what is left. One body compiles faster.
-    def visit(turn: jax.Array, block: Block, carry: Carry) -> Carry:
-        odd = parities(block.read(h.words), points, device)
-        code = bits.pack_word(odd, 1).astype(jnp.int32)  # the bucket, then the sign's bit
-        cells, signs = (code >> 1) * COLUMNS + column[None], bits.signs(bits.is_odd(code))
-        known = jnp.where(turn == 0, block.read(h.values), 0)[:, None] * signs
-        flat = blocks.add(carry[0], cells, -known)
-        return flat, block.write(carry[1], blocks.take(flat, cells) * signs)
-
-    start = table.reshape(-1), jnp.zeros((len(h.values), COLUMNS), jnp.float32)
-    size = device.block(32, len(h.values), _SEPARATE_BLOCK)
-    flat, samples = blocks.over_grid(visit, start, 2, h.size, size, len(h.values))
-    return flat.reshape(table.shape), samples
-
-
-@kernel()
+@kernel("tables")
 def read_joined(
-    table: jax.Array, rows: Int, places: Places, terms: Int, device: Device
-) -> tuple[jax.Array, jax.Array]:
-    """From the one sketch that a table's columns make: a few numbers whose largest is max |U|, and
-    χ_S(d) U(AS) for the first `terms` places.
+    tables: jax.Array, h: Polynomial, cosets: Cosets, device: Device
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Finish the sketches of f - h that some joined tables of f make.
 
-    The columns share a hash, and their shifts form a coset: five more bits of that hash.
+    Also gives a few numbers whose largest is max |U| over them all, and float32[hashes, capacity]:
+    each sketch's χ_S(d) U(AS) for each term of h.
     """
-    size, capacity = device.block(_ROW_BLOCK, len(table)), len(places.packed)
+    rows, size = cosets.tables << cosets.b, device.block(_ROW_BLOCK, len(tables))
+    capacity, Carry = len(h.values), tuple[jax.Array, jax.Array]
+
+    def across(block: Block, tables: jax.Array) -> jax.Array:
+        mixed = jnp.matmul(block.read(tables), hadamard(COLUMNS) / COLUMNS, precision=EXACT)
+        return block.write(tables, mixed)
+
+    # A table's first turn takes h out, and its second reads what is left. One body compiles faster.
+    def visit(turn: jax.Array, block: Block, carry: Carry) -> Carry:
+        table = turn >> 1
+        shifts = blocks.entry(cosets.shifts, table)
+        columns = blocks.take(shifts, 1 << np.arange(_COLUMN_BITS, dtype=np.int32)) ^ shifts[:1]
+        points = jnp.concatenate([shifts[:1], columns, blocks.entry(cosets.basis, table)])
+        place = bits.pack_word(parities(block.read(h.words), points, device)).astype(jnp.int32)
+        cells, signs = (table << cosets.b) * COLUMNS + (place >> 1), bits.signs(bits.is_odd(place))
+        known = jnp.where(bits.is_odd(turn), 0, block.read(h.values)) * signs
+        flat = blocks.add(carry[0], cells, -known)
+        samples = blocks.take(flat, cells) * signs
+        return flat, blocks.overwrite(carry[1], samples[None], table, block.start)
 
     def include(block: Block, loudest: jax.Array) -> jax.Array:
-        buckets = jnp.matmul(block.read(table), hadamard(COLUMNS) / COLUMNS, precision=EXACT)
-        return jnp.maximum(loudest, jnp.where(block.live[:, None], jnp.abs(buckets), 0))
+        return jnp.maximum(loudest, jnp.where(block.live[:, None], jnp.abs(block.read(tables)), 0))
 
-    def read(block: Block, samples: jax.Array) -> jax.Array:
-        own = Places(block.read(places.packed))
-        return block.write(samples, (blocks.take(table, own.buckets) * own.signs()).mean(axis=1))
+    tables = blocks.over_blocks(across, tables, rows, size, len(tables))
+    start = tables.reshape(-1), jnp.zeros((len(cosets.basis), capacity), jnp.float32)
+    flat, samples = blocks.over_grid(
+        visit, start, 2 * cosets.tables, h.size, _term_block(h, device), capacity
+    )
+    tables, loudest = flat.reshape(tables.shape), jnp.zeros((size, COLUMNS), jnp.float32)
+    loudest = blocks.over_blocks(include, loudest, rows, size, len(tables))
+    return tables, loudest if device.is_cpu else loudest.max(axis=1), samples
 
-    start = jnp.zeros((size, COLUMNS), jnp.float32)
-    loudest = blocks.over_blocks(include, start, rows, size, len(table))
-    samples, size = jnp.zeros(capacity, jnp.float32), device.block(_ROW_BLOCK, capacity)
-    samples = blocks.over_blocks(read, samples, terms, size, capacity)
-    return loudest if device.is_cpu else loudest.max(axis=1), samples
+
+def _term_block(h: Polynomial, device: Device) -> int:
+    capacity, width = h.words.shape
+    return device.block(min(_TERM_BLOCK, bits.ceil_pow2(_BLOCK_WORDS / width)), capacity)
 
 
 def examples(shapes: Shapes) -> tuple[jax.ShapeDtypeStruct, Polynomial, Cosets]:

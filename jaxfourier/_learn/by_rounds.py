@@ -13,9 +13,10 @@ from jaxfourier._kernels.shapes import COLUMNS, Shapes
 from jaxfourier._query import tables
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._search.checkpoint import Checkpoint
-from jaxfourier._search.hashed import state
-from jaxfourier._search.hashed.policy import Goal
-from jaxfourier._search.hashed.rounds import Searches
+from jaxfourier._search.hashed import actions, search, state
+from jaxfourier._search.hashed.actions import Action, Descent, Survey
+from jaxfourier._search.hashed.rounds import Rounds
+from jaxfourier._search.hashed.search import Goal
 
 _FINEST_CLASS = 1 / 64  # the θ whose size class a search starts in; most pass long before it
 _FIRST_THETA = 0.5  # of f's spread; coarse rounds are cheap, and θ is halved from here
@@ -39,30 +40,42 @@ def learn(
 
     def goal(j: int) -> Goal:
         floor = min(thetas[j] / 4, validation.shares[j] / 8)
-        return Goal(thetas[j] * spreads[j], floor * spreads[j])
+        return Goal(thetas[j] * spreads[j], floor * spreads[j], thetas[j] * spreads[j])
+
+    def wish(j: int) -> Action:
+        view, spendable = rounds[j].view, oracle.ledger.remaining - reserve
+        assert view is not None
+        if action := search.choose(view, goal(j), spendable):
+            return action
+        thetas[j] = max(thetas[j] / 2, 1e-9)
+        return search.choose(view, goal(j), spendable) or search.next_survey(
+            view, goal(j), spendable
+        )
 
     with compiling(shapes, *_PROGRAMS) as start_compiling:
         start_compiling()
-        searches = Searches.begin(oracle, stream, shapes, starts)
+        rounds = Rounds.begin(oracle, stream, shapes, starts)
+        wishes: dict[int, Action] = dict.fromkeys(starts, _first_survey(rounds))
         while outputs := [j for j in validation.open if j in starts]:
-            searches = searches.only(outputs)
+            rounds, action = rounds.only(outputs), actions.serving([wishes[j] for j in outputs])
             try:
-                searches = searches.advance(oracle, {j: goal(j) for j in outputs}, reserve)
+                rounds = rounds.advance(
+                    oracle, action, {j: goal(j).floor for j in outputs}, reserve
+                )
             except Stopped as stop:
                 if stop.verdict.outcome is not Outcome.OUT_OF_BUDGET:
                     raise
                 break
-            if any(searches[j].course.descents for j in outputs):
+            wishes = {j: wish(j) for j in outputs}
+            if any(isinstance(each, Descent) for each in wishes.values()):
                 continue
-            spectra = {j: searches[j].hypothesis(oracle) for j in outputs}
+            spectra = {j: rounds[j].hypothesis(oracle) for j in outputs}
             saved.save(spectra)
             validation.examine(spectra)
             latest |= spectra
             for j, spectrum in spectra.items():
-                if (search := searches[j]).course.settled:
-                    thetas[j] = max(thetas[j] / 2, 1e-9)
                 # A first look may miss f's rare values, so its spread is tracked as it goes.
-                spread = math.sqrt(search.variance(spectrum)) / search.output.units.scale
+                spread = math.sqrt(rounds[j].variance(spectrum)) / rounds[j].output.units.scale
                 spreads[j] = spread or spreads[j]
     return latest
 
@@ -71,19 +84,22 @@ def with_long_terms(
     oracle: Oracle, stream: Stream, known: Mapping[int, Spectrum], queries: float
 ) -> set[int]:
     """The outputs in which so many queries show a term that is no known one's neighbour."""
-    shapes, goal = _shapes(oracle, 0.0), Goal(_FIRST_THETA / 2, _FIRST_THETA / 8)
-    last, goals = oracle.ledger.asked + queries, dict.fromkeys(known, goal)
+    shapes, theta = _shapes(oracle, 0.0), _FIRST_THETA / 2
+    last, long = oracle.ledger.asked + queries, set[int]()
     with compiling(shapes, *_PROGRAMS) as start_compiling:
         start_compiling()
         # So small a table could not fit more terms.
-        searches = Searches.begin(oracle, stream, shapes, {j: known[j].top(COLUMNS) for j in known})
-        while goals:
-            survey, *_ = searches.next_actions(goals, math.inf).values()
-            if survey.queries(oracle.n) > last - oracle.ledger.asked:
-                break
-            searches = searches.advance(oracle, goals)
-            goals = {j: goal for j in goals if not searches[j].course.descents}
-    return set(known) - set(goals)
+        rounds = Rounds.begin(oracle, stream, shapes, {j: known[j].top(COLUMNS) for j in known})
+        survey = _first_survey(rounds)
+        while (outputs := known.keys() - long) and survey.queries <= last - oracle.ledger.asked:
+            rounds = rounds.advance(oracle, survey, dict.fromkeys(sorted(outputs), theta / 4))
+            long |= {j for j in outputs if (rounds[j].buckets.dominated().power >= theta**2).any()}
+            survey = Survey(survey.b + 1, 2**survey.b)
+    return long
+
+
+def _first_survey(rounds: Rounds) -> Survey:
+    return search.first_survey(rounds.shapes, max(each.slots for each in rounds.each.values()))
 
 
 def _shapes(oracle: Oracle, epsilon: float) -> Shapes:

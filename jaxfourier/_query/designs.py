@@ -190,7 +190,7 @@ class Subspace:
     def chunks(self, width: int) -> Chunks:
         def chunk(index: jax.Array) -> tuple[jax.Array, jax.Array]:
             u = index * self.size + lax.iota(np.int32, self.size)
-            points = sketch.span(jnp.asarray(self.basis)[:, None], u)[:, 0] ^ self.shift[None]
+            points = sketch.span(jnp.asarray(self.basis)[None], u) ^ self.shift[None]
             return points, jnp.ones(self.size, bool)
 
         return chunk
@@ -237,15 +237,13 @@ class OnCosets:
 
     def chunks(self, width: int) -> Chunks:
         basis, shifts, b, _, sketches = self.cosets
-        basis, row = jnp.asarray(basis[..., :width]), lax.iota(np.int32, self.size // COLUMNS)
-        # A row is a chunk's first row plus one of these, so a point takes one XOR a word.
-        steps = sketch.span(basis[: max(1, bits.log2(len(row)))], row)
+        basis = jnp.asarray(basis[..., :width])
 
         def chunk(index: jax.Array) -> tuple[jax.Array, jax.Array]:
-            first = index * len(row)
-            table = first + row >> b
-            corner = sketch.span(basis, first[None])
-            points = steps ^ corner ^ blocks.take(shifts, table)[..., :width]
+            rows = index * (self.size // COLUMNS) + lax.iota(np.int32, self.size // COLUMNS)
+            table = rows >> b
+            corners = sketch.span(blocks.take(basis, table), rows)
+            points = corners[:, None] ^ blocks.take(shifts, table)[..., :width]
             wanted = table[:, None] * COLUMNS + lax.iota(np.int32, COLUMNS)[None] < sketches
             return points.reshape(self.size, width), wanted.reshape(-1)
 

@@ -73,7 +73,7 @@ def predict_cost(
     if cube_is_cheaper(n, ratio, delta):
         return Cost(2**n, 16 * 2**n)
     shapes = Shapes.for_search(sizing, ratio)
-    rows = shapes.holding(rows=2 ** buckets.sharp_bits(ratio)).rows
+    rows = shapes.holding(rows=2 ** (buckets.bits_to_lift(ratio, 1.0) + 1)).rows
     arrays = _HELD_BYTES * rows + 4 * (4 * shapes.width * shapes.terms + n * shapes.chunk)
     readings = 2 * math.prod(decode.readings_shape(shapes))
     return Cost(hashed_queries(n, ratio, delta), arrays + readings)
@@ -91,8 +91,8 @@ def _prefix_memory(sizing: Sizing, plan: pruning.PrefixPlan) -> int:
 
 
 def hashed_queries(n: int, theta: float, delta: float) -> int:
-    """A coded descent at about 2/θ² buckets, the surveys before it, and the certificate."""
-    return math.ceil((6 * n + 100 + 80 * math.log(1 / delta) + 40 * math.log(1 / theta)) / theta**2)
+    """The descents, the surveys and the certificate, for terms that crowd around θ in full noise."""
+    return math.ceil((5 * n + 450 + 80 * math.log(1 / delta) + 40 * math.log(1 / theta)) / theta**2)
 
 
 def cube_is_cheaper(n: int, theta: float, delta: float) -> bool:

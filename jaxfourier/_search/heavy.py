@@ -19,8 +19,9 @@ from jaxfourier._query.outputs import collect
 from jaxfourier._query.placement import driver
 from jaxfourier._search import cost
 from jaxfourier._search.checkpoint import Beginning, Checkpoint, Start
-from jaxfourier._search.hashed import certified
-from jaxfourier._search.hashed.certified import FLOOR, Finding
+from jaxfourier._search.hashed import scheduler
+from jaxfourier._search.hashed.scheduler import Finding
+from jaxfourier._search.hashed.search import FLOOR
 
 
 @driver
@@ -88,7 +89,7 @@ def heavy_coefficients(
         if by_cube := _by_cube(oracle, ratio, delta, len(oracle.outputs)):
             findings = _from_cube(oracle, ratio, delta)
         else:
-            findings = certified.search(oracle, stream, ratio, delta, saved)
+            findings = scheduler.run(oracle, stream, ratio, delta, saved)
     pruning = Pruning("level", verdicts.REPORTED**2) if by_cube else Pruning("round", FLOOR**2)
     results = [
         verdicts.heavy_terms(

@@ -1,9 +1,9 @@
 """The two kinds of round in a hashed search."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
-from jaxfourier._kernels.blocks import Int
-from jaxfourier._kernels.shapes import COLUMNS, Shapes
+from jaxfourier._kernels.shapes import COLUMNS
 from jaxfourier._search.hashed.codes import Code
 from jaxfourier._search.hashed.folds import Folds
 
@@ -17,30 +17,41 @@ class Survey(NamedTuple):
     b: int
     kept: int = 0
     fold: int | None = None  # that first halves the last table, where one bit parted nothing
+    coded: bool = False  # whether a new table's shifts are a descent's first 32, and not random
 
-    def queries(self, n: int) -> int:
+    @property
+    def queries(self) -> int:
         return COLUMNS * (2**self.b - self.kept)
 
 
 class Descent(NamedTuple):
-    """Read the first `lanes` live buckets, under the survey's hash folded down to b bits.
+    """Read the survey's live buckets, under its hash folded down to b bits.
 
     Fewer bits mean fewer queries, and more noise.
     """
 
     code: Code
     b: int
-    lanes: Int
     folds: Folds = ()
-    done: int = 0  # tables of the code that the descent before this one has read
+    done: int = 0  # tables of the code that an earlier descent or a coded survey has read
 
-    def queries(self, n: int) -> int:
+    @property
+    def queries(self) -> int:
         return (self.code.tables - self.done) * COLUMNS << self.b
 
 
 Action = Survey | Descent
 
 
-def blind_actions(n: int, shapes: Shapes) -> tuple[Survey, Descent]:
-    """The choice that suits any f, for a trace, where no number can be looked at."""
-    return Survey(shapes.depth), Descent(Code.coded(n, False), shapes.depth, shapes.lanes)
+def serving(wishes: Collection[Action]) -> Action:
+    """The next round for outputs that would each choose their own.
+
+    What needs the last hash comes first: adding bits to it, so that one descent serves more, then
+    going on with a descent, then the shortcut. Of one kind, the largest serves the rest.
+    """
+    surveys = [wish for wish in wishes if isinstance(wish, Survey)]
+    descents = [wish for wish in wishes if isinstance(wish, Descent)]
+    if descents and not any(survey.kept for survey in surveys):
+        return max(descents, key=lambda d: (d.done > 1, d.code.low_degree, d.queries, d))
+    rivals = [survey for survey in surveys if survey.kept] if descents else surveys
+    return max(rivals, key=lambda survey: (survey.b, not survey.kept, survey.coded))

@@ -15,6 +15,7 @@ from jax import lax
 
 from jaxfourier._kernels import bits, blocks, loops
 from jaxfourier._kernels.blocks import Array, Int
+from jaxfourier._search.hashed import convolutional
 
 MAX_DEGREE = 6  # the errors that the code corrects; each costs log2(n) shifts
 
@@ -22,7 +23,7 @@ MAX_DEGREE = 6  # the errors that the code corrects; each costs log2(n) shifts
 class Field(NamedTuple):
     """GF(2^m) for n variables, padded to the shapes of a width's class."""
 
-    checks: Array  # uint32[rows, width]: the sets whose parities with S make its syndrome
+    checks: Array  # uint32[rows, width]: parities with these are the encoder's inputs
     log: Array  # that of zero points into a run of zeros in `exp`, so products need no special case
     exp: Array
     m: Int
@@ -41,7 +42,7 @@ def field(n: int, width: int) -> Field:
     elements = powers[np.arange(1, 2 * MAX_DEGREE, 2)[:, None] * np.arange(n) % order]
     planes = (elements[:, None] >> np.arange(m)[:, None] & 1).reshape(-1, n).astype(bool)
     checks = np.zeros((MAX_DEGREE * room, width), np.uint32)
-    checks[: len(planes), : bits.word_count(n)] = bits.pack_masks(planes)
+    checks[: len(planes), : bits.word_count(n)] = convolutional.inputs(bits.pack_masks(planes))
     log, exp = np.zeros(2**room, np.int32), np.zeros(4 * 2**room, np.int32)
     log[0], log[powers], exp[: 2 * order] = 2 * order, np.arange(order), np.tile(powers, 2)
     return Field(checks, log, exp, np.int32(m), np.int32(n))

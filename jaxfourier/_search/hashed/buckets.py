@@ -1,71 +1,88 @@
 """What the host reads from a table's buckets, and how far noise alone can make one stand out."""
 
+import dataclasses
 import itertools
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
-from jaxfourier._kernels import bits
+from jaxfourier._kernels.shapes import COLUMNS
 from jaxfourier._search.hashed import folds
 from jaxfourier._search.hashed.folds import Folds
-from jaxfourier._search.hashed.survey import Info
+from jaxfourier._search.hashed.survey import FRONTIER_SNR, Info
 
-VISIBLE = 1.8  # the signal-to-noise ratio from which a survey shows a coefficient
-_LUMP = 3  # times the noise, from which a bucket's energy is not chance
-_OVER_CHANCE = 0.65  # times the noise: the margin by which θ² should clear the loudest of it
+SHOWN = 1.5  # the signal-to-noise ratio at which a bucket is live 19 times in 20
+
+_MARGIN = 0.3  # times the noise, by which a bucket must pass the loudest of it to be believed
 _TINY = 1e-30  # keeps an empty bucket from dividing by zero
 
 
-class Live(NamedTuple):
-    """Some live buckets of a table, as in `Info`, and the energies of all its buckets."""
+@dataclasses.dataclass(frozen=True)
+class Buckets:
+    """A table of the residual, as in `Info`. The last three arrays are of its live buckets."""
 
-    buckets: np.ndarray
+    b: int
+    energies: np.ndarray
+    noise: float
+    residual: float  # the sum of the energies, which estimates E[(f - h)²]
+    live: np.ndarray
     power: np.ndarray
     snr: np.ndarray
-    energies: np.ndarray
 
     @classmethod
-    def of(cls, info: Info, b: int) -> "Live":
-        buckets = np.flatnonzero(info.power[: 2**b])
-        power, snr = (np.asarray(numbers[buckets], float) for numbers in (info.power, info.snr))
-        return cls(buckets, power, snr, np.asarray(info.energies)[: 2**b])
-
-    def largest(self, info: Info, was_read: bool) -> float:
-        """An estimate of the residual's largest coefficient.
-
-        A bucket that a descent has read in vain is likelier noise, so it must stand out further.
-        """
-        b, noise, loudest = bits.log2(len(self.energies)), float(info.noise), self.energies.argmax()
-        chance, excess = _by_chance(b) * noise, float(self.energies[loudest]) - noise
-        # A bucket whose magnitude is unsteady holds at least two terms.
-        terms = 1 if 2 * float(np.asarray(info.snr)[loudest]) * noise >= excess else 2
-        least = sharp_ratio(b) if was_read else visible(b)
-        powers = np.where(self.snr >= least, self.power, self.power - chance)
-        return math.sqrt(max((excess - chance) / terms, powers.max(initial=0)))
-
-    def where(self, chosen: np.ndarray) -> "Live":
-        return Live(self.buckets[chosen], self.power[chosen], self.snr[chosen], self.energies)
+    def of(cls, info: Info, b: int) -> "Buckets":
+        energies, live = np.asarray(info.energies)[: 2**b], np.flatnonzero(info.snr[: 2**b])
+        snr = np.asarray(info.snr[live], float)
+        noise, sizes = float(info.noise), np.sqrt(energies[live] * snr / (1 + snr))
+        power = np.square(sizes - _flattery(sizes, math.sqrt(noise / COLUMNS)))
+        return cls(b, energies, noise, float(energies.sum()), live, power, snr)
 
     @property
-    def noise(self) -> float:
-        """What nearly every bucket holds. For pure noise, the lower quartile is 5/6 of the mean."""
-        sample = self.energies[:256]
-        return 1.2 * float(np.partition(sample, len(sample) // 4)[len(sample) // 4])
+    def clarity(self) -> np.ndarray:
+        """The signal-to-noise ratios that `power` implies."""
+        return self.power / (self._rest + _TINY)
+
+    @property
+    def _rest(self) -> np.ndarray:
+        return self.energies[self.live] / (1 + self.snr)
+
+    @property
+    def frontier(self) -> int:
+        return int((self.snr >= FRONTIER_SNR).sum())
+
+    @property
+    def spread(self) -> float:
+        """The energy that is in no dominant coefficient, and so is the noise over them."""
+        return max(self.residual - float(self.dominated().power.sum()), 0.0)
+
+    @property
+    def largest(self) -> float:
+        """An estimate of the residual's largest coefficient."""
+        chance, loudest = _by_chance(self.b) * self.noise, int(self.energies.argmax())
+        # A loud bucket that no coefficient dominates holds at least two.
+        shared = (float(self.energies[loudest]) - self.noise - chance) / 2
+        return math.sqrt(max(shared, self.power.max(initial=0)))
 
     def collided(self, least: float) -> float:
-        """The energy of loud buckets that no one coefficient dominates."""
-        loud = self.energies >= max(least, _LUMP * self.noise)
-        loud[self.buckets[self.snr >= VISIBLE]] = False
+        """The energy of the buckets that hold `least` squared, but no dominant coefficient."""
+        loud = self.energies >= least**2
+        loud[self.dominated().live] = False
         return float(self.energies[loud].sum())
+
+    def dominated(self) -> "Buckets":
+        """With only those live that surely hold one coefficient over their noise."""
+        kept = self.snr >= visible(self.b)
+        return dataclasses.replace(
+            self, live=self.live[kept], power=self.power[kept], snr=self.snr[kept]
+        )
 
     def folding(self, least_bits: int) -> Iterator[tuple[Folds, np.ndarray]]:
         """Each count of folds from none, with the buckets' signal-to-noise ratios after them."""
-        energies, buckets, noise, chosen = self.energies, self.buckets, self.noise, Folds()
-        rest = self.power / self.snr
-        yield chosen, self.snr
-        for b in range(bits.log2(len(energies)), least_bits, -1):
+        energies, buckets, noise, chosen = self.energies, self.live, self.noise, Folds()
+        rest = self._rest
+        yield chosen, self.clarity
+        for b in range(self.b, least_bits, -1):
             k = folds.best(energies, buckets, self.power)
             # The best of several folds only seems to have less than the usual noise.
             rest = rest + np.maximum(energies[buckets ^ (1 << b - 1 | k)], noise)
@@ -74,19 +91,30 @@ class Live(NamedTuple):
             buckets = np.asarray(folds.of_buckets(buckets, b, (k,)))
 
 
-def sharp_bits(theta: float) -> int:
-    """The bits of a hash that shows a coefficient of θ under full noise."""
-    return next(b for b in itertools.count() if theta**2 * 2**b >= sharp_ratio(b))
+def _flattery(sizes: np.ndarray, error: float) -> np.ndarray:
+    """By how much each estimate probably exceeds its coefficient, by Tweedie's formula.
+
+    Where smaller coefficients abound, the largest estimates are those that noise has lifted.
+    """
+    ranked = np.sort(sizes)
+    over, near = (len(sizes) - np.searchsorted(ranked, sizes - gap) for gap in (0, 2 * error))
+    return np.minimum(error / 2 * np.log(near / over), sizes)
 
 
-def sharp_ratio(b: int) -> float:
-    """The signal-to-noise ratio at which a coefficient reliably stands out among 2^b buckets."""
-    return max(VISIBLE, _by_chance(b) + _OVER_CHANCE)
+def bits_to_show(coefficient: float, residual: float) -> int:
+    """The bits of a hash under which such a coefficient makes its bucket live."""
+    return max(0, math.ceil(math.log2(SHOWN * max(residual, _TINY) / coefficient**2)))
+
+
+def bits_to_lift(coefficient: float, residual: float) -> int:
+    """The bits of a hash under which it usually stands over all the noise too."""
+    sizes = itertools.count(bits_to_show(coefficient, residual))
+    return next(b for b in sizes if coefficient**2 * 2**b >= (visible(b) + _MARGIN) * residual)
 
 
 def visible(b: int) -> float:
     """The signal-to-noise ratio from which one of 2^b buckets is unlikely to be mere noise."""
-    return max(VISIBLE, _by_chance(b))
+    return _by_chance(b) + _MARGIN
 
 
 def _by_chance(b: int) -> float:

@@ -1,7 +1,7 @@
 """The codes in which a descent can read a subset S: their lengths, and the noise that they bear.
 
-The message is S itself, or its short syndrome if its degree may be low. It is sent plain, or
-through the convolutional code if the buckets are noisy.
+The message is the part of S that the hash leaves open, or a short syndrome if its degree may be
+low. The more tables of its convolutional code are read, the more noise it bears.
 """
 
 import math
@@ -14,50 +14,43 @@ _SHORTCUT_FROM = 161  # under this it saves less than 70%, and the first size cl
 
 
 class Code(NamedTuple):
-    """How a descent reads a subset: by its syndrome or whole, and coded or plain."""
+    """The first `tables` tables of a codeword for a subset of n variables."""
 
-    low_degree: bool
-    noisy: bool
-    tables: int  # of 32 shifts; the more of a noisy code is read, the more noise it bears
-
-    @classmethod
-    def plain(cls, n: int, low_degree: bool) -> "Code":
-        return cls(low_degree, False, -(-_message_length(n, low_degree) // COLUMNS))
+    n: int
+    known: int  # the first variables, which the bucket gives
+    low_degree: bool = False
+    tables: int = 0
 
     @classmethod
-    def coded(cls, n: int, low_degree: bool, parts: int = convolutional.LEAST_PARTS) -> "Code":
-        part = convolutional.part_length(_message_length(n, low_degree))
-        return cls(low_degree, True, -(-parts * part // COLUMNS))
+    def shortcut(cls, n: int) -> "Code":
+        return cls(n, 0, low_degree=True)
 
-    def message_length(self, n: int) -> int:
-        return _message_length(n, self.low_degree)
+    @property
+    def length(self) -> int:
+        """Of the message."""
+        return bch.syndrome_length(self.n) if self.low_degree else max(0, self.n - self.known)
 
-    def shifts(self, n: int) -> int:
-        length = self.message_length(n)
-        whole = convolutional.PARTS * convolutional.part_length(length) if self.noisy else length
-        return min(COLUMNS * self.tables, whole)
+    @property
+    def shifts(self) -> int:
+        return min(COLUMNS * self.tables, convolutional.places(self.length, convolutional.PARTS))
 
-    def snr(self, n: int) -> float:
-        """The signal-to-noise ratio at which about 49 subsets in 50 are read without error."""
-        steps = self.message_length(n) + convolutional.MEMORY
-        if not self.noisy:
-            return 2 * math.log(self.shifts(n)) + 3
-        return (2.6 + 0.3 * math.log(steps)) * steps / self.shifts(n)
+    @property
+    def snr(self) -> float:
+        """The signal-to-noise ratio at which about 49 subsets in 50 are read without error.
 
-    def continued(self, n: int) -> "Code":
-        """With a fifth more shifts, which cuts the errors about tenfold, while the code lasts."""
-        whole = self.coded(n, self.low_degree, convolutional.PARTS).tables if self.noisy else 0
-        return self._replace(tables=max(self.tables, min(math.ceil(1.2 * self.tables), whole)))
+        The formula is a fit to simulations of the decoder.
+        """
+        steps = self.length + convolutional.MEMORY
+        rate = steps / self.shifts
+        return (1.7 + 0.37 * math.log(steps)) * rate * (1 + math.log(steps) * rate**5 / 4)
 
+    def with_parts(self, parts: int) -> "Code":
+        """With the fewest tables that hold the message and so many parts of the rest."""
+        return self._replace(tables=-(-convolutional.places(self.length, parts) // COLUMNS))
 
-def choices(n: int, low_degree: bool) -> list[Code]:
-    """Cheapest first. Each noisy one leaves some of the code unread, to be continued."""
-    parts = range(convolutional.LEAST_PARTS, convolutional.PARTS - 1)
-    return [Code.plain(n, low_degree), *sorted({Code.coded(n, low_degree, k) for k in parts})]
-
-
-def _message_length(n: int, low_degree: bool) -> int:
-    return bch.syndrome_length(n) if low_degree else n
+    def prefixes(self) -> list["Code"]:
+        """The lengths at which this code can be read, from the shortest."""
+        return sorted({self.with_parts(parts) for parts in range(convolutional.PARTS + 1)})
 
 
 def has_shortcut(n: int) -> bool:

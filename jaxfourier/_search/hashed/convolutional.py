@@ -1,10 +1,12 @@
-"""A convolutional code of rate 1/2 to 1/4, which reads a subset through heavy noise.
+"""A convolutional code of any rate from 1 to 1/4, which reads a subset through noise.
 
 A sketch at d ⊕ g shows the parity of S with g, so shifts can spell any linear code of S. Twice the
 shifts with this code bear a fifth of the signal-to-noise ratio that plain bits need.
 
-The codeword is sent in 16 parts, each of which holds one of the four outputs at every fourth step.
-Any first eight or more are a good code, so a descent that fails can go on where it stopped.
+A codeword opens with a zero, which shows the coefficient's sign. Then comes the first output: the
+message itself and six checks, from the last step back. The other three outputs follow in twelve
+parts, each of every fourth step. Every longer prefix is a better code, so a descent that fails can
+go on where it stopped.
 """
 
 import math
@@ -22,9 +24,11 @@ from jaxfourier._kernels.device import Device
 Length = TypeVar("Length", int, Int)
 
 MEMORY = 6  # earlier bits that an output reads; the decoder's work doubles with each
-# TAPS[output, k]: whether that output reads the message bit from k steps back.
-TAPS = (np.array([[0o171], [0o133], [0o165], [0o117]]) >> np.arange(MEMORY + 1) & 1).astype(bool)
-LEAST_PARTS, PARTS = 8, 16  # of a codeword: rates 1/2 and 1/4
+# Bit k tells whether an output reads the encoder's input from k steps back. That input is the
+# message divided by the first of these, so that the first output is the message.
+GENERATORS = 0o133, 0o171, 0o165, 0o117
+TAPS = (np.array(GENERATORS)[:, None] >> np.arange(MEMORY + 1) & 1).astype(bool)
+HALF_RATE, PARTS = 4, 12  # parts, after the first output
 
 _STATES = 2**MEMORY
 _HISTORY = np.arange(_STATES)[:, None] >> np.arange(MEMORY) & 1
@@ -33,16 +37,30 @@ _WINDOW = 160  # message bits that an accelerator decodes in a row: the first cl
 _MARGIN = 56  # steps on each side of a window; eight times the code's length, so that paths merge
 
 
-def part_length(length: Length) -> Length:
-    """The bits in one of the 16 parts of a codeword, for a message of this length."""
-    return (length + (MEMORY + 3)) >> 2
+def places(length: Length, parts: int) -> Length:
+    """The bits of a codeword up to the end of so many parts, for a message of this length."""
+    return 1 + length + MEMORY + parts * _part_length(length)
+
+
+def _part_length(length: Length) -> Length:
+    """The parts leave out the first and the last step, at which all outputs are equal."""
+    return (length + (MEMORY + 1)) >> 2
 
 
 def source(place: jax.Array, length: Int) -> tuple[jax.Array, jax.Array]:
     """The output and the step that are sent at these places of a codeword."""
-    size = jnp.int32(part_length(length))
-    part = lax.div(place, size)
-    return part >> 2, lax.rem(place, size) << 2 | _interleaved(part)
+    size, later = jnp.int32(_part_length(length)), place - places(length, 0)
+    part = lax.div(later, size)
+    step = 1 + (lax.rem(later, size) << 2 | _interleaved(part))
+    return jnp.where(later < 0, 0, 1 + (part >> 2)), jnp.where(later < 0, ~later, step)
+
+
+def _place(output: jax.Array, step: jax.Array, length: Int) -> jax.Array:
+    """The inverse of `source`, or 0 for what is not sent."""
+    part = (output - 1) << 2 | _interleaved(step - 1)
+    later = places(length, 0) + part * _part_length(length) + (step - 1 >> 2)
+    is_sent = (step >= jnp.sign(output)) & (step < length + MEMORY - jnp.sign(output))
+    return jnp.where(is_sent, jnp.where(output == 0, length + MEMORY - step, later), 0)
 
 
 def _interleaved(number: jax.Array) -> jax.Array:
@@ -50,8 +68,11 @@ def _interleaved(number: jax.Array) -> jax.Array:
     return (number & 1) << 1 | number >> 1 & 1
 
 
-def decode(soft: jax.Array, length: Int, shifts: Int, longest: int, device: Device) -> jax.Array:
-    """Viterbi's algorithm: float32[places, lanes] -> bool[longest, lanes].
+def decode(
+    soft: jax.Array, length: Int, shifts: Int, longest: int, device: Device
+) -> tuple[jax.Array, jax.Array]:
+    """Viterbi's algorithm: from float32[places, lanes], the messages as bool[longest, lanes], and
+    the inner product of each lane with its codeword. Where windows overlap, that is too large.
 
     Each lane is the first `shifts` places of a codeword of `length` message bits, as ±1 times a
     factor of unknown sign, plus noise. Both signs are decoded, and the likelier is kept.
@@ -64,7 +85,7 @@ def decode(soft: jax.Array, length: Int, shifts: Int, longest: int, device: Devi
     margin = MEMORY if windows == 1 else _MARGIN
     room = span + 2 * margin
     steps = length + 2 * margin if device.is_cpu else np.int32(room)
-    part, outputs = part_length(length), lax.iota(np.int32, len(TAPS))[:, None]
+    outputs = lax.iota(np.int32, len(TAPS))[:, None]
     # A column is one lane, under one sign, in one window.
     columns = windows, 2, lanes
     shape = _STATES, math.prod(columns)
@@ -73,8 +94,8 @@ def decode(soft: jax.Array, length: Int, shifts: Int, longest: int, device: Devi
     def forward(step: jax.Array, carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         metrics, choices = carry
         position = lax.iota(np.int32, windows) * span + (step - margin)
-        place = (outputs << 2 | _interleaved(position)[None]) * part + (position >> 2)[None]
-        sent = ((position >= 0) & (position < length + MEMORY))[None] & (place < shifts)
+        place = _place(outputs, position[None], length)
+        sent = (place > 0) & (place < shifts)
         seen = jnp.where(sent[..., None], blocks.take(soft, place), 0)
         seen = jnp.concatenate([seen, -seen], axis=2).reshape(len(TAPS), -1)
         # Every output taps the oldest bit, so the two ways into a state have opposite gains.
@@ -90,9 +111,10 @@ def decode(soft: jax.Array, length: Int, shifts: Int, longest: int, device: Devi
     choices = jnp.zeros((room, _STATES, bits.word_count(shape[1])), jnp.uint32)
     start = jnp.zeros(shape, jnp.float32), choices
     metrics, choices = loops.repeat(steps, forward, start)
-    # The code's complement is the code, so only the windows at the ends tell the signs apart.
+    # A codeword's complement is nearly a codeword, so only its ends tell the signs apart.
     best = (metrics[0] if windows == 1 else metrics.max(axis=0)).reshape(columns)
-    negative = (best[:, 1] - best[:, 0]).sum(axis=0) > 0
+    plus, minus = best[:, 0].sum(axis=0) + soft[0], best[:, 1].sum(axis=0) - soft[0]
+    negative = minus > plus
     kept = lax.iota(np.int32, shape[1]).reshape(columns)[:, 0] + jnp.where(negative, lanes, 0)[None]
 
     def backward(
@@ -102,9 +124,21 @@ def decode(soft: jax.Array, length: Int, shifts: Int, longest: int, device: Devi
         step = steps - 1 - turn
         cell = (step * _STATES + state) * choices.shape[2] + (kept >> 5)
         oldest = blocks.take(choices.reshape(-1), cell).astype(jnp.int32) >> (kept & 31) & 1
-        message = blocks.overwrite(message, bits.is_odd(state)[None], step)
+        first_output = lax.population_count((state | oldest << MEMORY) & GENERATORS[0])
+        message = blocks.overwrite(message, bits.is_odd(first_output)[None], step)
         return state >> 1 | oldest << MEMORY - 1, message
 
     end = jnp.zeros((windows, lanes), jnp.int32), jnp.zeros((room, windows, lanes), bool)
     message = loops.repeat(steps - margin, backward, end)[1]
-    return message[margin : margin + span].swapaxes(0, 1).reshape(-1, lanes)[:longest]
+    message = message[margin : margin + span].swapaxes(0, 1).reshape(-1, lanes)
+    return message[:longest], lax.max(plus, minus)
+
+
+def inputs(messages: np.ndarray) -> np.ndarray:
+    """Along the first axis, the encoder's inputs that make these its first outputs."""
+    result = np.concatenate(
+        [np.zeros_like(messages, shape=(MEMORY, *messages.shape[1:])), messages]
+    )
+    for step in range(MEMORY, len(result)):
+        result[step] = np.bitwise_xor.reduce(result[step - np.flatnonzero(TAPS[0])])
+    return result[MEMORY:]

@@ -8,14 +8,19 @@ import numpy as np
 from jax import lax
 
 from jaxfourier._kernels import bits, blocks, loops, sketch
-from jaxfourier._kernels.blocks import Array, Block, Int
+from jaxfourier._kernels.blocks import Array, Block, Int, Real
 from jaxfourier._kernels.compiler import kernel
 from jaxfourier._kernels.device import Device
 from jaxfourier._kernels.polynomial import Polynomial
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
 from jaxfourier._kernels.sketch import Cosets, Places
-from jaxfourier._search.hashed import bch, codes, convolutional, scrambler
+from jaxfourier._search.hashed import bch, codes, convolutional, hashes, scrambler
+from jaxfourier._search.hashed.codes import Code
 
+# Noise explains a share ρ² of m readings with chance about (1 - ρ²)^((m - 1)/2). So with this many
+# bits beyond the message's, few lanes of noise fit any of the codewords.
+_SPARE_BITS = 4
+_HOPE = 1.7  # times its signal-to-noise ratio, that a bucket may be worth: a survey errs
 _LANE_BLOCK = 16  # with both signs, the decoder's choices fill one word
 _ACCELERATOR_WORDS = 2**15  # of subsets decoded at once: all the lanes of a first class
 
@@ -24,24 +29,31 @@ class Message(NamedTuple):
     """A `Code` as traced values, so that one program serves them all."""
 
     low_degree: np.bool_
-    noisy: np.bool_
+    n: Int
+    known: Int
     length: Int
     shifts: Int
+    least_share: Real  # of a lane's energy, that its codeword must explain
     windows: Array  # the scrambler's
     field: bch.Field | None  # None where the shortcut is never taken
 
     @classmethod
-    def of(cls, code: codes.Code, n: int, width: int, field: bch.Field | None) -> "Message":
-        sizes = np.int32(code.message_length(n)), np.int32(code.shifts(n))
-        return cls(
-            np.bool_(code.low_degree), np.bool_(code.noisy), *sizes, scrambler.windows(width), field
-        )
+    def of(cls, code: Code, shapes: Shapes) -> "Message":
+        sizes = map(np.int32, (code.n, code.known, code.length, code.shifts))
+        share = np.float32(1 - 2 ** (-2 * (code.length + _SPARE_BITS) / (code.shifts - 1)))
+        # Padding-free shapes serve only a trace, which never takes the shortcut.
+        has_field = shapes.padded and codes.has_shortcut(32 * shapes.width)
+        field = bch.field(code.n, shapes.width) if has_field else None
+        return cls(np.bool_(code.low_degree), *sizes, share, scrambler.windows(shapes.width), field)
 
 
 def readings_shape(shapes: Shapes) -> tuple[int, int]:
-    """Room for each lane's bucket at every shift of the longest code."""
-    parts = convolutional.PARTS if shapes.padded else convolutional.LEAST_PARTS
-    return COLUMNS * codes.Code.coded(32 * shapes.width, False, parts).tables, shapes.lanes
+    """Room for each lane's bucket at every shift of the longest code.
+
+    A reading is the bits of a bfloat16, since a CPU converts a whole array of that type to write.
+    """
+    parts = convolutional.PARTS if shapes.padded else convolutional.HALF_RATE
+    return COLUMNS * Code(32 * shapes.width, 0).with_parts(parts).tables, shapes.lanes
 
 
 @kernel()
@@ -52,11 +64,11 @@ def spell(shifts: Array, message: Message, first: Int) -> jax.Array:
     back = lax.iota(np.int32, convolutional.MEMORY + 1)[:, None]
     output, step = convolutional.source(position, message.length)
     taps = blocks.take(convolutional.TAPS, output[0]).T
-    bit = jnp.where(message.noisy, step - back, position)
-    used = jnp.where(message.noisy, taps, back == 0) & (bit >= 0) & (bit < message.length)
-    sets = jnp.where(
-        message.noisy, scrambler.checks(message.windows, bit), bits.singletons(bit, width)
-    )
+    bit = step - back
+    used = taps & (bit >= 0) & (bit < message.length)
+    # The scrambler starts at the first open variable.
+    sets = scrambler.checks(message.windows, bit + message.known)
+    sets &= ~bits.pack(lax.iota(np.int32, 32 * width) < message.known)[None, None]
     if message.field is not None:
         sets = jnp.where(message.low_degree, blocks.take(message.field.checks, bit), sets)
     offsets = bits.xor_reduce(jnp.where(used[..., None], sets, 0), 0)
@@ -78,7 +90,7 @@ def record(
 
     def read(table: jax.Array, block: Block, readings: jax.Array) -> jax.Array:
         rows = blocks.take(tables, table << b | block.read(buckets))
-        seen = rows.T.astype(readings.dtype)
+        seen = lax.bitcast_convert_type(rows.T.astype(jnp.bfloat16), np.uint16)
         return blocks.overwrite(readings, seen, (first + table) * COLUMNS, block.start)
 
     size = device.block(64, len(buckets))
@@ -88,7 +100,6 @@ def record(
 @kernel("places")
 def propose(
     readings: jax.Array,
-    table: jax.Array,
     h: Polynomial,
     places: Places,
     frontier: Array,
@@ -96,60 +107,60 @@ def propose(
     cosets: Cosets,
     message: Message,
     device: Device,
-) -> tuple[Polynomial, Places, jax.Array]:
-    """Append to h, as candidates of value zero, the decoded subsets that lie in their buckets.
-
-    Also returns a few numbers whose largest is the highest degree among them, or -1.
-    """
+) -> tuple[Polynomial, Places]:
+    """Append to h, as candidates of value zero, the decoded subsets that lie in their buckets."""
     capacity, width = h.words.shape
-    Carry = tuple[Polynomial, Places, jax.Array]
+    Carry = tuple[Polynomial, Places]
 
     def decode(block: Block, carry: Carry) -> Carry:
-        h, places, degrees = carry
+        h, places = carry
         buckets = block.read(frontier)
-        # The survey's first shift is the base of all these, and gives the coefficient's sign.
-        signs = bits.signs(blocks.take(table, buckets)[:, 0] < 0)
-        soft = block.read(readings, 1).astype(jnp.float32) * signs[None]
-        subsets = _subsets(soft, message, width, device)
+        soft = lax.bitcast_convert_type(block.read(readings, 1), jnp.bfloat16).astype(jnp.float32)
+        subsets, fits = _open_variables(soft, message, width, device)
+        misses = sketch.locate(subsets, cosets, np.int32(0), device).buckets ^ buckets
+        first = hashes.first_variables(cosets.basis, jnp.minimum(message.known, message.n), misses)
+        subsets |= jnp.pad(first[:, None], ((0, 0), (0, width - 1)))
         found = sketch.locate(subsets, cosets, np.int32(0), device)
-        landed = block.live & (found.buckets == buckets)
+        landed = block.live & fits & (found.buckets == buckets)
         slots, size = blocks.slots_after(h.size, landed, capacity)
-        degree = jnp.where(
-            landed, blocks.reduce(lax.population_count(subsets).astype(jnp.int32), lax.add), -1
-        )
         return (
             Polynomial(blocks.put(h.words, slots, subsets), h.values, size),
             Places(blocks.put(places.packed, slots, found.packed)),
-            lax.max(degrees, degree),
         )
 
     size = device.block(_LANE_BLOCK, len(frontier), bits.floor_pow2(_ACCELERATOR_WORDS / width))
-    start = h, places, jnp.full(size, -1, jnp.int32)
-    return blocks.over_blocks(decode, start, lanes, size, len(frontier))
+    return blocks.over_blocks(decode, (h, places), lanes, size, len(frontier))
 
 
-def loudest_first(power: Array, lanes: int) -> Array:
-    """A bucket for each lane. A host that has read `power` spares the device a sort."""
-    if not isinstance(power, np.ndarray):
-        return lax.top_k(power, lanes)[1]
-    live = np.flatnonzero(power).astype(np.int32)
-    live = live[np.argsort(-power[live], kind="stable")][:lanes]
-    return np.pad(live, (0, lanes - len(live)))
+def clearest_first(snr: Array, code: Code, folds: int, lanes: int) -> tuple[Array, Int]:
+    """A bucket for each lane, and how many of them the code may read after so many folds.
+
+    A host that has the ratios spares the device a sort.
+    """
+    least = code.snr * 2**folds / _HOPE
+    if not isinstance(snr, np.ndarray):
+        clearest, buckets = lax.top_k(snr, lanes)
+        return buckets, jnp.sum(clearest >= least, dtype=jnp.int32)
+    live = np.flatnonzero(snr >= least).astype(np.int32)
+    live = live[np.argsort(-snr[live], kind="stable")][:lanes]
+    return np.pad(live, (0, lanes - len(live))), np.int32(len(live))
 
 
-def _subsets(soft: jax.Array, message: Message, width: int, device: Device) -> jax.Array:
-    """float32[shifts, lanes] -> uint32[lanes, width]."""
+def _open_variables(
+    soft: jax.Array, message: Message, width: int, device: Device
+) -> tuple[jax.Array, jax.Array]:
+    """float32[shifts, lanes] -> uint32[lanes, width], and whether each fits better than noise."""
     longest, field = 32 * width, message.field
-    read = loops.branch(
-        message.noisy,
-        lambda: convolutional.decode(soft, message.length, message.shifts, longest, device),
-        lambda: soft[:longest] < 0,
-    )
+    read, product = convolutional.decode(soft, message.length, message.shifts, longest, device)
+    sent = lax.iota(np.int32, len(soft))[:, None] < message.shifts
+    energy = blocks.reduce(jnp.where(sent, soft * soft, 0), lax.add, 0)
+    fits = product * product >= message.least_share * jnp.float32(message.shifts) * energy
 
     def whole() -> jax.Array:
-        subsets = jnp.where(message.noisy, scrambler.undo(read), read)
-        return bits.pack(subsets.T & (lax.iota(np.int32, longest) < message.length)[None])
+        bit = lax.iota(np.int32, longest) - message.known
+        is_open = (bit >= 0) & (bit < message.length)
+        return bits.pack(blocks.take(scrambler.undo(read), bit).T & is_open[None])
 
     if field is None:
-        return whole()
-    return loops.branch(message.low_degree, lambda: bits.pack(bch.decode(read, field)), whole)
+        return whole(), fits
+    return loops.branch(message.low_degree, lambda: bits.pack(bch.decode(read, field)), whole), fits

@@ -10,10 +10,11 @@ from jaxfourier._kernels.polynomial import Polynomial
 from jaxfourier._kernels.shapes import Shapes
 from jaxfourier._kernels.sketch import Places
 from jaxfourier._query.queries import Evaluate
-from jaxfourier._search.hashed import actions, state
-from jaxfourier._search.hashed.actions import Action
+from jaxfourier._search.hashed import convolutional, state
+from jaxfourier._search.hashed.actions import Action, Descent, Survey
+from jaxfourier._search.hashed.codes import Code
 from jaxfourier._search.hashed.state import State
-from jaxfourier._search.hashed.survey import Info
+from jaxfourier._search.hashed.survey import FRONTIER_SNR, Info
 
 
 def search(
@@ -26,13 +27,13 @@ def search(
             return jax.random.bits(jax.random.fold_in(key, turn), shape, jnp.uint32)
 
         def step(current: State, action: Action) -> tuple[State, Info]:
-            return state.step({0: current}, {0: action}, {0: floor}, draw, evaluate, shapes)[0]
+            return state.step({0: current}, action, {0: floor}, draw, evaluate, shapes)[0]
 
-        survey, descent = actions.blind_actions(evaluate.n, shapes)
-        current, info = step(carry[0], survey)
-        live = jnp.sum(info.power > 0, dtype=jnp.int32)
-        descent = descent._replace(lanes=jnp.minimum(live, shapes.lanes))
-        current, _ = step(current, descent)
+        # No number can be looked at here, so these are the rounds that suit any f.
+        code = Code(evaluate.n, shapes.depth).with_parts(convolutional.HALF_RATE)
+        current, info = step(carry[0], Survey(shapes.depth))
+        live = jnp.sum(info.snr >= FRONTIER_SNR, dtype=jnp.int32)
+        current, _ = step(current, Descent(code, shapes.depth))
         residual = current.residual._replace(h=_distinct(current.h, current.residual.places))
         full = (live > shapes.lanes) | (residual.h.size == shapes.terms)
         return current._replace(residual=residual), full

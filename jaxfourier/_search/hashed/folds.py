@@ -64,6 +64,6 @@ def of_buckets(buckets: Array, b: int, folds: Folds) -> Array:
 def of_basis(basis: Array, b: int, folds: Folds) -> Array:
     """The rows of the folded hash."""
     for top, k in zip(range(b - 1, -1, -1), folds, strict=False):
-        changed = (1 << top | k) >> np.arange(len(basis)) & 1
-        basis = basis ^ changed.astype(np.uint32)[:, None, None] * basis[top : top + 1]
+        changed = (1 << top | k) >> np.arange(basis.shape[1]) & 1
+        basis = basis ^ changed.astype(np.uint32)[None, :, None] * basis[:, top : top + 1]
     return basis

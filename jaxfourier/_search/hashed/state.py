@@ -13,8 +13,9 @@ from jaxfourier._kernels.polynomial import Polynomial
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
 from jaxfourier._kernels.sketch import Cosets, Places
 from jaxfourier._query.queries import NO_PEAK, Evaluate, Peak
-from jaxfourier._search.hashed import bch, codes, decode, folds, survey
+from jaxfourier._search.hashed import decode, folds, hashes, survey
 from jaxfourier._search.hashed.actions import Action, Descent, Survey
+from jaxfourier._search.hashed.codes import Code
 from jaxfourier._search.hashed.residual import Limits, Residual
 from jaxfourier._search.hashed.survey import Info
 
@@ -34,7 +35,7 @@ class State(NamedTuple):
 
     residual: Residual
     cosets: Cosets  # where the survey was read
-    power: Array  # of its buckets, as in `Info`
+    snr: Array  # of its buckets, as in `Info`
     peak: Peak
     readings: Readings | None = None
 
@@ -65,47 +66,42 @@ def moved(old: State, words: np.ndarray, values: np.ndarray, shapes: Shapes) -> 
 
 def step(
     states: Mapping[int, State],
-    actions: Mapping[int, Action],
+    action: Action,
     floors: Mapping[int, Real],
     draw: Draw,
     evaluate: Evaluate,
     shapes: Shapes,
 ) -> dict[int, tuple[State, Info]]:
-    """One round for the outputs in `actions`: query f once, and improve each one's h.
+    """One round for some outputs: query f once, and improve each one's h.
 
-    Their actions differ at most in their lanes. Terms under an output's floor are not kept.
+    Terms under an output's floor are not kept.
     """
-    action, states = next(iter(actions.values())), {j: states[j] for j in actions}
     if isinstance(action, Descent):
-        lanes = {j: each.lanes for j, each in actions.items() if isinstance(each, Descent)}
-        queried = _descend(states, action, lanes, evaluate, shapes)
+        queried = _descend(states, action, evaluate, shapes)
     else:
         queried = _survey(states, action, draw, evaluate, shapes)
     results = {}
-    for j, (residual, cosets, _, peak, readings), degrees in queried:
+    for j, (residual, cosets, _, peak, readings) in queried:
         limits = Limits.of(evaluate.n, int(cosets.b), states[j].h.size, floors[j])
         residual, info = survey.refine(*residual, cosets, limits, shapes.device)
-        results[j] = (
-            State(residual, cosets, info.power, peak, readings),
-            info._replace(degrees=degrees),
-        )
+        results[j] = State(residual, cosets, info.snr, peak, readings), info
     return results
 
 
-# An output, its state before the refit, and the degrees that a descent read.
-_Queried = Iterator[tuple[int, State, jax.Array | None]]
-
-
 def _survey(
-    states: dict[int, State], action: Survey, draw: Draw, evaluate: Evaluate, shapes: Shapes
-) -> _Queried:
-    cosets = sketch.shared(draw(shapes.depth + COLUMNS, shapes.width), action.b, shapes)
+    states: Mapping[int, State], action: Survey, draw: Draw, evaluate: Evaluate, shapes: Shapes
+) -> Iterator[tuple[int, State]]:
+    words = draw(shapes.depth + COLUMNS, shapes.width)
+    cosets = sketch.one_table(hashes.triangular(words[COLUMNS:]), words[:COLUMNS], action.b, shapes)
+    if action.coded:
+        message = decode.Message.of(Code(evaluate.n, action.b, tables=1), shapes)
+        cosets = cosets._replace(shifts=decode.spell(cosets.shifts, message, np.int32(0)))
     last = next(iter(states.values())).cosets
     if action.fold is not None:
         basis = folds.of_basis(last.basis, int(last.b), (action.fold,))
         last = last._replace(basis=basis, b=last.b - 1)
     if action.kept:
-        cosets = sketch.extending(last, cosets)
+        cosets = hashes.extending(last, cosets)
     fill = evaluate.tables(cosets, shapes, states, action.kept)
     for j, state in states.items():
         table = state.residual.table
@@ -119,25 +115,23 @@ def _survey(
             )
         table, peak = fill(j, table, state.peak, 2**action.b)
         table, places = sketch.of_residual(table, state.h, cosets, shapes.device)
-        yield j, State(Residual(table, state.h, places), cosets, state.power, peak), None
+        yield j, State(Residual(table, state.h, places), cosets, state.snr, peak)
 
 
 def _descend(
-    states: dict[int, State],
-    descent: Descent,
-    lanes: dict[int, Int],
-    evaluate: Evaluate,
-    shapes: Shapes,
-) -> _Queried:
+    states: Mapping[int, State], descent: Descent, evaluate: Evaluate, shapes: Shapes
+) -> Iterator[tuple[int, State]]:
     """Read the live buckets at every shift of the code, in as few launches as hold its tables."""
-    n, b, device = evaluate.n, np.int32(descent.b), shapes.device
+    b, device = np.int32(descent.b), shapes.device
     rows, total = shapes.descent_rows(descent.b), descent.code.tables
     room = min(shapes.tables, rows >> descent.b)
     _, surveyed, _, peak, _ = next(iter(states.values()))
     folded = descent.b + len(descent.folds), descent.folds
-    basis = folds.of_basis(surveyed.basis, *folded)
-    message = decode.Message.of(descent.code, n, shapes.width, _field(n, shapes))
-    begun = {j: _readings(state, descent, lanes[j], shapes) for j, state in states.items()}
+    basis, message = (
+        folds.of_basis(surveyed.basis, *folded),
+        decode.Message.of(descent.code, shapes),
+    )
+    begun = {j: _readings(state, descent, shapes) for j, state in states.items()}
     buckets = {j: folds.of_buckets(each.frontier, *folded) for j, each in begun.items()}
     Carry = tuple[dict[int, jax.Array], jax.Array, Peak]
 
@@ -147,7 +141,7 @@ def _descend(
         # Inside a trace the index is not known, and there is room for one table.
         count = np.int32(room if room == 1 else min(room, total - int(first)))
         shifts = decode.spell(surveyed.shifts, message, first)
-        cosets = Cosets(basis, shifts, b, count, descent.code.shifts(n) - first * COLUMNS)
+        cosets = Cosets(basis, shifts, b, count, descent.code.shifts - first * COLUMNS)
         fill, recorded = evaluate.tables(cosets, shapes, states), {}
         for j, state in states.items():
             tables, peak = fill(j, tables, peak, int(count) << descent.b)
@@ -156,34 +150,35 @@ def _descend(
             recorded[j] = decode.record(readings[j], tables, *where, device)
         return recorded, tables, peak
 
-    start = {j: each.values for j, each in begun.items()}, sketch.blank(shapes, rows), peak
-    values, _, peak = evaluate.repeat(-(-(total - descent.done) // room), launch, start)
-    del start, _  # the descent's tables make way for the refit
-    for j, ((table, h, places), _, power, _, _) in states.items():
+    values = {j: each.values for j, each in begun.items()}
+    if launches := -(-(total - descent.done) // room):
+        start = values, sketch.blank(shapes, rows), peak
+        values, _, peak = evaluate.repeat(launches, launch, start)
+        del start, _  # the descent's tables make way for the refit
+    for j, ((table, h, places), _, snr, _, _) in states.items():
         read = begun[j]._replace(values=values.pop(j))
-        h, places, degrees = decode.propose(
-            read.values, table, h, places, read.frontier, read.lanes, surveyed, message, device
-        )
-        kept = read if shapes.padded and descent.code.noisy else None
-        yield j, State(Residual(table, h, places), surveyed, power, peak, kept), degrees
+        h, places = decode.propose(read.values, h, places, *read[1:], surveyed, message, device)
+        kept = read if shapes.padded else None
+        yield j, State(Residual(table, h, places), surveyed, snr, peak, kept)
 
 
-def _readings(state: State, descent: Descent, lanes: Int, shapes: Shapes) -> Readings:
-    if descent.done:
+def _readings(state: State, descent: Descent, shapes: Shapes) -> Readings:
+    """What there is of a descent before its first query."""
+    if descent.done > 1:
         assert state.readings is not None
         return state.readings
-    values = blocks.zeros(decode.readings_shape(shapes), jnp.bfloat16)
-    return Readings(values, decode.loudest_first(state.power, shapes.lanes), lanes)
+    values = blocks.zeros(decode.readings_shape(shapes), np.uint16)
+    frontier, lanes = decode.clearest_first(
+        state.snr, descent.code, len(descent.folds), shapes.lanes
+    )
+    if descent.done:  # the first table is a coded survey's
+        where = frontier, lanes, state.cosets.b, np.int32(1), np.int32(0)
+        values = decode.record(values, state.residual.table, *where, shapes.device)
+    return Readings(values, frontier, lanes)
 
 
 def _unplaced(shapes: Shapes) -> Places:
     return Places(jax.device_put(np.zeros((shapes.terms, 2), np.uint32)))
-
-
-def _field(n: int, shapes: Shapes) -> bch.Field | None:
-    """Padding-free shapes serve only `blind_actions`, which never takes the shortcut."""
-    wanted = shapes.padded and codes.has_shortcut(32 * shapes.width)
-    return bch.field(n, shapes.width) if wanted else None
 
 
 def programs(shapes: Shapes) -> Iterator[jax.stages.Lowered]:
@@ -195,11 +190,9 @@ def programs(shapes: Shapes) -> Iterator[jax.stages.Lowered]:
         table, h, places, cosets, Limits.of(n, 0, number, np.float32(0)), device
     )
     frontier = jax.ShapeDtypeStruct((shapes.lanes,), np.int32)
-    readings = jax.ShapeDtypeStruct(decode.readings_shape(shapes), jnp.bfloat16)
-    message = decode.Message.of(codes.Code.coded(n, False), n, shapes.width, _field(1, shapes))
-    yield decode.propose.lower(
-        readings, table, h, places, frontier, number, cosets, message, device
-    )
+    readings = jax.ShapeDtypeStruct(decode.readings_shape(shapes), np.uint16)
+    message = decode.Message.of(Code(1, 0, tables=1), shapes)
+    yield decode.propose.lower(readings, h, places, frontier, number, cosets, message, device)
     yield decode.spell.lower(cosets.shifts, message, number)
     yield decode.record.lower(readings, table, frontier, number, number, number, number, device)
-    yield blocks.zeros.lower(readings.shape, jnp.bfloat16)
+    yield blocks.zeros.lower(readings.shape, np.uint16)

@@ -21,8 +21,10 @@ from jaxfourier._search.hashed.neighbours import grow, variable_places
 from jaxfourier._search.hashed.residual import Limits, Residual, pattern, refit
 
 _SWEEPS = 2  # of the search for neighbours; a refit before and after each settles the values
-_NOISE_SAMPLE = 256  # buckets whose median gives the typical energy
-_LIVE_SNR = 1.0  # about one bucket of pure noise in a thousand is rated higher
+_NOISE_SAMPLE = 256  # buckets whose lower quartile gives the typical energy
+_OVER_QUARTILE = 1.2  # the mean of pure noise, over that quartile
+_LIVE_SNR = 0.5  # about one bucket of pure noise in thirty is rated higher
+FRONTIER_SNR = 1.0  # and one in a thousand this high, from which a bucket is counted
 _LONE_STEADINESS = 8  # pure noise has about 1.75, and a lone coefficient has no limit
 _MOST_STEADINESS = 1e4  # beyond this, float32 cannot tell the difference of the moments
 _TINY = 1e-30  # keeps an empty bucket from dividing by zero
@@ -32,16 +34,13 @@ class Info(NamedTuple):
     """What the policy learns from a round. Energies are means of U² over the shifts."""
 
     noise: Real  # the energy of a typical bucket
-    gain: Real  # the energy of the terms that this round added
+    gain: Real  # the energy of the terms that this round added, of those from twice the floor
     terms: Int  # how many are not zero
     slots: Int  # how many slots are in use
-    # For each bucket, the square of its largest coefficient, or zero if none may dominate it; and
-    # the ratio of that to the rest of its energy. The buckets with power are the live ones.
-    power: jax.Array | np.ndarray
+    # For each bucket, the ratio of its largest coefficient squared to the rest of its energy. It is
+    # zero unless the bucket is live: one coefficient, over the floor, may dominate it.
     snr: jax.Array | np.ndarray
-    energies: jax.Array | np.ndarray | None = None  # of each bucket
-    # The largest of these is the highest degree among a descent's subsets, or -1.
-    degrees: jax.Array | np.ndarray | None = None
+    energies: jax.Array | np.ndarray  # of each bucket
 
 
 @kernel("table", "places")
@@ -64,9 +63,10 @@ def refine(
     power = energy * snr / (1 + snr)
     live = (snr >= _LIVE_SNR) & (power >= limits.least_power)
     _, values, size = lax.stop_gradient(residual.h)
-    new = jnp.where(lax.iota(np.int32, len(values)) >= limits.known, values * values, 0)
+    is_new = lax.iota(np.int32, len(values)) >= limits.known
+    new = jnp.where(is_new & (values * values >= 4 * limits.least_power), values * values, 0)
     gain, terms = blocks.reduce_each((new, (values != 0).astype(jnp.int32)), (lax.add, lax.add), 0)
-    return residual, Info(noise, gain, terms, size, jnp.where(live, power, 0), snr, energy)
+    return residual, Info(noise, gain, terms, size, jnp.where(live, snr, 0), energy)
 
 
 def _summarise(
@@ -92,10 +92,10 @@ def _rate(magnitude: jax.Array, energy: jax.Array, rows: Int) -> tuple[jax.Array
     """
     sample = energy[:_NOISE_SAMPLE]
     # Unused rows are zero, and come last.
-    middle = (jnp.minimum(rows, len(sample)) - 1) >> 1
+    quartile = 3 * jnp.minimum(rows, len(sample)) >> 2
     louder = blocks.reduce((sample[None] > sample[:, None]).astype(jnp.int32), lax.add)
     # A sort takes longer to compile than these ranks take in a whole search.
-    noise = jnp.min(jnp.where(louder <= middle, sample, jnp.inf))
+    noise = _OVER_QUARTILE * jnp.min(jnp.where(louder <= quartile, sample, jnp.inf))
     steady = magnitude * magnitude
     steadiness = steady / jnp.maximum(energy - steady, energy / _MOST_STEADINESS + _TINY)
     excess = energy / (noise + _TINY) - 1

@@ -1,0 +1,170 @@
+"""Fresh points and sketches for the certificates of several outputs, which share them.
+
+Every size is settled before anything is drawn, and nothing that was drawn is used again.
+"""
+
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jaxfourier._certify.sizes import Plan, Room
+from jaxfourier._core.randomness import Stream, uniform_words
+from jaxfourier._kernels import bits, polynomial, sketch
+from jaxfourier._kernels.blocks import Array, Int
+from jaxfourier._kernels.compiler import kernel
+from jaxfourier._kernels.device import Device
+from jaxfourier._kernels.polynomial import Polynomial
+from jaxfourier._kernels.shapes import COLUMNS, Shapes
+from jaxfourier._query.oracle import Oracle
+from jaxfourier._query.queries import NO_PEAK
+from jaxfourier._query.steps import Steps
+
+_QUEUED_READINGS = 32  # of a launch for an output, whose samples are held until the host waits
+
+
+class Hypothesis(NamedTuple):
+    """A polynomial h on distinct subsets, whose values float32 holds exactly."""
+
+    words: np.ndarray
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, words: np.ndarray, values: np.ndarray) -> "Hypothesis":
+        return cls(words, values.astype(np.float32).astype(np.float64))
+
+
+class Points(NamedTuple):
+    """A request for f and h at so many uniform points or more, as float64[2, points]."""
+
+    h: Hypothesis
+    points: int
+
+
+class Sketches(NamedTuple):
+    """A request for independent sketches of f - h, with 32·2^b buckets or more."""
+
+    h: Hypothesis
+    b: int
+    wanted: Callable[[int], int] | None = None  # how many of so many buckets, if not just one
+
+
+class Sketched(NamedTuple):
+    """The answer to `Sketches`."""
+
+    buckets: int
+    loudest: float  # the largest |U| in any of them
+    samples: np.ndarray  # [sketches, terms]: each is unbiased for c(S) - h(S)
+
+
+class Sampler:
+    """Answers requests. Its dicts are by output."""
+
+    def __init__(self, oracle: Oracle, stream: Stream, shapes: Shapes) -> None:
+        self._oracle, self._generator, self.shapes = oracle, stream.generator(), shapes
+
+    @property
+    def room(self) -> Room:
+        shapes = self.shapes
+        least = bits.log2(bits.ceil_pow2(shapes.chunk / COLUMNS / shapes.hashes))  # fills a chunk
+        sizes = range(least, bits.log2(shapes.most_rows) + 1)
+        return Room(self._oracle.n, self._oracle.ledger.budget, sizes)
+
+    def price(self, requests: Collection[Points] | Collection[Sketches]) -> int:
+        """The queries that answer them all."""
+        if sketches := [request for request in requests if isinstance(request, Sketches)]:
+            b = max(request.b for request in sketches)
+            return self._whole_chunks(Plan(b, max(_count(each, b) for each in sketches)).queries)
+        return self._whole_chunks(max(each.points for each in requests if isinstance(each, Points)))
+
+    def points(self, requests: Mapping[int, Points]) -> dict[int, np.ndarray]:
+        counts = {j: self._whole_chunks(request.points) for j, request in requests.items()}
+        shapes, hs = self._on_device(requests)
+        most, values, nowhere = max(counts.values()), sketch.blank(shapes), sketch.nowhere(shapes)
+        parts: dict[int, list[jax.Array]] = {j: [] for j in requests}
+        for start in range(0, most, shapes.tables * COLUMNS):
+            count = np.int32(min(shapes.tables * COLUMNS, most - start))
+            points = jax.device_put(self._draw(shapes.tables, COLUMNS))
+            cosets = nowhere._replace(shifts=points, tables=count // COLUMNS, sketches=count)
+            fill = Steps(self._oracle).tables(cosets, shapes, requests)
+            for j in (j for j in requests if counts[j] > start):
+                own = np.int32(min(int(count), counts[j] - start))
+                values, _ = fill(j, values, NO_PEAK, int(own) // COLUMNS)
+                parts[j].append(_beside(values, hs[j], points, own, shapes.device))
+        return {
+            j: np.concatenate(each, axis=1, dtype=np.float64)[:, : counts[j]]
+            for j, each in self._oracle.wait(parts).items()
+        }
+
+    def sketches(self, requests: Mapping[int, Sketches]) -> dict[int, Sketched]:
+        """All have as many buckets as any asked for, and each output reads the first few."""
+        b = max(request.b for request in requests.values())
+        counts = {j: _count(request, b) for j, request in requests.items()}
+        shapes, hs = self._on_device(requests, rows=2**b)
+        most, tables = max(counts.values()), sketch.blank(shapes)
+        at_once = min(shapes.hashes, shapes.rows >> b)
+        queued: list[tuple[int, jax.Array, jax.Array]] = []
+        loudest, samples = dict.fromkeys(requests, 0.0), {j: [] for j in requests}
+
+        def bring_home() -> None:
+            for j, peaks, part in self._oracle.wait(queued):
+                loudest[j] = max(loudest[j], float(np.max(peaks)))
+                samples[j].append(np.array(part[:at_once, : len(requests[j].h.values)]))
+            queued.clear()
+
+        for first in range(0, most, at_once):
+            cosets = sketch.joined(self._draw(min(at_once, most - first), b + 6), b, shapes)
+            fill = Steps(self._oracle).tables(cosets, shapes, requests)
+            for j in (j for j in requests if counts[j] > first):
+                own = cosets._replace(tables=np.int32(min(at_once, counts[j] - first)))
+                tables, _ = fill(j, tables, NO_PEAK, int(own.tables) << b)
+                tables = sketch.transform(tables, own, shapes.device)
+                tables, peaks, part = sketch.read_joined(tables, hs[j], own, shapes.device)
+                queued.append((j, peaks, part))
+                if len(queued) == _QUEUED_READINGS:
+                    bring_home()
+        bring_home()
+        return {
+            j: Sketched(COLUMNS << b, loudest[j], np.concatenate(samples[j])[: counts[j]])
+            for j in requests
+        }
+
+    def _on_device(
+        self, requests: Mapping[int, Points | Sketches], rows: int = 0
+    ) -> tuple[Shapes, dict[int, Polynomial]]:
+        terms = max(len(request.h.values) for request in requests.values())
+        shapes = self.shapes.holding(rows=rows, terms=terms)
+        return shapes, {
+            j: Polynomial.pad(*request.h, shapes.terms, shapes.width)
+            for j, request in requests.items()
+        }
+
+    def _whole_chunks(self, points: int) -> int:
+        return self.shapes.chunk * math.ceil(points / self.shapes.chunk)
+
+    def _draw(self, *shape: int) -> np.ndarray:
+        """Uniform points that were never used before."""
+        return uniform_words(self._generator, *shape, self.shapes.width)
+
+
+def _count(request: Sketches, b: int) -> int:
+    return request.wanted(COLUMNS << b) if request.wanted else 1
+
+
+@kernel()
+def _beside(
+    values: jax.Array, h: Polynomial, points: Array, count: Int, device: Device
+) -> jax.Array:
+    """float32[2, points]: f, whose values lie at the top of a table, and h."""
+    predictions = polynomial.evaluate(h, points.reshape(-1, points.shape[-1]), device, count)
+    return jnp.stack([values[: len(points)].reshape(-1), predictions])
+
+
+def programs(shapes: Shapes) -> Iterator[jax.stages.Lowered]:
+    """What a sampler runs beside f and the transform, for `compiling`."""
+    table, h, cosets = sketch.examples(shapes)
+    yield _beside.lower(table, h, cosets.shifts, cosets.b, shapes.device)
+    yield sketch.read_joined.lower(table, h, cosets, shapes.device)

@@ -1,0 +1,96 @@
+"""How far one output's search has come, and the terms that it would return if it ended now."""
+
+import dataclasses
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxfourier._certify.verdicts import REPORTED
+from jaxfourier._core.results import Measured
+from jaxfourier._core.spectrum import Spectrum
+from jaxfourier._kernels.polynomial import Polynomial
+from jaxfourier._kernels.shapes import COLUMNS
+from jaxfourier._query.oracle import Oracle
+from jaxfourier._query.units import ROUNDING, Output
+from jaxfourier._search.hashed.buckets import Buckets
+from jaxfourier._search.hashed.state import State
+from jaxfourier._search.hashed.view import View
+
+# Standard errors by which a rough value, the best of thousands tried, must clear zero and θ/2.
+_OVER_ZERO, _OVER_HALF = 4, 3
+_DOUBT = 2  # times the usual variance, for an old value, whose own bucket may have been loud
+
+
+class Fitted(NamedTuple):
+    """A polynomial, and the mean energy of a bucket in the table that it was fitted to."""
+
+    h: Polynomial
+    noise: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Progress:
+    """The hashed search of one output, between two rounds."""
+
+    output: Output
+    state: State
+    slots: int  # of h, in use
+    view: View | None = None
+    frontier: tuple[int, ...] = ()  # live buckets after each round
+    survey: int = 0  # which of the surveys so far its table is from, counting from 1
+    earlier: Fitted | None = None  # h as it was before the points of this hash
+
+    @property
+    def buckets(self) -> Buckets:
+        assert self.view is not None
+        return self.view.buckets
+
+    def spectrum(self, oracle: Oracle) -> Spectrum:
+        """h in f's own scale. It stays readable if the next round is interrupted."""
+        terms = self.output.spectrum(*oracle.processes.agree(self.state.h.unpad(oracle.n)))
+        return terms.filter(min_magnitude=math.ulp(0))
+
+    def hypothesis(self, oracle: Oracle) -> Spectrum:
+        """h for a learner. Only the constant can be under the floor, and it goes if it is noise."""
+        terms, buckets = self.spectrum(oracle), self.buckets
+        noise = 3 * math.sqrt(buckets.residual / (COLUMNS << buckets.b))
+        spread = math.sqrt(self.variance(terms))
+        negligible = abs(terms[()]) <= max(noise * self.output.units.scale, ROUNDING * spread)
+        return terms.filter(min_degree=int(negligible), min_magnitude=ROUNDING * spread)
+
+    def estimates(self, oracle: Oracle, theta: float) -> Measured:
+        """h for a search that was cut short: the terms that stand out of their buckets' noise."""
+        if self.view is None:
+            return Measured(self.output.nothing, 0.0, math.nan)
+        terms, b = self.spectrum(oracle), self.buckets.b
+        variance, scale = self.variance(terms), self.output.units.scale
+        words = np.asarray(terms.words)
+        rows = np.asarray(self.state.cosets.basis)[0, :b, : words.shape[1]]
+        odd = np.bitwise_count(words[:, None] & rows[None]).sum(axis=2, dtype=np.int64) % 2
+        buckets = odd @ (1 << np.arange(b))
+        # Each term fitted to a bucket takes one of its 32 values' degrees of freedom.
+        free = np.maximum(COLUMNS - np.bincount(buckets)[buckets], 1)
+        error, values = np.sqrt(self.buckets.energies[buckets] / free), terms.values / scale
+        if self.earlier is not None:  # a second opinion, on the terms that it had
+            before = self.output.spectrum(
+                *oracle.processes.agree(self.earlier.h.unpad(oracle.n))
+            ).to_dict()
+            old = np.array([before.get(subset, 0.0) for subset in terms]) / scale
+            old_variance = _DOUBT * self.earlier.noise / COLUMNS + math.ulp(0)
+            share = (old != 0) * error**2 / (error**2 + old_variance)
+            values, error = values + share * (old - values), error * np.sqrt(1 - share)
+        heavy = np.minimum(theta / 2 + _OVER_HALF * error, REPORTED * theta)
+        clear = np.abs(values) >= np.maximum(_OVER_ZERO * error, heavy)
+        noise = float(np.square(scale * error[clear]).sum() / max(1, clear.sum()))
+        return Measured(self.output.spectrum(words[clear], values[clear]), noise, variance)
+
+    def fitted(self) -> Fitted | None:
+        if self.view is None:
+            return None
+        return Fitted(self.state.h, self.buckets.residual / 2**self.buckets.b)
+
+    def variance(self, terms: Spectrum) -> float:
+        """f's variance, as what these values of h hold and what the last round left."""
+        held = float(terms.weight_by_degree()[1:].sum())
+        return held + self.buckets.residual * self.output.units.scale**2

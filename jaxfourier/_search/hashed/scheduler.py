@@ -1,0 +1,226 @@
+"""Running the searches of many outputs over shared queries. One output is the simplest case.
+
+Each search is a generator of requests. The scheduler serves the earliest stage that any of them is
+at, with one batch of queries for all that can use it, so the rest wait to share the later stages.
+"""
+
+import math
+from collections.abc import Generator
+from typing import Any, NamedTuple
+
+from jaxfourier._certify import audit, freshness, sampler, verdicts
+from jaxfourier._certify.heavy import Claim, Passed
+from jaxfourier._certify.sampler import Hypothesis, Points, Sampler, Sketches
+from jaxfourier._core.outcome import Outcome, Stopped, Verdict
+from jaxfourier._core.randomness import Stream
+from jaxfourier._core.results import Measured
+from jaxfourier._kernels import sketch
+from jaxfourier._kernels.compiler import compiling
+from jaxfourier._kernels.shapes import Shapes
+from jaxfourier._query import tables
+from jaxfourier._query.oracle import Oracle
+from jaxfourier._search import cost
+from jaxfourier._search.checkpoint import Checkpoint
+from jaxfourier._search.hashed import actions, search, state
+from jaxfourier._search.hashed.actions import Action, Descent, Survey
+from jaxfourier._search.hashed.rounds import Rounds
+from jaxfourier._search.hashed.search import FLOOR, Ready, Request
+from jaxfourier._search.stopping import keeping_work
+
+_OVERRUN = 16  # times the prediction, at which a search with no budget gives up
+# Before a run passes the first share of a budget, it serves what takes under the second.
+_RUNNING_SHORT, _CHEAP = 1 / 2, 1 / 16
+_PHASES = "", "", "residual", "completeness", "values"  # by stage; a round names its own
+_GIVEN_UP = Verdict(
+    Outcome.FAILED_TEST,
+    f"nothing passed the test in {_OVERRUN} times the predicted queries; check that f gives each "
+    "point one value, or pass budget= to go on",
+)
+
+
+class Finding(NamedTuple):
+    """What the search of one output ended with."""
+
+    measured: Measured
+    verdict: Verdict
+    frontier: tuple[int, ...]
+    share: float = verdicts.REPORTED  # of θ, from which a term is reported
+    gap: float = 0.0  # that the audit saw
+
+
+def run(
+    oracle: Oracle, stream: Stream, theta: float, delta: float, saved: Checkpoint
+) -> list[Finding]:
+    """Search every output, as many in step as the device has the memory for. They split δ."""
+    guessing, testing = freshness.streams(stream)
+    shapes, count = Shapes.for_search(oracle.sizing, theta, oracle.ledger.budget), len(saved.starts)
+    samples = Sampler(oracle, testing, shapes)
+    programs = sketch.programs, state.programs, sampler.programs, tables.programs
+    findings: dict[int, Finding] = {}
+    group = None
+    with keeping_work(oracle) as ending, compiling(shapes, *programs) as start_compiling:
+        oracle.ledger.under_way.add_done_callback(lambda _: start_compiling())
+        for first in range(0, count, shapes.outputs):
+            starts = dict(list(enumerate(saved.starts))[first : first + shapes.outputs])
+            rounds = Rounds.begin(oracle, guessing, shapes, starts)
+            group = _Scheduler(oracle, rounds, samples, saved, theta, delta)
+            group.finish()
+            findings |= group.findings(ending.verdict)
+    if len(findings) < count:
+        oracle.wait(())
+        findings |= group.findings(ending.verdict) if group else {}
+    unbegun = (
+        Finding(Measured(o.nothing, 0.0, math.nan), ending.verdict, ()) for o in oracle.outputs
+    )
+    return [findings.get(j, finding) for j, finding in enumerate(unbegun)]
+
+
+def _stage(request: Request) -> int:
+    if isinstance(request, Sketches):
+        return 4 if request.wanted else 3
+    return 2 if isinstance(request, Points) else int(isinstance(request, Ready))
+
+
+class _Scheduler:
+    """Outputs that go in step. Each has a request, until it has passed or was stopped."""
+
+    def __init__(
+        self,
+        oracle: Oracle,
+        rounds: Rounds,
+        samples: Sampler,
+        saved: Checkpoint,
+        theta: float,
+        delta: float,
+    ) -> None:
+        self._oracle, self._rounds, self._sampler, self._saved = oracle, rounds, samples, saved
+        self._theta, self._delta, ledger = theta, delta, oracle.ledger
+        claim = Claim(theta, delta / len(oracle.outputs))
+        first = search.first_survey(rounds.shapes, max(p.slots for p in rounds.each.values()))
+        self._searches: dict[int, Generator[Request, Any, tuple[Hypothesis, Passed]]] = {
+            j: search.search(claim, first, samples.room, lambda: ledger.remaining)
+            for j in rounds.each
+        }
+        self._requests = {j: next(each) for j, each in self._searches.items()}
+        self._passed: dict[int, tuple[Hypothesis, Passed]] = {}
+        self._audited: dict[int, Finding] = {}
+        self._stopped: dict[int, Verdict] = {}
+        # A caller who gives a budget has said how long to go on.
+        patience = _OVERRUN * cost.hashed_queries(oracle.n, theta, claim.delta)
+        self._last_query = ledger.asked + patience if ledger.budget == math.inf else math.inf
+
+    def finish(self) -> None:
+        while self._requests:
+            outputs = self._next()
+            try:
+                answers = self._serve(outputs)
+            except Stopped as stop:
+                self._stop(outputs, stop.verdict)
+                continue
+            for j, answer in answers.items():
+                try:
+                    self._requests[j] = self._searches[j].send(answer)
+                except StopIteration as end:
+                    self._passed[j] = end.value
+                    del self._requests[j]
+                except Stopped as stop:
+                    self._stop([j], stop.verdict)
+        self._audit()
+
+    def findings(self, otherwise: Verdict) -> dict[int, Finding]:
+        return {
+            j: self._audited.get(j)
+            or Finding(
+                progress.estimates(self._oracle, self._theta),
+                self._stopped.get(j, otherwise),
+                progress.frontier,
+                share=0.0,
+            )
+            for j, progress in self._rounds.each.items()
+        }
+
+    def _next(self) -> list[int]:
+        """The outputs at the earliest stage, or as many of the cheapest as the budget allows."""
+        ledger, outputs = self._oracle.ledger, self._earliest(list(self._requests))
+        if ledger.queries + self._price(outputs) > _RUNNING_SHORT * ledger.budget:
+            # The hard outputs may take all that is left, so the easy ones finish first.
+            easy = [
+                j
+                for j, request in self._requests.items()
+                if _stage(request) > _stage(self._requests[outputs[0]]) == 0
+                and self._price([j]) <= _CHEAP * ledger.budget
+            ]
+            if easy:
+                outputs = self._earliest(easy)
+            else:
+                self._audit()
+        outputs.sort(key=lambda j: self._price([j]))
+        while len(outputs) > 1 and self._price(outputs) > ledger.remaining:
+            outputs.pop()
+        return sorted(outputs)
+
+    def _earliest(self, outputs: list[int]) -> list[int]:
+        stage = min(_stage(self._requests[j]) for j in outputs)
+        return [j for j in outputs if _stage(self._requests[j]) == stage]
+
+    def _price(self, outputs: list[int]) -> float:
+        requests: list[Any] = [self._requests[j] for j in outputs]
+        if isinstance(requests[0], Points | Sketches):
+            return self._sampler.price(requests)
+        if isinstance(requests[0], Ready):
+            return max(request.queries for request in requests)
+        return actions.serving(requests).queries
+
+    def _serve(self, outputs: list[int]) -> dict[int, Any]:
+        oracle, rounds = self._oracle, self._rounds
+        requests: dict[int, Any] = {j: self._requests[j] for j in outputs}
+        request = requests[outputs[0]]
+        if isinstance(request, Survey | Descent):
+            return self._round(actions.serving(requests.values()))
+        if isinstance(request, Ready):
+            self._rounds, self._sampler.shapes = rounds.without_tables(outputs), rounds.shapes
+            terms = {j: oracle.outputs[j].units.terms(rounds[j].spectrum(oracle)) for j in outputs}
+            return {j: Hypothesis.of(*each) for j, each in terms.items()}
+        oracle.ledger.require(self._sampler.price(requests.values()))
+        oracle.ledger.phase = _PHASES[_stage(request)]
+        if isinstance(request, Points):
+            return self._sampler.points(requests)
+        return self._sampler.sketches(requests)
+
+    def _round(self, action: Action) -> dict[int, Any]:
+        """An output that is ready takes part too, unless its test is cheaper than the round."""
+        oracle = self._oracle
+        if oracle.ledger.asked > self._last_query:
+            raise Stopped(*_GIVEN_UP)
+        outputs = [
+            j
+            for j, request in self._requests.items()
+            if self._rounds.can_take(j, action)
+            and (
+                request.at_stake > action.queries
+                if isinstance(request, Ready)
+                else not _stage(request)
+            )
+        ]
+        floors = dict.fromkeys(outputs, FLOOR * self._theta)
+        self._rounds = rounds = self._rounds.advance(oracle, action, floors)
+        if self._saved.is_kept:
+            self._saved.save({j: rounds[j].spectrum(oracle) for j in outputs})
+        return {j: rounds[j].view for j in outputs}
+
+    def _audit(self) -> None:
+        """The last step for the outputs that have passed, so that it covers all their answers."""
+        if not self._passed:
+            return
+        verdict, gap = audit.certified(self._oracle, self._delta)
+        for j, (h, passed) in self._passed.items():
+            output, progress = self._oracle.outputs[j], self._rounds[j]
+            terms, noise = output.spectrum(h.words, passed.values), passed.noise
+            measured = Measured(terms, noise * output.units.scale**2, progress.variance(terms))
+            self._audited[j] = Finding(measured, verdict, progress.frontier, gap=gap)
+        self._passed = {}
+
+    def _stop(self, outputs: list[int], verdict: Verdict) -> None:
+        for j in outputs:
+            self._stopped[j] = verdict
+            del self._requests[j]
