@@ -103,7 +103,7 @@ def attempt(
     # Step 2. Each failure has doubled the first sketch, in case light terms only collided.
     drawn: list[Sketched] = []
     wanted, largest = math.log(1 / delta), theta * (1 - 2 ** (-1 - claim.failures / 2))
-    spare = patience + sizes.test_queries(energy, theta) * (1 + 2**claim.failures)
+    spare = patience + sizes.test_queries(energy, theta) * 2**claim.failures
     while wanted > 0:
         plan = sizes.for_completeness(claim.heavy, wanted, energy, residual, largest, room)
         if plan is None and not drawn:

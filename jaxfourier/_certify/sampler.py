@@ -107,7 +107,8 @@ class Sampler:
         most, tables = max(counts.values()), sketch.blank(shapes)
         at_once = min(shapes.hashes, shapes.rows >> b)
         queued: list[tuple[int, jax.Array, jax.Array]] = []
-        loudest, samples = dict.fromkeys(requests, 0.0), {j: [] for j in requests}
+        loudest = dict.fromkeys(requests, 0.0)
+        samples: dict[int, list[np.ndarray]] = {j: [] for j in requests}
 
         def bring_home() -> None:
             for j, peaks, part in self._oracle.wait(queued):

@@ -38,11 +38,11 @@ class Plan(NamedTuple):
     """So many sketches of 32·2^b buckets."""
 
     b: int
-    count: int
+    sketches: int
 
     @property
     def queries(self) -> int:
-        return self.count * COLUMNS << self.b
+        return self.sketches * COLUMNS << self.b
 
 
 def test_queries(energy: float, theta: float) -> float:
@@ -75,7 +75,7 @@ def for_completeness(
             plan = Plan(b, math.ceil(wanted / each))
             # Step 3 takes these sketches too, and so needs fewer of its own.
             spared = bounds.mean_evidence(epsilon, energy / buckets) * 2 * energy / epsilon**2
-            prices[plan] = plan.count * (buckets - spared)
+            prices[plan] = plan.sketches * (buckets - spared)
     return min(prices, key=prices.__getitem__, default=None)
 
 

@@ -57,7 +57,7 @@ class Shapes:
     def for_search(
         cls, sizing: Sizing, theta: float, budget: float = math.inf, all_in_step: bool = False
     ) -> "Shapes":
-        """The class with 8/θ² rows, which show θ/2 under full noise. Most searches never outgrow it.
+        """The class with 8/θ² rows, which show θ/2 under full noise. Few searches outgrow it.
 
         Outputs go in runs that the memory has half as many for, unless they must be `all_in_step`.
         """
@@ -81,7 +81,7 @@ class Shapes:
         ):
             first //= _GROWTH
         rows = min(first, most := bits.floor_pow2(most / outputs))
-        terms = min(rows, _FIRST_TERMS, bits.floor_pow2(_TERM_WORDS / width))
+        terms = min(rows, max(_FIRST_TERMS, rows // 4), bits.floor_pow2(_TERM_WORDS / width))
         lanes = min(rows // 4, _lanes(width, _FIRST_READINGS * max(1, rows // _LEAST_ROWS)))
         # The smallest table should dwarf a round's fixed costs, yet stay small beside the job.
         if device.is_cpu:
@@ -127,7 +127,9 @@ class Shapes:
     def holding(self, *, rows: int = 0, terms: int = 0, lanes: int = 0) -> "Shapes":
         """The least class from this one on with that much room, as far as memory allows."""
         rows = min(_grown(self.rows, rows), self.most_rows)
-        lanes = max(lanes, rows // _ROWS_PER_LANE * (rows > self.rows))  # lest it compile twice
+        if rows > self.rows:  # the rest grows with them, lest it compile twice
+            lanes = max(lanes, rows // _ROWS_PER_LANE)
+            terms = max(terms, min(rows // _ROWS_PER_LANE, _TERM_WORDS // self.width // _GROWTH))
         lanes = min(_grown(self.lanes, lanes), rows // 4, _lanes(self.width, _MOST_READINGS))
         return dataclasses.replace(self, rows=rows, terms=_grown(self.terms, terms), lanes=lanes)
 

@@ -251,7 +251,8 @@ def read_joined(
     each sketch's χ_S(d) U(AS) for each term of h.
     """
     rows, size = cosets.tables << cosets.b, device.block(_ROW_BLOCK, len(tables))
-    capacity, Carry = len(h.values), tuple[jax.Array, jax.Array]
+    capacity = len(h.values)
+    Carry = tuple[jax.Array, jax.Array]
 
     def across(block: Block, tables: jax.Array) -> jax.Array:
         mixed = jnp.matmul(block.read(tables), hadamard(COLUMNS) / COLUMNS, precision=EXACT)

@@ -44,14 +44,15 @@ Action = Survey | Descent
 
 
 def serving(wishes: Collection[Action]) -> Action:
-    """The next round for outputs that would each choose their own.
+    """The next round for outputs that would each choose their own. The largest serves the rest.
 
-    What needs the last hash comes first: adding bits to it, so that one descent serves more, then
-    going on with a descent, then the shortcut. Of one kind, the largest serves the rest.
+    A descent needs the last hash, so it goes before a new one. Adding bits to that hash goes first
+    if it costs less, since one descent may then serve more outputs.
     """
     surveys = [wish for wish in wishes if isinstance(wish, Survey)]
-    descents = [wish for wish in wishes if isinstance(wish, Descent)]
-    if descents and not any(survey.kept for survey in surveys):
-        return max(descents, key=lambda d: (d.done > 1, d.code.low_degree, d.queries, d))
-    rivals = [survey for survey in surveys if survey.kept] if descents else surveys
-    return max(rivals, key=lambda survey: (survey.b, not survey.kept, survey.coded))
+    if descents := [wish for wish in wishes if isinstance(wish, Descent)]:
+        lead = max(descents, key=lambda d: (d.done > 0, d.code.low_degree, d.queries, d))
+        surveys = [each for each in surveys if each.kept and each.queries <= lead.queries]
+        if not surveys:
+            return lead
+    return max(surveys, key=lambda survey: (survey.b, not survey.kept, survey.coded))

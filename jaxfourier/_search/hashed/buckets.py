@@ -54,7 +54,7 @@ class Buckets:
     @property
     def spread(self) -> float:
         """The energy that is in no dominant coefficient, and so is the noise over them."""
-        return max(self.residual - float(self.dominated().power.sum()), 0.0)
+        return max(self.residual - self.power_from(0), 0.0)
 
     @property
     def largest(self) -> float:
@@ -64,11 +64,18 @@ class Buckets:
         shared = (float(self.energies[loudest]) - self.noise - chance) / 2
         return math.sqrt(max(shared, self.power.max(initial=0)))
 
-    def collided(self, least: float) -> float:
-        """The energy of the buckets that hold `least` squared, but no dominant coefficient."""
-        loud = self.energies >= least**2
-        loud[self.dominated().live] = False
-        return float(self.energies[loud].sum())
+    def power_from(self, least: float) -> float:
+        """The energy of the dominant coefficients from this size."""
+        power = self.dominated().power
+        return float(power[power >= least**2].sum())
+
+    def idle_fold(self, floor: float) -> int | None:
+        """A fold that loses nothing, if buckets with no dominant coefficient hold most energy."""
+        is_mixed = self.energies >= floor**2
+        is_mixed[self.dominated().live] = False
+        if self.energies[is_mixed].sum() <= self.residual / 2:
+            return None
+        return folds.lossless(self.energies, floor**2)
 
     def dominated(self) -> "Buckets":
         """With only those live that surely hold one coefficient over their noise."""

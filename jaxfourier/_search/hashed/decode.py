@@ -14,7 +14,7 @@ from jaxfourier._kernels.device import Device
 from jaxfourier._kernels.polynomial import Polynomial
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
 from jaxfourier._kernels.sketch import Cosets, Places
-from jaxfourier._search.hashed import bch, codes, convolutional, hashes, scrambler
+from jaxfourier._search.hashed import bch, codes, convolutional, folds, hashes, scrambler
 from jaxfourier._search.hashed.codes import Code
 
 # Noise explains a share ρ² of m readings with chance about (1 - ρ²)^((m - 1)/2). So with this many
@@ -39,7 +39,7 @@ class Message(NamedTuple):
 
     @classmethod
     def of(cls, code: Code, shapes: Shapes) -> "Message":
-        sizes = map(np.int32, (code.n, code.known, code.length, code.shifts))
+        sizes = np.int32(code.n), np.int32(code.known), np.int32(code.length), np.int32(code.shifts)
         share = np.float32(1 - 2 ** (-2 * (code.length + _SPARE_BITS) / (code.shifts - 1)))
         # Padding-free shapes serve only a trace, which never takes the shortcut.
         has_field = shapes.padded and codes.has_shortcut(32 * shapes.width)
@@ -57,8 +57,8 @@ def readings_shape(shapes: Shapes) -> tuple[int, int]:
 
 
 @kernel()
-def spell(shifts: Array, message: Message, first: Int) -> jax.Array:
-    """The shifts of the descent's tables from `first` on, around the survey's first shift."""
+def spell(shifts: Array, basis: Array, message: Message, first: Int) -> jax.Array:
+    """The shifts of the descent's tables from `first` on, for a survey's shifts and hash."""
     tables, _, width = shifts.shape
     position = (first * COLUMNS + lax.iota(np.int32, tables * COLUMNS))[None]
     back = lax.iota(np.int32, convolutional.MEMORY + 1)[:, None]
@@ -72,7 +72,18 @@ def spell(shifts: Array, message: Message, first: Int) -> jax.Array:
     if message.field is not None:
         sets = jnp.where(message.low_degree, blocks.take(message.field.checks, bit), sets)
     offsets = bits.xor_reduce(jnp.where(used[..., None], sets, 0), 0)
+    offsets ^= sketch.span(jnp.asarray(basis)[:1], _dither(position[0]))
     return offsets.reshape(shifts.shape) ^ shifts[:1, :1]
+
+
+def _dither(places: jax.Array) -> jax.Array:
+    """The rows of the hash to add to each shift, as if at random, and none to the first.
+
+    A lane knows what they do to its sign. They scatter the signs of the buckets folded onto it,
+    which a run of shifts would otherwise see as one bias.
+    """
+    mixed = places.astype(jnp.uint32) * np.uint32(folds.GOLDEN)
+    return ((mixed ^ mixed >> 15) * np.uint32(folds.GOLDEN) >> 7).astype(jnp.int32)
 
 
 @kernel("readings")
@@ -116,6 +127,8 @@ def propose(
         h, places = carry
         buckets = block.read(frontier)
         soft = lax.bitcast_convert_type(block.read(readings, 1), jnp.bfloat16).astype(jnp.float32)
+        dither = _dither(lax.iota(np.int32, len(soft)))[:, None] & buckets[None]
+        soft *= bits.signs(bits.is_odd(lax.population_count(dither)))
         subsets, fits = _open_variables(soft, message, width, device)
         misses = sketch.locate(subsets, cosets, np.int32(0), device).buckets ^ buckets
         first = hashes.first_variables(cosets.basis, jnp.minimum(message.known, message.n), misses)

@@ -10,7 +10,7 @@ from jaxfourier._search.hashed.actions import Descent
 from jaxfourier._search.hashed.codes import Code
 from jaxfourier._search.hashed.view import View
 
-_HOPE = 1.4  # a descent can go on, so it may start with this much less than it needs
+_HOPE = 1.3  # a descent starts with this much less than it needs, and can go on to this much more
 _MISJUDGED = 1.6  # a survey's 32 shifts may be wrong about a bucket's noise by this factor
 _FURTHER = 1.2  # times the shifts, which cuts a code's errors about tenfold
 
@@ -34,7 +34,11 @@ def options(view: View) -> Iterator[tuple[Descent, np.ndarray]]:
         if snr.max() < prefixes[-1].snr:
             return
         if b < room.most_bits or b == room.least_bits:  # its table lies beside the survey's
-            yield from ((Descent(code, b, folds), _HOPE * snr >= code.snr) for code in prefixes)
+            for code in prefixes:
+                yield (
+                    Descent(code, b, folds),
+                    snr >= max(code.snr / _HOPE, _HOPE * prefixes[-1].snr),
+                )
 
 
 def _further(view: View, last: Descent) -> Iterator[tuple[Descent, np.ndarray]]:

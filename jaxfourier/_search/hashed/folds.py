@@ -18,13 +18,13 @@ Folds = tuple[int, ...]  # the k of each fold, from the top bit down
 _TRIES = 8  # where half of all folds would do, these all fail once in 256 times
 _EMPTY = 1e-4  # of the energy; a function with noise leaves no bucket as empty as this
 _ROW_BLOCK = 256  # 32 KB, which stays in a CPU's cache
-_GOLDEN = 0x9E3779B1  # its multiples spread the tries over the buckets
+GOLDEN = 0x9E3779B1  # its multiples spread evenly over a word
 
 
 def best(energies: np.ndarray, buckets: np.ndarray, weights: np.ndarray) -> int:
     """The fold that lays the least energy on these buckets."""
     half = len(energies) // 2
-    tries = [(turn * _GOLDEN >> 7) % half for turn in range(_TRIES)]
+    tries = [(turn * GOLDEN >> 7) % half for turn in range(_TRIES)]
     partners = (energies[buckets ^ (half | k)] for k in tries)
     laid = [(weights * each).sum() for each in partners]
     return tries[laid.index(min(laid))]

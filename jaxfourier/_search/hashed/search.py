@@ -20,7 +20,7 @@ from jaxfourier._certify.sampler import Hypothesis, Points, Sketches
 from jaxfourier._certify.sizes import Room, test_queries
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
-from jaxfourier._search.hashed import descents, folds, prices
+from jaxfourier._search.hashed import descents, prices
 from jaxfourier._search.hashed.actions import Action, Descent, Survey
 from jaxfourier._search.hashed.buckets import bits_to_lift, bits_to_show
 from jaxfourier._search.hashed.codes import Code
@@ -62,7 +62,7 @@ def search(
         action, test = choose(view, goal, spendable()), test_queries(view.buckets.residual, theta)
         if action is None and test > 2 * spendable():  # what is left does more for the values
             action = next_survey(view, goal, spendable(), anew=True)
-        patience = float(prices.another_round(view, theta))
+        patience = float(prices.another_round(view, theta)) + (COLUMNS << view.buckets.b)
         answer = yield action or Ready(
             test, test + patience * bool(len(view.buckets.dominated().live))
         )
@@ -73,7 +73,9 @@ def search(
         if isinstance(result, Passed):
             return answer, result
         claim = claim._replace(failures=claim.failures + 1)
-        goal = goal._replace(heavy=min(goal.heavy, max(result.largest, theta / 2)))
+        goal = goal._replace(
+            heavy=min(goal.heavy, (goal.heavy + max(result.largest, theta / 2)) / 2)
+        )
         view = yield next_survey(view, goal, spendable(), anew=True)
 
 
@@ -86,10 +88,9 @@ def choose(view: View, goal: Goal, spendable: float) -> Action | None:
         return Descent(Code(view.room.n, b, tables=1), b, done=1)
 
     # 2. If terms collide while half the buckets are empty, a bit parted nothing. Draw it again.
-    is_mixed = buckets.collided(goal.floor) > buckets.residual / 2
-    if is_mixed and b > view.room.least_bits and not view.read:
-        if (fold := folds.lossless(buckets.energies, goal.floor**2)) is not None:
-            return Survey(b, 2 ** (b - 1), fold)
+    may_fold = b > view.room.least_bits and not view.read
+    if may_fold and (fold := buckets.idle_fold(goal.floor)) is not None:
+        return Survey(b, 2 ** (b - 1), fold)
 
     # 3. Take the descent that makes finishing cheapest, unless a survey is worth renting first.
     survey, is_sharp = next_survey(view, goal, spendable), b >= _sharp_bits(view, goal)
@@ -97,17 +98,18 @@ def choose(view: View, goal: Goal, spendable: float) -> Action | None:
         descent, energy = best
         rent = survey.queries - descent.queries * survey.coded
         if rent + descent.queries > spendable:
-            return descent
+            return survey if view.neighbours > energy and survey.queries <= spendable else descent
         if not is_sharp and test_queries(energy, goal.theta) < descent.queries:
             return survey  # one descent will then serve for the fainter terms too
         is_coarse = b < bits_to_show(_FAINT * goal.heavy, buckets.spread)
-        share = max(_RENT * is_coarse, min(view.neighbours / energy, 1)) * (view.descent is None)
-        return survey if 0 < share and rent <= share * descent.queries else descent
+        rivalry = view.neighbours / max(energy, buckets.power_from(2 * goal.floor))
+        share = max(_RENT * (is_coarse and not view.descent), min(rivalry, 1) * (not descent.done))
+        return survey if share and rent <= share * descent.queries else descent
 
     # 4. Where the memory has no table that lifts θ over all the noise, read every live bucket.
-    if b == view.room.most_bits < bits_to_lift(goal.heavy, buckets.spread) and is_sharp:
-        if descent := descents.blind(view, goal.heavy, spendable):
-            return descent
+    is_cramped = is_sharp and b < bits_to_lift(goal.heavy, buckets.spread)
+    if is_cramped and (blind := descents.blind(view, goal.heavy, spendable)):
+        return blind
 
     # 5. Survey while something loud may be left, or while neighbours save the test as much.
     largest = buckets.largest
@@ -129,11 +131,10 @@ def next_survey(view: View, goal: Goal, spendable: float, anew: bool = False) ->
     """
     buckets, room = view.buckets, view.room
     b, sharp, has_loud = buckets.b, _sharp_bits(view, goal), len(buckets.dominated().live) > 0
-    anew |= view.read > 0 or (
-        test_queries(view.neighbours, goal.theta) > COLUMNS << b and not view.repeats
-    )
+    pays = test_queries(view.neighbours, goal.theta) > COLUMNS << b
+    anew |= view.read > 0 or (pays and not view.repeats)
     has_found = (view.read or (view.neighbours and b >= sharp)) and not view.coded
-    if (has_found and not view.repeats) or view.neighbours > buckets.residual / 2:
+    if (has_found and (pays or not view.repeats)) or view.neighbours > buckets.residual / 2:
         wider = b
     else:
         wider = b + max(1, 0 if has_loud else (sharp - b) // 2)

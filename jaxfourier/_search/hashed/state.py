@@ -95,7 +95,9 @@ def _survey(
     cosets = sketch.one_table(hashes.triangular(words[COLUMNS:]), words[:COLUMNS], action.b, shapes)
     if action.coded:
         message = decode.Message.of(Code(evaluate.n, action.b, tables=1), shapes)
-        cosets = cosets._replace(shifts=decode.spell(cosets.shifts, message, np.int32(0)))
+        cosets = cosets._replace(
+            shifts=decode.spell(cosets.shifts, cosets.basis, message, np.int32(0))
+        )
     last = next(iter(states.values())).cosets
     if action.fold is not None:
         basis = folds.of_basis(last.basis, int(last.b), (action.fold,))
@@ -140,7 +142,7 @@ def _descend(
         first = descent.done + index * room
         # Inside a trace the index is not known, and there is room for one table.
         count = np.int32(room if room == 1 else min(room, total - int(first)))
-        shifts = decode.spell(surveyed.shifts, message, first)
+        shifts = decode.spell(surveyed.shifts, surveyed.basis, message, first)
         cosets = Cosets(basis, shifts, b, count, descent.code.shifts - first * COLUMNS)
         fill, recorded = evaluate.tables(cosets, shapes, states), {}
         for j, state in states.items():
@@ -193,6 +195,6 @@ def programs(shapes: Shapes) -> Iterator[jax.stages.Lowered]:
     readings = jax.ShapeDtypeStruct(decode.readings_shape(shapes), np.uint16)
     message = decode.Message.of(Code(1, 0, tables=1), shapes)
     yield decode.propose.lower(readings, h, places, frontier, number, cosets, message, device)
-    yield decode.spell.lower(cosets.shifts, message, number)
+    yield decode.spell.lower(cosets.shifts, cosets.basis, message, number)
     yield decode.record.lower(readings, table, frontier, number, number, number, number, device)
     yield blocks.zeros.lower(readings.shape, np.uint16)
