@@ -189,7 +189,8 @@ def test_spectra_resume_a_run(search, tmp_path):
     f = jf.from_bits(lambda b: b.reshape(2, -1).sum(axis=1) % 2 == 1, output_names=["a", "b"])
     path = tmp_path / "run.json"
     first = search(f, 600, 0.1, key=0, checkpoint=path)
-    assert [list(h) for h in jf.Outputs.load(path)] == [list(h) for h in first.spectrum]
+    saved = [h.filter(min_magnitude=1e-3) for h in jf.Outputs.load(path)]
+    assert [list(h) for h in saved] == [list(h) for h in first.spectrum]
     for option in {"checkpoint": path}, {"start": first.spectrum}, {"start": first.spectrum[::-1]}:
         again = search(f, 600, 0.1, key=1, **option)
         assert again.certified

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import jaxfourier as jf
-from bench.targets import ACCELERATOR_QUERY_CEILINGS, QUERY_CEILINGS
+from bench.targets import ACCELERATOR_QUERY_CEILINGS, PEER_BUDGETS, QUERY_CEILINGS
 from jaxfourier.benchmark import workloads
 from jaxfourier.benchmark.workloads import SEARCH_CASES, Workload
 from tests.helpers import (
@@ -55,6 +55,11 @@ def test_the_benchmark_cases_are_right_and_under_their_ceilings(name):
         assert sum(phases.values()) == found.queries
         assert {"surveys", "residual"} <= set(phases)
         assert set(phases) <= {"surveys", "descents", "residual", "completeness", "values"}
+    if name in ("needle", "mixture-degree-4"):
+        for seed in range(20 if name == "needle" else 5):
+            budget = PEER_BUDGETS[name]
+            found = jf.heavy_coefficients(workload.f, workload.n, theta, key=seed, budget=budget)
+            assert workload.judge(found.spectrum.to_dict(), theta)[0] == 0
     if name in ("tree", "tribes"):
         for seed in range(3):
             found = jf.heavy_coefficients(workload.f, workload.n, theta, key=seed, budget=150_000)
@@ -251,13 +256,13 @@ def test_within_a_size_class_only_f_is_compiled():
         assert len(compiled) == 1
 
 
-def test_the_host_waits_once_a_round_and_twice_for_the_certificate(waits):
+def test_the_host_waits_once_a_round_and_a_few_times_for_the_certificate(waits):
     for seed in range(3):
         waits.clear()
         found = jf.heavy_coefficients(planted(64, [0.12] * 4, seed).f, 64, 0.1, key=seed)
         assert found.certified
-        # One is the first chunk's. The certificate may wait for a further series of sketches.
-        assert len(waits) - len(found.frontier) in (3, 4)
+        # For the first chunk, the energy, the values, and each of the sketches in between.
+        assert 4 <= len(waits) - len(found.frontier) <= 7
 
 
 def test_a_search_that_fills_the_memory_returns_what_it_has(shape_for):

@@ -53,7 +53,7 @@ def _skipping(programs: set[str]):
 
     def largest_class(sizing, theta, *args, **kwargs):
         shapes = first_class(sizing, theta, *args, **kwargs)
-        sharp = 2 ** buckets.sharp_bits(theta)
+        sharp = 2 ** buckets.bits_to_lift(theta, 1.0)
         shapes = shapes.holding(rows=sharp)
         shapes = shapes.holding(terms=shapes.rows, lanes=shapes.rows)
         return shapes.holding(rows=4 * sharp)  # as the cipher's searches reach on real answers

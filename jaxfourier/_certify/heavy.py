@@ -104,6 +104,8 @@ def attempt(
     drawn: list[Sketched] = []
     wanted, largest = math.log(1 / delta), theta * (1 - 2 ** (-1 - claim.failures / 2))
     spare = patience + sizes.test_queries(energy, theta) * 2**claim.failures
+    if not sizes.for_completeness(claim.heavy, wanted, energy, residual, largest, room):
+        largest = 0.0  # a guess is no ground for giving up
     while wanted > 0:
         plan = sizes.for_completeness(claim.heavy, wanted, energy, residual, largest, room)
         if plan is None and not drawn:

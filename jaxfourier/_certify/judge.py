@@ -63,7 +63,7 @@ class Judge:
         self.used = self._tests = 0  # batches of this sitting, and tests in all
         self._loose = False  # whether only `bound` keeps a good hypothesis from its test
         self._pool: list[tuple[int, Sample]] = []  # batches to measure on, and f there
-        self._passed = False
+        self._passed = self._varies = False  # whether f has shown two values, when calibrating
         self.doubted: float | None = None  # the share of answers that the audit must yet rule out
         self.stopped: Verdict | None = None  # the audit's verdict, or why no hypothesis can pass
         self._best = Judged(self._output.nothing)
@@ -99,6 +99,7 @@ class Judge:
         # A bound over 1 says that f may take values which these few have not shown.
         larger = 1 < self._oracle.ledger.bound < math.inf and not self._oracle.is_logical
         self.boolean &= not larger and (values is None or is_boolean(values))
+        self._varies |= values is not None and bool(np.ptp(values))
         if is_first:
             if self.boolean:
                 # If they are all one sign, all that varies may be too small for float32 beside it.
@@ -217,7 +218,7 @@ class Judge:
             self._ask()
         earlier = [] if math.isnan(self._best.error) else [self._best.spectrum]
         judged = [
-            Judged.on(spectrum, _join(self._measure(self._polynomial(spectrum))), self.boolean)
+            self._judged(spectrum, _join(self._measure(self._polynomial(spectrum))))
             for spectrum in [*rivals, *earlier]
             if self._pool
         ]
@@ -247,7 +248,13 @@ class Judge:
             theirs = rival.squares.mean()  # which a random target's noise can take below zero
             if sample.squares.mean() > theirs + (_CLEARLY - 1) * abs(theirs):
                 spectrum, sample = self._best.spectrum, rival
-        self.adopt(Judged.on(spectrum, sample, self.boolean))
+        self.adopt(self._judged(spectrum, sample))
+
+    def _judged(self, spectrum: Spectrum, sample: Sample) -> Judged:
+        """Points that have missed all of f's variance cannot show that any of it is explained."""
+        if self._varies and not self.boolean and not np.ptp(sample.f):
+            return Judged(spectrum, 1.0, 1.0, 1.0)
+        return Judged.on(spectrum, sample, self.boolean)
 
     def _polynomial(self, spectrum: Spectrum) -> _Hypothesis:
         """As in `predict`, the constant is added in float64."""

@@ -86,7 +86,7 @@ class Shapes:
         # The smallest table should dwarf a round's fixed costs, yet stay small beside the job.
         if device.is_cpu:
             wanted = min(needed / 4, _ROUND_BITS / max(1, sizing.n))
-            room = min(rows / 8, _ROUND_BITS / (16 * width))  # for the least n of the class
+            room = min(rows / 4, _ROUND_BITS / (16 * width))  # for the least n of the class
         else:
             wanted = sizing.chunk(min(2 * needed, _ROUND_SECONDS / sizing.seconds()))
             room = Sizing(device, 16 * width).chunk(2 * rows)

@@ -28,6 +28,7 @@ from jaxfourier._kernels.transform import hadamard
 _COLUMN_BITS = bits.log2(COLUMNS)
 _RADIX_BITS = 5  # levels of the transform in one product with a Hadamard matrix
 _ROW_BLOCK, _TERM_BLOCK = 256, 128  # 32 KB of a table, and 32 KB of parities
+_JOINED_BLOCK = 4096  # terms that an accelerator reads from a sketch at once; most h have fewer
 _BLOCK_WORDS = 4096  # long subsets go in smaller blocks, or a few would cost as much as many
 
 
@@ -276,9 +277,8 @@ def read_joined(
 
     tables = blocks.over_blocks(across, tables, rows, size, len(tables))
     start = tables.reshape(-1), jnp.zeros((len(cosets.basis), capacity), jnp.float32)
-    flat, samples = blocks.over_grid(
-        visit, start, 2 * cosets.tables, h.size, _term_block(h, device), capacity
-    )
+    terms = min(_term_block(h, device), _JOINED_BLOCK)
+    flat, samples = blocks.over_grid(visit, start, 2 * cosets.tables, h.size, terms, capacity)
     tables, loudest = flat.reshape(tables.shape), jnp.zeros((size, COLUMNS), jnp.float32)
     loudest = blocks.over_blocks(include, loudest, rows, size, len(tables))
     return tables, loudest if device.is_cpu else loudest.max(axis=1), samples

@@ -44,9 +44,10 @@ def predict_cost(
     """Predict the cost of a certified search, without calling f.
 
     Both searches adapt to f, so the count is no bound. For `kushilevitz_mansour` it is the usual
-    one. For `heavy_coefficients` it is that of a hard case, heavy coefficients of high degree
-    under full noise; trees and circuits usually take far fewer. The memory stops at the largest
-    table that this device holds, past which such a case ends uncertified.
+    one. For `heavy_coefficients` it is that of a hard case, such as a cipher: terms of high degree
+    that crowd around θ, under full noise. A run seldom takes twice as many, and trees and
+    circuits usually take far fewer. The memory stops at the largest table that this device holds,
+    past which such a case ends uncertified.
 
     Args:
         n: The number of variables.
@@ -58,7 +59,7 @@ def predict_cost(
     Example:
         >>> import jaxfourier as jf
         >>> f"{jf.predict_cost(256, 0.045).queries:.0e}"
-        '1e+06'
+        '2e+06'
         >>> f"{jf.predict_cost(256, 0.045, search='kushilevitz_mansour').queries:.0e}"
         '5e+08'
     """

@@ -7,8 +7,7 @@ import pytest
 from scipy import stats
 
 import jaxfourier as jf
-from jaxfourier._certify import bounds, distance, pruning, sequential, weights
-from jaxfourier._certify.attempt import Attempt
+from jaxfourier._certify import bounds, distance, heavy, pruning, sequential, weights
 from tests.helpers import allowed_failures
 
 
@@ -178,7 +177,7 @@ def test_delta_is_split_over_rules_sides_looks_values_and_outputs(monkeypatch):
 @pytest.mark.parametrize(
     ("search", "owner", "function", "delta_of"),
     [
-        (jf.heavy_coefficients, Attempt, "trial", lambda attempt, *_: attempt.delta),
+        (jf.heavy_coefficients, heavy, "attempt", lambda h, claim, *_: claim.delta),
         (jf.kushilevitz_mansour, pruning.Sequential, "of", lambda n, theta, delta: delta),
     ],
     ids=["hashed", "prefix"],

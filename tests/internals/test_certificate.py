@@ -9,20 +9,21 @@ import numpy as np
 import pytest
 
 import jaxfourier as jf
-from jaxfourier._certify import bounds, freshness
-from jaxfourier._certify.attempt import Attempt, Trial
+from jaxfourier._certify import bounds, freshness, heavy
 from jaxfourier._certify.distance import Distance
-from jaxfourier._certify.heavy import Certificate, Guess, Passed
+from jaxfourier._certify.heavy import Claim, Failed, Passed
+from jaxfourier._certify.sampler import Hypothesis, Points, Sampler, Sketches
 from jaxfourier._certify.squared_error import Ceiling
 from jaxfourier._core.randomness import Stream
 from jaxfourier._host.repeats import Harmless
-from jaxfourier._kernels import sketch
+from jaxfourier._kernels import bits, sketch
 from jaxfourier._kernels.device import Device, Sizing
+from jaxfourier._kernels.polynomial import Polynomial
 from jaxfourier._kernels.shapes import Shapes
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.queries import on_cosets
 from jaxfourier._query.steps import Steps
-from jaxfourier._search.hashed import policy, state
+from jaxfourier._search.hashed import search, state
 from jaxfourier._search.hashed.actions import Survey
 from jaxfourier.benchmark import workloads
 from tests.helpers import allowed_failures, meets_guarantee, planted, random_subset
@@ -34,15 +35,42 @@ TARGETS = {
 }
 
 
-def certificate(workload, theta, seed, delta=0.01):
-    oracle = Oracle(workload.f, workload.n, bound=1.0, harmless=Harmless(theta / 16))
-    return Certificate(
-        oracle, Stream.of(seed), theta, delta, Shapes.for_search(oracle.sizing, theta)
-    )
+def sampler(f, theta, seed):
+    oracle = Oracle(f, 64, bound=1.0, harmless=Harmless(theta / 16))
+    return Sampler(oracle, Stream.of(seed), Shapes.for_search(oracle.sizing, theta))
 
 
-def spectrum(terms):
-    return jf.Spectrum.from_dict(terms, 64)
+def hypothesis(terms):
+    return Hypothesis.of(bits.pack_subsets(terms, 64), np.array(list(terms.values()), float))
+
+
+def attempt(workload, terms, claim, residual, seed):
+    """The result, and each request with its answer."""
+    samples, answered, answer = sampler(workload.f, claim.theta, seed), [], None
+    test = heavy.attempt(hypothesis(terms), claim, residual, 400 / claim.theta**2, samples.room)
+    try:
+        while request := test.send(answer):
+            serve = samples.points if isinstance(request, Points) else samples.sketches
+            answered.append((request, answer := serve({0: request})[0]))
+    except StopIteration as end:
+        return end.value, answered
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """The arguments and results of the steps of the proof, by name."""
+    seen = collections.defaultdict(list)
+
+    def spy(owner, name):
+        def noting(*arguments, real=getattr(owner, name)):  # noqa: B008
+            seen[name].append((*arguments, real(*arguments)))
+            return seen[name][-1][-1]
+
+        monkeypatch.setattr(owner, name, noting)
+
+    spy(sketch, "joined"), spy(bounds, "quiet_evidence"), spy(bounds, "robust_means")
+    spy(Distance, "bound"), spy(Ceiling, "mean_upper_bound")
+    return seen
 
 
 @pytest.mark.slow
@@ -55,10 +83,8 @@ def test_it_rejects_a_spectrum_with_a_heavy_coefficient_removed(name):
     passes = {"whole": 0, "lacking": 0}
     for seed in range(40):
         for kind, terms in ("whole", workload.truth), ("lacking", lacking):
-            results = certificate(workload, theta, seed).attempt(
-                {0: Guess(spectrum(terms), 0.1, 0)}
-            )
-            passes[kind] += isinstance(results.get(0), Passed)
+            result, _ = attempt(workload, terms, Claim(theta, 0.01), 0.1, seed)
+            passes[kind] += isinstance(result, Passed)
     assert passes["lacking"] <= allowed_failures(40, 0.01)
     assert passes["whole"] >= 36
 
@@ -66,13 +92,11 @@ def test_it_rejects_a_spectrum_with_a_heavy_coefficient_removed(name):
 @pytest.mark.slow
 @pytest.mark.many_queries
 def test_it_corrects_wrong_values_and_exposes_junk(each_form):
-    workload = TARGETS["noise"][0]()
-    guess = spectrum({s: c + 0.04 for s, c in workload.truth.items()} | {(1, 2): 0.05})
-    errors, trial = [], Attempt(0.1, 0.005).trial(6, 1.0, 0.0)
+    workload, errors = TARGETS["noise"][0](), []
+    guess = {s: c + 0.04 for s, c in workload.truth.items()} | {(1, 2): 0.05}
     for seed in range(60):
-        test = certificate(workload, 0.1, seed)
-        measured, *_ = test.measure({0: Passed(test.hypothesis(0, guess), trial)})[0]
-        errors.append(workload.judge(measured.to_dict(), 0.1)[2])
+        passed, _ = attempt(workload, guess, Claim(0.1, 0.005), 1.0, seed)
+        errors.append(workload.judge(dict(zip(guess, passed.values, strict=True)), 0.1)[2])
     assert sum(error > 0.025 for error in errors) <= allowed_failures(60, 0.004)
 
 
@@ -84,13 +108,11 @@ def test_the_energy_bound_holds_and_is_close(name, factor):
     workload = build()
     weight = sum(c * c for c in workload.truth.values())
     energy = 1 - weight + (1 - factor) ** 2 * weight
+    h = hypothesis({s: factor * c for s, c in workload.truth.items()})
     for seed in range(10):
-        test, samples = certificate(workload, theta, seed), 3 * 4096 + 1024
-        h = test.hypothesis(0, spectrum({s: factor * c for s, c in workload.truth.items()}))
-        trial = Attempt(theta, 0.01).trial(len(h.values), seed / 5 * energy, 0.0)
-        values = np.concatenate(test.compare({0: h}, {0: samples})[0], axis=1)[:, :samples]
-        bound = trial.after_points(trial.ceiling(h.values), *values.astype(float)).energy
-        assert energy <= bound <= 1.3 * energy + 0.1
+        values = sampler(workload.f, theta, seed).points({0: Points(h, 3 * 4096 + 1024)})[0]
+        ceiling, centre = Ceiling.by_weight(h.values, 1.0), min(seed / 5 * energy, 1)
+        assert energy <= heavy._energy_bound(ceiling, *values, centre, 5e-4) <= 1.3 * energy + 0.1
 
 
 @pytest.mark.parametrize("error", [0.0, 0.26])
@@ -98,149 +120,144 @@ def test_the_short_way_passes_only_values_that_are_right(error):
     workload, theta = workloads.bent(64, 5), 2**-5
     terms = dict(workload.truth)
     terms[next(iter(terms))] += error * theta
-    guess, short = Guess(spectrum(terms), 0.0, 0.0), 0
-    for seed in range(20):
-        short += certificate(workload, theta, seed).attempt({0: guess})[0].trial is None
+    runs = (attempt(workload, terms, Claim(theta, 0.01), 0.0, seed) for seed in range(20))
+    short = sum(len(answered) == 1 for _, answered in runs)
     assert short == 20 if not error else short <= allowed_failures(20, 0.004)
 
 
-def test_the_evidence_of_a_sketch_has_the_proofs_form_and_a_level_fixed_beforehand():
-    trial = Trial(0.1, 0.01, 5, energy=0.5, residual=0.2, largest=0.0, least_level=0.06)
-    variance, heavy = 0.5 / (32 << 8), 0.9975 * 0.1
-    beyond, loudest = variance / (heavy - 0.06), np.array([0.03, 0.07, 0.1, 0.2])
-    staked = np.maximum(heavy + beyond - loudest, 0) ** 2 / (variance + beyond**2)
-    evidence = np.log(1 / 16 + 15 / 16 * staked)
-    assert [trial.after_sketches(8, x[None]).quiet for x in loudest] == pytest.approx(evidence)
-    assert trial.after_sketches(8, loudest).quiet == pytest.approx(evidence.sum())
-    assert trial.quiet_wanted == pytest.approx(math.log(16 / 15 / 0.01))
-    assert trial.precision_wanted == pytest.approx(math.log(10 * 16 / 15 / 0.01))
+def test_a_failure_tells_the_size_of_what_was_loud():
+    workload = TARGETS["noise"][0]()
+    lacking = {s: c for s, c in workload.truth.items() if abs(c) < 0.2}
+    result, answered = attempt(workload, lacking, Claim(0.1, 0.01), 1.0, 0)
+    assert isinstance(result, Failed)
+    assert 0.24 < result.largest < 0.32
+    assert len(answered) == 2
 
 
 def test_a_joined_sketch_is_one_transform_of_all_its_points(each_form):
-    workload = TARGETS["noise"][0]()
-    test = certificate(workload, 0.1, 0)
-    shapes, h = test.shapes, test.hypothesis(0, spectrum(dict.fromkeys(workload.truth, 1e-20)))
-    cosets = sketch.joined(Stream.of(0).words(shapes.depth + 6, shapes.width), 10, shapes)
+    workload, shapes = TARGETS["noise"][0](), Shapes.for_search(Sizing(Device.current(), 64), 0.1)
+    cosets = sketch.joined(Stream.of(0).words(3, 9 + 6, shapes.width), 9, shapes)
     values = Oracle(workload.f, 64).run(on_cosets(cosets, shapes, sketch.blank(shapes)))
-    whole = jf.fwht(np.array(values[:512], float).reshape(-1)) / 2**14
-    table, places = sketch.of_residual(values, h.terms, sketch.narrowed(cosets, 9), shapes.device)
-    peaks, samples = sketch.read_joined(table, np.int32(512), places, np.int32(5), shapes.device)
-    assert np.max(peaks) == pytest.approx(abs(whole).max(), abs=1e-6)
-    assert np.sort(abs(samples[1:5])) == pytest.approx(np.sort(abs(whole))[-4:], abs=1e-6)
+    wholes = np.abs(jf.fwht(np.array(values[: 3 * 512], float).reshape(3, -1))) / 2**14
+    h = Polynomial.pad(*hypothesis(dict.fromkeys(workload.truth, 0)), shapes.terms, shapes.width)
+    tables = sketch.transform(values, cosets, shapes.device)
+    _, peaks, samples = sketch.read_joined(tables, h, cosets, shapes.device)
+    assert np.max(peaks) == pytest.approx(wholes.max(), abs=1e-6)
+    assert np.sort(abs(samples[:3, :4])) == pytest.approx(np.sort(wholes)[:, -4:], abs=1e-6)
 
 
-def test_an_output_that_the_budget_stops_costs_the_others_nothing():
+def test_outputs_share_the_largest_sketches_and_read_as_many_as_they_need():
     noisy = TARGETS["noise"][0]()
-    oracle = Oracle(
-        lambda x: jnp.stack([x[0], noisy.f(x)]),
-        64,
-        bound=1.0,
-        budget=40_000,
-        harmless=Harmless(0.01),
-    )
-    test = Certificate(oracle, Stream.of(0), 0.1, 0.01, Shapes.for_search(oracle.sizing, 0.1))
-    oracle.ledger.charge(37_500)
-    guesses = Guess(spectrum({(0,): 1}), 0, 0), Guess(spectrum(noisy.truth), 0.9, 0)
-    results = test.attempt(dict(enumerate(guesses)))
-    assert isinstance(results[0], Passed)
-    assert results[1].outcome is jf.Outcome.OUT_OF_BUDGET
-    assert [attempt.failures for attempt in test.attempts] == [1, 1]
+    samples = sampler(lambda x: jnp.stack([x[0], noisy.f(x)]), 0.1, 0)
+    requests = {
+        0: Sketches(hypothesis({(0,): 0.75}), 2, lambda buckets: 2**12 // buckets),
+        1: Sketches(hypothesis(noisy.truth), 5, lambda buckets: 40),
+    }
+    easy, hard = samples.sketches(requests).values()
+    assert samples.price(requests.values()) == samples._oracle.ledger.queries == 40 * 1024
+    assert (easy.buckets, hard.buckets, hard.samples.shape) == (1024, 1024, (40, 4))
+    assert (easy.loudest, easy.samples.tolist()) == (0.25, [[0.25]] * 4)
 
 
 def test_the_attempts_share_delta():
-    assert 0.999 < sum(Attempt(0.1, 1.0, k).own_delta for k in range(2000)) <= 1
+    assert 0.999 < sum(Claim(0.1, 1.0, k).own_delta for k in range(2000)) <= 1
 
 
 @pytest.mark.parametrize("guess", [0.0, 0.3, 0.9])
-def test_every_step_spends_no_more_than_its_share_of_delta(monkeypatch, guess):
+@pytest.mark.parametrize("faint_is_heavy", [False, True])
+def test_every_step_spends_no_more_than_its_share_of_delta(calls, guess, faint_is_heavy):
     """Recompute each step's chance of failure from the sketches that were really drawn.
 
-    A guess of 0 tries the short way first, and one of 0.3 draws too few sketches at first.
+    A guess of 0 tries the short way first. A heavy term that h underrates is found out, and then
+    every term is measured.
     """
     workload, theta, delta = TARGETS["noise"][0](), 0.1, 0.01
-    calls = collections.defaultdict(list)
-
-    def spy(owner, name):
-        real = getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda *a: calls[name].append(a) or real(*a))
-
-    spy(sketch, "joined"), spy(sketch, "separate")
-    spy(bounds, "quiet_evidence"), spy(bounds, "robust_means")
-    spy(Distance, "bound"), spy(Ceiling, "mean_upper_bound")
-    test, words = certificate(workload, theta, 0, delta), []
-    for terms in {}, {}, workload.truth:
-        calls.clear()
-        passed = test.attempt({0: Guess(spectrum(terms), guess, 0.0)})
-        assert bool(passed) == bool(terms)
-        words += [arguments[0].tobytes()[:32] for arguments in calls["joined"]]
-    spent = calls["mean_upper_bound"][-1][4] + sum(call[-1] for call in calls["bound"])
-    left, energy, e_value = delta / 30 - spent, passed[0].trial.energy, 1.0
+    terms = workload.truth | {(i,): 0.001 for i in range(60)}
+    if faint_is_heavy:
+        terms[next(iter(terms))] *= 0.44
+    passed, answered = attempt(workload, terms, Claim(theta, delta, failures=2), guess, 0)
+    *_, share, _, energy = calls["mean_upper_bound"][-1]
+    left = delta / 30 - share - sum(call[-2] for call in calls["bound"])
     assert bool(calls["bound"]) == (guess == 0)
     assert energy >= 1 - sum(c * c for c in workload.truth.values())
-    sizes = iter(32 << b for _, b, _ in calls["joined"])
-    for loudest, _, _, level in calls["quiet_evidence"]:
-        for each in loudest:
-            variance = energy / next(sizes)
-            beyond = variance / (0.9975 * theta - level)
-            e_value *= 1 / 16 + 15 / 16 * (theta + beyond - each) ** 2 / (variance + beyond**2)
-    assert next(sizes, None) is None
+
+    drawn = [answer for request, answer in answered if isinstance(request, Sketches)]
+    e_value = 1.0
+    for (loudest, _, _, level, _), each in zip(calls["quiet_evidence"], drawn, strict=False):
+        variance = energy / each.buckets
+        beyond = variance / (0.9975 * theta - level)
+        staked = max(0.9975 * theta + beyond - each.loudest, 0) ** 2 / (variance + beyond**2)
+        e_value *= 1 / 16 + 15 / 16 * staked
+        assert (loudest, len(each.samples)) == (each.loudest, 1)
     assert 1 / e_value <= left
 
-    test.measure(passed)
-    drawn = [32 << b for _, b, _ in calls["joined"]]
-    drawn += [2**b for _, b, _ in calls["separate"] for _ in range(32)]
-    ((samples, epsilon, variances, slack),) = calls["robust_means"]
-    assert variances == pytest.approx(energy / np.array(drawn))
-    assert epsilon + slack < theta / 4
-    assert 0.3 * left < 2 * len(samples) * np.prod(1 + epsilon**2 / variances) ** -0.5 <= left
-    words += [arguments[0].tobytes()[:32] for arguments in calls["separate"]]
-    assert len(set(words)) == len(words)
+    sizes = np.concatenate([[each.buckets] * len(each.samples) for each in drawn])
+    tails = [(2 * 3 + 1, 15 / 16), (2 * 64, 1 / 16)] if faint_is_heavy else [(2 * 4 + 1, 15 / 16)]
+    for (_, epsilon, variances, slack, _), (count, part) in zip(
+        calls["robust_means"], tails, strict=True
+    ):
+        assert variances == pytest.approx(energy / sizes[: len(variances)])
+        assert epsilon + slack < theta / 4
+        assert 0.3 < count * np.prod(1 + epsilon**2 / variances) ** -0.5 / (part * left) <= 1
+    assert passed.values[:4] == pytest.approx(list(workload.truth.values()), abs=theta / 4)
+    words = [each.tobytes()[:32] for call in calls["joined"] for each in call[0]]
+    assert len(set(words)) == len(words) == len(sizes)
 
 
-@pytest.mark.slow
-@pytest.mark.many_queries
-def test_the_sketches_of_step_2_are_unbiased_samples_of_the_values(each_form):
+def test_the_level_of_a_sketch_is_fixed_before_it_is_seen(calls):
     workload = TARGETS["noise"][0]()
-    guess = Guess(spectrum({s: c - 0.03 for s, c in workload.truth.items()}), 0.9, 0.03)
-    results = [certificate(workload, 0.1, seed).attempt({0: guess}).get(0) for seed in range(30)]
-    readings = [each for passed in filter(None, results) for each in passed.gathered]
-    errors = np.concatenate([(x[1:] - 0.03) / math.sqrt(v) for x, v in readings], axis=1)
+    for loudest in 0.03, 0.07:
+        samples = sampler(workload.f, 0.1, 0)
+        test = heavy.attempt(hypothesis(workload.truth), Claim(0.1, 0.01), 0.9, 0, samples.room)
+        request = test.send(samples.points({0: next(test)})[0])
+        test.send(samples.sketches({0: request})[0]._replace(loudest=loudest))
+    first, second = calls["quiet_evidence"]
+    assert (first[0], second[0], first[1:4]) == (0.03, 0.07, second[1:4])
+
+
+@pytest.mark.many_queries
+@pytest.mark.parametrize("b", [1, 6])
+def test_sketches_are_unbiased_and_independent_samples_of_the_values(b, each_form):
+    workload = TARGETS["noise"][0]()
+    h, samples = (
+        hypothesis({s: c - 0.03 for s, c in workload.truth.items()}),
+        sampler(workload.f, 0.1, 0),
+    )
+    drawn = samples.sketches({0: Sketches(h, b, lambda buckets: 256)})[0]
+    errors = (drawn.samples - 0.03) / math.sqrt(0.88 / drawn.buckets)
     assert abs(errors.mean()) < 4 / math.sqrt(errors.size)
-    assert 0.6 < errors.var() < 1.2
+    assert 0.8 < errors.var() < 1.2
+    assert abs((errors[1:] * errors[:-1]).mean()) < 4 / math.sqrt(errors.size)
 
 
 def test_a_search_that_stops_too_soon_is_sent_back(monkeypatch):
-    workload, real = TARGETS["noise"][0](), policy.review
-
-    def lazy(course, *arguments):
-        after = real(course, *arguments)
-        if course.frontier:
-            return after
-        return dataclasses.replace(after, largest=0.0, settled=True, descents=())
-
-    monkeypatch.setattr(policy, "review", lazy)
-    assert meets_guarantee(workload, jf.heavy_coefficients(workload.f, 64, 0.1, key=0), 0.1)
+    workload, real, choices = TARGETS["noise"][0](), search.choose, iter([None])
+    monkeypatch.setattr(search, "choose", lambda *given: next(choices, real(*given)))
+    found = jf.heavy_coefficients(workload.f, 64, 0.1, key=0)
+    assert meets_guarantee(workload, found, 0.1)
 
 
-@pytest.mark.parametrize("kind", ["shared", "separate", "joined"])
+@pytest.mark.parametrize("kind", ["one_table", "joined"])
 @pytest.mark.parametrize("b", [3, 5, 9, 11])
 def test_a_table_holds_the_hashed_spectrum(kind, b, each_form):
     workload, shapes = workloads.bent(64, 2), Shapes.for_search(Sizing(Device.current(), 64), 0.2)
-    shape = {"shared": (14 + 32,), "separate": (14 + 1, 32), "joined": (14 + 6,)}[kind]
-    cosets = getattr(sketch, kind)(Stream.of(0).words(*shape, shapes.width), b, shapes)
+    words = Stream.of(0).words(2, shapes.depth + 32, shapes.width)
+    if kind == "joined":
+        cosets = sketch.joined(words[:, : b + 6], b, shapes)
+    else:
+        cosets = sketch.one_table(words[0, 32:], words[0, :32], b, shapes)
     values = Oracle(workload.f, 64).run(on_cosets(cosets, shapes, sketch.blank(shapes)))
-    table = sketch.transform(values, cosets, shapes.device)
-    basis, shifts = (
-        np.array(a[..., :2]).view(np.uint64)[..., 0] for a in (cosets.basis, cosets.shifts[0])
-    )
-    expected = np.zeros((2**b, 32))
-    for subset, value in workload.truth.items():
-        mask = np.uint64(sum(1 << i for i in subset))
-        buckets = (1 << np.arange(len(basis))) @ (np.bitwise_count(basis & mask) % 2)
-        expected[buckets, np.arange(32)] += value * (-1.0) ** np.bitwise_count(shifts & mask)
-    np.testing.assert_allclose(table[: 2**b], expected, atol=1e-6)
-    assert len(set(basis[0])) == (32 if kind == "separate" else 1)
-    assert (shifts[0] ^ shifts[1] ^ shifts[2] == shifts[3]) == (kind == "joined")
+    tables = sketch.transform(values, cosets, shapes.device)
+    for t in range(cosets.tables):
+        basis, shifts = (np.array(a[t, :, :2]).view(np.uint64)[:, 0] for a in cosets[:2])
+        expected = np.zeros((2**b, 32))
+        for subset, value in workload.truth.items():
+            mask = np.uint64(sum(1 << i for i in subset))
+            bucket = (1 << np.arange(len(basis))) @ (np.bitwise_count(basis & mask) % 2)
+            expected[bucket] += value * (-1.0) ** np.bitwise_count(shifts & mask)
+        np.testing.assert_allclose(tables[t << b : t + 1 << b], expected, atol=1e-6)
+        assert (shifts[0] ^ shifts[1] ^ shifts[2] == shifts[3]) == (kind == "joined")
+    assert (cosets.basis[0] != cosets.basis[1]).any() == (kind == "joined")
 
 
 @pytest.mark.parametrize("fold", [None, 5])
@@ -248,10 +265,10 @@ def test_a_survey_that_keeps_rows_gives_the_table_of_a_new_one(fold, each_form):
     workload = TARGETS["noise"][0]()
     oracle, floor = Oracle(workload.f, 64), {0: np.float32(0.025)}
     shapes = dataclasses.replace(Shapes.for_search(oracle.sizing, 0.1), chunk=1024)
-    current = state.init(*oracle.outputs[0].units.terms(spectrum(workload.truth)), shapes)
-    for turn, action in enumerate([Survey(8), Survey(9, 128 if fold else 256, fold)]):
+    current = state.init(*hypothesis({(): 0} | workload.truth), shapes)
+    for turn, action in enumerate([Survey(8), Survey(9, 256 // (1 + bool(fold)), fold)]):
         draw = Stream.of(turn).words
-        current, _ = state.step({0: current}, {0: action}, floor, draw, Steps(oracle), shapes)[0]
+        current, _ = state.step({0: current}, action, floor, draw, Steps(oracle), shapes)[0]
     assert oracle.ledger.queries == 32 * (512 + 128 * bool(fold))
     values = oracle.run(on_cosets(current.cosets, shapes, sketch.blank(shapes)))
     anew, _ = sketch.of_residual(values, current.h, current.cosets, shapes.device)
@@ -270,13 +287,9 @@ def test_guessing_testing_and_noise_have_their_own_streams_for_each_start():
 
 def test_the_rounding_of_a_sketch_is_within_the_allowance_at_the_least_theta(each_form):
     """Here f is h, so whatever the residual's sketch holds is rounding."""
-    rng = np.random.default_rng(0)
+    rng, claim = np.random.default_rng(0), Claim(1e-4, 0.01)
     terms = {(): 0.9} | {random_subset(rng, 64): rng.uniform(-1, 1) / 400 for _ in range(40)}
-    test = certificate(workloads.Workload(64, spectrum(terms), terms), 0.1, 0)
-    h, shapes = test.hypothesis(0, spectrum(terms)), test.shapes
-    cosets = sketch.joined(Stream.of(0).words(shapes.depth + 6, shapes.width), 12, shapes)
-    values = Oracle(spectrum(terms), 64).run(on_cosets(cosets, shapes, sketch.blank(shapes)))
-    table, _ = sketch.of_residual(values, h.terms, cosets, shapes.device)
-    trial = Attempt(1e-4, 0.01).trial(41, 0.0, 0.0)
-    assert 0 < 4 * np.abs(table[: 2**12]).max() < trial.rounding
-    assert trial.epsilon + 4 * 6.6e-7 < 1e-4 / 4
+    samples = sampler(jf.Spectrum.from_dict(terms, 64), 0.1, 0)
+    loudest = samples.sketches({0: Sketches(hypothesis(terms), 12)})[0].loudest
+    assert 0 < 4 * loudest < claim.theta - claim.heavy
+    assert claim.epsilon + 4 * 6.6e-7 < 1e-4 / 4

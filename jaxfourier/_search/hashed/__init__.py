@@ -1,10 +1,10 @@
 """The hashed search: it hashes coefficients into buckets, and reads the subsets of the loud ones.
 
-It keeps a polynomial h of the terms found, and works on the residual f - h. docs/algorithms.md
-describes it. From the top down:
+Start with `search`, which holds the whole loop for one output. docs/search.md describes it.
 
-- `certified` runs it under a certificate, and `fixed` runs it inside a trace.
-- `rounds` is the host's side of one round. `policy`, `buckets` and `sharing` choose its `actions`.
+- Its rules see a `view` of the last table's `buckets`, and compare the `prices` of `descents`.
+- `scheduler` serves the `actions` of many outputs at once, through `rounds`, which keeps each
+  one's `progress`. `fixed` runs set rounds inside a trace instead.
 - `state` is the device's side. A survey is in `survey`, `residual` and `neighbours`. A descent is
-  in `decode` and `folds`, with the `codes` of `bch`, `convolutional` and `scrambler`.
+  in `decode`, `hashes` and `folds`, with the `codes` of `bch`, `convolutional` and `scrambler`.
 """

@@ -39,6 +39,14 @@ class Descent(NamedTuple):
     def queries(self) -> int:
         return (self.code.tables - self.done) * COLUMNS << self.b
 
+    @property
+    def goes_on(self) -> bool:
+        """Whether it adds to the readings of the descent before it."""
+        return 0 < self.done < self.code.tables
+
+    def follows(self, last: "Descent") -> bool:
+        return (self.code._replace(tables=self.done), self.folds) == (last.code, last.folds)
+
 
 Action = Survey | Descent
 

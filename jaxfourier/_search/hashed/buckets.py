@@ -1,6 +1,7 @@
 """What the host reads from a table's buckets, and how far noise alone can make one stand out."""
 
 import dataclasses
+import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -66,17 +67,18 @@ class Buckets:
 
     def power_from(self, least: float) -> float:
         """The energy of the dominant coefficients from this size."""
-        power = self.dominated().power
+        power = self.dominated.power
         return float(power[power >= least**2].sum())
 
     def idle_fold(self, floor: float) -> int | None:
         """A fold that loses nothing, if buckets with no dominant coefficient hold most energy."""
         is_mixed = self.energies >= floor**2
-        is_mixed[self.dominated().live] = False
+        is_mixed[self.dominated.live] = False
         if self.energies[is_mixed].sum() <= self.residual / 2:
             return None
         return folds.lossless(self.energies, floor**2)
 
+    @functools.cached_property
     def dominated(self) -> "Buckets":
         """With only those live that surely hold one coefficient over their noise."""
         kept = self.snr >= visible(self.b)

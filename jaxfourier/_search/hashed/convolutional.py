@@ -78,7 +78,8 @@ def decode(
     factor of unknown sign, plus noise. Both signs are decoded, and the likelier is kept.
 
     A CPU stops at `length`. An accelerator's host would then wait at every step, so it decodes
-    overlapping windows of the padded message side by side, in a fixed number of steps.
+    overlapping windows of the padded message side by side, in a fixed number of steps. No window
+    can use the six checks, so at rate 1 they need up to twice the signal-to-noise ratio.
     """
     span = longest if device.is_cpu else min(longest, _WINDOW)
     windows, lanes = -(-longest // span), soft.shape[1]
@@ -128,7 +129,13 @@ def decode(
         message = blocks.overwrite(message, bits.is_odd(first_output)[None], step)
         return state >> 1 | oldest << MEMORY - 1, message
 
-    end = jnp.zeros((windows, lanes), jnp.int32), jnp.zeros((room, windows, lanes), bool)
+    # A window may end in any state, and at a high rate a wrong guess would never be corrected.
+    last = (
+        jnp.zeros_like(kept)
+        if windows == 1
+        else blocks.take(lax.argmax(metrics, 0, np.int32), kept)
+    )
+    end = last, jnp.zeros((room, windows, lanes), bool)
     message = loops.repeat(steps - margin, backward, end)[1]
     message = message[margin : margin + span].swapaxes(0, 1).reshape(-1, lanes)
     return message[:longest], lax.max(plus, minus)

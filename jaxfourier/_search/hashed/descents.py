@@ -20,7 +20,7 @@ def options(view: View) -> Iterator[tuple[Descent, np.ndarray]]:
 
     The shortcut goes first, and whole subsets are read only if that has found nothing.
     """
-    buckets, room, last = view.buckets.dominated(), view.room, view.descent
+    buckets, room, last = view.buckets.dominated, view.room, view.descent
     if not len(buckets.live) or view.coded:
         return
     if last is not None:
@@ -43,7 +43,7 @@ def options(view: View) -> Iterator[tuple[Descent, np.ndarray]]:
 
 def _further(view: View, last: Descent) -> Iterator[tuple[Descent, np.ndarray]]:
     """More of the last descent's code, if noise may be why it left the loudest bucket unread."""
-    buckets, most = view.buckets.dominated(), last.code.with_parts(convolutional.PARTS).tables
+    buckets, most = view.buckets.dominated, last.code.with_parts(convolutional.PARTS).tables
     code = last.code._replace(tables=min(math.ceil(_FURTHER * last.code.tables), most))
     margins = buckets.clarity / 2 ** len(last.folds) / code.snr
     is_near = (margins >= 1 / _MISJUDGED) & (margins <= _MISJUDGED)

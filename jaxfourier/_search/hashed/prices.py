@@ -34,6 +34,11 @@ def another_round(view: View, faintest: Numbers) -> np.ndarray:
     return (COLUMNS << buckets.b) + (code.length + convolutional.MEMORY) * each
 
 
+def failure(view: View, theta: float) -> float:
+    """What a failed test adds before the next: such a round, with a survey of twice the size."""
+    return float(another_round(view, theta)) + (COLUMNS << view.buckets.b)
+
+
 def best_descent(
     view: View, theta: float, heavy: float, spendable: float
 ) -> tuple[Descent, float] | None:
@@ -41,7 +46,7 @@ def best_descent(
 
     If the budget is too short to finish, it is the one that reads most.
     """
-    power = view.buckets.dominated().power
+    power = view.buckets.dominated.power
     order = np.argsort(power)
     sizes = np.sqrt(power[order])
     surcharges, rounds = surcharge(view, heavy, sizes), another_round(view, sizes)

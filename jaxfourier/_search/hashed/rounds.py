@@ -50,10 +50,9 @@ class Rounds:
         progress = self[output]
         if isinstance(action, Survey) and not action.kept:
             return progress.view is None or action.b >= progress.buckets.b
-        if isinstance(action, Descent) and action.done > 1:
-            last = progress.view and progress.view.descent
-            if not last or last.code.tables != action.done or last[1:3] != action[1:3]:
-                return False
+        last = progress.view and progress.view.descent
+        if isinstance(action, Descent) and action.goes_on and not (last and action.follows(last)):
+            return False
         return progress.survey == self.surveys
 
     def advance(
@@ -65,7 +64,7 @@ class Rounds:
             oracle.ledger.phase = "descents"
             lanes = (
                 0
-                if action.done > 1
+                if action.goes_on
                 else max(int((self[j].buckets.snr >= action.code.snr).sum()) for j in floors)
             )
             rounds = dataclasses.replace(self, shapes=self.shapes.holding(lanes=lanes))

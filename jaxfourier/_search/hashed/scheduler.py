@@ -4,8 +4,9 @@ Each search is a generator of requests. The scheduler serves the earliest stage 
 at, with one batch of queries for all that can use it, so the rest wait to share the later stages.
 """
 
+import enum
 import math
-from collections.abc import Generator
+from collections.abc import Collection, Generator
 from typing import Any, NamedTuple
 
 from jaxfourier._certify import audit, freshness, sampler, verdicts
@@ -22,15 +23,14 @@ from jaxfourier._query.oracle import Oracle
 from jaxfourier._search import cost
 from jaxfourier._search.checkpoint import Checkpoint
 from jaxfourier._search.hashed import actions, search, state
-from jaxfourier._search.hashed.actions import Action, Descent, Survey
+from jaxfourier._search.hashed.actions import Action
 from jaxfourier._search.hashed.rounds import Rounds
 from jaxfourier._search.hashed.search import FLOOR, Ready, Request
 from jaxfourier._search.stopping import keeping_work
 
-_OVERRUN = 16  # times the prediction, at which a search with no budget gives up
+_OVERRUN = 8  # times the prediction, at which a search with no budget gives up
 # Before a run passes the first share of a budget, it serves what takes under the second.
 _RUNNING_SHORT, _CHEAP = 1 / 2, 1 / 16
-_PHASES = "", "", "residual", "completeness", "values"  # by stage; a round names its own
 _GIVEN_UP = Verdict(
     Outcome.FAILED_TEST,
     f"nothing passed the test in {_OVERRUN} times the predicted queries; check that f gives each "
@@ -75,10 +75,18 @@ def run(
     return [findings.get(j, finding) for j, finding in enumerate(unbegun)]
 
 
-def _stage(request: Request) -> int:
-    if isinstance(request, Sketches):
-        return 4 if request.wanted else 3
-    return 2 if isinstance(request, Points) else int(isinstance(request, Ready))
+class _Stage(enum.IntEnum):
+    """In the order of an output's requests. The last three name their phase in the ledger."""
+
+    SEARCHING, READY, RESIDUAL, COMPLETENESS, VALUES = range(5)
+
+    @classmethod
+    def of(cls, request: Request) -> "_Stage":
+        if isinstance(request, Sketches):
+            return cls.VALUES if request.wanted else cls.COMPLETENESS
+        if isinstance(request, Points):
+            return cls.RESIDUAL
+        return cls.READY if isinstance(request, Ready) else cls.SEARCHING
 
 
 class _Scheduler:
@@ -96,7 +104,8 @@ class _Scheduler:
         self._oracle, self._rounds, self._sampler, self._saved = oracle, rounds, samples, saved
         self._theta, self._delta, ledger = theta, delta, oracle.ledger
         claim = Claim(theta, delta / len(oracle.outputs))
-        first = search.first_survey(rounds.shapes, max(p.slots for p in rounds.each.values()))
+        terms = max(progress.slots for progress in rounds.each.values())
+        first = search.first_survey(rounds.shapes, terms, ledger.remaining)
         self._searches: dict[int, Generator[Request, Any, tuple[Hypothesis, Passed]]] = {
             j: search.search(claim, first, samples.room, lambda: ledger.remaining)
             for j in rounds.each
@@ -141,27 +150,24 @@ class _Scheduler:
 
     def _next(self) -> list[int]:
         """The outputs at the earliest stage, or as many of the cheapest as the budget allows."""
-        ledger, outputs = self._oracle.ledger, self._earliest(list(self._requests))
-        if ledger.queries + self._price(outputs) > _RUNNING_SHORT * ledger.budget:
-            # The hard outputs may take all that is left, so the easy ones finish first.
-            easy = [
-                j
-                for j, request in self._requests.items()
-                if _stage(request) > _stage(self._requests[outputs[0]]) == 0
-                and self._price([j]) <= _CHEAP * ledger.budget
-            ]
-            if easy:
+        ledger, outputs = self._oracle.ledger, self._earliest(self._requests)
+        is_short = ledger.queries + self._price(outputs) > _RUNNING_SHORT * ledger.budget
+        if is_short and isinstance(self._requests[outputs[0]], Action):
+            # The outputs that still search may take all that is left, so easy ones finish first.
+            waiting = self._requests.keys() - set(outputs)
+            if easy := [j for j in waiting if self._price([j]) <= _CHEAP * ledger.budget]:
                 outputs = self._earliest(easy)
             else:
                 self._audit()
-        outputs.sort(key=lambda j: self._price([j]))
+        outputs.sort(key=lambda j: (self._price([j]), j))
         while len(outputs) > 1 and self._price(outputs) > ledger.remaining:
             outputs.pop()
         return sorted(outputs)
 
-    def _earliest(self, outputs: list[int]) -> list[int]:
-        stage = min(_stage(self._requests[j]) for j in outputs)
-        return [j for j in outputs if _stage(self._requests[j]) == stage]
+    def _earliest(self, outputs: Collection[int]) -> list[int]:
+        stages = {j: _Stage.of(self._requests[j]) for j in outputs}
+        earliest = min(stages.values())
+        return [j for j in outputs if stages[j] == earliest]
 
     def _price(self, outputs: list[int]) -> float:
         requests: list[Any] = [self._requests[j] for j in outputs]
@@ -175,33 +181,31 @@ class _Scheduler:
         oracle, rounds = self._oracle, self._rounds
         requests: dict[int, Any] = {j: self._requests[j] for j in outputs}
         request = requests[outputs[0]]
-        if isinstance(request, Survey | Descent):
+        if isinstance(request, Action):
             return self._round(actions.serving(requests.values()))
         if isinstance(request, Ready):
             self._rounds, self._sampler.shapes = rounds.without_tables(outputs), rounds.shapes
             terms = {j: oracle.outputs[j].units.terms(rounds[j].spectrum(oracle)) for j in outputs}
             return {j: Hypothesis.of(*each) for j, each in terms.items()}
         oracle.ledger.require(self._sampler.price(requests.values()))
-        oracle.ledger.phase = _PHASES[_stage(request)]
+        oracle.ledger.phase = _Stage.of(request).name.lower()
         if isinstance(request, Points):
             return self._sampler.points(requests)
         return self._sampler.sketches(requests)
 
     def _round(self, action: Action) -> dict[int, Any]:
-        """An output that is ready takes part too, unless its test is cheaper than the round."""
+        """An output that is ready takes part too, if it has more at stake than the round costs."""
         oracle = self._oracle
         if oracle.ledger.asked > self._last_query:
             raise Stopped(*_GIVEN_UP)
-        outputs = [
-            j
-            for j, request in self._requests.items()
-            if self._rounds.can_take(j, action)
-            and (
-                request.at_stake > action.queries
-                if isinstance(request, Ready)
-                else not _stage(request)
-            )
-        ]
+
+        def gains(request: Request) -> bool:
+            if isinstance(request, Ready):
+                return request.at_stake > action.queries
+            return isinstance(request, Action)
+
+        willing = (j for j, request in self._requests.items() if gains(request))
+        outputs = [j for j in willing if self._rounds.can_take(j, action)]
         floors = dict.fromkeys(outputs, FLOOR * self._theta)
         self._rounds = rounds = self._rounds.advance(oracle, action, floors)
         if self._saved.is_kept:

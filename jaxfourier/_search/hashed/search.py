@@ -59,23 +59,21 @@ def search(
     theta = claim.theta
     goal, view = Goal(theta, FLOOR * theta, theta), (yield first)
     while True:
-        action, test = choose(view, goal, spendable()), test_queries(view.buckets.residual, theta)
+        buckets, action = view.buckets, choose(view, goal, spendable())
+        test, setback = test_queries(buckets.residual, theta), prices.failure(view, theta)
         if action is None and test > 2 * spendable():  # what is left does more for the values
             action = next_survey(view, goal, spendable(), anew=True)
-        patience = float(prices.another_round(view, theta)) + (COLUMNS << view.buckets.b)
-        answer = yield action or Ready(
-            test, test + patience * bool(len(view.buckets.dominated().live))
-        )
+        answer = yield action or Ready(test, test + setback * (buckets.power_from(0) > 0))
         if isinstance(answer, View):
             view = answer
             continue
-        result = yield from heavy.attempt(answer, claim, view.buckets.residual, patience, room)
+        result = yield from heavy.attempt(answer, claim, buckets.residual, setback, room)
         if isinstance(result, Passed):
             return answer, result
+        # The surveys underrated something, so what comes near its size is now read.
+        heard = min(max(result.largest, theta / 2), goal.heavy)
+        goal = goal._replace(heavy=(goal.heavy + heard) / 2)
         claim = claim._replace(failures=claim.failures + 1)
-        goal = goal._replace(
-            heavy=min(goal.heavy, (goal.heavy + max(result.largest, theta / 2)) / 2)
-        )
         view = yield next_survey(view, goal, spendable(), anew=True)
 
 
@@ -95,16 +93,7 @@ def choose(view: View, goal: Goal, spendable: float) -> Action | None:
     # 3. Take the descent that makes finishing cheapest, unless a survey is worth renting first.
     survey, is_sharp = next_survey(view, goal, spendable), b >= _sharp_bits(view, goal)
     if best := prices.best_descent(view, goal.theta, goal.heavy, spendable):
-        descent, energy = best
-        rent = survey.queries - descent.queries * survey.coded
-        if rent + descent.queries > spendable:
-            return survey if view.neighbours > energy and survey.queries <= spendable else descent
-        if not is_sharp and test_queries(energy, goal.theta) < descent.queries:
-            return survey  # one descent will then serve for the fainter terms too
-        is_coarse = b < bits_to_show(_FAINT * goal.heavy, buckets.spread)
-        rivalry = view.neighbours / max(energy, buckets.power_from(2 * goal.floor))
-        share = max(_RENT * (is_coarse and not view.descent), min(rivalry, 1) * (not descent.done))
-        return survey if share and rent <= share * descent.queries else descent
+        return survey if _rents(view, goal, survey, *best, spendable) else best[0]
 
     # 4. Where the memory has no table that lifts θ over all the noise, read every live bucket.
     is_cramped = is_sharp and b < bits_to_lift(goal.heavy, buckets.spread)
@@ -118,34 +107,53 @@ def choose(view: View, goal: Goal, spendable: float) -> Action | None:
     return survey if is_loud or pays or not is_sharp else None
 
 
-def first_survey(shapes: Shapes, terms: int) -> Survey:
-    """The smallest that is worth a round, and that can refit a start of so many terms."""
-    return Survey(max(shapes.least_bits, _bits_to_fit(terms)))
+def _rents(
+    view: View, goal: Goal, survey: Survey, descent: Descent, energy: float, spendable: float
+) -> bool:
+    """Whether to take this survey before a descent that would read so much energy."""
+    buckets, rent = view.buckets, survey.queries - descent.queries * survey.coded
+    if rent + descent.queries > spendable:  # it is one or the other
+        return view.neighbours > energy and survey.queries <= spendable
+    if buckets.b < _sharp_bits(view, goal) and test_queries(energy, goal.theta) < descent.queries:
+        return True  # a descent will be needed later anyway, and will read these terms too
+    # A closer look may show more for the same descent, and neighbours may make it needless.
+    is_coarse = buckets.b < bits_to_show(_FAINT * goal.heavy, buckets.spread) and not view.descent
+    chance = view.neighbours / max(energy, buckets.power_from(2 * goal.floor))
+    share = max(_RENT * is_coarse, min(chance, 1) * (not descent.done))
+    return share > 0 and rent <= share * descent.queries
+
+
+def first_survey(shapes: Shapes, terms: int, spendable: float) -> Survey:
+    """The smallest that is worth a round and, if the budget allows, can refit so many terms."""
+    affordable = bits.log2(bits.floor_pow2(min(spendable / COLUMNS, shapes.most_rows)))
+    return Survey(max(shapes.least_bits, min(_bits_to_fit(terms), affordable)))
 
 
 def next_survey(view: View, goal: Goal, spendable: float, anew: bool = False) -> Survey:
-    """Twice the buckets, except that a size which found terms is tried again under a new hash.
+    """Twice the buckets, or as many again under a new hash if this size has just found terms.
 
     Adding a bit asks only half a table, but a new hash parts all the terms that collided, and not
-    half of them. So the hash is new after a descent, or if neighbours would pay for the difference.
+    half of them. So a larger hash is new too after a descent, or if neighbours pay for that.
     """
     buckets, room = view.buckets, view.room
-    b, sharp, has_loud = buckets.b, _sharp_bits(view, goal), len(buckets.dominated().live) > 0
+    b, sharp, has_loud = buckets.b, _sharp_bits(view, goal), buckets.power_from(0) > 0
     pays = test_queries(view.neighbours, goal.theta) > COLUMNS << b
     anew |= view.read > 0 or (pays and not view.repeats)
+    # A coded survey reads fainter terms only by growing.
     has_found = (view.read or (view.neighbours and b >= sharp)) and not view.coded
-    if (has_found and (pays or not view.repeats)) or view.neighbours > buckets.residual / 2:
-        wider = b
-    else:
-        wider = b + max(1, 0 if has_loud else (sharp - b) // 2)
-    is_stuck = b < sharp or view.repeats >= _RETRIES
-    wider = min(max(wider, _bits_to_fit(view.terms)), max(room.most_bits, b + is_stuck))
-    while True:
-        coded = has_loud and wider >= sharp and Code(room.n, wider).with_parts(1).tables == 1
-        survey = Survey(wider, coded=coded) if anew or coded or wider == b else Survey(wider, 2**b)
-        if survey.queries <= spendable or wider == b:
-            return survey
-        wider -= 1
+    stays = (has_found and (pays or not view.repeats)) or view.neighbours > buckets.residual / 2
+    # While nothing shows, go halfway to a sharp hash at once, which saves only time.
+    wanted = b if stays else b + max(1, 0 if has_loud else (sharp - b) // 2)
+    is_stuck = b < sharp or view.repeats >= _RETRIES  # then a table too large ends the search
+    wanted = min(max(wanted, _bits_to_fit(view.terms)), max(room.most_bits, b + is_stuck))
+
+    def of_size(size: int) -> Survey:
+        coded = has_loud and size >= sharp and Code(room.n, size).with_parts(1).tables == 1
+        return Survey(size, coded=coded) if anew or coded or size == b else Survey(size, 2**b)
+
+    # Near the end of a budget, stay at this size. A smaller survey would blur the values.
+    larger = (of_size(size) for size in range(wanted, b, -1))
+    return next((survey for survey in larger if survey.queries <= spendable), of_size(b))
 
 
 def _sharp_bits(view: View, goal: Goal) -> int:

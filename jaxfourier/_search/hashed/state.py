@@ -166,7 +166,7 @@ def _descend(
 
 def _readings(state: State, descent: Descent, shapes: Shapes) -> Readings:
     """What there is of a descent before its first query."""
-    if descent.done > 1:
+    if descent.goes_on:
         assert state.readings is not None
         return state.readings
     values = blocks.zeros(decode.readings_shape(shapes), np.uint16)
