@@ -65,7 +65,8 @@ def heavy_coefficients(
     """The hashed search, with `capacity` buckets and as many slots, for a fixed number of rounds.
 
     A capacity of 4 E[f²]/θ² and 3 rounds find nearly everything. Each round takes about
-    capacity · (2(n - log₂ capacity) + 60) queries. `overflow` tells that the slots or the last frontier were full.
+    capacity · (2(n - log₂ capacity) + 60) queries. `overflow` tells that the slots or the last
+    frontier were full.
 
     Args:
         f: A JAX function from one point, float32[n] of ±1, to one value.

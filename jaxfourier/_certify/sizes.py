@@ -16,8 +16,8 @@ from jaxfourier._kernels.shapes import COLUMNS
 
 _QUERIES_PER_ENERGY = 400  # about what steps 2 and 3 take, times θ², for each unit of residual
 _PARITIES_PER_QUERY = 2**15  # words of subsets that take as long to evaluate as a query does
-# For its time, a sketch counts as this many queries more, and one more for this many terms.
-_SKETCH_QUERIES, _TERMS_PER_QUERY = 8, 8
+_TERMS_PER_QUERY = 8  # to read from a sketch, that count as one query
+_FEWER_LAUNCHES = 1.02  # times the queries: worth paying for larger sketches in step 3
 _ENERGY_BUDGET = 1 / 8  # the most of a budget that step 1 may take from the others
 # Where E[(f - h)²] E[h²] is over the first times θ, step 1 takes the second as its α.
 _NOISY, _NOISY_ALPHA = 3, 1.1
@@ -81,8 +81,10 @@ def for_completeness(
 
 def for_values(evidence: Callable[[int], float], terms: int, room: Room) -> int:
     """The b of step 3's sketches. Small ones give the most evidence, but take time to read."""
-    reading = _SKETCH_QUERIES + terms / _TERMS_PER_QUERY
-    return min(room.bits, key=lambda b: ((COLUMNS << b) + reading) / evidence(COLUMNS << b))
+    prices = {
+        b: ((COLUMNS << b) + terms / _TERMS_PER_QUERY) / evidence(COLUMNS << b) for b in room.bits
+    }
+    return max(b for b, price in prices.items() if price <= _FEWER_LAUNCHES * min(prices.values()))
 
 
 def typical_loudest(buckets: int, residual: float, largest: float) -> float:
