@@ -6,6 +6,7 @@ import sys
 
 from bench import (
     audit,
+    beside_hand,
     learning,
     measures,
     outputs,
@@ -23,6 +24,9 @@ SECTIONS = {
     "quick": quick.table,
     "t4": t4.section,
     "search": searching.cases,
+    "dense": beside_hand.dense,
+    "other-dense": beside_hand.others,
+    "budgets": beside_hand.budgets,
     "first": waiting.first_calls,
     "waits": waiting.long_waits,
     "command": waiting.command,

@@ -14,7 +14,10 @@ pytestmark = pytest.mark.many_queries
 
 def test_a_multipliers_bit_agrees_with_its_exact_spectrum():
     f, theta = dense.on_signs(dense.multiplier(12, 9)), 2**-6
-    truth = jf.exact_spectrum(f, 24).filter(min_magnitude=theta / 4).to_dict()
+    numbers = np.arange(2**12)
+    values = np.asarray(jf.fwht(np.float32(1 - 2 * (np.outer(numbers, numbers) >> 9 & 1)).ravel()))
+    rows = np.flatnonzero(abs(values) >= 2**24 * theta / 4).tolist()
+    truth = {tuple(i for i in range(24) if row >> i & 1): values[row] / 2**24 for row in rows}
     assert sum(theta / 2 <= abs(c) < theta for c in truth.values()) > 500
     for seed in range(3):
         found = jf.heavy_coefficients(f, 24, theta, key=seed)
