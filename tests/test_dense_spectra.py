@@ -9,7 +9,7 @@ from bench.targets import DENSE_TARGETS
 from jaxfourier.benchmark.workloads import Workload
 from tests.helpers import meets_guarantee
 
-pytestmark = pytest.mark.many_queries
+pytestmark = [pytest.mark.slow, pytest.mark.many_queries]
 
 
 def test_a_multipliers_bit_agrees_with_its_exact_spectrum():
@@ -25,7 +25,6 @@ def test_a_multipliers_bit_agrees_with_its_exact_spectrum():
         assert found.queries < min(2**23, 2 * jf.predict_cost(24, theta).queries)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", ["speck32-4", "xor-puf", "network"])
 def test_a_dense_case_meets_its_target_and_keeps_up_with_the_search_by_hand(name):
     build, n, theta = dense.DENSE_CASES[name]

@@ -271,3 +271,13 @@ def test_a_frame_of_outputs_may_mix_bools_with_numbers():
         assert [h.to_dict() for h in jf.exact_spectrum(f, 1)] == [{(0,): 1}, {(0,): 0.5}]
     game = jf.exact_spectrum(jf.from_masking(lambda x: model(x)[["a"] * 2], [-1], 1), 1)
     assert (game.names, game[0].shapley_values().tolist()) == (("a", "a"), [1])
+
+
+@pytest.mark.parametrize("budget", [7254, 12_000, 19_190])
+def test_a_hard_output_leaves_an_easy_one_the_queries_for_its_test_and_its_audit(budget):
+    def f(x):
+        bent = np.maximum(x[:, 4:24:2], x[:, 5:24:2]).prod(axis=1)
+        return np.stack([x[:, 0] * x[:, 1], 0.25 * x[:, 3] + 0.75 * bent], axis=1)
+
+    found = jf.heavy_coefficients(jf.from_numpy(f), 64, 0.1, key=0, budget=budget)
+    assert [each.certified for each in found] == [True, False]

@@ -59,7 +59,7 @@ class Claim(NamedTuple):
 
 
 class Passed(NamedTuple):
-    """h lacks no heavy subset, and these values of its subsets are within θ/4."""
+    """h lacks no heavy subset. Their values reach 3θ/4, and any value that does is within θ/4."""
 
     values: np.ndarray
     noise: float = 0.0  # about the variance of one

@@ -23,7 +23,7 @@ from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.queries import NO_PEAK
 from jaxfourier._query.steps import Steps
 
-_QUEUED_READINGS = 32  # of a launch for an output, whose samples are held until the host waits
+_MOST_QUEUED = 32  # readings of one launch for one output, which are held until the host waits
 
 
 class Hypothesis(NamedTuple):
@@ -71,7 +71,7 @@ class Sampler:
         shapes = self.shapes
         least = bits.log2(bits.ceil_pow2(shapes.chunk / COLUMNS / shapes.hashes))  # fills a chunk
         sizes = range(least, bits.log2(shapes.most_rows) + 1)
-        return Room(self._oracle.n, self._oracle.ledger.budget, sizes)
+        return Room(self._oracle.n, self._oracle.ledger.budget, sizes, shapes.chunk)
 
     def price(self, requests: Collection[Points] | Collection[Sketches]) -> int:
         """The queries that answer them all."""
@@ -125,7 +125,7 @@ class Sampler:
                 tables = sketch.transform(tables, own, shapes.device)
                 tables, peaks, part = sketch.read_joined(tables, hs[j], own, shapes.device)
                 queued.append((j, peaks, part))
-                if len(queued) == _QUEUED_READINGS:
+                if len(queued) >= min(_MOST_QUEUED, shapes.device.fitting(part.nbytes)):
                     bring_home()
         bring_home()
         return {

@@ -32,6 +32,7 @@ class Room(NamedTuple):
     n: int
     budget: float
     bits: range  # the b for which a sketch of 32·2^b buckets fits the device
+    chunk: int  # the fewest queries that one request takes
 
 
 class Plan(NamedTuple):
@@ -71,7 +72,7 @@ def for_completeness(
         buckets, epsilon = COLUMNS << b, theta / 4
         margin = max(theta - typical_loudest(buckets, residual, largest), 0)
         each = math.log1p(margin**2 * buckets / energy) - _SCATTER
-        if wanted < _MOST_SKETCHES * each:
+        if buckets >= room.chunk and wanted < _MOST_SKETCHES * each:
             plan = Plan(b, math.ceil(wanted / each))
             # Step 3 takes these sketches too, and so needs fewer of its own.
             spared = bounds.mean_evidence(epsilon, energy / buckets) * 2 * energy / epsilon**2

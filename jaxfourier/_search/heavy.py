@@ -106,7 +106,10 @@ def heavy_coefficients(
         for measured, verdict, frontier, share, gap in findings
     ]
     # A search that was cut short has saved its last round.
-    errors = {j: float(theta) for j, found in enumerate(results) if found.certified}
+    # A term that is not reported has a value under 3θ/4, and a coefficient under θ.
+    errors = {
+        j: (1 + verdicts.REPORTED) * theta for j, found in enumerate(results) if found.certified
+    }
     if final := range(len(results)) if by_cube else errors:
         saved.save({j: findings[j].measured.terms for j in final}, errors)
     return collect(oracle, results)

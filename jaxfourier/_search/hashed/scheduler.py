@@ -123,8 +123,11 @@ class _Scheduler:
             outputs = self._next()
             try:
                 answers = self._serve(outputs)
-            except Stopped as stop:
-                self._stop(outputs, stop.verdict)
+            except Stopped as stop:  # those that asked for less may still go on
+                price = self._price(outputs)
+                self._stop(
+                    [j for j in outputs if self._price([j]) == price] or outputs, stop.verdict
+                )
                 continue
             for j, answer in answers.items():
                 try:
@@ -151,11 +154,12 @@ class _Scheduler:
     def _next(self) -> list[int]:
         """The outputs at the earliest stage, or as many of the cheapest as the budget allows."""
         ledger, outputs = self._oracle.ledger, self._earliest(self._requests)
-        is_short = ledger.queries + self._price(outputs) > _RUNNING_SHORT * ledger.budget
-        if is_short and isinstance(self._requests[outputs[0]], Action):
-            # The outputs that still search may take all that is left, so easy ones finish first.
+        price = self._price(outputs)
+        if ledger.queries + price > _RUNNING_SHORT * ledger.budget:
+            # These outputs may take all that is left, so easier ones that wait finish first.
+            cheap = max(_CHEAP * ledger.budget, price * (2 * price > ledger.remaining))
             waiting = self._requests.keys() - set(outputs)
-            if easy := [j for j in waiting if self._price([j]) <= _CHEAP * ledger.budget]:
+            if easy := [j for j in waiting if self._price([j]) <= cheap]:
                 outputs = self._earliest(easy)
             else:
                 self._audit()
