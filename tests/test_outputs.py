@@ -281,3 +281,12 @@ def test_a_hard_output_leaves_an_easy_one_the_queries_for_its_test_and_its_audit
 
     found = jf.heavy_coefficients(jf.from_numpy(f), 64, 0.1, key=0, budget=budget)
     assert [each.certified for each in found] == [True, False]
+
+
+@pytest.mark.parametrize("budget", [5000, 8000, 10_000])
+def test_a_parity_is_certified_beside_an_output_that_takes_the_budget(budget):
+    def f(x):
+        return jnp.stack([x[3] * x[30], jnp.maximum(x[:20], x[20:]).prod()])
+
+    for seed in range(3):
+        assert jf.heavy_coefficients(f, 40, 1 / 16, key=seed, budget=budget)[0].certified

@@ -100,9 +100,9 @@ def attempt(
     energy = _energy_bound(ceiling, f, predicted, min(residual, 1.0), _ENERGY_SHARE * delta)
     residual, delta = float(np.square(f - predicted).mean()), (1 - _ENERGY_SHARE) * delta
 
-    # Step 2. Each failure has doubled the first sketch, in case light terms only collided.
+    # Step 2.
     drawn: list[Sketched] = []
-    wanted, largest = math.log(1 / delta), theta * (1 - 2 ** (-1 - claim.failures / 2))
+    wanted, largest = math.log(1 / delta), sizes.first_guess(h.values, theta, claim.failures)
     spare = patience + sizes.test_queries(energy, theta) * 2**claim.failures
     if not sizes.for_completeness(claim.heavy, wanted, energy, residual, largest, room):
         largest = 0.0  # a guess is no ground for giving up

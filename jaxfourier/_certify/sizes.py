@@ -22,7 +22,8 @@ _ENERGY_BUDGET = 1 / 8  # the most of a budget that step 1 may take from the oth
 # Where E[(f - h)²] E[h²] is over the first times θ, step 1 takes the second as its α.
 _NOISY, _NOISY_ALPHA = 3, 1.1
 _OVER_LARGEST = 2.5  # standard deviations, since a residual often has several such coefficients
-_SCATTER = 0.3  # evidence that a sketch loses, on average, by not being just as loud as expected
+_SCATTER = 0.6  # evidence that a sketch loses, on average, by not being just as loud as expected
+_CROWD = 100  # terms under θ/2; a search that meets none keeps fewer by mistake
 _MOST_SKETCHES = 64  # in step 2; a test that needs more should use larger ones
 
 
@@ -61,6 +62,16 @@ def for_energy(
     worth, spread = test_queries(1, theta) / price, math.sqrt(ceiling.expected_variance(residual))
     points = math.sqrt(10 * ceiling.most * worth) + (2 * worth * spread) ** (2 / 3)
     return ceiling, math.ceil(min(points, _ENERGY_BUDGET * room.budget))
+
+
+def first_guess(values: np.ndarray, theta: float, failures: int) -> float:
+    """At the residual's largest coefficient, for the first sketch.
+
+    An h with many terms under θ/2 has left others like them. And each failure doubles the sketch,
+    in case light terms only collided.
+    """
+    is_crowded = (np.abs(values) < theta / 2).sum() > _CROWD
+    return theta * (1 - 2 ** (-1 - failures / 2)) if failures or is_crowded else 0.0
 
 
 def for_completeness(

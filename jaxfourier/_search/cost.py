@@ -47,7 +47,8 @@ def predict_cost(
     one. For `heavy_coefficients` it is that of a hard case, such as a cipher: terms of high degree
     that crowd around θ, under full noise. A run seldom takes twice as many, and trees and
     circuits usually take far fewer. The memory stops at the largest table that this device holds,
-    past which such a case ends uncertified.
+    past which such a case ends uncertified. A random target has no truth table to read, so where
+    the count is 2^n, it takes what it would at a larger n.
 
     Args:
         n: The number of variables.

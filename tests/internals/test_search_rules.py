@@ -9,9 +9,9 @@ from jaxfourier._search.hashed.buckets import Buckets
 from jaxfourier._search.hashed.codes import Code
 from jaxfourier._search.hashed.search import Goal
 from jaxfourier._search.hashed.survey import Info
-from jaxfourier._search.hashed.view import Room
+from jaxfourier._search.hashed.view import HashSizes
 
-GOAL, PLENTY = Goal(theta=0.1, floor=0.025, heavy=0.1), 1e12
+GOAL, PLENTY = Goal(theta=0.1, floor=0.025, limit=0.1), 1e12
 
 
 def table(energy, b=10, loud=(), gain=0.0):
@@ -23,7 +23,7 @@ def table(energy, b=10, loud=(), gain=0.0):
 
 def surveyed(info, n=1000, least_bits=3, most_bits=20, coded=False):
     survey = Survey(len(info.snr).bit_length() - 1, coded=coded)
-    return view.after(None, survey, info, Room(n, least_bits, most_bits))
+    return view.after(None, survey, info, HashSizes(n, least_bits, most_bits))
 
 
 def choice(seen, spendable=PLENTY):

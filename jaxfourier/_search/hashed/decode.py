@@ -20,7 +20,7 @@ from jaxfourier._search.hashed.codes import Code
 # Noise explains a share ρ² of m readings with chance about (1 - ρ²)^((m - 1)/2). So with this many
 # bits beyond the message's, few lanes of noise fit any of the codewords.
 _SPARE_BITS = 4
-_HOPE = 1.7  # times its signal-to-noise ratio, that a bucket may be worth: a survey errs
+_UNDERRATED = 1.7  # a bucket may be this much clearer than its survey showed
 _LANE_BLOCK = 16  # with both signs, the decoder's choices fill one word
 _ACCELERATOR_WORDS = 2**15  # of subsets decoded at once: all the lanes of a first class
 
@@ -150,7 +150,7 @@ def clearest_first(snr: Array, code: Code, folds: int, lanes: int) -> tuple[Arra
 
     A host that has the ratios spares the device a sort.
     """
-    least = code.snr * 2**folds / _HOPE
+    least = code.snr * 2**folds / _UNDERRATED
     if not isinstance(snr, np.ndarray):
         clearest, buckets = lax.top_k(snr, lanes)
         return buckets, jnp.sum(clearest >= least, dtype=jnp.int32)

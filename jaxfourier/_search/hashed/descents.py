@@ -10,7 +10,7 @@ from jaxfourier._search.hashed.actions import Descent
 from jaxfourier._search.hashed.codes import Code
 from jaxfourier._search.hashed.view import View
 
-_HOPE = 1.3  # a descent starts with this much less than it needs, and can go on to this much more
+_HOPE = 1.5  # a descent can go on, so it may start with this much less than it needs
 _MISJUDGED = 1.6  # a survey's 32 shifts may be wrong about a bucket's noise by this factor
 _FURTHER = 1.2  # times the shifts, which cuts a code's errors about tenfold
 
@@ -37,7 +37,7 @@ def options(view: View) -> Iterator[tuple[Descent, np.ndarray]]:
             for code in prefixes:
                 yield (
                     Descent(code, b, folds),
-                    snr >= max(code.snr / _HOPE, _HOPE * prefixes[-1].snr),
+                    snr >= max(code.snr / _HOPE, prefixes[-1].snr),
                 )
 
 

@@ -18,10 +18,10 @@ READING = 5
 _NEAREST = 1e-6  # of θ: a smaller margin counts as this, which makes any other way cheaper
 
 
-def surcharge(view: View, heavy: float, largest: Numbers) -> np.ndarray:
-    """What a residual coefficient of this size adds to the test. Up to θ/2 it adds nothing."""
-    margins = np.clip(heavy - largest, _NEAREST * heavy, heavy / 2)
-    return TESTING * max(view.buckets.spread, heavy**2) * (1 / margins**2 - 4 / heavy**2)
+def surcharge(view: View, limit: float, largest: Numbers) -> np.ndarray:
+    """What a residual coefficient of this size adds to the test. Half the limit adds nothing."""
+    margins = np.clip(limit - largest, _NEAREST * limit, limit / 2)
+    return TESTING * max(view.buckets.spread, limit**2) * (1 / margins**2 - 4 / limit**2)
 
 
 def another_round(view: View, faintest: Numbers) -> np.ndarray:
@@ -40,7 +40,7 @@ def failure(view: View, theta: float) -> float:
 
 
 def best_descent(
-    view: View, theta: float, heavy: float, spendable: float
+    view: View, theta: float, limit: float, spendable: float
 ) -> tuple[Descent, float] | None:
     """The descent after which finishing is cheapest, if any helps, and the energy that it reads.
 
@@ -49,7 +49,7 @@ def best_descent(
     power = view.buckets.dominated.power
     order = np.argsort(power)
     sizes = np.sqrt(power[order])
-    surcharges, rounds = surcharge(view, heavy, sizes), another_round(view, sizes)
+    surcharges, rounds = surcharge(view, limit, sizes), another_round(view, sizes)
 
     def finishing(read: np.ndarray) -> float:
         """Test around the fainter of the unread coefficients, after another round for the rest."""

@@ -16,7 +16,7 @@ from jaxfourier._query.units import Output
 from jaxfourier._search.hashed import state, view
 from jaxfourier._search.hashed.actions import Action, Descent, Survey
 from jaxfourier._search.hashed.progress import Progress
-from jaxfourier._search.hashed.view import Room
+from jaxfourier._search.hashed.view import HashSizes
 
 _FOREIGN = 100  # a start this many times f's scale belongs to another target, and swamps float32
 
@@ -79,7 +79,7 @@ class Rounds:
         stepped = state.step(states, action, least, draw, Steps(oracle), shapes)
         each, surveys = dict(rounds.each), self.surveys + isinstance(action, Survey)
         is_new = isinstance(action, Survey) and not action.kept
-        room = Room(oracle.n, bits.log2(shapes.chunk // COLUMNS), bits.log2(shapes.most_rows))
+        room = HashSizes(oracle.n, bits.log2(shapes.chunk // COLUMNS), bits.log2(shapes.most_rows))
         for j, info in oracle.wait({j: info for j, (_, info) in stepped.items()}).items():
             seen = view.after(self[j].view, action, info, room)
             each[j] = Progress(

@@ -29,7 +29,8 @@ from jaxfourier._search.hashed.search import FLOOR, Ready, Request
 from jaxfourier._search.stopping import keeping_work
 
 _OVERRUN = 8  # times the prediction, at which a search with no budget gives up
-# Before a run passes the first share of a budget, it serves what takes under the second.
+# Before a run passes the first share of a budget, it serves what takes under the second, and what
+# would otherwise have too little room left.
 _RUNNING_SHORT, _CHEAP = 1 / 2, 1 / 16
 _GIVEN_UP = Verdict(
     Outcome.FAILED_TEST,
@@ -157,9 +158,13 @@ class _Scheduler:
         price = self._price(outputs)
         if ledger.queries + price > _RUNNING_SHORT * ledger.budget:
             # These outputs may take all that is left, so easier ones that wait finish first.
-            cheap = max(_CHEAP * ledger.budget, price * (2 * price > ledger.remaining))
-            waiting = self._requests.keys() - set(outputs)
-            if easy := [j for j in waiting if self._price([j]) <= cheap]:
+            waiting = {j: self._price([j]) for j in self._requests.keys() - set(outputs)}
+            easy = [
+                j
+                for j, own in waiting.items()
+                if own <= _CHEAP * ledger.budget or own <= ledger.remaining < price + 2 * own
+            ]
+            if easy:
                 outputs = self._earliest(easy)
             else:
                 self._audit()

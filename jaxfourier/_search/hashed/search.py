@@ -39,7 +39,7 @@ class Goal(NamedTuple):
 
     theta: float
     floor: float  # smaller terms are not kept
-    heavy: float  # the size of coefficient that would fail a test: θ, until one has failed
+    limit: float  # the size of coefficient that would fail a test: θ, until one has failed
 
 
 class Ready(NamedTuple):
@@ -61,9 +61,9 @@ def search(
     while True:
         buckets, action = view.buckets, choose(view, goal, spendable())
         test, setback = test_queries(buckets.residual, theta), prices.failure(view, theta)
-        if action is None and test > 2 * spendable():  # what is left does more for the values
+        if action is None and test > 2 * spendable():  # surely too dear, so improve the values
             action = next_survey(view, goal, spendable(), anew=True)
-        answer = yield action or Ready(test, test + setback * (buckets.power_from(0) > 0))
+        answer = yield action or Ready(test, test + setback if buckets.power_from(0) else test)
         if isinstance(answer, View):
             view = answer
             continue
@@ -71,8 +71,8 @@ def search(
         if isinstance(result, Passed):
             return answer, result
         # The surveys underrated something, so what comes near its size is now read.
-        heard = min(max(result.largest, theta / 2), goal.heavy)
-        goal = goal._replace(heavy=(goal.heavy + heard) / 2)
+        heard = min(max(result.largest, theta / 2), goal.limit)
+        goal = goal._replace(limit=(goal.limit + heard) / 2)
         claim = claim._replace(failures=claim.failures + 1)
         view = yield next_survey(view, goal, spendable(), anew=True)
 
@@ -92,17 +92,17 @@ def choose(view: View, goal: Goal, spendable: float) -> Action | None:
 
     # 3. Take the descent that makes finishing cheapest, unless a survey is worth renting first.
     survey, is_sharp = next_survey(view, goal, spendable), b >= _sharp_bits(view, goal)
-    if best := prices.best_descent(view, goal.theta, goal.heavy, spendable):
+    if best := prices.best_descent(view, goal.theta, goal.limit, spendable):
         return survey if _rents(view, goal, survey, *best, spendable) else best[0]
 
     # 4. Where the memory has no table that lifts θ over all the noise, read every live bucket.
-    is_cramped = is_sharp and b < bits_to_lift(goal.heavy, buckets.spread)
-    if is_cramped and (blind := descents.blind(view, goal.heavy, spendable)):
+    is_cramped = is_sharp and b < bits_to_lift(goal.limit, buckets.spread)
+    if is_cramped and (blind := descents.blind(view, goal.limit, spendable)):
         return blind
 
     # 5. Survey while something loud may be left, or while neighbours save the test as much.
     largest = buckets.largest
-    is_loud = prices.surcharge(view, goal.heavy, largest) > prices.another_round(view, largest)
+    is_loud = prices.surcharge(view, goal.limit, largest) > prices.another_round(view, largest)
     pays = test_queries(view.neighbours, goal.theta) > survey.queries
     return survey if is_loud or pays or not is_sharp else None
 
@@ -111,15 +111,16 @@ def _rents(
     view: View, goal: Goal, survey: Survey, descent: Descent, energy: float, spendable: float
 ) -> bool:
     """Whether to take this survey before a descent that would read so much energy."""
-    buckets, rent = view.buckets, survey.queries - descent.queries * survey.coded
+    buckets = view.buckets
+    rent = survey.queries - descent.queries if survey.coded else survey.queries
     if rent + descent.queries > spendable:  # it is one or the other
         return view.neighbours > energy and survey.queries <= spendable
     if buckets.b < _sharp_bits(view, goal) and test_queries(energy, goal.theta) < descent.queries:
         return True  # a descent will be needed later anyway, and will read these terms too
     # A closer look may show more for the same descent, and neighbours may make it needless.
-    is_coarse = buckets.b < bits_to_show(_FAINT * goal.heavy, buckets.spread) and not view.descent
+    is_coarse = buckets.b < bits_to_show(_FAINT * goal.limit, buckets.spread) and not view.descent
     chance = view.neighbours / max(energy, buckets.power_from(2 * goal.floor))
-    share = max(_RENT * is_coarse, min(chance, 1) * (not descent.done))
+    share = max(_RENT if is_coarse else 0, 0 if descent.done else min(chance, 1))
     return share > 0 and rent <= share * descent.queries
 
 
@@ -160,7 +161,7 @@ def _sharp_bits(view: View, goal: Goal) -> int:
     """Those of a hash that lifts a heavy coefficient over the noise, or nearly, if none fits."""
     spread = view.buckets.spread
     least = max(view.room.most_bits, bits_to_show(goal.theta, spread))
-    return min(bits_to_lift(goal.heavy, spread), least)
+    return min(bits_to_lift(goal.limit, spread), least)
 
 
 def _bits_to_fit(terms: int) -> int:

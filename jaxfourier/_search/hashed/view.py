@@ -8,7 +8,7 @@ from jaxfourier._search.hashed.buckets import Buckets
 from jaxfourier._search.hashed.survey import Info
 
 
-class Room(NamedTuple):
+class HashSizes(NamedTuple):
     """The sizes that the device allows."""
 
     n: int
@@ -20,7 +20,7 @@ class Room(NamedTuple):
 class View:
     """The last survey's table, and what has come of it. Amounts are in the oracle's units."""
 
-    room: Room
+    room: HashSizes
     buckets: Buckets
     terms: int  # of h
     neighbours: float  # the energy of the terms that the survey found
@@ -30,7 +30,7 @@ class View:
     read: float = 0.0  # the energy of the terms that its descents found
 
 
-def after(last: View | None, action: Action, info: Info, room: Room) -> View:
+def after(last: View | None, action: Action, info: Info, room: HashSizes) -> View:
     """Take in a round."""
     terms, gain = int(info.terms), float(info.gain)
     if isinstance(action, Descent):
