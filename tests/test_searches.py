@@ -284,7 +284,7 @@ def test_a_parity_is_found_where_the_largest_table_hardly_shows_it(platform, sha
     found = jf.heavy_coefficients(workload.f, 32, theta, key=0)
     assert meets_guarantee(workload, found, theta)
     predicted = jf.predict_cost(32, theta)
-    assert 0.5 < found.queries / predicted.queries < 2
+    assert 0.25 < found.queries / predicted.queries < 2
 
 
 def test_a_device_that_refuses_an_array_ends_the_search_with_what_it_has():

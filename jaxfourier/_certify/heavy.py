@@ -85,8 +85,8 @@ def attempt(
         raise Stopped(Outcome.BELOW_PRECISION, reason)
 
     # The short way, which takes half of δ if it is tried.
-    _, points = sizes.for_energy(h.values, theta, residual, room)
-    if short := distance.plan(h.values, residual, epsilon, delta / 2, 2 * points):
+    most = sizes.for_short_way(h.values, theta, residual, room)
+    if short := distance.plan(h.values, residual, epsilon, delta / 2, most):
         test, points = short
         delta /= 2
         f, predicted = yield Points(h, points)

@@ -64,6 +64,12 @@ def for_energy(
     return ceiling, math.ceil(min(points, _ENERGY_BUDGET * room.budget))
 
 
+def for_short_way(values: np.ndarray, theta: float, residual: float, room: Room) -> float:
+    """The most points that it is worth. It spares all three steps, so it may take more budget."""
+    _, points = for_energy(values, theta, residual, room._replace(budget=math.inf))
+    return min(2 * points, room.budget / 2)
+
+
 def first_guess(values: np.ndarray, theta: float, failures: int) -> float:
     """At the residual's largest coefficient, for the first sketch.
 

@@ -99,10 +99,10 @@ def test_a_descent_that_falls_short_goes_on_where_it_stopped():
 
 
 def test_a_survey_is_coded_where_one_table_holds_a_codeword_and_is_then_read_for_nothing():
-    crowded = table(1.0, b=8, loud=np.linspace(0.08, 0.12, 20))
-    assert choice(surveyed(crowded, n=24)) == Survey(9, coded=True)
-    assert not choice(surveyed(crowded, n=64)).coded
-    assert choice(surveyed(crowded, n=24, coded=True)).queries == 0
+    crowded = table(1.0, b=8, loud=np.linspace(0.075, 0.095, 30))
+    assert search.next_survey(surveyed(crowded, n=28), GOAL, PLENTY) == Survey(9, coded=True)
+    assert not search.next_survey(surveyed(crowded, n=64), GOAL, PLENTY).coded
+    assert choice(surveyed(crowded, n=28, coded=True)).queries == 0
 
 
 def test_a_bit_that_parts_nothing_is_drawn_again():
