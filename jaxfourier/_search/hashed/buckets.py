@@ -13,8 +13,7 @@ from jaxfourier._search.hashed import folds
 from jaxfourier._search.hashed.folds import Folds
 from jaxfourier._search.hashed.survey import FRONTIER_SNR, Info
 
-SHOWN = 1.5  # the signal-to-noise ratio at which a bucket is live 19 times in 20
-
+_SHOWN = 1.5  # the signal-to-noise ratio at which a bucket is live 19 times in 20
 _MARGIN = 0.3  # times the noise, by which a bucket must pass the loudest of it to be believed
 _TINY = 1e-30  # keeps an empty bucket from dividing by zero
 
@@ -112,7 +111,7 @@ def _flattery(sizes: np.ndarray, error: float) -> np.ndarray:
 
 def bits_to_show(coefficient: float, residual: float) -> int:
     """The bits of a hash under which such a coefficient makes its bucket live."""
-    return max(0, math.ceil(math.log2(SHOWN * max(residual, _TINY) / coefficient**2)))
+    return max(0, math.ceil(math.log2(_SHOWN * max(residual, _TINY) / coefficient**2)))
 
 
 def bits_to_lift(coefficient: float, residual: float) -> int:

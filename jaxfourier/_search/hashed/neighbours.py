@@ -20,7 +20,7 @@ _OFFERS = 64  # the best matches of a turn, which are fitted to their buckets
 _GROUPS = 2039  # a prime, so that neither one parent's matches nor one step's share a group
 _FRUITFUL = 8  # parents that gave this many terms are asked again
 # The bar allows for this many trials a step. A wrong term or two for each hundred known is a good
-# price for finding faint ones early, but among a few terms one would mislead the policy.
+# price for finding faint ones early, but among a few terms one would mislead the search.
 _CAUTION, _FEW_TERMS = 1.5, 8
 
 

@@ -11,9 +11,9 @@ from jaxfourier._search.hashed.codes import Code
 from jaxfourier._search.hashed.view import View
 
 # Under noise of energy s, ruling out θ beside a coefficient c takes this many times s/(θ - c)²,
-TESTING = 50
+_TESTING = 50
 # and reading a bit of c's subset takes at most this many times s/c².
-READING = 5
+_READING = 5
 
 _NEAREST = 1e-6  # of θ: a smaller margin counts as this, which makes any other way cheaper
 
@@ -21,7 +21,7 @@ _NEAREST = 1e-6  # of θ: a smaller margin counts as this, which makes any other
 def surcharge(view: View, limit: float, largest: Numbers) -> np.ndarray:
     """What a residual coefficient of this size adds to the test. Half the limit adds nothing."""
     margins = np.clip(limit - largest, _NEAREST * limit, limit / 2)
-    return TESTING * max(view.buckets.spread, limit**2) * (1 / margins**2 - 4 / limit**2)
+    return _TESTING * max(view.buckets.spread, limit**2) * (1 / margins**2 - 4 / limit**2)
 
 
 def another_round(view: View, faintest: Numbers) -> np.ndarray:
@@ -30,7 +30,7 @@ def another_round(view: View, faintest: Numbers) -> np.ndarray:
     may_be_short = codes.has_shortcut(room.n) and (not last or (last.code.low_degree and view.read))
     code = Code.shortcut(room.n) if may_be_short else Code(room.n, buckets.b)
     noise = buckets.residual / np.maximum(np.square(faintest), np.finfo(np.float32).tiny)
-    each = np.maximum(READING * noise, 2 << room.least_bits)
+    each = np.maximum(_READING * noise, 2 << room.least_bits)
     return (COLUMNS << buckets.b) + (code.length + convolutional.MEMORY) * each
 
 

@@ -205,7 +205,7 @@ class _Scheduler:
     def _round(self, action: Action) -> dict[int, Any]:
         """An output that is ready takes part too, if it has more at stake than the round costs."""
         oracle = self._oracle
-        if oracle.ledger.asked > self._last_query:
+        if oracle.ledger.asked + action.queries > self._last_query:
             raise Stopped(*_GIVEN_UP)
 
         def gains(request: Request) -> bool:

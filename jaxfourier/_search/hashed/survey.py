@@ -31,7 +31,7 @@ _TINY = 1e-30  # keeps an empty bucket from dividing by zero
 
 
 class Info(NamedTuple):
-    """What the policy learns from a round. Energies are means of U² over the shifts."""
+    """What the search learns from a round. Energies are means of U² over the shifts."""
 
     noise: Real  # the energy of a typical bucket
     gain: Real  # the energy of the terms that this round added, of those from twice the floor
