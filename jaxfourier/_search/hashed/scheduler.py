@@ -189,14 +189,16 @@ class _Scheduler:
     def _serve(self, outputs: list[int]) -> dict[int, Any]:
         oracle, rounds = self._oracle, self._rounds
         requests: dict[int, Any] = {j: self._requests[j] for j in outputs}
-        request = requests[outputs[0]]
+        request, price = requests[outputs[0]], self._price(outputs)
+        if _Stage.of(request) < _Stage.VALUES and oracle.ledger.asked + price > self._last_query:
+            raise Stopped(*_GIVEN_UP)
         if isinstance(request, Action):
             return self._round(actions.serving(requests.values()))
         if isinstance(request, Ready):
             self._rounds, self._sampler.shapes = rounds.without_tables(outputs), rounds.shapes
             terms = {j: oracle.outputs[j].units.terms(rounds[j].spectrum(oracle)) for j in outputs}
             return {j: Hypothesis.of(*each) for j, each in terms.items()}
-        oracle.ledger.require(self._sampler.price(requests.values()))
+        oracle.ledger.require(int(price))
         oracle.ledger.phase = _Stage.of(request).name.lower()
         if isinstance(request, Points):
             return self._sampler.points(requests)
@@ -205,8 +207,6 @@ class _Scheduler:
     def _round(self, action: Action) -> dict[int, Any]:
         """An output that is ready takes part too, if it has more at stake than the round costs."""
         oracle = self._oracle
-        if oracle.ledger.asked + action.queries > self._last_query:
-            raise Stopped(*_GIVEN_UP)
 
         def gains(request: Request) -> bool:
             if isinstance(request, Ready):
