@@ -13,12 +13,13 @@ pytestmark = [pytest.mark.slow, pytest.mark.many_queries]
 
 
 def test_a_multipliers_bit_agrees_with_its_exact_spectrum():
-    f, theta = dense.on_signs(dense.multiplier(12, 9)), 2**-6
+    f, theta = dense.on_signs(dense.multiplier(12, 7)), 2**-6
     numbers = np.arange(2**12)
-    values = np.asarray(jf.fwht(np.float32(1 - 2 * (np.outer(numbers, numbers) >> 9 & 1)).ravel()))
+    values = np.asarray(jf.fwht(np.float32(1 - 2 * (np.outer(numbers, numbers) >> 7 & 1)).ravel()))
     rows = np.flatnonzero(abs(values) >= 2**24 * theta / 4).tolist()
     truth = {tuple(i for i in range(24) if row >> i & 1): values[row] / 2**24 for row in rows}
-    assert sum(theta / 2 <= abs(c) < theta for c in truth.values()) > 500
+    sizes = np.abs(list(truth.values())) / theta
+    assert (sizes >= 0.5).sum() > 2 * (sizes >= 1).sum() > 200
     for seed in range(3):
         found = jf.heavy_coefficients(f, 24, theta, key=seed)
         assert meets_guarantee(Workload(24, f, truth, theta / 4), found, theta)

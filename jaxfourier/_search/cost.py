@@ -94,7 +94,7 @@ def _prefix_memory(sizing: Sizing, plan: pruning.PrefixPlan) -> int:
 
 def hashed_queries(n: int, theta: float, delta: float) -> int:
     """Descents, surveys and the certificate, for terms that crowd around θ in full noise."""
-    return math.ceil((9 * n + 300 + 80 * math.log(1 / delta) + 40 * math.log(1 / theta)) / theta**2)
+    return math.ceil((8 * n + 550 + 80 * math.log(1 / delta) + 40 * math.log(1 / theta)) / theta**2)
 
 
 def cube_is_cheaper(n: int, theta: float, delta: float) -> bool:
