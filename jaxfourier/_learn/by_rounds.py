@@ -55,9 +55,8 @@ def learn(
     with compiling(shapes, *_PROGRAMS) as start_compiling:
         start_compiling()
         rounds = Rounds.begin(oracle, stream, shapes, starts)
-        wishes: dict[int, Action] = dict.fromkeys(
-            starts, _first_survey(rounds, oracle.ledger.remaining - reserve)
-        )
+        first = search.first_survey(rounds.shapes, rounds.slots, oracle.ledger.remaining - reserve)
+        wishes: dict[int, Action] = dict.fromkeys(starts, first)
         while outputs := [j for j in validation.open if j in starts]:
             rounds, action = rounds.only(outputs), actions.serving([wishes[j] for j in outputs])
             try:
@@ -92,17 +91,12 @@ def with_long_terms(
         start_compiling()
         # So small a table could not fit more terms.
         rounds = Rounds.begin(oracle, stream, shapes, {j: known[j].top(COLUMNS) for j in known})
-        survey = _first_survey(rounds, queries)
+        survey = search.first_survey(rounds.shapes, rounds.slots, queries)
         while (outputs := known.keys() - long) and survey.queries <= last - oracle.ledger.asked:
             rounds = rounds.advance(oracle, survey, dict.fromkeys(sorted(outputs), theta / 4))
             long |= {j for j in outputs if rounds[j].buckets.power_from(theta)}
             survey = Survey(survey.b + 1, 2**survey.b)
     return long
-
-
-def _first_survey(rounds: Rounds, spendable: float) -> Survey:
-    terms = max(progress.slots for progress in rounds.each.values())
-    return search.first_survey(rounds.shapes, terms, spendable)
 
 
 def _shapes(oracle: Oracle, epsilon: float) -> Shapes:

@@ -59,7 +59,7 @@ def blind(view: View, coefficient: float, spendable: float) -> Descent | None:
     buckets, room = view.buckets, view.room
     if view.descent is not None or buckets.b == room.least_bits:
         return None
-    snr, prefixes = coefficient**2 / (2 * buckets.noise), Code(room.n, buckets.b).prefixes()
-    code = next((code for code in prefixes if code.snr <= snr), prefixes[-1])
+    noise, prefixes = 2 * buckets.noise, Code(room.n, buckets.b).prefixes()
+    code = next((code for code in prefixes if code.snr * noise <= coefficient**2), prefixes[-1])
     descent = Descent(code, buckets.b - 1, (0,))
     return descent if descent.queries <= spendable else None

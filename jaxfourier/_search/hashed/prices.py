@@ -4,9 +4,8 @@ import numpy as np
 
 from jaxfourier._certify.bounds import Numbers
 from jaxfourier._certify.sizes import test_queries
-from jaxfourier._kernels.shapes import COLUMNS
 from jaxfourier._search.hashed import codes, convolutional, descents
-from jaxfourier._search.hashed.actions import Descent
+from jaxfourier._search.hashed.actions import Descent, Survey
 from jaxfourier._search.hashed.codes import Code
 from jaxfourier._search.hashed.view import View
 
@@ -31,12 +30,12 @@ def another_round(view: View, faintest: Numbers) -> np.ndarray:
     code = Code.shortcut(room.n) if may_be_short else Code(room.n, buckets.b)
     noise = buckets.residual / np.maximum(np.square(faintest), np.finfo(np.float32).tiny)
     each = np.maximum(_READING * noise, 2 << room.least_bits)
-    return (COLUMNS << buckets.b) + (code.length + convolutional.MEMORY) * each
+    return Survey(buckets.b).queries + (code.length + convolutional.MEMORY) * each
 
 
 def failure(view: View, theta: float) -> float:
     """What a failed test adds before the next: such a round, with a survey of twice the size."""
-    return float(another_round(view, theta)) + (COLUMNS << view.buckets.b)
+    return float(another_round(view, theta)) + Survey(view.buckets.b).queries
 
 
 def best_descent(

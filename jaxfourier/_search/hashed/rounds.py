@@ -45,6 +45,11 @@ class Rounds:
     def __getitem__(self, output: int) -> Progress:
         return self.each[output]
 
+    @property
+    def slots(self) -> int:
+        """The most that any output's h has in use."""
+        return max(progress.slots for progress in self.each.values())
+
     def can_take(self, output: int, action: Action) -> bool:
         """All but a new survey need the last survey's table. A smaller one would blur h."""
         progress = self[output]

@@ -105,8 +105,7 @@ class _Scheduler:
         self._oracle, self._rounds, self._sampler, self._saved = oracle, rounds, samples, saved
         self._theta, self._delta, ledger = theta, delta, oracle.ledger
         claim = Claim(theta, delta / len(oracle.outputs))
-        terms = max(progress.slots for progress in rounds.each.values())
-        first = search.first_survey(rounds.shapes, terms, ledger.remaining)
+        first = search.first_survey(rounds.shapes, rounds.slots, ledger.remaining)
         self._searches: dict[int, Generator[Request, Any, tuple[Hypothesis, Passed]]] = {
             j: search.search(claim, first, samples.room, lambda: ledger.remaining)
             for j in rounds.each

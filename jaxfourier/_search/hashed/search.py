@@ -138,7 +138,7 @@ def next_survey(view: View, goal: Goal, spendable: float, anew: bool = False) ->
     """
     buckets, room = view.buckets, view.room
     b, sharp, has_loud = buckets.b, _sharp_bits(view, goal), buckets.power_from(0) > 0
-    pays = test_queries(view.neighbours, goal.theta) > COLUMNS << b
+    pays = test_queries(view.neighbours, goal.theta) > Survey(b).queries
     anew |= view.read > 0 or (pays and not view.repeats)
     # A coded survey reads fainter terms only by growing.
     has_found = (view.read or (view.neighbours and b >= sharp)) and not view.coded
