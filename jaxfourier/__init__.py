@@ -8,6 +8,7 @@ from jaxfourier._adapters.wrappers import (
     from_numpy,
     from_random,
     from_table,
+    from_words,
 )
 from jaxfourier._core.estimates import Estimates
 from jaxfourier._core.outcome import Outcome
@@ -55,6 +56,7 @@ __all__ = [
     "from_numpy",
     "from_random",
     "from_table",
+    "from_words",
     "functions",
     "fwht",
     "heavy_coefficients",

@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 from jax.ad_checkpoint import checkpoint_name
 
@@ -21,8 +22,7 @@ def in_batch(fn: Function, x: jax.Array) -> jax.Array:
     except NameError:
         # Under the oracle's vmap, batches of one fuse into a single batch.
         return jnp.asarray(fn(checkpoint_name(x, MARK)[None])).squeeze()
-    strangers = Stream.of(0).child(ROWS).words(_STRANGERS, bits.word_count(len(x)))
-    rows = jnp.concatenate([rows, bits.unpack_signs(strangers, len(x))])
+    rows = jnp.concatenate([rows, _strangers(rows)])
     output = jnp.asarray(fn(rows))
     if output.size != len(rows) and output.shape[:1] != (len(rows),):
         raise ValueError(
@@ -30,3 +30,11 @@ def in_batch(fn: Function, x: jax.Array) -> jax.Array:
             f"it returned shape {output.shape}; keep the rows on the first axis"
         )
     return output.reshape(len(rows), -1)[row].squeeze()
+
+
+def _strangers(rows: jax.Array) -> jax.Array:
+    words = Stream.of(0).child(ROWS).words(_STRANGERS, rows.shape[1])
+    if rows.dtype == np.float32:
+        return bits.signs(bits.is_odd(jnp.asarray(words)))
+    # Bits or words: only what some row has set is sure to be a variable.
+    return words.astype(rows.dtype) & lax.reduce_or(rows, [0])[None]

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,7 +10,7 @@ import numpy as np
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
-from jaxfourier._adapters import batched
+from jaxfourier._adapters import batched, packed
 from jaxfourier._adapters.targets import Formula, Function, as_pytree, is_random, require_callable
 from jaxfourier._core import checks, frames
 from jaxfourier._core.half import widened
@@ -17,6 +18,7 @@ from jaxfourier._core.storage import Names, PathLike
 from jaxfourier._host.cache import Cache
 from jaxfourier._host.target import HostTarget
 from jaxfourier._kernels import bits
+from jaxfourier._kernels.blocks import Array
 
 
 def from_numpy(
@@ -115,15 +117,34 @@ def from_bits(
         {(0, 1): 1.0}
     """
     if isinstance(fn, HostTarget):
-        on_bits = fn.function
-        return dataclasses.replace(
-            fn,
-            function=lambda x: on_bits((x < 0).astype(np.int32)),
-            names=_names(names) or fn.names,
-            output_names=_names(output_names) or fn.output_names,
-        )
-    function = Partial(_on_bits, as_pytree(require_callable(fn)))
-    return _wrapped(function, fn, names, output_names, is_random(fn))
+        return _on_host(fn, names, output_names, function=lambda x: fn.function(_as_bits(x)))
+    return _reading(_as_bits, fn, names, output_names)
+
+
+def from_words(
+    fn: Function, *, names: Sequence[str] | None = None, output_names: Sequence[str] | None = None
+) -> Function:
+    """Wrap a function that reads a point as uint32[⌈n/32⌉], such as a cipher or a hash.
+
+    Variable i is bit i % 32 of word i // 32, a 1 stands for -1, and the bits past n are 0. The
+    library makes its points in this form and never unpacks them, so this is the fastest kind of
+    target. The output is not converted: return a bool to have True counted as -1.
+
+    Args:
+        fn: A JAX function of one point, or a target from `from_random`. One from `from_numpy` or
+            `from_batched` is given uint32[m, ⌈n/32⌉].
+        names: A name for each variable.
+        output_names: A name for each output, if `fn` returns a vector.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> f = jf.from_words(lambda w: (w[0] >> 3 ^ w[1]) & 1 == 1)
+        >>> list(jf.heavy_coefficients(f, 64, 0.5, key=0).spectrum)
+        [(3, 32)]
+    """
+    if isinstance(fn, HostTarget):
+        return _on_host(fn, names, output_names, reads_words=True)
+    return _reading(packed.words_of, fn, names, output_names)
 
 
 def from_batched(
@@ -210,12 +231,40 @@ def _with_key(fn: Function, x: jax.Array, key: jax.Array) -> jax.Array:
     return fn(x, key)
 
 
-def _on_bits(fn: Function, x: jax.Array, *key: jax.Array) -> jax.Array:
-    return fn((x < 0).astype(jnp.int32), *key)
+def _reading(
+    encode: Function, fn: Function, names: Sequence[str] | None, output_names: Sequence[str] | None
+) -> Formula:
+    """The target that gives `fn` its point in another form."""
+    _refuse_finished(fn)
+    # A Formula would cast that form to float32.
+    inner = fn.function if isinstance(fn, Formula) else as_pytree(require_callable(fn))
+    function = Partial(_encoded, Partial(encode), inner)
+    return _wrapped(function, fn, names, output_names, is_random(fn))
+
+
+def _on_host(
+    fn: HostTarget, names: Sequence[str] | None, output_names: Sequence[str] | None, **changes: Any
+) -> HostTarget:
+    _refuse_finished(fn)
+    outputs = _names(output_names) or fn.output_names
+    return dataclasses.replace(fn, names=_names(names) or fn.names, output_names=outputs, **changes)
+
+
+def _refuse_finished(fn: Function) -> None:
+    if isinstance(fn, Formula | HostTarget) and fn.n is not None:
+        raise ValueError("this target reads points of ±1, and needs no adapter; pass it as it is")
+
+
+def _encoded(encode: Function, fn: Function, x: jax.Array, *key: jax.Array) -> jax.Array:
+    return fn(encode(x), *key)
+
+
+def _as_bits(x: Array) -> Array:
+    return (x < 0).astype(np.int32)
 
 
 def _look_up(table: jax.Array, x: jax.Array) -> jax.Array:
-    return table[bits.pack(x < 0)[0]]
+    return table[packed.words_of(x)[0]]
 
 
 def _names(names: Sequence[str] | None) -> Names:

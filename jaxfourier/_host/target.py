@@ -26,6 +26,7 @@ class HostTarget:
     output_names: Names = None
     random: bool = False
     cache: Cache | None = None
+    reads_words: bool = False  # whether the function takes uint32[m, words] in place of signs
     idle: tuple[int, ...] = ()  # variables that are known not to matter
 
     def __post_init__(self) -> None:
@@ -50,19 +51,21 @@ class HostTarget:
         if not len(signs):
             return np.zeros(0)
         n, starts = signs.shape[1], range(self.batch_size, len(signs), self.batch_size)
-        if self.cache is None or not (np.abs(signs) == 1).all():
-            parts = [self.evaluate(batch.copy())[0] for batch in np.split(signs, starts)]
-        else:
+
+        def ask(points: np.ndarray) -> np.ndarray:
+            return self.evaluate(points, n)[0]
+
+        if self.reads_words or (np.abs(signs) == 1).all():
             batches = np.split(bits.pack_masks(signs < 0), starts)
-            parts = [self.cache.answer(b, n, lambda p: self._at_packed(p, n)) for b in batches]
+            parts = [self.cache.answer(b, n, ask) if self.cache else ask(b) for b in batches]
+        else:
+            parts = [self._batch(batch.copy())[0] for batch in np.split(signs, starts)]
         values = np.concatenate(parts)
         return values[:, 0] if values.shape[1] == 1 else values
 
-    def _at_packed(self, points: np.ndarray, n: int) -> np.ndarray:
-        return self.evaluate(bits.unpack_signs(points, n))[0]
-
-    def evaluate(self, x: np.ndarray) -> tuple[np.ndarray, Names]:
-        """float64[rows, outputs], and the columns' names if the function gives a data frame."""
+    def evaluate(self, points: np.ndarray, n: int) -> tuple[np.ndarray, Names]:
+        """At packed points: float64[rows, outputs], and the columns' names of any data frame."""
+        x = bits.trimmed(points, n) if self.reads_words else bits.unpack_signs(points, n)
         starts = range(self.batch_size, len(x), self.batch_size)
         parts = [self._batch(batch) for batch in np.split(x, starts)]
         return np.concatenate([values for values, _ in parts]), parts[0][1]

@@ -5,6 +5,7 @@ Bits past n are zero in a subset. In a point they may be anything, as no subset 
 
 import operator
 from collections.abc import Iterable
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -13,6 +14,7 @@ from jax import lax
 from jax.typing import ArrayLike
 
 Subset = tuple[int, ...]
+Words = TypeVar("Words", jax.Array, np.ndarray)
 
 
 def word_count(n: int) -> int:
@@ -59,6 +61,12 @@ def pad_words(words: np.ndarray, rows: int, width: int) -> np.ndarray:
     padded = np.zeros((rows, width), np.uint32)
     padded[: len(words), : words.shape[1]] = words
     return padded
+
+
+def trimmed(words: Words, n: int) -> Words:
+    """uint32[..., words] with zeros past n."""
+    mask = pack_masks(np.ones(n, bool))
+    return words & mask.reshape(*[1] * (words.ndim - 1), -1)
 
 
 def pack_subsets(subsets: Iterable[Iterable[int]], n: int) -> np.ndarray:

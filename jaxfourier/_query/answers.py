@@ -42,7 +42,7 @@ class Caller:
         return values
 
     def call(self, points: np.ndarray) -> np.ndarray:
-        values, self.columns = self.target.evaluate(bits.unpack_signs(points, self.n))
+        values, self.columns = self.target.evaluate(points, self.n)
         if self.outputs not in (0, values.shape[1]):
             raise ValueError(
                 f"the function gave {self.outputs} values for each row, and then "

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxfourier._adapters import packed
 from jaxfourier._core.randomness import key_from_words
 from jaxfourier._kernels import bits, blocks, loops
 from jaxfourier._kernels.blocks import Array, Int
@@ -31,9 +32,9 @@ def run_chunks(
 ) -> tuple[jax.Array, jax.Array]:
     """Feed the chunks in range(*indices) to the sink, in the units of `delivery`.
 
-    f is given at most `batch` points at once. A total that is not float32 has f's own type, and
-    takes its values as they are. A random f takes a key's two words after each point. With
-    Python ints for indices, the total has a gradient in f's arrays.
+    f takes the two forms of a point and, if it is random, a key's two words. It is given at most
+    `batch` points at once. A total that is not float32 has f's own type, and takes its values as
+    they are. With Python ints for indices, the total has a gradient in f's arrays.
     """
     first, stop, stride = indices
     chunk = design.chunks(bits.word_count(n))
@@ -41,11 +42,12 @@ def run_chunks(
 
     def ask(rows: tuple[jax.Array, ...]) -> jax.Array:
         with full_precision():  # a batching rule is traced only now
-            return jnp.asarray(jax.vmap(f)(bits.signs(bits.unpack(rows[0], n)), *rows[1:]))
+            return jnp.asarray(jax.vmap(f)(*packed.forms(rows[0], n), *rows[1:]))
 
     def step(carry: _Carry) -> _Carry:
         index, total, peaks = carry
         points, wanted = chunk(index)
+        points = blocks.stored(points)
         rows = (points,) if noise is None else (points, _keys(noise, index, design.size))
         if batch < design.size:
             part = next(size for size in range(batch, 0, -1) if design.size % size == 0)

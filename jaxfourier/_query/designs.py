@@ -19,11 +19,6 @@ from jaxfourier._kernels.sketch import Cosets
 Chunks = Callable[[jax.Array], tuple[jax.Array, jax.Array]]
 
 
-def _unfused(points: jax.Array) -> jax.Array:
-    """Keep the points out of f's fusion, which would redo a word's work for each of its bits."""
-    return lax.optimization_barrier(points)
-
-
 class Design(Protocol):
     """The points of a query, in chunks of one size."""
 
@@ -89,7 +84,7 @@ class Pairs:
             words, wanted = self.uniform.chunks(width)(index)
             first, noise = words[0::2], words[1::2]
             second = first ^ (noise & self.redrawn[None]) ^ self.flipped[None]
-            return _unfused(jnp.stack([first, second], axis=1).reshape(words.shape)), wanted
+            return jnp.stack([first, second], axis=1).reshape(words.shape), wanted
 
         return chunk
 
@@ -112,7 +107,7 @@ class Groups:
             words, wanted = self.uniform.chunks(width)(index)
             each = words.reshape(self.members, self.size // self.members, width)
             points = each[:1] ^ (each ^ each[:1]) & self.redrawn[None, None]
-            return _unfused(points.reshape(words.shape)), wanted
+            return points.reshape(words.shape), wanted
 
         return chunk
 
@@ -169,7 +164,7 @@ class Stars:
             )
             # No chunk has a negative index, so this key is not that of any points.
             flipped = self.flips(jax.random.fold_in(self.centres.key, ~index), self.columns, width)
-            points = _unfused(centres ^ flipped)
+            points = centres ^ flipped
             wanted &= (self.owners >= 0)[:, None]
             return jnp.tile(points.reshape(-1, width), (self.repeats, 1)), jnp.tile(
                 wanted.reshape(-1), self.repeats
@@ -242,7 +237,7 @@ class OnCosets:
         def chunk(index: jax.Array) -> tuple[jax.Array, jax.Array]:
             rows = index * (self.size // COLUMNS) + lax.iota(np.int32, self.size // COLUMNS)
             table = rows >> b
-            corners = sketch.span(blocks.take(basis, table), rows)
+            corners = blocks.stored(sketch.span(blocks.take(basis, table), rows))
             points = corners[:, None] ^ blocks.take(shifts, table)[..., :width]
             wanted = table[:, None] * COLUMNS + lax.iota(np.int32, COLUMNS)[None] < sketches
             return points.reshape(self.size, width), wanted.reshape(-1)

@@ -1,6 +1,7 @@
 """`PureOracle`: the stand-in for `Oracle` inside a trace, where nothing is counted or awaited."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Collection, Sequence
 from typing import TypeVar
@@ -9,6 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax.tree_util import Partial
 
+from jaxfourier._adapters import packed
 from jaxfourier._adapters.targets import NO_TABLE, Function, check_target
 from jaxfourier._core import checks
 from jaxfourier._core.randomness import Key, Stream, traceable_key
@@ -89,10 +91,10 @@ class PureOracle:
         f, indices = self._answer, (query.first, chunks, 1)
         return run_chunks(f, self.n, self.batch, design, sink, total, peak, delivery, indices)
 
-    def _answer(self, x: jax.Array, *noise: jax.Array) -> object:
+    def _answer(self, *inputs: jax.Array) -> object:
         """f itself, and not its trace, which has lost the rules for its derivatives."""
         with retracing.in_context(self.traced.context):
-            return answer(with_jax_leaves(self.f), x, *noise)
+            return answer(with_jax_leaves(self.f), *inputs)
 
     def tables(
         self, cosets: Cosets, shapes: Shapes, outputs: Collection[int], kept: int = 0
@@ -121,8 +123,20 @@ def perform(
     """The program of `Oracle.perform`."""
     work, sizing = fixed
     return work(
-        PureOracle(Partial(traced.__call__, arrays), traced, sizing, batch, None, units), plan
+        PureOracle(
+            Partial(functools.partial(_from_trace, traced), arrays),
+            traced,
+            sizing,
+            batch,
+            None,
+            units,
+        ),
+        plan,
     )
+
+
+def _from_trace(traced: Traced, arrays: Sequence[jax.Array], x: jax.Array) -> object:
+    return traced(arrays, x, packed.words_of(x))
 
 
 @jax.jit

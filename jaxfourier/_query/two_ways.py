@@ -64,8 +64,8 @@ class TwoWays:
             points[:, 0] = np.resize(rng.choice(2**n, min(count, 2**n), replace=False), count)
         for launch in np.split(points, count // self.size):
             noise = [uniform_words(rng, self.size, 2)] * self._traced.is_random
-            x = bits.unpack_signs(launch, n)
-            parts.append(np.asarray(self._evaluator.call(_run, None, x, *noise)))
+            forms = bits.unpack_signs(launch, n), bits.trimmed(launch, n)
+            parts.append(np.asarray(self._evaluator.call(_run, None, *forms, *noise)))
         values = np.stack(parts).reshape(len(parts), 2, self.size, -1)
         values = np.where(values, -1.0, 1.0) if values.dtype == bool else values.astype(np.float64)
         first, again = values.swapaxes(0, 1).reshape(2, count, -1)

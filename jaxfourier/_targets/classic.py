@@ -10,6 +10,7 @@ import numpy as np
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
+from jaxfourier._adapters import packed
 from jaxfourier._adapters.targets import Formula, Function, as_pytree
 from jaxfourier._core import checks, randomness
 from jaxfourier._core.randomness import Key
@@ -206,7 +207,7 @@ def _inner_product(x: jax.Array) -> jax.Array:
 
 
 def _noisy(f: Function, rate: jax.Array, salt: jax.Array, x: jax.Array) -> jax.Array:
-    words = bits.pack(x < 0)
+    words = packed.words_of(x)
     places = _mix(salt[0] + jnp.arange(len(words), dtype=jnp.uint32))
     draw = _mix(jnp.sum(_mix(words ^ places), dtype=jnp.uint32) ^ salt[1])
     value = jnp.asarray(f(x))

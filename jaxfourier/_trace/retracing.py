@@ -16,6 +16,7 @@ from jax.extend import core
 
 from jaxfourier._core import checks
 from jaxfourier._core.randomness import Stream
+from jaxfourier._kernels import bits
 from jaxfourier._kernels.blocks import Array
 from jaxfourier._trace import jaxprs, structure
 from jaxfourier._trace.calls import Calls
@@ -172,11 +173,12 @@ def _compare_values(
     if any(calls_host) or checks.holds_tracer(arrays, f):
         return False
     points = Stream.of(0).generator().choice(np.float32([-1, 1]), (_POINTS, *inputs[0].shape))
-    noise = [np.zeros(each.shape, each.dtype) for each in inputs[1:]]
+    noise = [np.zeros(each.shape, each.dtype) for each in inputs[2:]]
 
     def values() -> np.ndarray:
         with jax.core.eval_context():
-            return np.array([f(jax.device_put(x), *noise) for x in points], float)
+            forms = (jax.device_put((x, bits.pack_masks(x < 0))) for x in points)
+            return np.array([f(*point, *noise) for point in forms], float)
 
     with _as_the_user():
         own = values()

@@ -34,7 +34,7 @@ class Traced:
     steps: tuple[Step | int, ...]  # an int stands for that array
     output: Operand
     arrays: tuple[Array, ...]
-    inputs: tuple[jax.ShapeDtypeStruct, ...]  # the point and, if f is random, a key's two words
+    inputs: tuple[jax.ShapeDtypeStruct, ...]  # the point's two forms, and any key's two words
     dtype: np.dtype  # of f's value
     outputs: int
     context: Hashable  # under which JAX's caches hold f's inner functions as they are now
@@ -45,7 +45,7 @@ class Traced:
 
     @property
     def is_random(self) -> bool:
-        return len(self.inputs) > 1
+        return len(self.inputs) > 2
 
     def __call__(
         self,

@@ -15,8 +15,10 @@ import numpy as np
 from jax.extend import core
 from jax.tree_util import Partial
 
+from jaxfourier._adapters import packed
 from jaxfourier._adapters.targets import Function, as_pytree, is_random
 from jaxfourier._core.randomness import key_from_words
+from jaxfourier._kernels import bits
 from jaxfourier._kernels.blocks import Array
 from jaxfourier._trace import copies, jaxprs, retracing, training
 from jaxfourier._trace.traced import Flattened, Traced
@@ -26,12 +28,13 @@ Inputs = tuple[jax.ShapeDtypeStruct, ...]
 
 def trace(f: Function, n: int) -> Traced:
     """Trace f at one point, and refuse it unless it gives real numbers that follow from x."""
-    point, noise = jax.ShapeDtypeStruct((n,), jnp.float32), jax.ShapeDtypeStruct((2,), jnp.uint32)
-    return of_inputs(f, (point, noise) if is_random(f) else (point,))
+    x, words = jax.ShapeDtypeStruct((n,), jnp.float32), (bits.word_count(n),)
+    rest = [words, (2,)] if is_random(f) else [words]
+    return of_inputs(f, (x, *(jax.ShapeDtypeStruct(shape, jnp.uint32) for shape in rest)))
 
 
 def of_inputs(f: Callable[..., object], inputs: Inputs) -> Traced:
-    """As `trace`, for any shape of points. A second input holds the words of a key."""
+    """As `trace`, for any shape of points. The inputs are those of `answer`."""
     leaves, tree = jax.tree.flatten(f)
     held = {i: leaf for i, leaf in enumerate(leaves) if is_array(leaf)}
     n, changed = inputs[0].shape[-1], list[int]()
@@ -115,9 +118,13 @@ def _explaining(n: int) -> Iterator[None]:
         raise
 
 
-def answer(f: Callable[..., object], x: jax.Array, *noise: jax.Array) -> object:
-    """f as the library calls it: with a key made from words, and one output as a scalar."""
-    value = f(x, *map(key_from_words, noise))
+def answer(f: Callable[..., object], x: jax.Array, words: jax.Array, *noise: jax.Array) -> object:
+    """f as the library calls it, at the two `forms` of a point and with the two words of any key.
+
+    One output comes as a scalar.
+    """
+    with packed.asking(x, words):
+        value = f(x, *map(key_from_words, noise))
     return jnp.asarray(value).reshape(()) if getattr(value, "shape", None) == (1,) else value
 
 
@@ -134,7 +141,7 @@ def _with_refs_read(jaxpr: core.ClosedJaxpr, held: dict[int, Array]) -> Callable
     def call(x: jax.Array, *key: jax.Array) -> object:
         fresh = [jax.new_ref(v) if ref else v for v, ref in zip(values, is_ref, strict=True)]
         run = core.jaxpr_as_fun(core.ClosedJaxpr(jaxpr.jaxpr, fresh))
-        return run(x, *map(jax.random.key_data, key), *held.values())[0]
+        return run(x, packed.words_of(x), *map(jax.random.key_data, key), *held.values())[0]
 
     return call
 
