@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxfourier._certify.sizes import Plan, Room
 from jaxfourier._core.randomness import Stream, uniform_words
-from jaxfourier._kernels import bits, polynomial, sketch
+from jaxfourier._kernels import bits, polynomial, runs, sketch
 from jaxfourier._kernels.blocks import Array, Int
 from jaxfourier._kernels.compiler import kernel
 from jaxfourier._kernels.device import Device
@@ -65,6 +65,7 @@ class Sampler:
 
     def __init__(self, oracle: Oracle, stream: Stream, shapes: Shapes) -> None:
         self._oracle, self._generator, self.shapes = oracle, stream.generator(), shapes
+        self.table: jax.Array | None = None  # to write over, since fresh memory is slow to touch
 
     @property
     def room(self) -> Room:
@@ -83,7 +84,7 @@ class Sampler:
     def points(self, requests: Mapping[int, Points]) -> dict[int, np.ndarray]:
         counts = {j: self._whole_chunks(request.points) for j, request in requests.items()}
         shapes, hs = self._on_device(requests)
-        most, values, nowhere = max(counts.values()), sketch.blank(shapes), sketch.nowhere(shapes)
+        most, values, nowhere = max(counts.values()), self._table(shapes), sketch.nowhere(shapes)
         parts: dict[int, list[jax.Array]] = {j: [] for j in requests}
         for start in range(0, most, shapes.tables * COLUMNS):
             count = np.int32(min(shapes.tables * COLUMNS, most - start))
@@ -94,6 +95,7 @@ class Sampler:
                 own = np.int32(min(int(count), counts[j] - start))
                 values, _ = fill(j, values, NO_PEAK, int(own) // COLUMNS)
                 parts[j].append(_beside(values, hs[j], points, own, shapes.device))
+        self.table = values
         return {
             j: np.concatenate(each, axis=1, dtype=np.float64)[:, : counts[j]]
             for j, each in self._oracle.wait(parts).items()
@@ -104,7 +106,7 @@ class Sampler:
         b = max(request.b for request in requests.values())
         counts = {j: _count(request, b) for j, request in requests.items()}
         shapes, hs = self._on_device(requests, rows=2**b)
-        most, tables = max(counts.values()), sketch.blank(shapes)
+        most, tables = max(counts.values()), self._table(shapes)
         at_once = min(shapes.hashes, shapes.rows >> b)
         queued: list[tuple[int, jax.Array, jax.Array]] = []
         loudest = dict.fromkeys(requests, 0.0)
@@ -112,8 +114,10 @@ class Sampler:
 
         def bring_home() -> None:
             for j, peaks, part in self._oracle.wait(queued):
-                loudest[j] = max(loudest[j], float(np.max(peaks)))
-                samples[j].append(np.array(part[:at_once, : len(requests[j].h.values)]))
+                loudest[j] = max(loudest[j], float(peaks.max().view(np.float32)))
+                samples[j].append(
+                    part[:at_once, : len(requests[j].h.values)].view(np.float32).copy()
+                )
             queued.clear()
 
         for first in range(0, most, at_once):
@@ -122,11 +126,12 @@ class Sampler:
             for j in (j for j in requests if counts[j] > first):
                 own = cosets._replace(tables=np.int32(min(at_once, counts[j] - first)))
                 tables, _ = fill(j, tables, NO_PEAK, int(own.tables) << b)
-                tables = sketch.transform(tables, own, shapes.device)
+                tables = runs.transform(tables, b, int(own.tables), shapes.device, joined=True)
                 tables, peaks, part = sketch.read_joined(tables, hs[j], own, shapes.device)
                 queued.append((j, peaks, part))
                 if len(queued) >= min(_MOST_QUEUED, shapes.device.fitting(part.nbytes)):
                     bring_home()
+        self.table = tables
         bring_home()
         return {
             j: Sketched(COLUMNS << b, loudest[j], np.concatenate(samples[j])[: counts[j]])
@@ -142,6 +147,14 @@ class Sampler:
             j: Polynomial.pad(*request.h, shapes.terms, shapes.width)
             for j, request in requests.items()
         }
+
+    def _table(self, shapes: Shapes) -> jax.Array:
+        table, self.table = self.table, None
+        if table is not None:
+            if len(table) == shapes.rows:
+                return table
+            table.delete()
+        return sketch.blank(shapes)
 
     def _whole_chunks(self, points: int) -> int:
         return self.shapes.chunk * math.ceil(points / self.shapes.chunk)

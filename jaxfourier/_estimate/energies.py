@@ -12,7 +12,7 @@ from jaxfourier._estimate.estimators import by_output, first_variables, scoring
 from jaxfourier._kernels import bits, blocks
 from jaxfourier._kernels.blocks import Array, Block, Int
 from jaxfourier._kernels.device import Device, Sizing
-from jaxfourier._kernels.polynomial import correlate, parities
+from jaxfourier._kernels.polynomial import by_word, correlate, parities
 from jaxfourier._query.designs import Groups, Pairs, Uniform
 from jaxfourier._query.queries import Query, summing
 
@@ -46,7 +46,7 @@ def _of_pairs(
     values: jax.Array,
 ) -> jax.Array:
     difference, product = points[0::2] ^ points[1::2], values[0::2] * values[1::2]
-    taken = product * _last_variable(level, difference, device)
+    taken = product * _last_variable(level, difference)
     return correlate(prefixes, count, difference, jnp.stack([product, taken], axis=1), device)
 
 
@@ -60,11 +60,12 @@ def _of_groups(
     values: jax.Array,
 ) -> jax.Array:
     members, size = design.members, device.subset_block(len(prefixes), len(points))
-    weights = jnp.stack([values, values * _last_variable(level, points, device)])[None]
+    columns = by_word(points)
+    weights = jnp.stack([values, values * _last_variable(level, points)])[None]
     diagonal = _by_group(weights[:, :1] ** 2, members, device)
 
     def score(block: Block, sums: jax.Array) -> jax.Array:
-        characters = bits.signs(parities(block.read(prefixes), points, device))
+        characters = bits.signs(parities(block.read(prefixes), columns, device))
         totals = _by_group(characters[:, None] * weights, members, device)
         z = (totals * totals - diagonal) / (members * (members - 1))
         return block.write(sums, jnp.stack([z.sum(axis=2), (z * z).sum(axis=2)], axis=2))
@@ -82,6 +83,7 @@ def _by_group(terms: jax.Array, members: int, device: Device) -> jax.Array:
     return terms
 
 
-def _last_variable(level: Int, points: jax.Array, device: Device) -> jax.Array:
-    last = bits.singletons(jnp.asarray(level - 1, jnp.int32)[None], points.shape[1])
-    return bits.signs(parities(last, points, device)[0])
+def _last_variable(level: Int, points: jax.Array) -> jax.Array:
+    variable = jnp.asarray(level - 1, jnp.int32)  # at level 0 there is none, and no use for it
+    word = blocks.window(points, variable >> 5, 1, axis=1)[:, 0]
+    return bits.signs(bits.is_odd(word >> (variable & 31).astype(jnp.uint32)))

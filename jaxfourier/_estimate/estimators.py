@@ -10,11 +10,10 @@ import numpy as np
 from jax.tree_util import Partial
 from jax.typing import DTypeLike
 
-from jaxfourier._kernels import bits, blocks
+from jaxfourier._kernels import bits, blocks, butterflies
 from jaxfourier._kernels.blocks import Array, Int
 from jaxfourier._kernels.device import PADDING, Device, Sizing
 from jaxfourier._kernels.polynomial import correlate
-from jaxfourier._kernels.transform import transform_rows
 from jaxfourier._query.designs import Counting, Pairs, Subspace, Uniform
 from jaxfourier._query.queries import NO_PEAK, Evaluate, Peak, Query, Store, summing
 
@@ -133,7 +132,9 @@ def cube_coefficients(table: Array) -> jax.Array:
 
 @functools.partial(jax.jit, static_argnums=1)
 def _normalised_transform(table: Array, device: Device) -> jax.Array:
-    return transform_rows(jnp.reshape(table / float(len(table)), (1, -1, 1)), device).reshape(-1)
+    return butterflies.transform(
+        jnp.reshape(table / float(len(table)), (1, -1, 1)), device
+    ).reshape(-1)
 
 
 @functools.partial(jax.jit, static_argnums=1)

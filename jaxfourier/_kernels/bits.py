@@ -130,6 +130,11 @@ def signs(bits: jax.Array) -> jax.Array:
     return lax.select(bits, *(lax.full(bits.shape, sign, np.float32) for sign in (-1, 1)))
 
 
+def sizes(values: jax.Array) -> jax.Array:
+    """The bits of float32 |values|, as int32. These compare alike, with NaN above infinity."""
+    return lax.bitcast_convert_type(lax.abs(values), np.int32)
+
+
 def singletons(variables: jax.Array, width: int) -> jax.Array:
     """int32[...] -> the subsets {i}, uint32[..., width]. An i out of range gives the empty set."""
     shape = *variables.shape, width

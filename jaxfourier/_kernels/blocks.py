@@ -58,6 +58,10 @@ def over_blocks(
     if size == capacity:
         return body(Block(np.int32(0), size, count), carry)
 
+    if isinstance(count, int):  # a scan, which has a gradient
+        turns = -(-count // size)
+        return loops.repeat(turns, lambda turn, c: body(Block(turn * size, size, count), c), carry)
+
     def step(state: tuple[jax.Array, Carry]) -> tuple[jax.Array, Carry]:
         return state[0] + size, body(Block(state[0], size, count), state[1])
 
@@ -72,10 +76,7 @@ def over_grid(
     size: int,
     capacity: int,
 ) -> Carry:
-    """`over_blocks` for each of `turns` turns, as one loop, since each loop is slow to compile.
-
-    With Python ints for both counts it is a scan, which has a gradient.
-    """
+    """`over_blocks` for each of `turns` turns, as one loop, since each loop is slow to compile."""
     if size == capacity:
         whole = Block(np.int32(0), size, count)
         return loops.repeat(turns, lambda turn, c: body(turn, whole, c), carry)
@@ -87,8 +88,6 @@ def over_grid(
         return after, body(turn, Block(start, size, count), carry)
 
     first = jnp.asarray(np.zeros(2, np.int32)), carry
-    if isinstance(turns, int) and isinstance(count, int):
-        return loops.repeat(turns * -(-count // size), lambda _, state: step(state), first)[1]
     return loops.while_(lambda state: state[0][0] < turns, step, first)[1]
 
 
@@ -183,3 +182,9 @@ def earlier(count: int) -> jax.Array:
 def zeros(shape: tuple[int, ...], dtype: DTypeLike) -> jax.Array:
     """`jnp.zeros` as one program, which can be compiled ahead."""
     return jnp.zeros(shape, dtype)
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def empty(shape: tuple[int, ...], dtype: DTypeLike) -> jax.Array:
+    """Likewise, where what is not written is never used. Recent JAX then touches no memory."""
+    return jnp.empty(shape, dtype)

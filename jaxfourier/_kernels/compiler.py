@@ -9,7 +9,7 @@ import inspect
 import os
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Generic, ParamSpec, TypeVar
+from typing import Any, Generic, ParamSpec, TypeVar
 
 import jax
 
@@ -18,14 +18,19 @@ from jaxfourier._kernels.shapes import Shapes
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+Options = dict[str, Any]
 Programs = Callable[[Shapes], Iterable[jax.stages.Lowered]]
 
 _started: set[tuple[Programs, Shapes]] = set()
 
-_LIGHT: dict[str, dict[str, object]] = {
+# XLA leaves half of a CPU's vector unit idle by default. Other devices ignore this.
+WIDE_VECTORS: Options = {"xla_cpu_prefer_vector_width": 512}
+
+_LIGHT: dict[str, Options] = {
     # These cut the compile time by a third. A kernel's loops are over small blocks, which gain
     # nothing from threads, and each value hoisted out of one would be compiled apart.
-    "cpu": {
+    "cpu": WIDE_VECTORS
+    | {
         "xla_backend_optimization_level": 1,
         "xla_disable_hlo_passes": "cpu-parallel-task-assigner,while-loop-invariant-code-motion",
     },

@@ -9,16 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxfourier._kernels import bits, blocks
+from jaxfourier._kernels import bits, blocks, loops
 from jaxfourier._kernels.blocks import EXACT, Array, Block, Int
 from jaxfourier._kernels.compiler import kernel
 from jaxfourier._kernels.device import Device, evenly
-from jaxfourier._kernels.shapes import width_class
+from jaxfourier._kernels.shapes import LEAST_WIDTH, width_class
 
 BLOCK = 512  # points that the host hands over at once
 
-_TERM_BLOCK, _POINT_TILE = 64, 256  # 64 KB of characters on a CPU, and 8 MB on an accelerator
-_FUSED_WIDTH = 8  # a GPU stores the result of a reduction, but fuses a short chain of XORs
+_TERM_BLOCK, _POINT_TILE = 32, 256  # 32 KB of characters on a CPU, and 8 MB on an accelerator
+# Words in a chain of XORs. A GPU stores the result of a reduction, and a CPU uses no vectors in it.
+_FUSED_WIDTH = 8
 _HOST_TERMS = 2**14  # the least capacity of `for_host`, so that most polynomials share a program
 
 
@@ -42,20 +43,38 @@ class Polynomial(NamedTuple):
         return words[:size, : bits.word_count(n)].copy(), values[:size].astype(np.float64)
 
 
-def parities(subsets: jax.Array, points: Array, device: Device) -> jax.Array:
-    """uint32[k, width], uint32[..., width] -> bool[k, ...]: whether χ_S(x) is -1."""
-    points = jnp.asarray(points)
+def by_word(points: Array) -> jax.Array:
+    """uint32[m, width] -> uint32[width, m], in which a vector unit takes many points at once."""
+    # Stored with two axes, it would keep its old layout in memory.
+    return blocks.stored(jnp.ravel(points.T)).reshape(points.shape[::-1])
+
+
+def parities(subsets: jax.Array, points: jax.Array, device: Device) -> jax.Array:
+    """uint32[k, width] and the points `by_word` -> bool[k, m]: whether χ_S(x) is -1."""
     if device.platform == "tpu":
-        left, right = (bits.unpack(a, 32 * a.shape[-1]).astype(jnp.int8) for a in (subsets, points))
+        left, right = (
+            bits.unpack(a, 32 * len(points)).astype(jnp.int8) for a in (subsets, points.T)
+        )
         return bits.is_odd(jnp.inner(left, right, preferred_element_type=jnp.int32))
-    both = lax.expand_dims(subsets, range(1, points.ndim)) & points[None]
-    if device.is_cpu:
-        folded = blocks.reduce(both, lax.bitwise_xor)
-    elif both.shape[-1] <= _FUSED_WIDTH:
-        folded = functools.reduce(lax.bitwise_xor, jnp.unstack(both, axis=-1))
+
+    def folded(subsets: jax.Array, points: jax.Array) -> jax.Array:
+        if len(points) > _FUSED_WIDTH:
+            return bits.xor_reduce(subsets[:, :, None] & points[None], 1)
+        ones = [1] * len(points)
+        each = map(lax.bitwise_and, lax.split(subsets, ones, 1), lax.split(points, ones))
+        return functools.reduce(lax.bitwise_xor, each)
+
+    def include(turn: jax.Array, total: jax.Array) -> jax.Array:
+        part = Block(turn * LEAST_WIDTH, LEAST_WIDTH, len(points))
+        return total ^ folded(part.read(subsets, 1), part.read(points))
+
+    if device.is_cpu and len(points) > _FUSED_WIDTH:
+        subsets, points = _padded(subsets, LEAST_WIDTH, 1), _padded(points, LEAST_WIDTH)
+        start = jnp.zeros((len(subsets), points.shape[1]), jnp.uint32)
+        words = loops.repeat(np.int32(len(points) // LEAST_WIDTH), include, start)
     else:
-        folded = bits.xor_reduce(both, -1)
-    return bits.is_odd(lax.population_count(folded))
+        words = folded(subsets, points)
+    return bits.is_odd(lax.population_count(words))
 
 
 def parity_bytes(width: int, device: Device) -> int:
@@ -71,34 +90,39 @@ def evaluate(h: Polynomial, points: Array, device: Device, count: Int | None = N
     It sums over tiles of terms and points, so that memory does not grow with their product.
     """
     tile = device.block(_POINT_TILE, max(1, len(points)), 32 * _POINT_TILE)
-    size = device.block(_TERM_BLOCK, max(1, len(h.values)), 4 * _TERM_BLOCK)
+    size = device.block(_TERM_BLOCK, max(1, len(h.values)), 8 * _TERM_BLOCK)
     tiles = _padded(points, tile).reshape(-1, tile, points.shape[1])
     words, values = _padded(h.words, size), _padded(h.values, size)
 
-    def include(turn: jax.Array, block: Block, totals: jax.Array) -> jax.Array:
-        odd = parities(block.read(words), blocks.entry(tiles, turn), device)
-        if device.is_cpu:
-            part = jnp.dot(block.read(values), bits.signs(odd), precision=EXACT)
-        else:
-            part = _signed_sum(odd, block.read(values)[:, None], 0)
-        return blocks.overwrite(totals, blocks.window(totals, turn, 1) + part[None], turn)
+    def of_tile(turn: jax.Array, totals: jax.Array) -> jax.Array:
+        columns = by_word(blocks.entry(tiles, turn))
+
+        def include(block: Block, sums: jax.Array) -> jax.Array:
+            odd = parities(blocks.stored(block.read(words)), columns, device)
+            terms = _signed(odd, block.read(values)[:, None])
+            return sums + (terms if device.is_cpu else terms.sum(axis=0, keepdims=True))
+
+        # A CPU adds whole blocks with vectors, but not their rows to each other.
+        sums = jnp.zeros((size if device.is_cpu else 1, tile), jnp.float32)
+        sums = blocks.over_blocks(include, sums, h.size, size, len(values))
+        return blocks.overwrite(totals, sums.sum(axis=0, keepdims=True), turn)
 
     totals = jnp.zeros((len(tiles), tile), jnp.float32)
     if len(values) and len(points):
         turns = len(tiles) if count is None else (count + (tile - 1)) >> bits.log2(tile)
-        totals = blocks.over_grid(include, totals, turns, h.size, size, len(values))
+        totals = loops.repeat(turns, of_tile, totals)
     return totals.reshape(-1)[: len(points)]
 
 
-def _signed_sum(odd: jax.Array, weights: jax.Array, axis: int) -> jax.Array:
-    """An accelerator fuses this with the parities. For a product it would store the characters."""
-    return jnp.where(odd, -weights, weights).sum(axis)
+def _signed(odd: jax.Array, weights: jax.Array) -> jax.Array:
+    """This fuses with the parities. For a product, XLA would store the characters."""
+    return jnp.where(odd, -weights, weights)
 
 
-def _padded(array: Array, size: int) -> Array:
-    """Pad the first axis to a whole number of blocks."""
-    spare = -len(array) % size
-    return jnp.pad(array, [(0, spare)] + [(0, 0)] * (array.ndim - 1)) if spare else array
+def _padded(array: Array, size: int, axis: int = 0) -> jax.Array:
+    """Pad an axis to a whole number of blocks."""
+    spare = [(0, -length % size * (each == axis)) for each, length in enumerate(array.shape)]
+    return jnp.pad(array, spare) if spare[axis][1] else jnp.asarray(array)
 
 
 _evaluate = kernel()(evaluate)
@@ -131,12 +155,13 @@ def correlate(
     words: jax.Array, count: Int, points: jax.Array, weights: jax.Array, device: Device
 ) -> jax.Array:
     """Σ_x χ_S(x) weights[x] for the first `count` subsets, and 0 for the rest."""
+    columns = by_word(points)
 
     def of_subsets(subsets: jax.Array) -> jax.Array:
-        odd = parities(subsets, points, device)
+        odd = parities(subsets, columns, device)
         if device.is_cpu:
             return jnp.matmul(bits.signs(odd), weights, precision=EXACT)
-        return _signed_sum(odd[:, None], weights.T[None], 2)
+        return _signed(odd[:, None], weights.T[None]).sum(axis=2)
 
     def score(block: Block, sums: jax.Array) -> jax.Array:
         return block.write(sums, jnp.where(block.live[:, None], of_subsets(block.read(words)), 0))

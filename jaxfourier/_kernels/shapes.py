@@ -9,6 +9,7 @@ import math
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.device import Device, Sizing
 
+COLUMN_BITS = 5
 COLUMNS = 32  # sketches in a table, so that the signs of one bucket fill one word
 
 # What a search of one output holds for each row, at its peak: 128 bytes of its table, 64 of a
@@ -18,7 +19,7 @@ ROW_BYTES = 256
 _ROUND_BITS = 2**21  # points times variables that take a CPU as long as a round's fixed costs
 _ROUND_SECONDS = 0.002  # those costs on an accelerator: a few hundred launches of kernels
 _LEAST_POINTS = 256  # with under 8 buckets, even a few terms collide
-_LEAST_WIDTH = 5  # classes end at n = 160, 320, 640, ..., clear of the usual 128, 256, 1000
+LEAST_WIDTH = 5  # classes end at n = 160, 320, 640, ..., clear of the usual 128, 256, 1000
 _LEAST_ROWS = 2**15  # enough for θ down to 1/64; spare rows take no time
 _FIRST_TERMS = 2**14  # few searches find more
 # Many outputs have a table each. Spare rows are then cut, to this many in all or this many each.
@@ -136,7 +137,7 @@ class Shapes:
 
 def width_class(n: int) -> int:
     """Words for n variables. The bits past n are zero in every subset."""
-    return _LEAST_WIDTH * bits.ceil_pow2(bits.word_count(n) / _LEAST_WIDTH)
+    return LEAST_WIDTH * bits.ceil_pow2(bits.word_count(n) / LEAST_WIDTH)
 
 
 def _grown(size: int, needed: int) -> int:

@@ -8,7 +8,6 @@ tables are traced, so one compiled shape serves them all.
 If a table's shifts form a coset, its columns are *joined*: they are one sketch of b + 5 bits.
 """
 
-import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -17,18 +16,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxfourier._kernels import bits, blocks
-from jaxfourier._kernels.blocks import EXACT, Array, Block, Int, Real
+from jaxfourier._kernels import bits, blocks, runs
+from jaxfourier._kernels.blocks import Array, Block, Int, Real
 from jaxfourier._kernels.compiler import kernel
 from jaxfourier._kernels.device import Device
-from jaxfourier._kernels.polynomial import Polynomial, parities
-from jaxfourier._kernels.shapes import COLUMNS, Shapes
-from jaxfourier._kernels.transform import hadamard
+from jaxfourier._kernels.polynomial import Polynomial, by_word, parities
+from jaxfourier._kernels.shapes import COLUMN_BITS, COLUMNS, Shapes
 
-_COLUMN_BITS = bits.log2(COLUMNS)
-_RADIX_BITS = 5  # levels of the transform in one product with a Hadamard matrix
 _ROW_BLOCK, _TERM_BLOCK = 256, 128  # 32 KB of a table, and 32 KB of parities
-_JOINED_BLOCK = 4096  # terms that an accelerator reads from a sketch at once; most h have fewer
+_JOINED_BLOCKS = 512, 4096  # terms that are read from a sketch at once, by a CPU and by others
 _BLOCK_WORDS = 4096  # long subsets go in smaller blocks, or a few would cost as much as many
 
 
@@ -72,11 +68,11 @@ def one_table(basis: Array, shifts: Array, b: int, shapes: Shapes) -> Cosets:
 def joined(words: np.ndarray, b: int, shapes: Shapes) -> Cosets:
     """Independent sketches of b + 5 bits, from uniform uint32[sketches, b + 6, width]."""
     count, columns = len(words), words[:, :1]
-    for row in range(1, _COLUMN_BITS + 1):
+    for row in range(1, COLUMN_BITS + 1):
         columns = np.concatenate([columns, columns ^ words[:, row, None]], axis=1)
     basis = np.zeros((shapes.hashes, shapes.depth, shapes.width), np.uint32)
     shifts = np.zeros((shapes.tables, COLUMNS, shapes.width), np.uint32)
-    basis[:count, :b], shifts[:count] = words[:, _COLUMN_BITS + 1 :], columns
+    basis[:count, :b], shifts[:count] = words[:, COLUMN_BITS + 1 :], columns
     sizes = np.int32(b), np.int32(count), np.int32(count * COLUMNS)
     return Cosets(basis, jax.device_put(shifts), *sizes)
 
@@ -119,108 +115,22 @@ def blank(shapes: Shapes, rows: int | None = None) -> jax.Array:
 
 def locate(words: jax.Array, cosets: Cosets, table: Int, device: Device) -> Places:
     """Each subset's bucket and signs in one table."""
-    return Places(bits.pack_word(parities(words, probes(cosets, table), device)))
+    odd = parities(words, by_word(probes(cosets, table).reshape(2 * COLUMNS, -1)), device)
+    return Places(bits.pack_word(odd.reshape(-1, 2, COLUMNS)))
 
 
 def of_residual(
     values: jax.Array, h: Polynomial, cosets: Cosets, device: Device
 ) -> tuple[jax.Array, Places]:
     """From f's values, tables of f - h, and h's places in the last of them."""
-    return subtract(transform(values, cosets, device), h, np.float32(1), cosets, device)
+    tables = runs.transform(values, int(cosets.b), int(cosets.tables), device)
+    return subtract(tables, h, np.float32(1), cosets, device)
 
 
 def restore(table: jax.Array, h: Polynomial, cosets: Cosets, device: Device) -> jax.Array:
     """From a table of f - h, f's values again, up to rounding. It saves keeping them."""
-    return transform(subtract(table, h, np.float32(-1), cosets, device)[0], cosets, device, True)
-
-
-def transform(
-    values: jax.Array, cosets: Cosets, device: Device, inverse: bool = False
-) -> jax.Array:
-    """Turn f's values into tables: a transform of each run of 2^b rows, divided by 2^b."""
-    if _goes_whole(len(values), device):
-        return _transform_whole(
-            values, _digit_matrices(int(cosets.b), bits.log2(len(values)), inverse)
-        )
-    passes = _Passes.of(int(cosets.b), bits.log2(len(values)), inverse)
-    groups = -(-(int(cosets.tables) << int(cosets.b)) // passes.matrices.shape[1])
-    return _transform_in_place(values, passes, np.int32(groups), device)
-
-
-def _goes_whole(rows: int, device: Device) -> bool:
-    """Whether to transform all rows at once: on an accelerator, with the memory for a copy."""
-    return not device.is_cpu and rows <= device.fitting(4 * COLUMNS)
-
-
-def _butterfly(size: int, inverse: bool) -> np.ndarray:
-    return hadamard(size) / (1 if inverse else size)
-
-
-class _Passes(NamedTuple):
-    """Pass p multiplies by matrices[p] each group of rows that differ only in bits from lows[p]."""
-
-    matrices: Array
-    lows: Array
-    used: Int
-
-    @staticmethod
-    @functools.cache
-    def of(b: int, depth: int, inverse: bool = False) -> "_Passes":
-        levels = min(_RADIX_BITS, depth)
-        room = -(-depth // levels)
-        matrices, lows = (
-            np.zeros((room, 2**levels, 2**levels), np.float32),
-            np.zeros(room, np.int32),
-        )
-        for index, done in enumerate(range(0, b, levels)):
-            # The last window of bits reaches back over some that are done, to stay in the table.
-            lows[index] = low = max(0, min(done, b - levels))
-            active = 2 ** (min(b, low + levels) - done)
-            within = np.kron(_butterfly(active, inverse), np.eye(2 ** (done - low)))
-            matrices[index] = np.kron(np.eye(2**levels // len(within)), within)
-        return _Passes(matrices, lows, np.int32(-(-b // levels)))
-
-
-@kernel("values")
-def _transform_in_place(
-    values: jax.Array, passes: _Passes, groups: Int, device: Device
-) -> jax.Array:
-    """For a CPU, or a table too large to copy: only the live rows, in place, a block at a time."""
-    radix = passes.matrices.shape[1]
-
-    def mix(turn: jax.Array, block: Block, values: jax.Array) -> jax.Array:
-        matrix, low = blocks.entry(passes.matrices, turn), blocks.entry(passes.lows, turn)
-        group, member = block.rows[None], lax.iota(np.int32, radix)[:, None]
-        above = group >> low << low
-        rows = (above * radix | member << low | group - above).reshape(-1)
-        mixed = jnp.dot(matrix, blocks.take(values, rows).reshape(radix, -1), precision=EXACT)
-        return blocks.put(values, rows, mixed.reshape(-1, COLUMNS))
-
-    size = device.block(_ROW_BLOCK, len(values)) // radix
-    return blocks.over_grid(mix, values, passes.used, groups, size, len(values) // radix)
-
-
-@functools.cache
-def _digit_matrices(b: int, depth: int, inverse: bool = False) -> tuple[np.ndarray, ...]:
-    """What the transform of b bits does to each digit of a cell's number, the highest first."""
-    matrices = [np.eye(COLUMNS, dtype=np.float32)]
-    for low in range(0, depth, _RADIX_BITS):
-        size = 2 ** min(_RADIX_BITS, depth - low)
-        active = min(size, 2 ** max(0, b - low))
-        matrices.append(
-            np.kron(np.eye(size // active, dtype=np.float32), _butterfly(active, inverse))
-        )
-    return tuple(reversed(matrices))
-
-
-@kernel("values")
-def _transform_whole(values: jax.Array, matrices: tuple[Array, ...]) -> jax.Array:
-    """An accelerator's form: all rows, with no loop. A product moves the first digit to the end."""
-    cells = values
-    for matrix in matrices:
-        leading = cells.reshape(len(matrix), -1)
-        cells = lax.dot_general(leading, matrix, (([0], [0]), ([], [])), precision=EXACT)
-    return cells.reshape(values.shape)
+    table, _ = subtract(table, h, np.float32(-1), cosets, device)
+    return runs.transform(table, int(cosets.b), 1, device, scale=1.0)
 
 
 @kernel("tables")
@@ -246,40 +156,44 @@ def subtract(
 def read_joined(
     tables: jax.Array, h: Polynomial, cosets: Cosets, device: Device
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """Finish the sketches of f - h that some joined tables of f make.
+    """Take h out of joined tables of f, which makes them sketches of f - h.
 
-    Also gives a few numbers whose largest is max |U| over them all, and float32[hashes, capacity]:
-    each sketch's χ_S(d) U(AS) for each term of h.
+    Also gives, as the bits of float32, a few numbers whose largest is max |U| over them all, and
+    [hashes, capacity]: each sketch's χ_S(d) U(AS) for each term of h.
     """
     rows, size = cosets.tables << cosets.b, device.block(_ROW_BLOCK, len(tables))
-    capacity = len(h.values)
+    capacity, width = h.words.shape
     Carry = tuple[jax.Array, jax.Array]
 
-    def across(block: Block, tables: jax.Array) -> jax.Array:
-        mixed = jnp.matmul(block.read(tables), hadamard(COLUMNS) / COLUMNS, precision=EXACT)
-        return block.write(tables, mixed)
+    def cells_and_signs(table: jax.Array, places: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return (table << cosets.b) * COLUMNS + (places >> 1), bits.signs(bits.is_odd(places))
 
-    # A table's first turn takes h out, and its second reads what is left. One body compiles faster.
-    def visit(turn: jax.Array, block: Block, carry: Carry) -> Carry:
-        table = turn >> 1
+    def remove(table: jax.Array, block: Block, carry: Carry) -> Carry:
         shifts = blocks.entry(cosets.shifts, table)
-        columns = blocks.take(shifts, 1 << np.arange(_COLUMN_BITS, dtype=np.int32)) ^ shifts[:1]
+        columns = blocks.take(shifts, 1 << np.arange(COLUMN_BITS, dtype=np.int32)) ^ shifts[:1]
         points = jnp.concatenate([shifts[:1], columns, blocks.entry(cosets.basis, table)])
-        place = bits.pack_word(parities(block.read(h.words), points, device)).astype(jnp.int32)
-        cells, signs = (table << cosets.b) * COLUMNS + (place >> 1), bits.signs(bits.is_odd(place))
-        known = jnp.where(bits.is_odd(turn), 0, block.read(h.values)) * signs
-        flat = blocks.add(carry[0], cells, -known)
-        samples = blocks.take(flat, cells) * signs
-        return flat, blocks.overwrite(carry[1], samples[None], table, block.start)
+        odd = parities(blocks.stored(points), by_word(block.read(h.words)), device)
+        places = blocks.stored(bits.pack_word(odd, 0).astype(jnp.int32))
+        cells, signs = cells_and_signs(table, places)
+        flat = blocks.add(carry[0], cells, -block.read(h.values) * signs)
+        return flat, blocks.overwrite(carry[1], places[None], table, block.start)
+
+    # Each sample is written over its place, as the bits of a float.
+    def sample(table: jax.Array, block: Block, samples: jax.Array) -> jax.Array:
+        places = lax.dynamic_slice(samples, (table, block.start), (1, block.size))
+        cells, signs = cells_and_signs(table, places)
+        found = lax.bitcast_convert_type(blocks.take(flat, cells) * signs, np.int32)
+        return blocks.overwrite(samples, found, table, block.start)
 
     def include(block: Block, loudest: jax.Array) -> jax.Array:
-        return jnp.maximum(loudest, jnp.where(block.live[:, None], jnp.abs(block.read(tables)), 0))
+        return lax.max(loudest, jnp.where(block.live[:, None], bits.sizes(block.read(tables)), 0))
 
-    tables = blocks.over_blocks(across, tables, rows, size, len(tables))
-    start = tables.reshape(-1), jnp.zeros((len(cosets.basis), capacity), jnp.float32)
-    terms = min(_term_block(h, device), _JOINED_BLOCK)
-    flat, samples = blocks.over_grid(visit, start, 2 * cosets.tables, h.size, terms, capacity)
-    tables, loudest = flat.reshape(tables.shape), jnp.zeros((size, COLUMNS), jnp.float32)
+    start = tables.reshape(-1), jnp.empty((len(cosets.basis), capacity), jnp.int32)
+    on_cpu = min(_JOINED_BLOCKS[0], bits.ceil_pow2(_BLOCK_WORDS / width))
+    grid = cosets.tables, h.size, device.block(on_cpu, capacity, _JOINED_BLOCKS[1]), capacity
+    flat, places = blocks.over_grid(remove, start, *grid)
+    samples = blocks.over_grid(sample, places, *grid)
+    tables, loudest = flat.reshape(tables.shape), jnp.zeros((size, COLUMNS), jnp.int32)
     loudest = blocks.over_blocks(include, loudest, rows, size, len(tables))
     return tables, loudest if device.is_cpu else loudest.max(axis=1), samples
 
@@ -299,8 +213,5 @@ def programs(shapes: Shapes) -> Iterator[jax.stages.Lowered]:
     """What `blank` and `of_residual` run, for `compiling`."""
     table, h, cosets = examples(shapes)
     yield blocks.zeros.lower(table.shape, jnp.float32)
-    if _goes_whole(shapes.rows, shapes.device):
-        yield _transform_whole.lower(table, _digit_matrices(0, shapes.depth))
-    else:
-        yield _transform_in_place.lower(table, _Passes.of(0, shapes.depth), cosets.b, shapes.device)
+    yield from runs.programs(table, shapes.device)
     yield subtract.lower(table, h, np.float32(1), cosets, shapes.device)

@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from jaxfourier._kernels import butterflies
 from jaxfourier._kernels.bits import log2, signs
-from jaxfourier._kernels.blocks import EXACT, Array
+from jaxfourier._kernels.blocks import Array
 from jaxfourier._kernels.device import Device
 
 _INT64 = 2.0**63 * (1 - 1e-9)  # int64's limit, less what a sum in float64 may have lost
@@ -91,40 +92,4 @@ def _along_axis(array: jax.Array, axis: int, device: Device) -> jax.Array:
     if array.size == 0:
         return array
     rows = array.reshape(-1, array.shape[axis], math.prod(array.shape[axis + 1 :]))
-    return transform_rows(rows, device).reshape(array.shape)
-
-
-def transform_rows(array: jax.Array, device: Device) -> jax.Array:
-    """Transform the middle axis of array[outer, length, inner]."""
-    if device.is_cpu or array.dtype != jnp.float32:
-        return _by_butterflies(array)
-    return _by_products(array)
-
-
-def _by_butterflies(array: jax.Array) -> jax.Array:
-    """Two levels a pass, which halves the trips through memory."""
-    shape, levels = array.shape, log2(array.shape[1])
-    for level in range(0, levels - 1, 2):
-        a, b, c, d = jnp.unstack(array.reshape(-1, 4, shape[2] << level), axis=1)
-        a, b, c, d = a + b, a - b, c + d, c - d
-        array = jnp.stack([a + c, b + d, a - c, b - d], axis=1)
-    if levels % 2:
-        a, b = jnp.unstack(array.reshape(shape[0], 2, -1), axis=1)
-        array = jnp.stack([a + b, a - b], axis=1)
-    return array.reshape(shape)
-
-
-def _by_products(array: jax.Array) -> jax.Array:
-    """Seven levels a pass: 128 is the width of a matrix unit."""
-    shape = array.shape
-    for level in range(0, log2(shape[1]), 7):
-        radix = min(128, shape[1] >> level)
-        groups = array.reshape(-1, radix, shape[2] << level)
-        array = jnp.einsum("ij,ajb->aib", hadamard(radix), groups, precision=EXACT)
-    return array.reshape(shape)
-
-
-def hadamard(size: int) -> np.ndarray:
-    """float32[size, size]: the matrix of the unnormalised transform."""
-    index = np.arange(size)
-    return np.where(np.bitwise_count(index[:, None] & index) & 1, -1, 1).astype(np.float32)
+    return butterflies.transform(rows, device).reshape(array.shape)

@@ -115,7 +115,7 @@ def _add_moments(
     device: Device,
 ) -> jax.Array:
     """Add a block's Gram matrix, with its products with y as a last column."""
-    characters = bits.signs(polynomial.parities(words, points, device))
+    characters = bits.signs(polynomial.parities(words, polynomial.by_word(points), device))
     weighted = jnp.concatenate([characters, y[None]]) * weights[None]
     return jnp.matmul(characters, weighted.T, precision=EXACT) + totals
 
@@ -124,6 +124,6 @@ def _add_moments(
 def _add_products(
     total: Array, words: jax.Array, points: jax.Array, residual: Array, device: Device
 ) -> jax.Array:
-    characters = bits.signs(polynomial.parities(words, points, device))
+    characters = bits.signs(polynomial.parities(words, polynomial.by_word(points), device))
     products = bits.signs(bits.unpack(points, total.shape[1])) * residual[:, None]
     return jnp.matmul(characters, products, precision=EXACT) + total

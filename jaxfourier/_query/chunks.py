@@ -5,7 +5,6 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import lax
 
 from jaxfourier._adapters import packed
@@ -62,7 +61,7 @@ def run_chunks(
             offset, scale, wanted = offset[:, None], scale[:, None], wanted[None]
         exact = bits.signs(values) if values.dtype == bool else values
         values = exact.astype(jnp.float32)
-        sizes = lax.bitcast_convert_type(lax.abs(lax.stop_gradient(values)), np.int32)
+        sizes = bits.sizes(lax.stop_gradient(values))
         peaks = lax.max(peaks, blocks.reduce(sizes, lax.max, 0) if sizes.ndim > 1 else sizes)
         centred = values - offset
         if exact.dtype != jnp.float32 and exact.dtype.itemsize >= 4:

@@ -12,6 +12,7 @@ from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 
 from jaxfourier._kernels.blocks import Array
+from jaxfourier._kernels.compiler import WIDE_VECTORS, Options
 from jaxfourier._kernels.device import default_device
 from jaxfourier._query import placement
 from jaxfourier._query.chunks import run_chunks
@@ -26,7 +27,7 @@ Result = TypeVar("Result")
 
 # On a CPU, XLA stores the input of each long reduction, to add it up as a tree. Where the order
 # cannot change a value, leaving the reduction fused runs up to twice as fast.
-_FUSED_REDUCTIONS: dict[str, str | bool] = {"xla_disable_hlo_passes": "tree_reduction_rewriter"}
+_FUSED_REDUCTIONS: Options = {"xla_disable_hlo_passes": "tree_reduction_rewriter"}
 
 # Only executables outlive a call. A jaxpr would keep the user's model alive.
 _programs: Recent[jax.stages.Compiled] = Recent(64)  # each takes a few megabytes
@@ -61,7 +62,7 @@ class DeviceEvaluator:
     def call(self, function: Callable[..., Result], fixed: Hashable, *arguments: object) -> Result:
         """`function(traced, batch, fixed, arrays, *arguments)` as one program."""
         bound = functools.partial(function, self._traced, self._batch, fixed)
-        return self._program((function, fixed), arguments, lambda: jax.jit(bound), lambda: None)(
+        return self._program((function, fixed), arguments, lambda: jax.jit(bound), dict)(
             self._arrays, *arguments
         )
 
@@ -70,7 +71,7 @@ class DeviceEvaluator:
             None,
             arguments,
             lambda: jax.jit(self._function(), donate_argnums=3),
-            lambda: _FUSED_REDUCTIONS if self._may_fuse(arguments[1]) else None,
+            lambda: _FUSED_REDUCTIONS if self._may_fuse(arguments[1]) else {},
         )(self._arrays, *arguments)
 
     def _program(
@@ -78,7 +79,7 @@ class DeviceEvaluator:
         kind: Hashable,
         arguments: tuple[object, ...],
         jitted: Callable[[], jax.stages.Wrapped],
-        options: Callable[[], dict[str, str | bool] | None],
+        options: Callable[[], Options],
     ) -> jax.stages.Compiled:
         """The program for these shapes, which every function of this structure shares."""
         leaves, tree = jax.tree.flatten(arguments)
@@ -96,7 +97,7 @@ class DeviceEvaluator:
             for body in jaxprs.holding_arrays(self._traced.equations()):
                 weakref.finalize(body, _programs.values.pop, key, None)
             shapes = jax.tree.map(self._abstract, (self._arrays, *arguments))
-            return jitted().lower(*shapes).compile(options())
+            return jitted().lower(*shapes).compile(WIDE_VECTORS | options())
 
         return self._compiled.setdefault(signature, _programs.get(key, build))
 

@@ -11,7 +11,7 @@ import pytest
 import jaxfourier as jf
 from jaxfourier import functions
 from jaxfourier._estimate import staircase
-from jaxfourier._kernels import bits, shapes, sketch
+from jaxfourier._kernels import bits, runs, shapes, sketch
 from jaxfourier._kernels.compiler import Kernel
 from jaxfourier._kernels.device import Device
 from jaxfourier._kernels.polynomial import parities
@@ -28,7 +28,7 @@ def test_packing_and_both_forms_of_parity(n):
     np.testing.assert_array_equal(a, bits.pack_masks(subsets))
     np.testing.assert_array_equal(bits.unpack(a, n), subsets)
     for device in (Device(platform, 0) for platform in ("cpu", "gpu", "tpu")):
-        np.testing.assert_array_equal(parities(a, b, device), subsets.astype(int) @ points.T % 2)
+        np.testing.assert_array_equal(parities(a, b.T, device), subsets.astype(int) @ points.T % 2)
 
 
 @pytest.mark.many_queries
@@ -45,7 +45,7 @@ def test_every_kernel_lowers_in_32_bits_with_full_precision(accelerator, monkeyp
     jf.fit(cube(6), cube(6).max(axis=1), key=0)
     assert jf.heavy_coefficients(planted(200, [0.5], 0).f, 200, 0.4, key=0).certified
     table, device = jnp.zeros((2**20, 32)), Device.current()  # too large to copy
-    table = sketch.transform(table, sketch.Cosets(None, None, 3, 1, 32), Device(accelerator, 2**30))
+    table = runs.transform(table, 3, 1, Device(accelerator, 2**30))
     folds.of_table(table[:64], np.int32(32), np.int32(5), device)
     gc.unfreeze()
     kernels = {item for item in gc.get_objects() if type(item) is Kernel}

@@ -104,9 +104,10 @@ def _flattery(sizes: np.ndarray, error: float) -> np.ndarray:
 
     Where smaller coefficients abound, the largest estimates are those that noise has lifted.
     """
-    ranked = np.sort(sizes)
-    over, near = (len(sizes) - np.searchsorted(ranked, sizes - gap) for gap in (0, 2 * error))
-    return np.minimum(error / 2 * np.log(near / over), sizes)
+    ranked, excess = sizes[order := np.argsort(sizes)], np.empty_like(sizes)
+    over, near = (len(sizes) - np.searchsorted(ranked, ranked - gap) for gap in (0, 2 * error))
+    excess[order] = error / 2 * np.log(near / over)
+    return np.minimum(excess, sizes)
 
 
 def bits_to_show(coefficient: float, residual: float) -> int:

@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Collection, Mapping
 
+import jax
 import numpy as np
 
 from jaxfourier._core.outcome import Outcome, Stopped
@@ -102,14 +103,19 @@ class Rounds:
         """Drop the other outputs, and their memory with them."""
         return dataclasses.replace(self, each={j: self[j] for j in outputs})
 
-    def without_tables(self, outputs: Collection[int]) -> "Rounds":
-        """Free these outputs' tables, to make room. Their next round is a survey of a new hash."""
+    def without_tables(self, outputs: list[int]) -> tuple["Rounds", jax.Array]:
+        """Give up the first of these outputs' tables, to be written over, and free the others.
+
+        Their next round is a survey of a new hash.
+        """
         each = dict(self.each)
         for j in outputs:
-            self[j].state.residual.table.delete()
             freed = self[j].state._replace(readings=None)
             each[j] = dataclasses.replace(self[j], state=freed, survey=0)
-        return dataclasses.replace(self, each=each)
+        spare, *others = (self[j].state.residual.table for j in outputs)
+        for table in others:
+            table.delete()
+        return dataclasses.replace(self, each=each), spare
 
     def _with_room(self, oracle: Oracle, outputs: list[int], rows: int) -> "Rounds":
         """Before a survey, drop the zeros of an h that is half full, and grow the class to fit."""

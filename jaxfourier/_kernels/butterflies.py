@@ -1,0 +1,119 @@
+"""The passes of the Walsh-Hadamard transform, in the form that suits each device.
+
+A pass multiplies one *digit* of the index by a small Hadamard matrix. A CPU takes two bits at a
+time, as sums, in tiles that fit its cache. An accelerator takes seven, as a matrix product.
+"""
+
+import functools
+import math
+from collections.abc import Iterable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxfourier._kernels import bits, blocks, loops
+from jaxfourier._kernels.blocks import EXACT, Array
+from jaxfourier._kernels.device import Device
+
+SUM_BITS, PRODUCT_BITS = 2, 7  # of a digit; 128 is the width of a matrix unit
+TILE_BITS = 10  # levels in one trip through memory, for rows of 32 cells
+
+_TILE = 32 << TILE_BITS  # cells: 128 KB
+
+
+def hadamard(size: int) -> np.ndarray:
+    """float32[size, size]: the matrix of the unnormalised transform."""
+    index = np.arange(size)
+    return np.where(np.bitwise_count(index[:, None] & index) & 1, -1, 1).astype(np.float32)
+
+
+def digits(levels: int, most: int) -> list[range]:
+    """The bits of each digit, the highest first: the fewest digits, about equal in size."""
+    count = -(-levels // most)
+    return [range(levels * i // count, levels * (i + 1) // count) for i in reversed(range(count))]
+
+
+def by_sums(cells: jax.Array, matrices: Iterable[Array]) -> jax.Array:
+    """Multiply each digit of the middle axis, the highest first, by its matrix.
+
+    Each pass moves the first digit to the end (Pease's order), so that all read long runs.
+    """
+    outer, length, inner = cells.shape
+    for matrix in matrices:
+        radix = len(matrix)
+        rows = lax.split(cells.reshape(outer, length, 1, inner), [length // radix] * radix, 1)
+        terms = (row * matrix[None, None, :, j, None] for j, row in enumerate(rows))
+        cells = blocks.stored(_in_pairs(list(terms)))
+    return cells.reshape(outer, length, inner)
+
+
+def _in_pairs(terms: list[jax.Array]) -> jax.Array:
+    """A sum that rounds once for each level."""
+    return terms[0] if len(terms) == 1 else _in_pairs(terms[::2]) + _in_pairs(terms[1::2])
+
+
+def transform(array: jax.Array, device: Device) -> jax.Array:
+    """Transform the middle axis of array[outer, length, inner]."""
+    if device.is_cpu:
+        return _in_tiles(array)
+    return _by_products(array) if array.dtype == jnp.float32 else _at_once(array)
+
+
+def roundings(levels: int, exact: int, device: Device) -> int:
+    """The most that `transform` puts into one result, if the sums of `exact` levels have none."""
+    if device.is_cpu:
+        return max(0, levels - exact)
+    return sum(2 ** len(each) - 1 for each in digits(levels, PRODUCT_BITS) if each.stop > exact)
+
+
+def _by_products(array: jax.Array) -> jax.Array:
+    shape = array.shape
+    for digit in reversed(digits(bits.log2(shape[1]), PRODUCT_BITS)):
+        groups = array.reshape(-1, 2 ** len(digit), shape[2] << digit.start)
+        array = jnp.einsum("ij,ajb->aib", hadamard(2 ** len(digit)), groups, precision=EXACT)
+    return array.reshape(shape)
+
+
+def _at_once(array: jax.Array) -> jax.Array:
+    sizes = (2 ** len(digit) for digit in digits(bits.log2(array.shape[1]), SUM_BITS))
+    return by_sums(array, (hadamard(size).astype(array.dtype) for size in sizes))
+
+
+@jax.custom_jvp
+def _in_tiles(array: jax.Array) -> jax.Array:
+    """The low levels first, as many in each trip through the array as a tile holds."""
+    shape, done = array.shape, 1
+    while done < shape[1]:
+        inner = shape[2] * done
+        length = min(shape[1] // done, max(bits.floor_pow2(_TILE / inner), 2**TILE_BITS))
+        array, done = _one_trip(array.reshape(-1, length, inner)), done * length
+    return array.reshape(shape)
+
+
+# Transposed, a loop that works in place would copy the array at every turn.
+_in_tiles.defjvps(lambda tangent, *_: _at_once(tangent))
+
+
+def _one_trip(array: jax.Array) -> jax.Array:
+    outer, length, inner = array.shape
+    width = _divisor(inner, _TILE // length)
+    height, across = _divisor(outer, _TILE // (length * width)), np.int32(inner // width)
+    if (height, width) == (outer, inner):
+        return _at_once(array)
+
+    def tile(turn: jax.Array, array: jax.Array) -> jax.Array:
+        corner = lax.div(turn, across) * height, np.int32(0), lax.rem(turn, across) * width
+        size = height, length, width
+        cells = lax.dynamic_slice(array, corner, size, allow_negative_indices=False)
+        return blocks.overwrite(array, _at_once(blocks.stored(cells)), *corner)
+
+    return loops.repeat(outer // height * across, tile, array)
+
+
+@functools.cache
+def _divisor(number: int, least: int) -> int:
+    """The least from that size on, or else the number itself."""
+    small = [d for d in range(1, math.isqrt(number) + 1) if number % d == 0]
+    return min((d for s in small for d in (s, number // s) if d >= least), default=number)

@@ -1,0 +1,131 @@
+"""The transform of each run of 2^b rows in float32[rows, 32], where b is traced.
+
+A bit of the index that is not transformed gets the identity for its matrix, so one program serves
+every b.
+"""
+
+import functools
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxfourier._kernels import bits, blocks, butterflies
+from jaxfourier._kernels.blocks import EXACT, Array, Block, Int
+from jaxfourier._kernels.butterflies import PRODUCT_BITS, SUM_BITS, TILE_BITS, digits, hadamard
+from jaxfourier._kernels.compiler import kernel
+from jaxfourier._kernels.device import Device
+from jaxfourier._kernels.shapes import COLUMN_BITS, COLUMNS
+
+_LEAST_DEPTH = 12  # an accelerator takes longer to start a pass over so many rows than to make it
+_DEPTH_STEP = 3  # between the heights that it transforms; each is a program to compile
+
+
+def transform(
+    values: jax.Array, b: int, runs: int, device: Device, joined: bool = False, scale: float = 0.5
+) -> jax.Array:
+    """Transform the first `runs` runs and, if they are `joined`, their columns too.
+
+    Each level multiplies by `scale`. The rows after them are left with nothing of use.
+    """
+    depth, rows = bits.log2(len(values)), runs << b
+    if _goes_whole(len(values), device):
+        depth = min(each for each in _depths(depth) if 2**each >= rows)
+        return _whole(values, _whole_matrices(b, depth, joined, scale))
+    passes = _Passes.of(b, depth, scale, device)
+    return _in_place(values, passes, np.int32(rows), np.int32(rows * joined), device)
+
+
+def programs(table: jax.ShapeDtypeStruct, device: Device) -> Iterator[jax.stages.Lowered]:
+    """What `transform` runs, for `compiling`."""
+    depth, rows = bits.log2(table.shape[0]), np.int32(0)
+    if _goes_whole(table.shape[0], device):
+        for each in _depths(depth):
+            yield _whole.lower(table, _whole_matrices(0, each, False, 1.0))
+    else:
+        yield _in_place.lower(table, _Passes.of(0, depth, 1.0, device), rows, rows, device)
+
+
+def _goes_whole(rows: int, device: Device) -> bool:
+    """Whether to transform all rows at once: on an accelerator, with the memory for a copy."""
+    return not device.is_cpu and rows <= device.fitting(4 * COLUMNS)
+
+
+def _matrix(digit: range, active: Collection[int], scale: float) -> np.ndarray:
+    """What the transform of the `active` bits does to one digit."""
+    factors = (scale * hadamard(2) if bit in active else np.eye(2) for bit in reversed(digit))
+    return functools.reduce(np.kron, factors).astype(np.float32)
+
+
+def _depths(depth: int) -> list[int]:
+    return [depth, *range(depth - _DEPTH_STEP, _LEAST_DEPTH - 1, -_DEPTH_STEP)]
+
+
+@functools.lru_cache(maxsize=64)
+def _whole_matrices(b: int, depth: int, joined: bool, scale: float) -> tuple[np.ndarray, ...]:
+    """The columns are the lowest bits of a cell's number."""
+    active = range(0 if joined else COLUMN_BITS, COLUMN_BITS + b)
+    each = digits(COLUMN_BITS + depth, PRODUCT_BITS + 1)
+    return tuple(_matrix(digit, active, scale) for digit in each)
+
+
+@kernel("values")
+def _whole(values: jax.Array, matrices: tuple[Array, ...]) -> jax.Array:
+    """The rows that the digits number, with no loop. A product moves the first digit last."""
+    cells = values[: np.prod([len(matrix) for matrix in matrices]) // COLUMNS]
+    for matrix in matrices:
+        leading = cells.reshape(len(matrix), -1)
+        cells = lax.dot_general(leading, matrix, (([0], [0]), ([], [])), precision=EXACT)
+    return blocks.overwrite(values, cells.reshape(-1, COLUMNS))
+
+
+class _Passes(NamedTuple):
+    """Trip t takes the rows that differ only in some bits from lows[t] on, a digit at a time."""
+
+    matrices: tuple[Array, ...]  # for each digit, float32[trips, radix, radix]
+    lows: Array
+    trips: Int
+
+    @staticmethod
+    @functools.cache
+    def of(b: int, depth: int, scale: float, device: Device) -> "_Passes":
+        levels, most = (TILE_BITS, SUM_BITS) if device.is_cpu else (PRODUCT_BITS, PRODUCT_BITS)
+        levels = min(levels, depth)
+        done = np.arange(0, depth, levels, dtype=np.int32)
+        # The last trip reaches back over some bits that are done, to stay in the run.
+        lows = np.minimum(done, max(0, b - levels))
+        active = [range(first - low, b - low) for first, low in zip(done, lows, strict=True)]
+        matrices = (np.stack([_matrix(d, a, scale) for a in active]) for d in digits(levels, most))
+        return _Passes(tuple(matrices), lows, np.int32(-(-b // levels)))
+
+
+@kernel("values")
+def _in_place(
+    values: jax.Array, passes: _Passes, rows: Int, joined_rows: Int, device: Device
+) -> jax.Array:
+    """For a CPU, or a table too large to copy: only the live rows, a block at a time."""
+    height = int(np.prod([matrices.shape[1] for matrices in passes.matrices]))
+    size = device.block(height, len(values))
+
+    def along(trip: jax.Array, block: Block, values: jax.Array) -> jax.Array:
+        low = blocks.entry(passes.lows, trip)
+        group = lax.iota(np.int32, size // height)[None] + (block.start >> bits.log2(height))
+        above, member = group >> low << low, lax.iota(np.int32, height)[:, None]
+        chosen = (above * height | member << low | group - above).reshape(-1)
+        cells = blocks.stored(blocks.take(values, chosen)).reshape(1, height, -1)
+        matrices = [blocks.entry(each, trip) for each in passes.matrices]
+        if device.is_cpu:
+            cells = butterflies.by_sums(cells, matrices)
+        else:
+            cells = jnp.matmul(*matrices, cells[0], precision=EXACT)
+        return blocks.put(values, chosen, cells.reshape(-1, COLUMNS))
+
+    def across(block: Block, values: jax.Array) -> jax.Array:
+        mixed = jnp.matmul(block.read(values), hadamard(COLUMNS) / COLUMNS, precision=EXACT)
+        return block.write(values, jnp.where(block.live[:, None], mixed, block.read(values)))
+
+    values = blocks.over_grid(along, values, passes.trips, rows, size, len(values))
+    return blocks.over_blocks(across, values, joined_rows, size, len(values))
