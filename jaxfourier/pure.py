@@ -263,7 +263,9 @@ def learn_low_degree(f: Function, n: int, *, key: Key, degree: int, samples: int
     degree = min(checks.integer("degree", degree, 0), oracle.n)
     staircase.check_room(oracle.n, degree, oracle.sizing.device)
     stairs = staircase.Staircase.of(oracle.n, degree)
-    sums, peak = oracle(stairs.query(oracle.sizing, traceable_key(key), samples))
+    sums, peak = oracle(
+        stairs.query(oracle.sizing, traceable_key(key), samples, oracle.traced.dtype == bool)
+    )
     values = _mean(sums, samples)[stairs.places.astype(np.int32)]
     live, words = jnp.ones(len(values), bool), jnp.asarray(stairs.words)
     return Padded(words, values, live, jnp.bool_(False), _magnitude(peak), oracle.n)

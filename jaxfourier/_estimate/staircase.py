@@ -3,6 +3,8 @@
 Split a subset into its last ⌈d/2⌉ variables, R, and the rest, L. Then Σ f χ_S is entry (L, R) of
 the product of the features χ_L, weighted by f, with the features χ_R. Only pairs in which L ends
 before R begins are wanted. With both lists sorted they form a staircase, which a few strips cover.
+
+For a Boolean f a word holds 32 examples, a product is an XOR, and a sum is a count of ones.
 """
 
 import dataclasses
@@ -28,6 +30,7 @@ _SUBSET_BYTES, _WORD_BYTES = 128, 24
 _FEATURE_ROWS = 48  # making a strip's features takes as long as multiplying them by this many rows
 _STRIP_CELLS = 2**13  # and a strip of fewer cells than this is not worth compiling
 _CPU_FEATURES = 2**23  # in one chunk, so that they stay near the cache
+_COUNTS_PER_OPERATION = 4 * PRODUCTS_PER_OPERATION  # on the low side, as that is
 _LEAST_POINTS = 256  # in a chunk; with fewer, adding to the total takes longer than the product
 
 
@@ -78,13 +81,18 @@ class Staircase(NamedTuple):
         words = _packed(left, n)[rows] | _packed(right, n)[columns]
         return cls(left, right, strips, (np.cumsum(room) - room)[rows] + columns, words)
 
-    def query(self, sizing: Sizing, key: jax.Array, samples: int) -> Query:
-        """Σ f χ_S in each cell, and then Σ f², over uniform examples."""
+    def query(self, sizing: Sizing, key: jax.Array, samples: int, boolean: bool) -> Query:
+        """Σ f χ_S in each cell, and then Σ f², over uniform examples.
+
+        The `boolean` form is right if every value is -1, 0 or 1. Otherwise Σ f² is NaN.
+        """
         features, device = sizing.outputs * len(self.left) + sum(self.strips.widths), sizing.device
-        scoring = features / sizing.outputs + self.strips.cells / PRODUCTS_PER_OPERATION
-        most = max(_LEAST_POINTS, _CPU_FEATURES / features) if device.is_cpu else math.inf
-        size = sizing.chunk(min(PADDING * samples, most, device.fitting(4 * features)), scoring)
-        score = Partial(_products, self.strips, self.left, self.right)
+        words = features / (32 if boolean else 1)  # of features, for each example
+        each = _COUNTS_PER_OPERATION if boolean else PRODUCTS_PER_OPERATION
+        scoring = words / sizing.outputs + self.strips.cells / each
+        most = max(_LEAST_POINTS, _CPU_FEATURES / words) if device.is_cpu else math.inf
+        size = sizing.chunk(min(PADDING * samples, most, device.fitting(4 * words)), scoring)
+        score = Partial(_counts if boolean else _products, self.strips, self.left, self.right)
         design = Uniform.of(key, sizing.n, samples, size)
         return summing(sizing, *design, score, self.strips.cells + 1, scoring=scoring)
 
@@ -124,6 +132,35 @@ def _products(
 
     parts = [strip(*span) for span in strips.spans()]
     return jnp.concatenate([*parts, jnp.square(values).sum(keepdims=True)])
+
+
+def _counts(
+    strips: Strips, left: jax.Array, right: jax.Array, points: jax.Array, values: jax.Array
+) -> jax.Array:
+    spare = -len(points) % 32
+    points, values = jnp.pad(points, ((0, spare), (0, 0))), jnp.pad(values, (0, spare))
+    negative, live = (bits.pack_word(each.reshape(32, -1), 0) for each in (values < 0, values != 0))
+    slices = blocks.stored(jnp.pad(bits.slices(points)[: strips.n] & live[None], ((0, 1), (0, 0))))
+    total = jnp.square(values).sum(keepdims=True)
+
+    def features(subsets: jax.Array, first: jax.Array) -> jax.Array:
+        start, rows = (
+            jnp.tile(first, (len(subsets), 1)),
+            (blocks.take(slices, i) for i in subsets.T),
+        )
+        return blocks.stored(functools.reduce(lax.bitwise_xor, rows, start))
+
+    columns = features(right[: strips.widths[0]], jnp.zeros_like(live))
+    rows = features(left, negative)
+
+    def strip(start: int, stop: int, width: int) -> jax.Array:
+        # The rows are the fewer, so they go inside, where they stay in the cache.
+        odd = lax.population_count(columns[:width, None] ^ rows[None, start:stop])
+        return total - 2 * blocks.reduce(odd, lax.add).T.reshape(-1).astype(jnp.float32)
+
+    is_boolean = ((values == 0) | (jnp.abs(values) == 1)).all()
+    parts = [strip(*span) for span in strips.spans()]
+    return jnp.concatenate([*parts, jnp.where(is_boolean, total, jnp.nan)])
 
 
 def _cover(n: int, widths: np.ndarray) -> Strips:

@@ -120,6 +120,26 @@ def unpack_word(word: jax.Array, count: int = 32) -> jax.Array:
     )
 
 
+def slices(points: jax.Array) -> jax.Array:
+    """uint32[32 m, words] -> uint32[32 words, m]: a row for each variable, with 32 points a word.
+
+    Point b m + w is bit b of word w. Each step swaps one bit of b with one of the variable's place.
+    """
+    count, width = len(points) // 32, points.shape[1]
+    cells = lax.optimization_barrier(jnp.ravel(points.T))
+    for shift in 16, 8, 4, 2, 1:
+        mask = np.uint32((2**32 - 1) // (2**shift + 1))  # the places without that bit
+        halves = lax.split(cells.reshape(width, 32, 1, count), [16, 16], 1)
+        low, high = (half >> np.uint32([0, shift]).reshape(1, 1, 2, 1) & mask for half in halves)
+        cells = lax.optimization_barrier(low | high << shift)
+    return cells.reshape(32 * width, count)
+
+
+def unslice(words: jax.Array) -> jax.Array:
+    """uint32[rows, m] -> bool[rows, 32 m], with the points in the order of `slices`."""
+    return is_odd(words[:, None] >> lax.iota(np.uint32, 32)[None, :, None]).reshape(len(words), -1)
+
+
 def is_odd(numbers: jax.Array) -> jax.Array:
     one = numbers.dtype.type(1)
     return lax.eq(lax.bitwise_and(numbers, one), one)

@@ -1,6 +1,7 @@
 """The low-degree algorithm of Linial, Mansour and Nisan (1993)."""
 
 import dataclasses
+import functools
 import math
 
 import numpy as np
@@ -9,6 +10,7 @@ from jax.sharding import Mesh
 from jaxfourier._adapters.targets import Function
 from jaxfourier._certify import freshness, learning
 from jaxfourier._certify.learning import MIN_BUDGET, Validation
+from jaxfourier._certify.sample import is_boolean
 from jaxfourier._certify.verdicts import CHOSEN_SAMPLES
 from jaxfourier._core import checks
 from jaxfourier._core.outcome import Outcome, Stopped
@@ -22,12 +24,14 @@ from jaxfourier._learn.learned import Learned, from_validation
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.outputs import collect, sample_means
 from jaxfourier._query.placement import driver
+from jaxfourier._query.units import Units
 from jaxfourier._search.stopping import keeping_work
 
 _EXAMPLES = 4  # for each subset, over ε: the noise of all the estimates then has energy ε/4
 # The climb stops before a degree that would take both this long, and this many times all before it.
 _PATIENT_SECONDS, _FAR_LONGER = 15, 10
 _SPARSE, _FREE_SUBSETS = 8, 10**5  # the most subsets for each example, and in all, of a last degree
+_TWICE = 4  # times the examples: a budget with room to ask them again, and then for their test
 _ANY_EPSILON = 0.05  # where none is given, it only sizes batches
 _LEAST_MEASURE, _MOST_MEASURE = 512, 4096  # points that measure the textbook's estimate
 
@@ -135,9 +139,14 @@ def _from_samples(
             f"samples={samples:,} and a measure of the error exceed the budget; leave budget out"
         )
     validation.calibrate(None)
+    queries, boolean = min(max(samples, _LEAST_MEASURE), _MOST_MEASURE), oracle.is_logical
+    if samples >= _MOST_MEASURE and not boolean:  # a few of those queries tell if f is Boolean
+        boolean = is_boolean(_pilot(oracle, validation, stream))
+        queries -= oracle.ledger.queries
     oracle.ledger.expect(samples)
-    spectra = _estimate(oracle, validation.open, stream.child(degree), degree, samples, False)
-    queries = min(max(samples, _LEAST_MEASURE), _MOST_MEASURE)
+    spectra = _estimate(
+        oracle, validation.open, stream.child(degree), degree, samples, boolean, shrunk=False
+    )
     validation.choose({j: [h] for j, h in spectra.items()}, queries // (1 + oracle.is_random))
     raise Stopped(*CHOSEN_SAMPLES)
 
@@ -145,8 +154,7 @@ def _from_samples(
 def _climb(oracle: Oracle, validation: Validation, stream: Stream, only: int | None) -> None:
     """Estimate and test one degree after another, or `only` one, until all outputs pass."""
     n, ledger, seconds = oracle.n, oracle.ledger, 0.0
-    pilot = stream.child("pilot").words(64 if ledger.budget > 512 else 16, bits.word_count(n))
-    validation.calibrate(oracle.ask(pilot, validation.chunk))
+    validation.calibrate(pilot := _pilot(oracle, validation, stream))
     for degree in range(n + 1) if only is None else [only]:
         share = min(validation.shares[j] for j in validation.open)
         wanted = max(_examples(n, degree, share), validation.screen_size)
@@ -161,15 +169,19 @@ def _climb(oracle: Oracle, validation: Validation, stream: Stream, only: int | N
             more and staircase.count(n, degree + 1) <= min(_SPARSE * samples, _FREE_SUBSETS)
         )
         ledger.expect(ledger.queries + samples)
-        validation.examine(
-            _estimate(oracle, validation.open, stream.child(degree), top, samples, samples < wanted)
-        )
+        arguments = stream.child(degree), top, samples, is_boolean(pilot)
+        validation.examine(_estimate(oracle, validation.open, *arguments, shrunk=samples < wanted))
         if not validation.open:
             return
         if samples < wanted:
             raise _finish(validation, *ledger.out_of_budget())
     reason = f"degree {degree} did not pass the test; raise degree or epsilon, or use learn"
     raise _finish(validation, Outcome.FAILED_TEST, reason)
+
+
+def _pilot(oracle: Oracle, validation: Validation, stream: Stream) -> np.ndarray:
+    shape = 64 if oracle.ledger.budget > 512 else 16, bits.word_count(oracle.n)
+    return oracle.ask(stream.child("pilot").words(*shape), validation.chunk)
 
 
 def _check_step(
@@ -214,8 +226,16 @@ def _affordable(oracle: Oracle, validation: Validation) -> float:
 
 
 def _estimate(
-    oracle: Oracle, outputs: list[int], stream: Stream, degree: int, samples: int, shrunk: bool
+    oracle: Oracle,
+    outputs: list[int],
+    stream: Stream,
+    degree: int,
+    samples: int,
+    boolean: bool,
+    *,
+    shrunk: bool,
 ) -> dict[int, Spectrum]:
+    """`boolean` is a guess. If an example refutes it, they are all asked again."""
     stairs = staircase.Staircase.of(oracle.n, degree)
     ends = [int(staircase.count(oracle.n, size)) for size in range(degree)]
 
@@ -227,9 +247,15 @@ def _estimate(
         values = np.concatenate([noise * _garrote(part / noise) for part in np.split(values, ends)])
         return output.spectrum(stairs.words, values).filter(min_magnitude=math.ulp(0))
 
-    means = sample_means(
-        oracle, lambda sizing: stairs.query(sizing, stream.key(), samples), samples, outputs
-    )
+    def estimate(boolean: bool) -> np.ndarray:
+        query = functools.partial(stairs.query, key=stream.key(), samples=samples, boolean=boolean)
+        return sample_means(oracle, query, samples, outputs)
+
+    boolean &= all(oracle.outputs[j].units == Units() for j in outputs)
+    boolean &= oracle.is_logical or _TWICE * samples <= oracle.ledger.remaining
+    means = estimate(boolean)
+    if np.isnan(means[:, -1]).any():
+        means = estimate(False)
     return dict(zip(outputs, map(spectrum, outputs, means), strict=True))
 
 

@@ -8,8 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jaxfourier._adapters import packed
-from jaxfourier._core.randomness import key_from_words
-from jaxfourier._kernels import bits, blocks, loops
+from jaxfourier._kernels import bits, blocks, loops, threefry
 from jaxfourier._kernels.blocks import Array, Int
 from jaxfourier._query.designs import Design
 from jaxfourier._query.queries import Delivery, Peak, Sink
@@ -47,7 +46,10 @@ def run_chunks(
         index, total, peaks = carry
         points, wanted = chunk(index)
         points = blocks.stored(points)
-        rows = (points,) if noise is None else (points, _keys(noise, index, design.size))
+        # Each row has a key of its own, even where two rows are one point.
+        rows = (
+            (points,) if noise is None else (points, threefry.words(noise, index, len(points), 2))
+        )
         if batch < design.size:
             part = next(size for size in range(batch, 0, -1) if design.size % size == 0)
             values = lax.map(ask, tuple(a.reshape(-1, part, a.shape[1]) for a in rows))
@@ -83,12 +85,6 @@ def run_chunks(
 
         _, total, peaks = loops.repeat(count, again, start)
     return total, blocks.reduce(peaks, lax.max)
-
-
-def _keys(noise: Array, index: jax.Array, count: int) -> jax.Array:
-    """uint32[count, 2]: a key for each row of a chunk, even where two rows are one point."""
-    key = jax.random.fold_in(key_from_words(noise), index)
-    return jax.random.bits(key, (count, 2), jnp.uint32)
 
 
 def _rounded_off(exact: jax.Array, rounded: jax.Array) -> jax.Array:

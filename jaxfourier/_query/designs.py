@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 
 from jaxfourier._core.results import static
-from jaxfourier._kernels import bits, blocks, sketch
+from jaxfourier._kernels import bits, blocks, sketch, threefry
 from jaxfourier._kernels.blocks import Array, Int
 from jaxfourier._kernels.shapes import COLUMNS
 from jaxfourier._kernels.sketch import Cosets
@@ -58,8 +58,7 @@ class Uniform:
 
     def chunks(self, width: int) -> Chunks:
         def chunk(index: jax.Array) -> tuple[jax.Array, jax.Array]:
-            key = jax.random.fold_in(self.key, index)
-            words = jax.random.bits(key, (self.size, width), jnp.uint32)
+            words = threefry.words(jax.random.key_data(self.key), index, self.size, width)
             wanted = (index < self.last[0]) | (lax.iota(np.int32, self.size) < self.last[1])
             return (words & self.free[None]) | self.fixed[None], wanted
 
@@ -128,8 +127,7 @@ class Walks:
     def chunks(self, width: int) -> Chunks:
         def chunk(index: jax.Array) -> tuple[jax.Array, jax.Array]:
             starts, wanted = self.uniform.chunks(width)(index)
-            # No chunk has a negative index, so these keys are not those of any points.
-            keys = jax.random.split(jax.random.fold_in(self.uniform.key, ~index), len(starts))
+            keys = jax.random.split(jax.random.fold_in(self.uniform.key, index), len(starts))
             variables = lax.iota(np.int32, self.n)
             turns = jax.vmap(jax.random.permutation, (0, None))(keys, variables)
             points = starts[:, None] ^ bits.pack(turns[:, None] < self.stops[None, :, None])
@@ -162,8 +160,7 @@ class Stars:
                 blocks.take(each.reshape(-1, self.columns, *each.shape[1:]), self.owners)
                 for each in self.centres.chunks(width)(index)
             )
-            # No chunk has a negative index, so this key is not that of any points.
-            flipped = self.flips(jax.random.fold_in(self.centres.key, ~index), self.columns, width)
+            flipped = self.flips(jax.random.fold_in(self.centres.key, index), self.columns, width)
             points = centres ^ flipped
             wanted &= (self.owners >= 0)[:, None]
             return jnp.tile(points.reshape(-1, width), (self.repeats, 1)), jnp.tile(
@@ -200,8 +197,10 @@ class Counting:
 
     def chunks(self, width: int) -> Chunks:
         def chunk(index: jax.Array) -> tuple[jax.Array, jax.Array]:
-            rows = index * self.size + lax.iota(np.int32, self.size)
-            return rows.astype(jnp.uint32)[:, None], jnp.ones(self.size, bool)
+            number = index.astype(jnp.uint32)
+            low = number * np.uint32(self.size) + lax.iota(np.uint32, self.size)
+            high = jnp.broadcast_to(number >> 32 - bits.log2(self.size), low.shape)
+            return jnp.stack([low, high][:width], axis=1), jnp.ones(self.size, bool)
 
         return chunk
 

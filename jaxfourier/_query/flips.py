@@ -3,16 +3,13 @@
 Each is a callable pytree, from (key, columns, width) to uint32[rows, columns, width].
 """
 
-import math
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
-from jax.extend.random import threefry_2x32
 from jax.tree_util import Partial
 
-from jaxfourier._kernels import bits, blocks
+from jaxfourier._kernels import bits, blocks, threefry
 from jaxfourier._kernels.blocks import Array
 
 _COIN_BITS = 24  # of a random word; its other 8 pick a cell of the alias table
@@ -38,15 +35,12 @@ def _by_coins(chances: jax.Array, key: jax.Array, columns: int, width: int) -> j
 
 
 def by_tables(tables: np.ndarray) -> Partial:
-    """As `by_coins`, from the `alias_table` of each ρ, with a sixteenth of the random work."""
+    """As `by_coins`, from the `alias_table` of each ρ, with an eighth of the random work."""
     return Partial(_by_tables, tables)
 
 
 def _by_tables(tables: jax.Array, key: jax.Array, columns: int, width: int) -> jax.Array:
-    shape = 1, columns, width, 4
-    # `jax.random.bits` would keep only one of the two words that each turn of the cipher makes.
-    counters = lax.iota(np.uint32, math.prod(shape))
-    words = threefry_2x32(jax.random.key_data(key), counters).reshape(shape)
+    words = threefry.words(jax.random.key_data(key), 0, 1, columns, width, 4)
     own, firsts = words & 255, 256 * lax.iota(np.uint32, len(tables))[:, None, None, None]
     cells = blocks.take(tables.reshape(-1), firsts + own)
     octets = jnp.where(words >> 8 < cells >> 8, own, cells & 255)

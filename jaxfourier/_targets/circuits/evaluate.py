@@ -1,6 +1,7 @@
 """Evaluating a circuit, bit-sliced: one AND of uint32 words evaluates a gate at 32 points."""
 
 import dataclasses
+import functools
 
 import jax
 import jax.numpy as jnp
@@ -9,16 +10,15 @@ from jax import lax
 from jax.custom_batching import custom_vmap
 from jax.typing import ArrayLike
 
+from jaxfourier._adapters import packed
 from jaxfourier._core.results import static
-from jaxfourier._kernels import loops
+from jaxfourier._kernels import bits, blocks, loops
 from jaxfourier._kernels.blocks import Array
 from jaxfourier._targets.circuits.schedule import Program
 
-_WORD = 32  # points in one uint32
-_SHIFTS = np.arange(_WORD, dtype=np.uint32)
-# Packing by a reduction fuses with whatever makes the points, but strides through memory. From
-# about this many inputs a loop that reads in order wins on CPU, by five times at 1000.
-_MANY_INPUTS = 128
+# A CPU takes rows of this many bytes. Fewer entries get no vectors, and more outgrow its cache.
+_CPU_ROW = 128
+_Cone = tuple[Array, Program]  # the inputs that some outputs are wired to, and their gates
 _Pair = tuple[jax.Array, jax.Array]
 
 
@@ -58,31 +58,40 @@ def at_point(support: Array, program: Program, n: int, x: ArrayLike) -> jax.Arra
             f"x must be one point of shape ({n},), but has shape {x.shape}. "
             "For a batch of points, call jax.vmap(target)(x)."
         )
-    if len(support) < n:
-        x = x.at[support].get(mode="promise_in_bounds", wrap_negative_indices=False)
-    (true,) = _evaluate(program, x[None] < 0)
+    (true,) = _evaluate((support, program), packed.words_of(x)[None])
     return jnp.where(true, jnp.float32(-1), jnp.float32(1))
 
 
 @custom_vmap
 @jax.jit
-def _evaluate(program: Program, points: jax.Array) -> jax.Array:
-    """Maps bool[batch, k], the cone's inputs, to bool[batch, outputs]."""
-    return _unpack(_run(program, _pack(points)))[:, : len(points)].T
+def _evaluate(cone: _Cone, points: jax.Array) -> jax.Array:
+    """Maps uint32[batch, words] to bool[batch, outputs]."""
+    support, program = cone
+    spare = -len(points) % (8 * _CPU_ROW if program.device.is_cpu else 32)
+    inputs = blocks.take(bits.slices(jnp.pad(points, ((0, spare), (0, 0)))), support)
+    if program.device.is_cpu:
+        pieces = inputs.view(np.uint8).reshape(
+            len(inputs), 4 * inputs.shape[1] // _CPU_ROW, _CPU_ROW
+        )
+        answers = lax.map(functools.partial(_run, program), pieces.swapaxes(0, 1)).swapaxes(0, 1)
+        answers = answers.reshape(len(answers), -1).view(np.uint32)
+    else:
+        answers = _run(program, inputs)
+    return bits.unslice(answers)[:, : len(points)].T
 
 
 @_evaluate.def_vmap
 def _evaluate_mapped(
-    size: int, mapped: tuple[Program, bool], program: Program, points: jax.Array
+    size: int, mapped: tuple[_Cone, bool], cone: _Cone, points: jax.Array
 ) -> tuple[jax.Array, bool]:
     """Both cases call `_evaluate` again, so that every further vmap is bit-sliced too."""
     if not any(jax.tree.leaves(mapped[0])):
-        _, batch, k = points.shape
-        values = _evaluate(program, points.reshape(size * batch, k))
+        _, batch, width = points.shape
+        values = _evaluate(cone, points.reshape(size * batch, width))
         return values.reshape(size, batch, values.shape[1]), True
 
     def evaluate_one(i: jax.Array) -> jax.Array:
-        arguments = jax.tree.map(lambda a, m: a[i] if m else a, (program, points), tuple(mapped))
+        arguments = jax.tree.map(lambda a, m: a[i] if m else a, (cone, points), tuple(mapped))
         return _evaluate(*arguments)
 
     # Different programs cannot share a word.
@@ -90,7 +99,7 @@ def _evaluate_mapped(
 
 
 def _run(program: Program, inputs: jax.Array) -> jax.Array:
-    """Maps uint32[k, words] to uint32[outputs, words]."""
+    """Maps the bit slices of the inputs, [k, words] of any unsigned type, to the outputs'."""
     k, words = inputs.shape
 
     # Results are stored at the start of the next step. With the write ahead of every read, XLA
@@ -101,7 +110,7 @@ def _run(program: Program, inputs: jax.Array) -> jax.Array:
         return buffer, _read(buffer, a) & _read(buffer, b)
 
     buffer = jnp.pad(inputs, ((1, program.rows - 1 - k), (0, 0)))
-    results = jnp.zeros((program.operands.shape[-1], words), jnp.uint32)
+    results = jnp.zeros((program.operands.shape[-1], words), inputs.dtype)
     buffer, _ = loops.fold(step, (buffer, results), (program.destinations, program.operands))
     return _read(buffer, program.answers)
 
@@ -109,24 +118,4 @@ def _run(program: Program, inputs: jax.Array) -> jax.Array:
 def _read(buffer: jax.Array, literals: jax.Array) -> jax.Array:
     """The literals' rows, with negated ones inverted by an XOR with -1."""
     rows = buffer.at[literals >> 1].get(mode="promise_in_bounds", wrap_negative_indices=False)
-    return rows ^ (-(literals & 1)).astype(jnp.uint32)[:, None]
-
-
-def _pack(points: jax.Array) -> jax.Array:
-    """Maps bool[batch, k] to uint32[k, words], with point b * words + w at bit b of word w."""
-    batch, k = points.shape
-    words = -(-batch // _WORD)
-    planes = jnp.pad(points, ((0, _WORD * words - batch), (0, 0))).reshape(_WORD, words, k)
-    if k < _MANY_INPUTS:
-        return jnp.bitwise_or.reduce(planes.astype(jnp.uint32) << _SHIFTS[:, None, None], axis=0).T
-
-    def shift_in(packed: jax.Array, plane: jax.Array) -> jax.Array:
-        return packed << 1 | plane.astype(jnp.uint32)
-
-    packed = loops.fold(shift_in, jnp.zeros((words, k), jnp.uint32), planes, reverse=True)
-    return packed.T
-
-
-def _unpack(words: jax.Array) -> jax.Array:
-    """Maps uint32[outputs, words] to bool[outputs, 32 * words], in the order of `_pack`."""
-    return ((words[:, None] >> _SHIFTS[None, :, None]) & 1).astype(bool).reshape(len(words), -1)
+    return rows ^ (-(literals & 1)).astype(buffer.dtype)[:, None]

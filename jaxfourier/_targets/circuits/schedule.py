@@ -1,6 +1,7 @@
 """Laying out the gates that feed some outputs (their cone) as equal steps over a small buffer."""
 
 import dataclasses
+import heapq
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -9,10 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from jaxfourier._core.results import static
+from jaxfourier._kernels.device import Device
 from jaxfourier._targets.circuits.graph import Graph
 
-# Starting a step takes about as long as evaluating this many gates.
-_STEP_OVERHEAD = 16
+# Starting a step takes about as long as evaluating this many gates, on a CPU and on an accelerator.
+_CPU_STEP, _ACCELERATOR_STEP = 16, 1024
 
 
 @jax.tree_util.register_dataclass
@@ -28,19 +30,21 @@ class Program:
         destinations: int32[steps], the first of the `width` rows that each step overwrites.
         answers: int32[outputs], the literals to read at the end.
         rows: The height of the buffer.
+        device: The one that it is laid out for. It runs on any.
     """
 
     operands: jax.Array
     destinations: jax.Array
     answers: jax.Array
     rows: int = static()
+    device: Device = static()
 
 
 def schedule(graph: Graph, outputs: Sequence[int]) -> tuple[jax.Array, Program]:
     """The inputs that these literals are wired to, in order, and a program to compute them."""
-    inputs, layers = _cone(graph, outputs)
-    width = _step_width(layers)
-    steps = [layer[i : i + width] for layer in layers for i in range(0, len(layer), width)]
+    inputs, gates = _cone(graph, outputs)
+    width = _step_width(graph, gates, device := Device.current())
+    steps = _steps(graph, gates, width)
     blocks = _allocate(graph, steps, {literal >> 1 for literal in outputs})
     destinations = [1 + len(inputs) + width * block for block in blocks]
 
@@ -62,36 +66,57 @@ def schedule(graph: Graph, outputs: Sequence[int]) -> tuple[jax.Array, Program]:
         destinations=jnp.asarray(np.array(destinations, np.int32)),
         answers=jnp.asarray(np.array(list(map(relocate, outputs)), np.int32)),
         rows=max(destinations) + width,
+        device=device,
     )
     return jnp.asarray(np.array(inputs, np.int32) - 1), program
 
 
-def _cone(graph: Graph, outputs: Sequence[int]) -> tuple[list[int], list[list[int]]]:
-    """The input nodes under `outputs`, and their ANDs in layers that read only earlier layers.
-
-    Each AND goes as late as it can, so that few values are alive at once.
-    """
-    distance = {literal >> 1: 0 for literal in outputs}
-    layers = defaultdict(list)
-    for node in range(max(distance), graph.n, -1):
-        if node in distance:
-            layers[distance[node]].append(node)
-            for literal in graph.operands[node]:
-                distance[literal >> 1] = max(distance.get(literal >> 1, 0), distance[node] + 1)
-    inputs = sorted(node for node in distance if 1 <= node <= graph.n)
-    return inputs, [layers[d] for d in reversed(range(len(layers)))]
+def _cone(graph: Graph, outputs: Sequence[int]) -> tuple[list[int], list[int]]:
+    """The input nodes under `outputs`, and their ANDs, depth first, each after its operands."""
+    seen, order, stack = set(), [], [literal >> 1 for literal in reversed(outputs)]
+    while stack:
+        if (node := stack.pop()) < 0:
+            order.append(~node)
+        elif node not in seen:
+            seen.add(node)
+            if node > graph.n:
+                stack += ~node, *(literal >> 1 for literal in graph.operands[node])
+    return sorted(node for node in seen if 1 <= node <= graph.n), order
 
 
-def _step_width(layers: list[list[int]]) -> int:
-    """The cheapest width when wide layers are split and narrow ones padded.
+def _step_width(graph: Graph, gates: list[int], device: Device) -> int:
+    """The cheapest width, by Graham's bound: a step is full, or else shortens the longest path.
 
     Width 1 is a candidate, so the cost is linear in the gates whatever the circuit's shape.
     """
-    sizes = np.array([len(layer) for layer in layers])
+    depths: dict[int, int] = {}
+    for node in gates:
+        depths[node] = 1 + max(depths.get(literal >> 1, 0) for literal in graph.operands[node])
+    depth = max(depths.values(), default=0)
+    overhead = _CPU_STEP if device.is_cpu else _ACCELERATOR_STEP
     return min(
-        (2**power for power in range(11)),  # by 1024 gates, the overhead is under 2%
-        key=lambda width: np.ceil(sizes / width).sum() * (width + _STEP_OVERHEAD),
+        (2**power for power in range(len(gates).bit_length() + 1)),
+        key=lambda width: (depth + (len(gates) - depth) / width) * (width + overhead),
     )
+
+
+def _steps(graph: Graph, gates: list[int], width: int) -> list[list[int]]:
+    """Each takes the first gates that are ready. Depth first, few values are alive at once."""
+    readers: dict[int, list[int]] = defaultdict(list)
+    waiting = [0] * len(gates)
+    for place, node in enumerate(gates):
+        for literal in graph.operands[node]:
+            if literal >> 1 > graph.n:
+                readers[literal >> 1].append(place)
+                waiting[place] += 1
+    ready, steps = [place for place, count in enumerate(waiting) if not count], []
+    while ready:
+        steps.append([gates[heapq.heappop(ready)] for _ in range(min(width, len(ready)))])
+        for place in (place for node in steps[-1] for place in readers[node]):
+            waiting[place] -= 1
+            if not waiting[place]:
+                heapq.heappush(ready, place)
+    return steps
 
 
 def _allocate(graph: Graph, steps: list[list[int]], outputs: set[int]) -> list[int]:
