@@ -26,7 +26,7 @@ SLACK = 1 / 4000  # of θ: left for locating Catoni's root
 
 _ROUNDING = 1 / 400  # of θ
 _LEAST_ROUNDING = 2.0**-18  # 32 roundings of float32 in the sketch of f, and as many in that of h
-_RESOLUTION = 1e-4  # below this θ, rounding would take much of the θ/4 that a value may err by
+RESOLUTION = 1e-4  # below this θ, rounding would take much of the θ/4 that a value may err by
 _FIRST_SHARE = 0.8  # of δ, since most searches pass at once
 _ENERGY_SHARE = 1 / 16  # of an attempt's δ; step 1 is the cheapest
 _LOUD = 0.45  # of θ: a term of h from this size may well be reported
@@ -80,8 +80,8 @@ def attempt(
     once step 2 would take `patience` queries more than a whole test usually does.
     """
     theta, delta, epsilon = claim.theta, claim.own_delta, claim.epsilon
-    if theta < _RESOLUTION:
-        reason = f"float32 cannot certify theta below {_RESOLUTION:g} × bound; raise theta"
+    if theta < RESOLUTION:
+        reason = f"float32 cannot certify theta below {RESOLUTION:g} × bound; raise theta"
         raise Stopped(Outcome.BELOW_PRECISION, reason)
 
     # The short way, which takes half of δ if it is tried.

@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxfourier._certify.sizes import Plan, Room
 from jaxfourier._core.randomness import Stream, uniform_words
-from jaxfourier._kernels import bits, polynomial, runs, sketch
+from jaxfourier._kernels import bits, blocks, polynomial, runs, sketch
 from jaxfourier._kernels.blocks import Array, Int
 from jaxfourier._kernels.compiler import kernel
 from jaxfourier._kernels.device import Device
@@ -23,7 +23,7 @@ from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.queries import NO_PEAK
 from jaxfourier._query.steps import Steps
 
-_MOST_QUEUED = 32  # readings of one launch for one output, which are held until the host waits
+_QUEUED = 32  # readings of one launch for one output, which an accelerator holds between two waits
 
 
 class Hypothesis(NamedTuple):
@@ -65,7 +65,9 @@ class Sampler:
 
     def __init__(self, oracle: Oracle, stream: Stream, shapes: Shapes) -> None:
         self._oracle, self._generator, self.shapes = oracle, stream.generator(), shapes
-        self.table: jax.Array | None = None  # to write over, since fresh memory is slow to touch
+        # These are written over, since fresh memory is slow to touch.
+        self.table: jax.Array | None = None
+        self._readings: list[jax.Array] = []
 
     @property
     def room(self) -> Room:
@@ -115,9 +117,9 @@ class Sampler:
         def bring_home() -> None:
             for j, peaks, part in self._oracle.wait(queued):
                 loudest[j] = max(loudest[j], float(peaks.max().view(np.float32)))
-                samples[j].append(
-                    part[:at_once, : len(requests[j].h.values)].view(np.float32).copy()
-                )
+                own = part[:at_once, : len(requests[j].h.values)]
+                samples[j].append(own.view(np.float32).copy())
+            self._readings = [part for _, _, part in queued]
             queued.clear()
 
         for first in range(0, most, at_once):
@@ -127,12 +129,16 @@ class Sampler:
                 own = cosets._replace(tables=np.int32(min(at_once, counts[j] - first)))
                 tables, _ = fill(j, tables, NO_PEAK, int(own.tables) << b)
                 tables = runs.transform(tables, b, int(own.tables), shapes.device, joined=True)
-                tables, peaks, part = sketch.read_joined(tables, hs[j], own, shapes.device)
+                part = self._reading(shapes)
+                tables, peaks, part = sketch.read_joined(tables, part, hs[j], own, shapes.device)
                 queued.append((j, peaks, part))
-                if len(queued) >= min(_MOST_QUEUED, shapes.device.fitting(part.nbytes)):
+                if len(queued) >= shapes.device.block(
+                    1, shapes.device.fitting(part.nbytes), _QUEUED
+                ):
                     bring_home()
         self.table = tables
-        bring_home()
+        if queued:
+            bring_home()
         return {
             j: Sketched(COLUMNS << b, loudest[j], np.concatenate(samples[j])[: counts[j]])
             for j in requests
@@ -155,6 +161,12 @@ class Sampler:
                 return table
             table.delete()
         return sketch.blank(shapes)
+
+    def _reading(self, shapes: Shapes) -> jax.Array:
+        shape = shapes.hashes, shapes.terms
+        if self._readings and (spare := self._readings.pop()).shape == shape:
+            return spare
+        return blocks.zeros(shape, np.int32)
 
     def _whole_chunks(self, points: int) -> int:
         return self.shapes.chunk * math.ceil(points / self.shapes.chunk)
@@ -181,4 +193,6 @@ def programs(shapes: Shapes) -> Iterator[jax.stages.Lowered]:
     """What a sampler runs beside f and the transform, for `compiling`."""
     table, h, cosets = sketch.examples(shapes)
     yield _beside.lower(table, h, cosets.shifts, cosets.b, shapes.device)
-    yield sketch.read_joined.lower(table, h, cosets, shapes.device)
+    samples = jax.ShapeDtypeStruct((shapes.hashes, shapes.terms), np.int32)
+    yield sketch.read_joined.lower(table, samples, h, cosets, shapes.device)
+    yield blocks.zeros.lower(samples.shape, np.int32)

@@ -350,7 +350,8 @@ def from_words(
 ) -> Spectrum:
     """Sum the values of equal subsets and sort by magnitude."""
     words = np.ascontiguousarray(words, np.uint32)
-    rows = words[:, 0] if words.shape[1] == 1 else words.view(f"V{4 * words.shape[1]}")[:, 0]
+    kind = {1: "u4", 2: ">u8"}.get(words.shape[1], f"V{4 * words.shape[1]}")  # numbers sort faster
+    rows = words.view(kind)[:, 0]
     _, first, group = np.unique(rows, return_index=True, return_inverse=True)
     totals = np.bincount(group, values, len(first)).astype(np.float64)
     return Spectrum(words[first], totals, n, names)._select(np.argsort(-abs(totals), kind="stable"))

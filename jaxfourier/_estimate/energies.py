@@ -47,7 +47,7 @@ def _of_pairs(
 ) -> jax.Array:
     difference, product = points[0::2] ^ points[1::2], values[0::2] * values[1::2]
     taken = product * _last_variable(level, difference)
-    return correlate(prefixes, count, difference, jnp.stack([product, taken], axis=1), device)
+    return correlate(prefixes, count, difference, jnp.stack([product, taken]), device)
 
 
 def _of_groups(

@@ -59,7 +59,7 @@ def _coefficients(
 ) -> jax.Array:
     moments = jnp.stack([values.sum(), jnp.square(values).sum()])
     coarse = jnp.round(values / _GRAIN) * _GRAIN
-    parts = correlate(words, count, points, jnp.stack([coarse, values - coarse], axis=1), device)
+    parts = correlate(words, count, points, jnp.stack([coarse, values - coarse]), device)
     return jnp.concatenate([parts.sum(axis=1), moments])
 
 

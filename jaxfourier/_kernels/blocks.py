@@ -182,9 +182,3 @@ def earlier(count: int) -> jax.Array:
 def zeros(shape: tuple[int, ...], dtype: DTypeLike) -> jax.Array:
     """`jnp.zeros` as one program, which can be compiled ahead."""
     return jnp.zeros(shape, dtype)
-
-
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def empty(shape: tuple[int, ...], dtype: DTypeLike) -> jax.Array:
-    """Likewise, where what is not written is never used. Recent JAX then touches no memory."""
-    return jnp.empty(shape, dtype)

@@ -18,9 +18,9 @@ from jaxfourier._kernels.blocks import EXACT, Array
 from jaxfourier._kernels.device import Device
 
 SUM_BITS, PRODUCT_BITS = 2, 7  # of a digit; 128 is the width of a matrix unit
-TILE_BITS = 10  # levels in one trip through memory, for rows of 32 cells
+TILE_BITS = 10  # levels in one trip through memory, where the rows of a tile lie far apart
 
-_TILE = 32 << TILE_BITS  # cells: 128 KB
+_TILE = 2**16  # cells: 256 KB
 
 
 def hadamard(size: int) -> np.ndarray:

@@ -14,9 +14,10 @@ PRODUCTS_PER_OPERATION = 16  # a matrix product does this many multiplications f
 _UNKNOWN_MEMORY = 2**33  # a CPU reports none, and some GPU allocators report 0
 _WORKING_SHARE = 1 / 16  # of memory, for f or for one block; the rest is for tables and the user
 _CACHED_BITS = 2**19  # points times variables whose float32 form a CPU's cache holds
-_CPU_CHUNK, _ACCELERATOR_CHUNK = 2**13, 2**20  # past these, a larger chunk gains nothing
+_CPU_CHUNK, _ACCELERATOR_CHUNK = 2**13, 2**22  # past these, a larger chunk gains nothing
 _ACCELERATOR_ROWS = 2**16  # 8 MB of a table, which takes longer than a step of a loop does
 _ACCELERATOR_PARITIES = 2**24  # and likewise for characters
+_LOOP_BLOCKS = 8  # so few go as one, which spares the host a loop's waits
 _CPU_PARITIES = 2**22  # 16 MB of characters
 # Operations on one element in a second, on the low side. These are no measurements: they only size
 # chunks, and a clock corrects the pace.
@@ -60,7 +61,8 @@ class Device:
         if self.is_cpu:
             wanted = min(capacity / 256, _CPU_PARITIES / points)
         else:
-            wanted = _ACCELERATOR_PARITIES / points
+            is_few = capacity * points <= _LOOP_BLOCKS * _ACCELERATOR_PARITIES
+            wanted = capacity if is_few else _ACCELERATOR_PARITIES / points
         return min(capacity, bits.floor_pow2(max(8, wanted)), self.fitting(8 * points))
 
     def fitting(self, size: float) -> int:

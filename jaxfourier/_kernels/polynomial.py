@@ -154,14 +154,14 @@ def on_blocks(h: Polynomial, points: Iterable[Array], count: int) -> np.ndarray:
 def correlate(
     words: jax.Array, count: Int, points: jax.Array, weights: jax.Array, device: Device
 ) -> jax.Array:
-    """Σ_x χ_S(x) weights[x] for the first `count` subsets, and 0 for the rest."""
+    """Σ_x χ_S(x) weights[:, x] for the first `count` subsets, and 0 for the rest."""
     columns = by_word(points)
 
     def of_subsets(subsets: jax.Array) -> jax.Array:
         odd = parities(subsets, columns, device)
         if device.is_cpu:
-            return jnp.matmul(bits.signs(odd), weights, precision=EXACT)
-        return _signed(odd[:, None], weights.T[None]).sum(axis=2)
+            return jnp.inner(bits.signs(odd), weights, precision=EXACT)
+        return _signed(odd[:, None], weights[None]).sum(axis=2)
 
     def score(block: Block, sums: jax.Array) -> jax.Array:
         return block.write(sums, jnp.where(block.live[:, None], of_subsets(block.read(words)), 0))
@@ -171,9 +171,7 @@ def correlate(
         size = evenly(count, device.subset_block(2**30, len(points)))
         groups = _padded(words[:count], size).reshape(-1, size, words.shape[1])
         parts = lax.map(jax.checkpoint(of_subsets, prevent_cse=False), groups)
-        return jnp.pad(
-            parts.reshape(-1, weights.shape[1])[:count], ((0, len(words) - count), (0, 0))
-        )
-    sums = jnp.zeros((len(words), weights.shape[1]), jnp.float32)
+        return jnp.pad(parts.reshape(-1, len(weights))[:count], ((0, len(words) - count), (0, 0)))
+    sums = jnp.zeros((len(words), len(weights)), jnp.float32)
     size = device.subset_block(len(words), len(points))
     return blocks.over_blocks(score, sums, count, size, len(words))

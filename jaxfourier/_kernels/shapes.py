@@ -18,6 +18,7 @@ ROW_BYTES = 256
 
 _ROUND_BITS = 2**21  # points times variables that take a CPU as long as a round's fixed costs
 _ROUND_SECONDS = 0.002  # those costs on an accelerator: a few hundred launches of kernels
+_LARGE_CHUNK = 8  # times the chunk of a first round
 _LEAST_POINTS = 256  # with under 8 buckets, even a few terms collide
 LEAST_WIDTH = 5  # classes end at n = 160, 320, 640, ..., clear of the usual 128, 256, 1000
 _LEAST_ROWS = 2**15  # enough for θ down to 1/64; spare rows take no time
@@ -48,9 +49,10 @@ class Shapes:
     lanes: int  # buckets that a descent reads
     tables: int  # the most that one launch of f fills
     outputs: int  # that are searched in step
-    # These three are no part of the class: no kernel depends on them.
+    # These four are no part of the class: no kernel depends on them.
     most_rows: int = dataclasses.field(compare=False)  # that each output has the memory for
     chunk: int = dataclasses.field(compare=False)  # points that are answered together
+    large_chunk: int = dataclasses.field(compare=False)  # likewise, where a query has so many
     least_bits: int = dataclasses.field(compare=False)  # of a hash that is worth a round
     padded: bool = True  # whether these are a class's sizes, or one search's own
 
@@ -95,7 +97,9 @@ class Shapes:
         least = min(max(_LEAST_POINTS, wanted), COLUMNS * tables, budget / 16)
         b = bits.log2(bits.floor_pow2(least / COLUMNS))
         chunk = sizing.chunk(COLUMNS << b)
-        return cls(device, width, rows, terms, lanes, tables, outputs, most, chunk, b)
+        # A second size compiles f again, which only an accelerator's launches are worth.
+        large = chunk if device.is_cpu else sizing.chunk(_LARGE_CHUNK * chunk)
+        return cls(device, width, rows, terms, lanes, tables, outputs, most, chunk, large, b)
 
     @classmethod
     def exact(cls, sizing: Sizing, capacity: int) -> "Shapes":
@@ -103,7 +107,7 @@ class Shapes:
         device, width = sizing.device, bits.word_count(sizing.n)
         lanes = min(capacity // 4, _lanes(width, _MOST_READINGS))
         chunk, b = sizing.chunk(COLUMNS * capacity), bits.log2(capacity)
-        return cls(device, width, capacity, capacity, lanes, 1, 1, capacity, chunk, b, padded=False)
+        return cls(device, width, capacity, capacity, lanes, 1, 1, capacity, chunk, chunk, b, False)
 
     @property
     def depth(self) -> int:

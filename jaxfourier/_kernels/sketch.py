@@ -152,14 +152,14 @@ def subtract(
     return tables, Places(packed)
 
 
-@kernel("tables")
+@kernel("tables", "samples")
 def read_joined(
-    tables: jax.Array, h: Polynomial, cosets: Cosets, device: Device
+    tables: jax.Array, samples: jax.Array, h: Polynomial, cosets: Cosets, device: Device
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     """Take h out of joined tables of f, which makes them sketches of f - h.
 
-    Also gives, as the bits of float32, a few numbers whose largest is max |U| over them all, and
-    [hashes, capacity]: each sketch's χ_S(d) U(AS) for each term of h.
+    Also gives a few numbers whose largest is max |U| over them all, and writes over `samples`,
+    [hashes, capacity], each sketch's χ_S(d) U(AS) for each term. Both are float32's bits, as int32.
     """
     rows, size = cosets.tables << cosets.b, device.block(_ROW_BLOCK, len(tables))
     capacity, width = h.words.shape
@@ -188,7 +188,7 @@ def read_joined(
     def include(block: Block, loudest: jax.Array) -> jax.Array:
         return lax.max(loudest, jnp.where(block.live[:, None], bits.sizes(block.read(tables)), 0))
 
-    start = tables.reshape(-1), jnp.empty((len(cosets.basis), capacity), jnp.int32)
+    start = tables.reshape(-1), samples
     on_cpu = min(_JOINED_BLOCKS[0], bits.ceil_pow2(_BLOCK_WORDS / width))
     grid = cosets.tables, h.size, device.block(on_cpu, capacity, _JOINED_BLOCKS[1]), capacity
     flat, places = blocks.over_grid(remove, start, *grid)

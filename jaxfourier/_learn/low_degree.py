@@ -32,6 +32,7 @@ _EXAMPLES = 4  # for each subset, over ε: the noise of all the estimates then h
 _PATIENT_SECONDS, _FAR_LONGER = 15, 10
 _SPARSE, _FREE_SUBSETS = 8, 10**5  # the most subsets for each example, and in all, of a last degree
 _TWICE = 4  # times the examples: a budget with room to ask them again, and then for their test
+_LEAST_PRODUCTS = 2**28  # fewer take less time than the Boolean form adds to compiling
 _ANY_EPSILON = 0.05  # where none is given, it only sizes batches
 _LEAST_MEASURE, _MOST_MEASURE = 512, 4096  # points that measure the textbook's estimate
 
@@ -251,6 +252,7 @@ def _estimate(
         query = functools.partial(stairs.query, key=stream.key(), samples=samples, boolean=boolean)
         return sample_means(oracle, query, samples, outputs)
 
+    boolean &= samples * stairs.strips.cells >= _LEAST_PRODUCTS
     boolean &= all(oracle.outputs[j].units == Units() for j in outputs)
     boolean &= oracle.is_logical or _TWICE * samples <= oracle.ledger.remaining
     means = estimate(boolean)

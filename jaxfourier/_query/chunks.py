@@ -26,9 +26,11 @@ def run_chunks(
     total: Array,
     peak: Peak,
     delivery: Delivery,
-    indices: tuple[Int, Int, int],
+    indices: tuple[Int, Int | None, int],
 ) -> tuple[jax.Array, jax.Array]:
     """Feed the chunks in range(*indices) to the sink, in the units of `delivery`.
+
+    With None for the stop, it is one chunk, and there is no loop.
 
     f takes the two forms of a point and, if it is random, a key's two words. It is given at most
     `batch` points at once. A total that is not float32 has f's own type, and takes its values as
@@ -73,7 +75,9 @@ def run_chunks(
         return index + stride, sink.add(total, index, points, scaled), peaks
 
     start = jnp.asarray(first, jnp.int32), jnp.asarray(total), jnp.full(design.size, peak)
-    if not (isinstance(first, int) and isinstance(stop, int)):
+    if stop is None:
+        _, total, peaks = step(start)
+    elif not (isinstance(first, int) and isinstance(stop, int)):
         _, total, peaks = loops.while_(lambda carry: carry[0] < stop, step, start)
     elif (count := len(range(first, stop, stride))) == 1:
         _, total, peaks = step(start)

@@ -39,6 +39,7 @@ class Uniform:
     free: Array
     fixed: Array
     last: Array  # the index of the last chunk, and how many of its points are wanted
+    skipped: Int  # chunks of the key's stream that come before these
     size: int = static()
 
     @classmethod
@@ -49,7 +50,7 @@ class Uniform:
             raise ValueError(f"{count:.2g} samples are too many to index; ask for fewer")
         none = np.zeros(bits.word_count(n), np.uint32)
         last = np.array([chunks - 1, count - (chunks - 1) * size], np.int32)
-        return cls(key, ~none, none, last, size), chunks
+        return cls(key, ~none, none, last, np.int32(0), size), chunks
 
     @property
     def length(self) -> Int:
@@ -58,7 +59,8 @@ class Uniform:
 
     def chunks(self, width: int) -> Chunks:
         def chunk(index: jax.Array) -> tuple[jax.Array, jax.Array]:
-            words = threefry.words(jax.random.key_data(self.key), index, self.size, width)
+            key, stream = jax.random.key_data(self.key), self.skipped + index
+            words = threefry.words(key, stream, self.size, width)
             wanted = (index < self.last[0]) | (lax.iota(np.int32, self.size) < self.last[1])
             return (words & self.free[None]) | self.fixed[None], wanted
 

@@ -2,7 +2,7 @@
 
 import functools
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
 import jax
@@ -11,9 +11,9 @@ import numpy as np
 from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 
-from jaxfourier._kernels.blocks import Array
+from jaxfourier._kernels.blocks import Array, Int
 from jaxfourier._kernels.compiler import WIDE_VECTORS, Options
-from jaxfourier._kernels.device import default_device
+from jaxfourier._kernels.device import Device, default_device
 from jaxfourier._query import placement
 from jaxfourier._query.chunks import run_chunks
 from jaxfourier._query.designs import Design
@@ -24,6 +24,7 @@ from jaxfourier._trace.recent import Recent
 from jaxfourier._trace.traced import Traced
 
 Result = TypeVar("Result")
+_Span = tuple[Int, Int | None]  # of chunks
 
 # On a CPU, XLA stores the input of each long reduction, to add it up as a tree. Where the order
 # cannot change a value, leaving the reduction fused runs up to twice as fast.
@@ -41,6 +42,8 @@ class DeviceEvaluator:
         # A type that holds f's values exactly.
         self.dtype = traced.dtype if traced.dtype.itemsize >= 4 else np.dtype(np.float32)
         self._place = self._placement()
+        # An accelerator's host waits at each turn of a loop, but can queue launches without a wait.
+        self._loops = isinstance(self._place, Mesh) or Device.current().is_cpu
         self._arrays = self._put([placement.gather(array) for array in traced.arrays])
         self._compiled: dict[Hashable, jax.stages.Compiled] = {}
 
@@ -48,10 +51,17 @@ class DeviceEvaluator:
         self, query: Query, first: int, delivery: Delivery, peak: Peak
     ) -> tuple[jax.Array, Peak]:
         """Answer the query's chunks from `first` on."""
-        span = np.int32(first), np.int32(int(query.chunks))
-        result = self._launch(query.design, query.sink, query.total, peak, span, delivery)
-        # A callback may need the device's queue, and would hang behind work that waits for it.
-        return jax.block_until_ready(result) if self._traced.structure is None else result
+        design, sink, total, stop = query.design, query.sink, query.total, int(query.chunks)
+        spans: Iterable[_Span] = [(np.int32(first), np.int32(stop))]
+        if not self._loops:
+            design, sink, delivery = jax.device_put((design, sink, delivery))
+            spans = ((np.int32(index), None) for index in range(first, stop))
+        for span in spans:
+            total, peak = self._launch(design, sink, total, peak, span, delivery)
+            # A callback may need the device's queue, and would hang behind work that waits for it.
+            if self._traced.structure is None:
+                total.block_until_ready()
+        return jnp.asarray(total), peak
 
     def _placement(self) -> Hashable:
         return default_device()
@@ -152,7 +162,7 @@ def _on_device(
     sink: Sink,
     total: jax.Array,
     peak: jax.Array,
-    span: tuple[jax.Array, jax.Array],
+    span: _Span,
     delivery: Delivery,
 ) -> tuple[jax.Array, jax.Array]:
     f = functools.partial(traced, arrays)

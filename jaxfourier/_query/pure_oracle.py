@@ -99,7 +99,7 @@ class PureOracle:
     def tables(
         self, cosets: Cosets, shapes: Shapes, outputs: Collection[int], kept: int = 0
     ) -> Fill:
-        return lambda _, into, peak, rows: self(on_cosets(cosets, shapes, into, kept), peak)
+        return lambda _, into, peak, rows: on_cosets(self, cosets, shapes, into, peak, kept)
 
     def repeat(self, count: int, body: Callable[[Int, Carry], Carry], carry: Carry) -> Carry:
         return loops.repeat(count, body, carry)

@@ -4,6 +4,7 @@ A `Query` covers many points. What results and budgets count as queries are the 
 """
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Collection
 from typing import NamedTuple, Protocol, TypeVar
 
@@ -127,12 +128,31 @@ def summing(
     return Query(design, chunks, Sum(score, own), total, scoring)
 
 
-def on_cosets(cosets: Cosets, shapes: Shapes, into: jax.Array, kept: int = 0) -> Query:
-    """f's values for tables whose size and number are not traced, past the first `kept` rows."""
-    points = int(cosets.tables) * COLUMNS << int(cosets.b)
-    sink = Store(many=into.ndim == 3)
-    design, first = OnCosets(cosets, shapes.chunk), kept * COLUMNS // shapes.chunk
-    return Query(design, -(-points // shapes.chunk), sink, into, first=first)
+def on_cosets(
+    run: Callable[[Query, Peak], tuple[jax.Array, Peak]],
+    cosets: Cosets,
+    shapes: Shapes,
+    into: jax.Array,
+    peak: Peak,
+    kept: int = 0,
+    outputs: Array | None = None,
+) -> tuple[jax.Array, Peak]:
+    """f's values for tables whose size and number are not traced, past the first `kept` rows.
+
+    They are asked in large chunks, with small ones at the two ends.
+    """
+    small, large, sink = shapes.chunk, shapes.large_chunk, Store(many=into.ndim == 3)
+    first = kept * COLUMNS // small * small
+    stop = -(-(int(cosets.tables) * COLUMNS << int(cosets.b)) // small) * small
+    middle = min(-(-first // large) * large, stop)
+    ends = first, middle, max(middle, stop // large * large), stop
+    for size, (start, end) in zip((small, large, small), itertools.pairwise(ends), strict=True):
+        if start < end:
+            query = Query(
+                OnCosets(cosets, size), end // size, sink, into, 0, outputs, start // size
+            )
+            into, peak = run(query, peak)
+    return into, peak
 
 
 # From an output, a table to donate, the peak and a count of rows, to a table with at least those

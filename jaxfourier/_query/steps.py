@@ -48,16 +48,15 @@ class Steps:
     ) -> Fill:
         count, spare = self.sizing.outputs, self.oracle.spare_tables
         if count == 1:
-            return lambda _, into, peak, rows: self(on_cosets(cosets, shapes, into, kept), peak)
+            return lambda _, into, peak, rows: on_cosets(self, cosets, shapes, into, peak, kept)
         old = spare.pop() if spare else None
         if old is None or old.shape != tables.room(shapes):
             old = blocks.zeros(tables.room(shapes), jnp.float32)
         # Outputs are searched in runs of `shapes.outputs`, and the last run may be short.
         first = min(outputs) // shapes.outputs * shapes.outputs
         taken = np.minimum(first + np.arange(shapes.outputs, dtype=np.int32), count - 1)
-        query = on_cosets(cosets, shapes, old, kept)
-        query = query if shapes.outputs == count else query._replace(outputs=taken)
-        values, peak = self(query, NO_PEAK)
+        chosen = None if shapes.outputs == count else taken
+        values, peak = on_cosets(self, cosets, shapes, old, NO_PEAK, kept, chosen)
         spare.append(values)
 
         def fill(output: int, into: jax.Array, _: Peak, rows: int) -> tuple[jax.Array, Peak]:

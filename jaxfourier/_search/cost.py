@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 from jaxfourier._certify import pruning
 from jaxfourier._core import checks
-from jaxfourier._estimate.estimators import MAX_CUBE_VARIABLES
 from jaxfourier._kernels import bits, polynomial
 from jaxfourier._kernels.device import Device, Sizing
 from jaxfourier._kernels.shapes import Shapes
 from jaxfourier._search import levels
 from jaxfourier._search.hashed import buckets, decode
+from jaxfourier._search.passes import Plan
 
 _HELD_BYTES = 210  # for each row, as measured; `ROW_BYTES` adds some headroom
 _SMALL_CUBE = 2**13  # fewer queries than the shortest hashed search with its certificate
@@ -47,8 +47,9 @@ def predict_cost(
     one. For `heavy_coefficients` it is that of a hard case, such as a cipher: terms of high degree
     that crowd around θ, under full noise. A run seldom takes twice as many, and trees and
     circuits usually take far fewer. The memory stops at the largest table that this device holds,
-    past which such a case ends uncertified. A random target has no truth table to read, so where
-    the count is 2^n, it takes what it would at a larger n.
+    past which such a case ends uncertified. Where the count is 2^n, the whole cube is read. Past
+    n = 26 that is the count for a Boolean f, and others may be asked several times over. A random
+    target has no truth table to read, so it takes what it would at a larger n.
 
     Args:
         n: The number of variables.
@@ -72,8 +73,8 @@ def predict_cost(
         return Cost(plan.queries(n), _prefix_memory(sizing, plan))
     if search != "heavy_coefficients":
         raise ValueError(f"search is 'heavy_coefficients' or 'kushilevitz_mansour', not {search!r}")
-    if cube_is_cheaper(n, ratio, delta):
-        return Cost(2**n, 16 * 2**n)
+    if cube := cheaper_cube(sizing, ratio, delta, two_valued=True):
+        return Cost(cube.queries, cube.memory)
     shapes = Shapes.for_search(sizing, ratio)
     rows = shapes.holding(rows=2 ** (buckets.bits_to_lift(ratio, 1.0) + 1)).rows
     arrays = _HELD_BYTES * rows + 4 * (4 * shapes.width * shapes.terms + n * shapes.chunk)
@@ -97,5 +98,7 @@ def hashed_queries(n: int, theta: float, delta: float) -> int:
     return math.ceil((8 * n + 550 + 80 * math.log(1 / delta) + 40 * math.log(1 / theta)) / theta**2)
 
 
-def cube_is_cheaper(n: int, theta: float, delta: float) -> bool:
-    return n <= MAX_CUBE_VARIABLES and 2**n <= max(_SMALL_CUBE, hashed_queries(n, theta, delta) / 2)
+def cheaper_cube(sizing: Sizing, theta: float, delta: float, two_valued: bool) -> Plan | None:
+    """How to read the whole cube, if that takes fewer queries than a search usually does."""
+    plan, search = Plan.of(sizing, two_valued), hashed_queries(sizing.n, theta, delta) / 2
+    return plan if plan and plan.queries <= max(_SMALL_CUBE, search) else None

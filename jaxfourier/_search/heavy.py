@@ -2,26 +2,31 @@
 
 import math
 
-import numpy as np
 from jax.sharding import Mesh
 
 from jaxfourier._adapters.targets import Function
-from jaxfourier._certify import freshness, verdicts, whole_cube
+from jaxfourier._certify import freshness, verdicts
+from jaxfourier._certify.heavy import RESOLUTION
 from jaxfourier._core import checks
+from jaxfourier._core.outcome import Outcome
 from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.randomness import Key, Stream
-from jaxfourier._core.results import Found, Measured, Pruning
+from jaxfourier._core.results import Found, Pruning
 from jaxfourier._core.storage import PathLike
-from jaxfourier._estimate import estimators
+from jaxfourier._estimate.estimators import MAX_CUBE_VARIABLES
 from jaxfourier._host.repeats import Harmless
+from jaxfourier._kernels.device import Sizing
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.outputs import collect
 from jaxfourier._query.placement import driver
-from jaxfourier._search import cost
+from jaxfourier._search import cost, cube
 from jaxfourier._search.checkpoint import Beginning, Checkpoint, Start
 from jaxfourier._search.hashed import scheduler
 from jaxfourier._search.hashed.scheduler import Finding
 from jaxfourier._search.hashed.search import FLOOR
+from jaxfourier._search.passes import Plan, ThirdValue
+
+_TRIAL = 1 / 32  # of a long reading of the cube: the queries that a search may take first
 
 
 @driver
@@ -45,8 +50,8 @@ def heavy_coefficients(
     |c(S)| ≥ θ, holds none with |c(S)| < θ/2, and gives each value within θ/4.
 
     It takes about n (bound/θ)² queries times a small factor, and far fewer when f is sparse or
-    of low degree; `predict_cost` gives a figure. When 2^n is less, it transforms the whole table.
-    Ctrl-C during a search returns what was found so far, uncertified.
+    of low degree; `predict_cost` gives a figure. When 2^n is less, it transforms the whole table,
+    in passes that fit the memory, up to n = 36. Ctrl-C returns what was found so far, uncertified.
 
     If f returns a vector, the result is an `Outputs`. They share their queries and the one δ.
 
@@ -84,12 +89,9 @@ def heavy_coefficients(
         mesh=mesh,
         progress=progress,
     ) as oracle:
-        _by_cube(oracle, ratio, delta, outputs=1)  # a refusal comes before any query
+        _cube(oracle, Sizing(oracle.device, oracle.n), ratio, delta)  # refuse before any query
         saved = Checkpoint(oracle, beginning)
-        if by_cube := _by_cube(oracle, ratio, delta, len(oracle.outputs)):
-            findings = _from_cube(oracle, ratio, delta)
-        else:
-            findings = scheduler.run(oracle, stream, ratio, delta, saved)
+        findings, by_cube = _find(oracle, stream, ratio, delta, saved)
     pruning = Pruning("level", verdicts.REPORTED**2) if by_cube else Pruning("round", FLOOR**2)
     results = [
         verdicts.heavy_terms(
@@ -115,29 +117,41 @@ def heavy_coefficients(
     return collect(oracle, results)
 
 
-def _by_cube(oracle: Oracle, theta: float, delta: float, outputs: int) -> bool:
-    """Whether to read the whole table. If not, the search must be affordable."""
-    n, budget = oracle.n, oracle.ledger.budget
-    fits = 2**n <= min(budget, estimators.MAX_CUBE_VALUES / outputs)
-    if fits and cost.cube_is_cheaper(n, theta, delta) and not oracle.is_random:
-        return True
-    if budget == math.inf:
-        queries = cost.hashed_queries(n, theta, delta)
+def _find(
+    oracle: Oracle, stream: Stream, theta: float, delta: float, saved: Checkpoint
+) -> tuple[list[Finding], bool]:
+    """Each output's finding, and whether they are from the whole cube."""
+    plan = _cube(oracle, oracle.sizing, theta, delta)
+    # The price of a search is that of a dense spectrum. A sparse one may take far less.
+    is_long = plan and 2**MAX_CUBE_VARIABLES < plan.queries <= oracle.ledger.remaining / 2
+    if plan and is_long and theta >= RESOLUTION:
+        delta /= 2
+        trial = scheduler.run(
+            oracle, stream.child("trial"), theta, delta, saved, _TRIAL * plan.queries
+        )
+        outcomes = {finding.verdict.outcome for finding in trial}
+        if outcomes == {Outcome.CERTIFIED} or Outcome.INTERRUPTED in outcomes:
+            return trial, False
+    while plan:
+        try:
+            return cube.read(oracle, plan, theta, delta), True
+        except ThirdValue:
+            pass  # so that the bits are freed before the next plan
+        plan = _cube(oracle, oracle.sizing, theta, delta, two_valued=False)
+    return scheduler.run(oracle, stream, theta, delta, saved), False
+
+
+def _cube(
+    oracle: Oracle, sizing: Sizing, theta: float, delta: float, two_valued: bool = True
+) -> Plan | None:
+    """How to read the whole cube, if at all. Whichever way is taken must be affordable."""
+    ledger, runs_python = oracle.ledger, oracle.source.runs_python
+    plan = cost.cheaper_cube(sizing, theta, delta, two_valued and not runs_python)
+    if plan:
+        room = ledger.budget if oracle.on_host else ledger.remaining  # a host's answers are kept
+        if oracle.is_random or plan.queries > room or (runs_python and plan.passes > 1):
+            plan = None
+    if ledger.budget == math.inf:
+        queries = plan.queries if plan else cost.hashed_queries(oracle.n, theta, delta)
         checks.affordable(queries, "raise theta, or pass budget= to allow it or to cap it")
-    return False
-
-
-def _from_cube(oracle: Oracle, theta: float, delta: float) -> list[Finding]:
-    oracle.ledger.phase = "table"
-    tables = np.atleast_2d(oracle.wait(oracle.run(estimators.truth_table(oracle.sizing))))
-    standing, findings = whole_cube.audited(oracle, tables, theta, delta), []
-    for output, table, (verdict, gap) in zip(oracle.outputs, tables, standing, strict=True):
-        values = np.asarray(oracle.wait(estimators.cube_coefficients(table)))
-        rows = np.flatnonzero(np.abs(values) >= theta / 2)
-        variance = float(np.square(values[1:]).sum()) * output.units.scale**2
-        terms = output.spectrum(rows.astype(np.uint32)[:, None], values[rows])
-        # Every level was scored at once. These are the prefixes that lead to a heavy coefficient.
-        kept = rows[np.abs(values[rows]) >= verdicts.REPORTED * theta]
-        frontier = tuple(len(np.unique(kept % 2**level)) for level in range(1, oracle.n + 1))
-        findings.append(Finding(Measured(terms, 0.0, variance), verdict, frontier, gap=gap))
-    return findings
+    return plan

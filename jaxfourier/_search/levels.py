@@ -12,10 +12,11 @@ from jaxfourier._certify import pruning
 from jaxfourier._certify.pruning import KEPT_ENERGY
 from jaxfourier._core.results import static
 from jaxfourier._estimate import energies, estimators
+from jaxfourier._kernels import bits
 from jaxfourier._kernels.blocks import Array, Int, Real
 from jaxfourier._kernels.device import Sizing
 from jaxfourier._query.designs import Uniform
-from jaxfourier._query.queries import Evaluate, Peak
+from jaxfourier._query.queries import Evaluate, Peak, Query
 
 _STEP = 1 / 2  # of the groups that refute an empty node: what is drawn between two looks
 _FIRST_STEPS = 3  # before the first look, since hardly a level is decided sooner
@@ -76,7 +77,7 @@ class UntilDecided:
     points: Uniform  # the most that a level takes
     theta: Real
     evidence: Real  # that refutes a node
-    step: Int  # chunks between two looks
+    step: Int | None  # chunks between two looks; None if each look is of one chunk
     members: int = static()
 
     @classmethod
@@ -85,24 +86,34 @@ class UntilDecided:
     ) -> "UntilDecided":
         size = chunk(sizing, capacity, plan)
         step = max(1, round(_STEP * plan.least * plan.members / size))
+        is_whole = size >= _FIRST_STEPS * _STEP * plan.least * plan.members
+        step = 1 if is_whole else step
         looks = max(_FIRST_STEPS, -(-plan.most * plan.members // (step * size)))
         points, _ = Uniform.of(key, sizing.n, looks * step * size, size)
-        return cls(points, theta, np.float32(plan.evidence), np.int32(step), plan.members)
+        between = None if is_whole else np.int32(step)
+        return cls(points, theta, np.float32(plan.evidence), between, plan.members)
 
     def score(
         self, evaluate: Evaluate, points: Uniform, parents: Parents, peak: Peak
     ) -> tuple[Scores, Peak]:
         prefixes, size, variable = parents
-        level = variable + 1
-        query = energies.by_groups(evaluate.sizing, points, self.members, prefixes, size, level)
+        step, first = (1, 1) if self.step is None else (self.step, _FIRST_STEPS * self.step)
+
+        def query(done: Int, stop: Int) -> Query:
+            rest = dataclasses.replace(points, skipped=done)
+            whole = energies.by_groups(
+                evaluate.sizing, rest, self.members, prefixes, size, variable + 1
+            )
+            return whole._replace(chunks=1 if self.step is None else stop - done)
 
         def look(carry: _Look) -> tuple[_Look, jax.Array]:
             (sums, done), stop, peak = carry
-            sums, peak = evaluate(query._replace(first=done, chunks=stop, total=sums), peak)
+            sums, peak = evaluate(query(done, stop)._replace(total=sums), peak)
             scores = Scores(sums, stop)
-            return (scores, stop + self.step, peak), _is_open(self, scores, size)
+            return (scores, stop + step, peak), _is_open(self, scores, size)
 
-        start: _Look = Scores(query.total, np.int32(0)), _FIRST_STEPS * self.step, peak
+        none = np.int32(0)
+        start: _Look = Scores(query(none, none).total, none), none + first, peak
         scores, _, peak = evaluate.while_(look, start)
         return scores, peak
 
@@ -118,8 +129,12 @@ Rule = Textbook | UntilDecided
 
 
 def chunk(sizing: Sizing, capacity: int, plan: pruning.Sequential) -> int:
-    """Whole groups, and at most half of what is drawn between two looks."""
-    wanted = _STEP * plan.least * plan.members / 2
+    """Whole groups: on a CPU at most half of what is drawn between two looks.
+
+    An accelerator takes all that a level usually needs, so that it is one launch.
+    """
+    on_cpu = _STEP * plan.least * plan.members / 2
+    wanted = on_cpu if sizing.device.is_cpu else bits.ceil_pow2(plan.queries)
     return max(sizing.chunk(wanted, estimators.scoring(sizing, capacity)), plan.members)
 
 

@@ -16,7 +16,7 @@ from jaxfourier._certify.sampler import Hypothesis, Points, Sampler, Sketches
 from jaxfourier._certify.squared_error import Ceiling
 from jaxfourier._core.randomness import Stream
 from jaxfourier._host.repeats import Harmless
-from jaxfourier._kernels import bits, sketch
+from jaxfourier._kernels import bits, runs, sketch
 from jaxfourier._kernels.device import Device, Sizing
 from jaxfourier._kernels.polynomial import Polynomial
 from jaxfourier._kernels.shapes import Shapes
@@ -137,11 +137,13 @@ def test_a_failure_tells_the_size_of_what_was_loud():
 def test_a_joined_sketch_is_one_transform_of_all_its_points(each_form):
     workload, shapes = TARGETS["noise"][0](), Shapes.for_search(Sizing(Device.current(), 64), 0.1)
     cosets = sketch.joined(Stream.of(0).words(3, 9 + 6, shapes.width), 9, shapes)
-    values = Oracle(workload.f, 64).run(on_cosets(cosets, shapes, sketch.blank(shapes)))
+    values, _ = on_cosets(Steps(Oracle(workload.f, 64)), cosets, shapes, sketch.blank(shapes), 0)
     wholes = np.abs(jf.fwht(np.array(values[: 3 * 512], float).reshape(3, -1))) / 2**14
     h = Polynomial.pad(*hypothesis(dict.fromkeys(workload.truth, 0)), shapes.terms, shapes.width)
-    tables = sketch.transform(values, cosets, shapes.device)
-    _, peaks, samples = sketch.read_joined(tables, h, cosets, shapes.device)
+    tables = runs.transform(values, 9, 3, shapes.device, joined=True)
+    stale = jnp.ones((shapes.hashes, shapes.terms), jnp.int32)
+    _, *read = sketch.read_joined(tables, stale, h, cosets, shapes.device)
+    peaks, samples = (np.asarray(each).view(np.float32) for each in read)
     assert np.max(peaks) == pytest.approx(wholes.max(), abs=1e-6)
     assert np.sort(abs(samples[:3, :4])) == pytest.approx(np.sort(wholes)[:, -4:], abs=1e-6)
 
@@ -246,8 +248,8 @@ def test_a_table_holds_the_hashed_spectrum(kind, b, each_form):
         cosets = sketch.joined(words[:, : b + 6], b, shapes)
     else:
         cosets = sketch.one_table(words[0, 32:], words[0, :32], b, shapes)
-    values = Oracle(workload.f, 64).run(on_cosets(cosets, shapes, sketch.blank(shapes)))
-    tables = sketch.transform(values, cosets, shapes.device)
+    values, _ = on_cosets(Steps(Oracle(workload.f, 64)), cosets, shapes, sketch.blank(shapes), 0)
+    tables = runs.transform(values, b, cosets.tables, shapes.device)
     for t in range(cosets.tables):
         basis, shifts = (np.array(a[t, :, :2]).view(np.uint64)[:, 0] for a in cosets[:2])
         expected = np.zeros((2**b, 32))
@@ -264,13 +266,15 @@ def test_a_table_holds_the_hashed_spectrum(kind, b, each_form):
 def test_a_survey_that_keeps_rows_gives_the_table_of_a_new_one(fold, each_form):
     workload = TARGETS["noise"][0]()
     oracle, floor = Oracle(workload.f, 64), {0: np.float32(0.025)}
-    shapes = dataclasses.replace(Shapes.for_search(oracle.sizing, 0.1), chunk=1024)
+    shapes = dataclasses.replace(
+        Shapes.for_search(oracle.sizing, 0.1), chunk=1024, large_chunk=4096
+    )
     current = state.init(*hypothesis({(): 0} | workload.truth), shapes)
     for turn, action in enumerate([Survey(8), Survey(9, 256 // (1 + bool(fold)), fold)]):
         draw = Stream.of(turn).words
         current, _ = state.step({0: current}, action, floor, draw, Steps(oracle), shapes)[0]
     assert oracle.ledger.queries == 32 * (512 + 128 * bool(fold))
-    values = oracle.run(on_cosets(current.cosets, shapes, sketch.blank(shapes)))
+    values, _ = on_cosets(Steps(oracle), current.cosets, shapes, sketch.blank(shapes), 0)
     anew, _ = sketch.of_residual(values, current.h, current.cosets, shapes.device)
     np.testing.assert_allclose(current.residual.table[:512], anew[:512], atol=1e-6)
 

@@ -50,9 +50,18 @@ class Finding(NamedTuple):
 
 
 def run(
-    oracle: Oracle, stream: Stream, theta: float, delta: float, saved: Checkpoint
+    oracle: Oracle,
+    stream: Stream,
+    theta: float,
+    delta: float,
+    saved: Checkpoint,
+    patience: float = math.inf,
 ) -> list[Finding]:
-    """Search every output, as many in step as the device has the memory for. They split δ."""
+    """Search every output, as many in step as the device has the memory for. They split δ.
+
+    An output is given up before the run's queries would pass `patience`, unless its test is all
+    but passed.
+    """
     guessing, testing = freshness.streams(stream)
     shapes, count = Shapes.for_search(oracle.sizing, theta, oracle.ledger.budget), len(saved.starts)
     samples = Sampler(oracle, testing, shapes)
@@ -64,7 +73,7 @@ def run(
         for first in range(0, count, shapes.outputs):
             starts = dict(list(enumerate(saved.starts))[first : first + shapes.outputs])
             rounds = Rounds.begin(oracle, guessing, shapes, starts)
-            group = _Scheduler(oracle, rounds, samples, saved, theta, delta)
+            group = _Scheduler(oracle, rounds, samples, saved, theta, delta, patience)
             group.finish()
             findings |= group.findings(ending.verdict)
     if len(findings) < count:
@@ -101,6 +110,7 @@ class _Scheduler:
         saved: Checkpoint,
         theta: float,
         delta: float,
+        patience: float,
     ) -> None:
         self._oracle, self._rounds, self._sampler, self._saved = oracle, rounds, samples, saved
         self._theta, self._delta, ledger = theta, delta, oracle.ledger
@@ -115,8 +125,10 @@ class _Scheduler:
         self._audited: dict[int, Finding] = {}
         self._stopped: dict[int, Verdict] = {}
         # A caller who gives a budget has said how long to go on.
-        patience = _OVERRUN * cost.hashed_queries(oracle.n, theta, claim.delta)
-        self._last_query = ledger.asked + patience if ledger.budget == math.inf else math.inf
+        if ledger.budget == math.inf:
+            overrun = _OVERRUN * cost.hashed_queries(oracle.n, theta, claim.delta)
+            patience = min(patience, ledger.asked + overrun)
+        self._last_query = patience
 
     def finish(self) -> None:
         while self._requests:

@@ -169,7 +169,7 @@ def _readings(state: State, descent: Descent, shapes: Shapes) -> Readings:
     if descent.goes_on:
         assert state.readings is not None
         return state.readings
-    values = blocks.empty(decode.readings_shape(shapes), np.uint16)
+    values = blocks.zeros(decode.readings_shape(shapes), np.uint16)
     frontier, lanes = decode.clearest_first(
         state.snr, descent.code, len(descent.folds), shapes.lanes
     )
@@ -197,4 +197,4 @@ def programs(shapes: Shapes) -> Iterator[jax.stages.Lowered]:
     yield decode.propose.lower(readings, h, places, frontier, number, cosets, message, device)
     yield decode.spell.lower(cosets.shifts, cosets.basis, message, number)
     yield decode.record.lower(readings, table, frontier, number, number, number, number, device)
-    yield blocks.empty.lower(readings.shape, np.uint16)
+    yield blocks.zeros.lower(readings.shape, np.uint16)

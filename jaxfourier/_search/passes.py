@@ -1,0 +1,210 @@
+"""All 2^n coefficients, 2^b at a time, so that the truth table is never held as floats.
+
+The coefficients whose top n - b variables form the set j are the transform of the table, folded
+over those variables with the signs χ_j. Pass j makes them. If f takes only the values 1 and -1, or
+1 and 0, the table is kept with a bit for each point, and f is asked once. Otherwise each pass asks
+again.
+"""
+
+import dataclasses
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jaxfourier._core.results import static
+from jaxfourier._estimate import estimators
+from jaxfourier._kernels import bits, blocks, butterflies
+from jaxfourier._kernels.blocks import Array, Int, Real
+from jaxfourier._kernels.compiler import kernel
+from jaxfourier._kernels.device import Device, Sizing
+from jaxfourier._query.designs import Counting
+from jaxfourier._query.oracle import Oracle
+from jaxfourier._query.queries import Query
+
+MAX_VARIABLES = 36  # 8 GB of bits
+
+_WORD_BITS = 5  # variables over which the 32 values in one word range
+_FLOAT32_BITS = 24  # of its significand
+_FLOAT_BYTES = 16  # for each cell, with the copies that a transform makes
+_KINDS = 3  # of value beside 1: that is -1, 0, and any other
+_LOOKS = 64  # at those kinds, so that a third value is noticed early
+
+
+class Plan(NamedTuple):
+    """2^(n - b) passes over 2^b cells."""
+
+    n: int
+    b: int
+    as_bits: bool
+    memory: int  # in bytes
+
+    @classmethod
+    def of(cls, sizing: Sizing, two_valued: bool) -> "Plan | None":
+        """The one with the fewest queries that fits. A small table is simply held as floats."""
+        n, outputs, device = sizing.n, sizing.outputs, sizing.device
+        if n > MAX_VARIABLES:
+            return None
+        if n <= estimators.MAX_CUBE_VARIABLES and outputs << n <= estimators.MAX_CUBE_VALUES:
+            return cls(n, n, False, _FLOAT_BYTES * outputs << n)
+        if two_valued and n >= 2 * _WORD_BITS and (table := outputs << n - 3) <= device.memory:
+            b = min(n - _WORD_BITS, bits.log2(device.fitting(4)))
+            return cls(n, b, True, table + (4 << b))
+        b = min(n, bits.log2(bits.floor_pow2(device.memory / _FLOAT_BYTES / outputs)))
+        return cls(n, b, False, _FLOAT_BYTES * outputs << b)
+
+    @property
+    def passes(self) -> int:
+        return 2 ** (self.n - self.b)
+
+    @property
+    def queries(self) -> int:
+        return 2**self.n * (1 if self.as_bits else self.passes)
+
+
+class Part(NamedTuple):
+    """One output's coefficients from one pass. The next pass writes over them."""
+
+    output: int
+    first: int  # the subset of the first, as a number
+    values: np.ndarray
+    unit: float  # times the values, to give them in the oracle's units
+    rounding: float  # the most that it moved any of them, in those units
+    tables: np.ndarray | None = None  # of all outputs, if one pass holds them
+
+
+class ThirdValue(Exception):
+    """f's table cannot be kept as bits."""
+
+
+def run(oracle: Oracle, plan: Plan) -> Iterator[Part]:
+    oracle.ledger.phase = "table"
+    oracle.ledger.require(plan.queries * (not oracle.on_host))  # a host's may be kept already
+    oracle.ledger.expect(oracle.ledger.queries + plan.queries)
+    design = Counting(min(2**plan.b, oracle.sizing.chunk(2**plan.b)))
+    return (_from_bits if plan.as_bits else _from_floats)(oracle, plan, design)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Sink:
+    """Adds each run of 2^b points to the same cells."""
+
+    b: int = static()
+
+    def place(self, index: Int, size: int) -> tuple[jax.Array, jax.Array]:
+        """A chunk's run, and its first cell."""
+        run, chunk = jnp.divmod(jnp.int32(index), np.int32(2**self.b // size))
+        return run, chunk * size
+
+    def added(self, total: jax.Array, part: jax.Array, cell: Int) -> jax.Array:
+        corner = *[np.int32(0)] * (total.ndim - 1), cell
+        old = blocks.window(total, cell, part.shape[-1], total.ndim - 1)
+        return blocks.overwrite(total, blocks.stored(old + part), *corner)
+
+    def merge(self, total: jax.Array, part: jax.Array, first: Int, stop: Int) -> jax.Array:
+        return total + part
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class _Fold(_Sink):
+    top: Int  # the set j
+
+    def add(self, total: jax.Array, index: Int, points: jax.Array, values: jax.Array) -> jax.Array:
+        run, cell = self.place(index, len(points))
+        return self.added(total, values * bits.signs(_odd(run & self.top)), cell)
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class _Ones(_Sink):
+    """Bit r of a cell tells whether f is 1 there in run r. Three more count the other kinds."""
+
+    def add(self, total: jax.Array, index: Int, points: jax.Array, values: jax.Array) -> jax.Array:
+        run, cell = self.place(index, len(points))
+        values = blocks.stored(values.astype(jnp.float32))
+        kinds = jnp.where(values == -1, 1, jnp.where(values == 0, 2, jnp.where(values == 1, 0, 4)))
+        seen = bits.unpack_word(blocks.reduce(kinds.astype(jnp.uint32), lax.bitwise_or), _KINDS)
+        ones = (values == 1).astype(jnp.uint32) << (run & 31).astype(jnp.uint32)
+        return self.added(
+            self.added(total, ones, cell), seen.astype(jnp.uint32), np.int32(2**self.b)
+        )
+
+
+def _odd(sets: jax.Array) -> jax.Array:
+    return bits.is_odd(lax.population_count(sets))
+
+
+def _from_floats(oracle: Oracle, plan: Plan, design: Counting) -> Iterator[Part]:
+    for j in range(plan.passes):
+        cells = blocks.zeros((*oracle.sizing.shape, 2**plan.b), jnp.float32)
+        query = Query(design, 2**plan.n // design.size, _Fold(plan.b, np.int32(j)), cells)
+        tables = np.atleast_2d(oracle.wait(oracle.run(query)))
+        for output, table in enumerate(tables):
+            values = oracle.wait(estimators.cube_coefficients(table))
+            whole = tables if plan.passes == 1 else None
+            rounding = _rounding_of_floats(oracle, plan, table)
+            yield Part(output, j << plan.b, values, 1 / plan.passes, rounding, whole)
+
+
+def _rounding_of_floats(oracle: Oracle, plan: Plan, table: np.ndarray) -> float:
+    """Two roundings bring a value into the oracle's units, and each later run adds one."""
+    largest = 1.0 if plan.passes > 1 else float(max(table.max(), -table.min()))
+    is_whole = plan.passes == 1 and plan.n <= _FLOAT32_BITS and (table == np.rint(table)).all()
+    if is_whole:  # sums of -1, 0 and 1 are exact, but the table may have been rounded to those
+        count = 0 if oracle.ledger.bound == 1 and oracle.dtype.itemsize == 4 else 2
+    else:
+        count = 1 + plan.passes + butterflies.roundings(plan.b, 0, Device.current())
+    return count * largest / 2**_FLOAT32_BITS
+
+
+def _from_bits(oracle: Oracle, plan: Plan, design: Counting) -> Iterator[Part]:
+    slabs, lows = _ask_bits(oracle, plan, design)
+    n, b, device, unit = plan.n, plan.b, Device.current(), 1 / oracle.ledger.bound
+    # The folded signs are even, and their sums are exact until half of one passes 2^24.
+    count = 2 + butterflies.roundings(b, _FLOAT32_BITS + 1 - (n - b), device)
+    cells, runs = blocks.zeros((2**b,), jnp.float32), np.arange(plan.passes)
+    for j in range(plan.passes):
+        characters = bits.pack_masks(np.bitwise_count(runs & j) % 2 == 1)
+        for output, low in enumerate(lows):
+            # f = (1 + low)/2 + (low - 1)/2 times the signs of its bits.
+            line = np.float32((low - 1) / 2 / 2**n), np.float32((1 + low) / 2 * (j == 0))
+            cells = _pass(cells, slabs, characters, np.int32(output), *line, device)
+            part = Part(output, j << b, oracle.wait(cells), unit, count * unit / 2**_FLOAT32_BITS)
+            yield part
+            del part  # while the host sees the cells, they cannot be written over
+
+
+def _ask_bits(oracle: Oracle, plan: Plan, design: Counting) -> tuple[list[jax.Array], list[float]]:
+    """The bits of each 32 runs, and the value beside 1 that each output takes."""
+    each, shape = (32 << plan.b) // design.size, (*oracle.sizing.shape, 2**plan.b + _KINDS)
+    slabs, seen = [], np.zeros((oracle.sizing.outputs, _KINDS), bool)
+    for first in range(0, 2**plan.n // design.size, each):
+        slab, done = blocks.zeros(shape, jnp.uint32), first
+        for stop in np.unique(np.linspace(first + 1, first + each, _LOOKS).astype(int)).tolist():
+            slab, done = oracle.run(Query(design, stop, _Ones(plan.b), slab, first=done)), stop
+            seen |= oracle.wait(slab[..., -_KINDS:]) > 0
+            if (seen[:, 0] & seen[:, 1] | seen[:, 2]).any():
+                raise ThirdValue
+        slabs.append(slab)
+    return slabs, np.where(seen[:, 1], 0.0, -1.0).tolist()
+
+
+@kernel("cells")
+def _pass(
+    cells: jax.Array,
+    slabs: list[jax.Array],
+    characters: Array,
+    output: Int,
+    slope: Real,
+    constant: Real,
+    device: Device,
+) -> jax.Array:
+    words = (blocks.entry(jnp.atleast_2d(slab), output)[: len(cells)] for slab in slabs)
+    odd = sum(lax.population_count(each ^ characters[k]) for k, each in enumerate(words))
+    folded = (32 * len(slabs) - 2 * jnp.float32(odd)) * slope
+    cells = blocks.overwrite(cells, folded).reshape(1, -1, 1)
+    return butterflies.transform(cells, device).reshape(-1).at[0].add(constant)
