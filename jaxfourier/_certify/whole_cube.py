@@ -1,6 +1,5 @@
 """The verdict on a spectrum from a whole truth table, where only rounding can make it wrong."""
 
-
 import numpy as np
 
 from jaxfourier._certify import audit

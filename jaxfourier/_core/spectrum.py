@@ -354,7 +354,14 @@ def from_words(
     rows = words.view(kind)[:, 0]
     _, first, group = np.unique(rows, return_index=True, return_inverse=True)
     totals = np.bincount(group, values, len(first)).astype(np.float64)
-    return Spectrum(words[first], totals, n, names)._select(np.argsort(-abs(totals), kind="stable"))
+    return by_magnitude(words[first], totals, n, names)
+
+
+def by_magnitude(
+    words: np.ndarray, values: np.ndarray, n: int, names: tuple[str, ...] | None
+) -> Spectrum:
+    """From distinct subsets."""
+    return Spectrum(words, values, n, names)._select(np.argsort(-abs(values), kind="stable"))
 
 
 def _as_float(measure: Measure) -> Measure:

@@ -19,7 +19,7 @@ import numpy as np
 from jax import lax
 from jax.tree_util import Partial
 
-from jaxfourier._kernels import bits, blocks
+from jaxfourier._kernels import bits, blocks, loops
 from jaxfourier._kernels.blocks import EXACT
 from jaxfourier._kernels.device import PADDING, PRODUCTS_PER_OPERATION, Device, Sizing
 from jaxfourier._query.designs import Uniform
@@ -140,7 +140,7 @@ def _counts(
     spare = -len(points) % 32
     points, values = jnp.pad(points, ((0, spare), (0, 0))), jnp.pad(values, (0, spare))
     negative, live = (bits.pack_word(each.reshape(32, -1), 0) for each in (values < 0, values != 0))
-    slices = blocks.stored(jnp.pad(bits.slices(points)[: strips.n] & live[None], ((0, 1), (0, 0))))
+    slices = loops.stored(jnp.pad(bits.slices(points)[: strips.n] & live[None], ((0, 1), (0, 0))))
     total = jnp.square(values).sum(keepdims=True)
 
     def features(subsets: jax.Array, first: jax.Array) -> jax.Array:
@@ -148,7 +148,7 @@ def _counts(
             jnp.tile(first, (len(subsets), 1)),
             (blocks.take(slices, i) for i in subsets.T),
         )
-        return blocks.stored(functools.reduce(lax.bitwise_xor, rows, start))
+        return loops.stored(functools.reduce(lax.bitwise_xor, rows, start))
 
     columns = features(right[: strips.widths[0]], jnp.zeros_like(live))
     rows = features(left, negative)

@@ -13,6 +13,8 @@ import numpy as np
 from jax import lax
 from jax.typing import ArrayLike
 
+from jaxfourier._kernels import loops
+
 Subset = tuple[int, ...]
 Words = TypeVar("Words", jax.Array, np.ndarray)
 
@@ -126,12 +128,12 @@ def slices(points: jax.Array) -> jax.Array:
     Point b m + w is bit b of word w. Each step swaps one bit of b with one of the variable's place.
     """
     count, width = len(points) // 32, points.shape[1]
-    cells = lax.optimization_barrier(jnp.ravel(points.T))
+    cells = loops.stored(jnp.ravel(points.T))
     for shift in 16, 8, 4, 2, 1:
         mask = np.uint32((2**32 - 1) // (2**shift + 1))  # the places without that bit
         halves = lax.split(cells.reshape(width, 32, 1, count), [16, 16], 1)
         low, high = (half >> np.uint32([0, shift]).reshape(1, 1, 2, 1) & mask for half in halves)
-        cells = lax.optimization_barrier(low | high << shift)
+        cells = loops.stored(low | high << shift)
     return cells.reshape(32 * width, count)
 
 

@@ -91,11 +91,6 @@ def over_grid(
     return loops.while_(lambda state: state[0][0] < turns, step, first)[1]
 
 
-def stored(array: jax.Array) -> jax.Array:
-    """Work the array out once. Fused with its users, each entry is worked out at every use."""
-    return lax.optimization_barrier(array)
-
-
 def window(array: Array, start: Int, size: int, axis: int = 0) -> jax.Array:
     """array[start : start + size] along an axis, for a traced start."""
     return lax.dynamic_slice_in_dim(array, start, size, axis, allow_negative_indices=False)

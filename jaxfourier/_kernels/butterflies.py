@@ -45,7 +45,7 @@ def by_sums(cells: jax.Array, matrices: Iterable[Array]) -> jax.Array:
         radix = len(matrix)
         rows = lax.split(cells.reshape(outer, length, 1, inner), [length // radix] * radix, 1)
         terms = (row * matrix[None, None, :, j, None] for j, row in enumerate(rows))
-        cells = blocks.stored(_in_pairs(list(terms)))
+        cells = loops.stored(_in_pairs(list(terms)))
     return cells.reshape(outer, length, inner)
 
 
@@ -107,7 +107,7 @@ def _one_trip(array: jax.Array) -> jax.Array:
         corner = lax.div(turn, across) * height, np.int32(0), lax.rem(turn, across) * width
         size = height, length, width
         cells = lax.dynamic_slice(array, corner, size, allow_negative_indices=False)
-        return blocks.overwrite(array, _at_once(blocks.stored(cells)), *corner)
+        return blocks.overwrite(array, _at_once(loops.stored(cells)), *corner)
 
     return loops.repeat(outer // height * across, tile, array)
 

@@ -15,6 +15,8 @@ from jax import lax
 Carry = TypeVar("Carry")
 Item = TypeVar("Item")
 
+_DROPS_BARRIERS = jax.__version_info__ < (0, 11, 1)  # on a CPU, before it fuses
+
 
 def while_(more: Callable[[Carry], object], step: Callable[[Carry], Carry], carry: Carry) -> Carry:
     """`lax.while_loop`."""
@@ -67,6 +69,13 @@ def branch(
         return lax.cond(test, yes, no)
     axes = _axes(test).union(*map(_axes_of_type, jax.make_jaxpr(lambda: (yes(), no()))().out_avals))
     return lax.cond(test, lambda: _varying(yes(), axes), lambda: _varying(no(), axes))
+
+
+def stored(array: jax.Array) -> jax.Array:
+    """Work the array out once. Fused with its users, each entry is worked out at every use."""
+    if _DROPS_BARRIERS and jax.default_backend() == "cpu":  # but nothing fuses through a loop
+        return repeat(2, lambda _, same: lax.optimization_barrier(same), array)
+    return lax.optimization_barrier(array)
 
 
 def _settled(step: Callable[[Carry], Carry], carry: Carry) -> Carry:

@@ -46,7 +46,7 @@ class Polynomial(NamedTuple):
 def by_word(points: Array) -> jax.Array:
     """uint32[m, width] -> uint32[width, m], in which a vector unit takes many points at once."""
     # Stored with two axes, it would keep its old layout in memory.
-    return blocks.stored(jnp.ravel(points.T)).reshape(points.shape[::-1])
+    return loops.stored(jnp.ravel(points.T)).reshape(points.shape[::-1])
 
 
 def parities(subsets: jax.Array, points: jax.Array, device: Device) -> jax.Array:
@@ -98,7 +98,7 @@ def evaluate(h: Polynomial, points: Array, device: Device, count: Int | None = N
         columns = by_word(blocks.entry(tiles, turn))
 
         def include(block: Block, sums: jax.Array) -> jax.Array:
-            odd = parities(blocks.stored(block.read(words)), columns, device)
+            odd = parities(loops.stored(block.read(words)), columns, device)
             terms = _signed(odd, block.read(values)[:, None])
             return sums + (terms if device.is_cpu else terms.sum(axis=0, keepdims=True))
 

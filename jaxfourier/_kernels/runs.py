@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxfourier._kernels import bits, blocks, butterflies
+from jaxfourier._kernels import bits, blocks, butterflies, loops
 from jaxfourier._kernels.blocks import EXACT, Array, Block, Int
 from jaxfourier._kernels.butterflies import PRODUCT_BITS, SUM_BITS, TILE_BITS, digits, hadamard
 from jaxfourier._kernels.compiler import kernel
@@ -115,7 +115,7 @@ def _in_place(
         group = lax.iota(np.int32, size // height)[None] + (block.start >> bits.log2(height))
         above, member = group >> low << low, lax.iota(np.int32, height)[:, None]
         chosen = (above * height | member << low | group - above).reshape(-1)
-        cells = blocks.stored(blocks.take(values, chosen)).reshape(1, height, -1)
+        cells = loops.stored(blocks.take(values, chosen)).reshape(1, height, -1)
         matrices = [blocks.entry(each, trip) for each in passes.matrices]
         if device.is_cpu:
             cells = butterflies.by_sums(cells, matrices)

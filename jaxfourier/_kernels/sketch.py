@@ -16,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxfourier._kernels import bits, blocks, runs
+from jaxfourier._kernels import bits, blocks, loops, runs
 from jaxfourier._kernels.blocks import Array, Block, Int, Real
 from jaxfourier._kernels.compiler import kernel
 from jaxfourier._kernels.device import Device
@@ -172,8 +172,8 @@ def read_joined(
         shifts = blocks.entry(cosets.shifts, table)
         columns = blocks.take(shifts, 1 << np.arange(COLUMN_BITS, dtype=np.int32)) ^ shifts[:1]
         points = jnp.concatenate([shifts[:1], columns, blocks.entry(cosets.basis, table)])
-        odd = parities(blocks.stored(points), by_word(block.read(h.words)), device)
-        places = blocks.stored(bits.pack_word(odd, 0).astype(jnp.int32))
+        odd = parities(loops.stored(points), by_word(block.read(h.words)), device)
+        places = loops.stored(bits.pack_word(odd, 0).astype(jnp.int32))
         cells, signs = cells_and_signs(table, places)
         flat = blocks.add(carry[0], cells, -block.read(h.values) * signs)
         return flat, blocks.overwrite(carry[1], places[None], table, block.start)

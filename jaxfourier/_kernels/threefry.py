@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jax import lax
 
-from jaxfourier._kernels import blocks
+from jaxfourier._kernels import loops
 from jaxfourier._kernels.blocks import Array, Int
 
 _ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
@@ -24,7 +24,7 @@ def words(key: Array, stream: Int, *shape: int) -> jax.Array:
     """
     count = math.prod(shape)
     high = lax.broadcast(~lax.convert_element_type(stream, np.uint32), (count,))
-    return blocks.stored(_encrypt(key, high, lax.iota(np.uint32, count))).reshape(shape)
+    return loops.stored(_encrypt(key, high, lax.iota(np.uint32, count))).reshape(shape)
 
 
 def _encrypt(key: Array, x: jax.Array, y: jax.Array) -> jax.Array:

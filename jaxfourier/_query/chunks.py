@@ -47,7 +47,7 @@ def run_chunks(
     def step(carry: _Carry) -> _Carry:
         index, total, peaks = carry
         points, wanted = chunk(index)
-        points = blocks.stored(points)
+        points = loops.stored(points)
         # Each row has a key of its own, even where two rows are one point.
         rows = (
             (points,) if noise is None else (points, threefry.words(noise, index, len(points), 2))

@@ -10,7 +10,7 @@ import numpy as np
 from jax import lax
 
 from jaxfourier._core.results import static
-from jaxfourier._kernels import bits, blocks, sketch, threefry
+from jaxfourier._kernels import bits, blocks, loops, sketch, threefry
 from jaxfourier._kernels.blocks import Array, Int
 from jaxfourier._kernels.shapes import COLUMNS
 from jaxfourier._kernels.sketch import Cosets
@@ -238,7 +238,7 @@ class OnCosets:
         def chunk(index: jax.Array) -> tuple[jax.Array, jax.Array]:
             rows = index * (self.size // COLUMNS) + lax.iota(np.int32, self.size // COLUMNS)
             table = rows >> b
-            corners = blocks.stored(sketch.span(blocks.take(basis, table), rows))
+            corners = loops.stored(sketch.span(blocks.take(basis, table), rows))
             points = corners[:, None] ^ blocks.take(shifts, table)[..., :width]
             wanted = table[:, None] * COLUMNS + lax.iota(np.int32, COLUMNS)[None] < sketches
             return points.reshape(self.size, width), wanted.reshape(-1)

@@ -7,6 +7,7 @@ import numpy as np
 from jaxfourier._certify import verdicts, whole_cube
 from jaxfourier._certify.audit import Audited
 from jaxfourier._core.results import Measured
+from jaxfourier._core.spectrum import by_magnitude
 from jaxfourier._estimate import estimators
 from jaxfourier._kernels import bits
 from jaxfourier._query.oracle import Oracle
@@ -18,6 +19,7 @@ from jaxfourier._search.stopping import keeping_work
 
 _BLOCK = 2**16  # coefficients that the host sifts at once, in its cache
 _KEPT = verdicts.REPORTED * (1 - 1e-6)  # of θ: a hair under, as the result's own cut is in float64
+_OVERFULL = 1.25  # times the terms that fit, at which a sieve drops the smallest
 _REVERSED = np.packbits(np.unpackbits(np.arange(256, dtype=np.uint8)), bitorder="little")
 
 
@@ -33,7 +35,10 @@ def read(oracle: Oracle, plan: Plan, theta: float, delta: float) -> list[Finding
         standing = whole_cube.audited(oracle, [s.rounding for s in sieves], tables, theta, delta)
     for sieve in sieves:
         sieve.trim()
-    if (least := max(sieve.least for sieve in sieves) / _KEPT) > theta * (1 + 1e-9):
+    # The values are all but exact, so a result that is short of room can drop those under θ.
+    if (
+        least := max(sieve.dropped and sieve.dropped + sieve.rounding for sieve in sieves)
+    ) >= theta:
         fitting = _rounded_up(least * oracle.ledger.bound)
         raise ValueError(
             f"the result would hold over {most:,} terms, which is too many for the memory; "
@@ -46,10 +51,11 @@ def read(oracle: Oracle, plan: Plan, theta: float, delta: float) -> list[Finding
 
 
 class _Sieve:
-    """One output's terms from the size `least`, which rises if there are more than `most`."""
+    """One output's terms from the size `least`: the largest `most` of them."""
 
     def __init__(self, least: float, most: int) -> None:
-        self.least, self._most, self.rounding = least, most, 0.0
+        self._least, self._most = least, most
+        self.dropped = self.rounding = 0.0  # the largest term that found no room; as in `Part`
         self._terms = [(np.zeros(0, np.uint64), np.zeros(0))]
         self._count, self._variance = 0, 0.0
 
@@ -59,31 +65,34 @@ class _Sieve:
             block, first = part.values[start : start + _BLOCK], part.first + start
             varying = block[first == 0 :]
             self._variance += float(np.einsum("i,i", varying, varying)) * part.unit**2
-            rows = np.flatnonzero(np.abs(block) >= self.least / part.unit)
+            rows = np.flatnonzero(np.abs(block) >= max(self._least, self.dropped) / part.unit)
             self._terms.append(
                 ((first + rows).astype(np.uint64), block[rows] * np.float64(part.unit))
             )
             self._count += len(rows)
-            if self._count > 1.5 * self._most:
+            if self._count > _OVERFULL * self._most:
                 self.trim()
 
     def trim(self) -> None:
-        """Gather the terms in one pair of arrays, and drop the smallest until they fit."""
-        subsets, values = map(np.concatenate, zip(*self._terms, strict=True))
-        self._terms = [(subsets, values)]
-        if (excess := len(values) - self._most) > 0:
-            sizes = np.abs(values)
-            self.least = float(np.partition(sizes, excess - 1)[excess - 1]) * (1 + 1e-6)
-            kept = sizes >= self.least
-            self._terms, self._count = [(subsets[kept], values[kept])], int(kept.sum())
+        """Drop the smallest terms until the rest fit, and all that are no larger."""
+        if (excess := self._count - self._most) > 0:
+            sizes = np.concatenate([values for _, values in self._terms])
+            np.abs(sizes, out=sizes).partition(excess - 1)
+            self.dropped = max(self.dropped, float(sizes[excess - 1]))
+        for place, (subsets, values) in enumerate(self._terms):
+            kept = np.abs(values) > self.dropped
+            self._terms[place] = subsets[kept], values[kept]
+        self._count = sum(len(values) for _, values in self._terms)
 
     def finding(self, output: Output, theta: float, standing: Audited) -> Finding:
-        ((subsets, values),) = self._terms
-        words = subsets.view(np.uint32).reshape(-1, 2)[:, : bits.word_count(output.n)]
-        measured = Measured(
-            output.spectrum(words, values), 0.0, self._variance * output.units.scale**2
-        )
+        """It empties the sieve."""
+        subsets, values = map(np.concatenate, zip(*self._terms, strict=True))
+        self._terms.clear()
         frontier = _frontier(subsets[np.abs(values) >= verdicts.REPORTED * theta], output.n)
+        words = subsets.view(np.uint32).reshape(-1, 2)[:, : bits.word_count(output.n)]
+        values *= (scale := output.units.scale)
+        terms = by_magnitude(words, values, output.n, output.names)
+        measured = Measured(terms, 0.0, self._variance * scale**2)
         return Finding(measured, standing.verdict, frontier, gap=standing.gap)
 
 

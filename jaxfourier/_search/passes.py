@@ -17,7 +17,7 @@ from jax import lax
 
 from jaxfourier._core.results import static
 from jaxfourier._estimate import estimators
-from jaxfourier._kernels import bits, blocks, butterflies
+from jaxfourier._kernels import bits, blocks, butterflies, loops
 from jaxfourier._kernels.blocks import Array, Int, Real
 from jaxfourier._kernels.compiler import kernel
 from jaxfourier._kernels.device import Device, Sizing
@@ -102,7 +102,7 @@ class _Sink:
     def added(self, total: jax.Array, part: jax.Array, cell: Int) -> jax.Array:
         corner = *[np.int32(0)] * (total.ndim - 1), cell
         old = blocks.window(total, cell, part.shape[-1], total.ndim - 1)
-        return blocks.overwrite(total, blocks.stored(old + part), *corner)
+        return blocks.overwrite(total, old + part, *corner)
 
     def merge(self, total: jax.Array, part: jax.Array, first: Int, stop: Int) -> jax.Array:
         return total + part
@@ -123,15 +123,15 @@ class _Fold(_Sink):
 class _Ones(_Sink):
     """Bit r of a cell tells whether f is 1 there in run r. Three more count the other kinds."""
 
+    end: Int  # 2^b; if XLA knew it, it would copy the cells to add there
+
     def add(self, total: jax.Array, index: Int, points: jax.Array, values: jax.Array) -> jax.Array:
         run, cell = self.place(index, len(points))
-        values = blocks.stored(values.astype(jnp.float32))
+        values = loops.stored(values.astype(jnp.float32))
         kinds = jnp.where(values == -1, 1, jnp.where(values == 0, 2, jnp.where(values == 1, 0, 4)))
         seen = bits.unpack_word(blocks.reduce(kinds.astype(jnp.uint32), lax.bitwise_or), _KINDS)
         ones = (values == 1).astype(jnp.uint32) << (run & 31).astype(jnp.uint32)
-        return self.added(
-            self.added(total, ones, cell), seen.astype(jnp.uint32), np.int32(2**self.b)
-        )
+        return self.added(self.added(total, ones, cell), seen.astype(jnp.uint32), self.end)
 
 
 def _odd(sets: jax.Array) -> jax.Array:
@@ -182,10 +182,11 @@ def _ask_bits(oracle: Oracle, plan: Plan, design: Counting) -> tuple[list[jax.Ar
     """The bits of each 32 runs, and the value beside 1 that each output takes."""
     each, shape = (32 << plan.b) // design.size, (*oracle.sizing.shape, 2**plan.b + _KINDS)
     slabs, seen = [], np.zeros((oracle.sizing.outputs, _KINDS), bool)
+    sink = _Ones(plan.b, np.int32(2**plan.b))
     for first in range(0, 2**plan.n // design.size, each):
         slab, done = blocks.zeros(shape, jnp.uint32), first
         for stop in np.unique(np.linspace(first + 1, first + each, _LOOKS).astype(int)).tolist():
-            slab, done = oracle.run(Query(design, stop, _Ones(plan.b), slab, first=done)), stop
+            slab, done = oracle.run(Query(design, stop, sink, slab, first=done)), stop
             seen |= oracle.wait(slab[..., -_KINDS:]) > 0
             if (seen[:, 0] & seen[:, 1] | seen[:, 2]).any():
                 raise ThirdValue

@@ -87,7 +87,7 @@ def _summarise(
     def read(block: Block, summary: _Summary) -> _Summary:
         of_terms = Places(blocks.take(places.packed, block.rows)).buckets
         buckets = jnp.where(block.live, jnp.where(of_all, block.rows, of_terms), len(table))
-        rows = blocks.stored(blocks.take(table, buckets))
+        rows = loops.stored(blocks.take(table, buckets))
         sums = blocks.reduce_each((jnp.abs(rows), rows * rows), (lax.add, lax.add), 1)
         magnitude, energy = (each / COLUMNS for each in sums)
         new = pattern(rows, energy, limits), magnitude, energy
