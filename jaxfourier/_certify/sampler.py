@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxfourier._certify.sizes import Plan, Room
 from jaxfourier._core.randomness import Stream, uniform_words
-from jaxfourier._kernels import bits, blocks, polynomial, runs, sketch
+from jaxfourier._kernels import bits, polynomial, runs, sketch
 from jaxfourier._kernels.blocks import Array, Int
 from jaxfourier._kernels.compiler import kernel
 from jaxfourier._kernels.device import Device
@@ -65,6 +65,7 @@ class Sampler:
 
     def __init__(self, oracle: Oracle, stream: Stream, shapes: Shapes) -> None:
         self._oracle, self._generator, self.shapes = oracle, stream.generator(), shapes
+        self._padded: dict[int, tuple[Hypothesis, Polynomial]] = {}  # those of the last request
         # These are written over, since fresh memory is slow to touch.
         self.table: jax.Array | None = None
         self._readings: list[jax.Array] = []
@@ -149,10 +150,15 @@ class Sampler:
     ) -> tuple[Shapes, dict[int, Polynomial]]:
         terms = max(len(request.h.values) for request in requests.values())
         shapes = self.shapes.holding(rows=rows, terms=terms)
-        return shapes, {
-            j: Polynomial.pad(*request.h, shapes.terms, shapes.width)
-            for j, request in requests.items()
-        }
+
+        def padded(j: int, h: Hypothesis) -> tuple[Hypothesis, Polynomial]:
+            known = self._padded.get(j)
+            if known and known[0] is h and len(known[1].values) == shapes.terms:
+                return known
+            return h, Polynomial.pad(*h, shapes.terms, shapes.width)
+
+        self._padded = {j: padded(j, request.h) for j, request in requests.items()}
+        return shapes, {j: h for j, (_, h) in self._padded.items()}
 
     def _table(self, shapes: Shapes) -> jax.Array:
         table, self.table = self.table, None
@@ -166,7 +172,7 @@ class Sampler:
         shape = shapes.hashes, shapes.terms
         if self._readings and (spare := self._readings.pop()).shape == shape:
             return spare
-        return blocks.zeros(shape, np.int32)
+        return jax.device_put(np.zeros(shape, np.int32), may_alias=False)
 
     def _whole_chunks(self, points: int) -> int:
         return self.shapes.chunk * math.ceil(points / self.shapes.chunk)
@@ -195,4 +201,3 @@ def programs(shapes: Shapes) -> Iterator[jax.stages.Lowered]:
     yield _beside.lower(table, h, cosets.shifts, cosets.b, shapes.device)
     samples = jax.ShapeDtypeStruct((shapes.hashes, shapes.terms), np.int32)
     yield sketch.read_joined.lower(table, samples, h, cosets, shapes.device)
-    yield blocks.zeros.lower(samples.shape, np.int32)

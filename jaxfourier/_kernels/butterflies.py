@@ -6,7 +6,6 @@ time, as sums, in tiles that fit its cache. An accelerator takes seven, as a mat
 
 import functools
 import math
-from collections.abc import Iterable
 
 import jax
 import jax.numpy as jnp
@@ -35,18 +34,14 @@ def digits(levels: int, most: int) -> list[range]:
     return [range(levels * i // count, levels * (i + 1) // count) for i in reversed(range(count))]
 
 
-def by_sums(cells: jax.Array, matrices: Iterable[Array]) -> jax.Array:
-    """Multiply each digit of the middle axis, the highest first, by its matrix.
+def by_sums(cells: jax.Array, matrix: Array) -> jax.Array:
+    """Multiply the first digit of cells[outer, ..., inner] by the matrix, and make it the last.
 
-    Each pass moves the first digit to the end (Pease's order), so that all read long runs.
+    In this order (Pease's) every pass is the same kernel, and reads long runs.
     """
-    outer, length, inner = cells.shape
-    for matrix in matrices:
-        radix = len(matrix)
-        rows = lax.split(cells.reshape(outer, length, 1, inner), [length // radix] * radix, 1)
-        terms = (row * matrix[None, None, :, j, None] for j, row in enumerate(rows))
-        cells = loops.stored(_in_pairs(list(terms)))
-    return cells.reshape(outer, length, inner)
+    rows = cells.reshape(len(cells), -1, 1, cells.shape[-1])
+    parts = lax.split(rows, [rows.shape[1] // len(matrix)] * len(matrix), 1)
+    return _in_pairs([part * matrix[None, None, :, j, None] for j, part in enumerate(parts)])
 
 
 def _in_pairs(terms: list[jax.Array]) -> jax.Array:
@@ -77,8 +72,10 @@ def _by_products(array: jax.Array) -> jax.Array:
 
 
 def _at_once(array: jax.Array) -> jax.Array:
-    sizes = (2 ** len(digit) for digit in digits(bits.log2(array.shape[1]), SUM_BITS))
-    return by_sums(array, (hadamard(size).astype(array.dtype) for size in sizes))
+    cells = array
+    for digit in digits(bits.log2(array.shape[1]), SUM_BITS):
+        cells = loops.stored(by_sums(cells, hadamard(2 ** len(digit)).astype(array.dtype)))
+    return cells.reshape(array.shape)
 
 
 @jax.custom_jvp

@@ -5,6 +5,7 @@ every b.
 """
 
 import functools
+import math
 from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
@@ -85,21 +86,27 @@ def _whole(values: jax.Array, matrices: tuple[Array, ...]) -> jax.Array:
 class _Passes(NamedTuple):
     """Trip t takes the rows that differ only in some bits from lows[t] on, a digit at a time."""
 
-    matrices: tuple[Array, ...]  # for each digit, float32[trips, radix, radix]
+    matrices: Array  # float32[trips, digits, radix, radix]
     lows: Array
+    spans: Array  # int32[trips, 2]: the range of the digits that it changes
     trips: Int
 
     @staticmethod
     @functools.cache
     def of(b: int, depth: int, scale: float, device: Device) -> "_Passes":
-        levels, most = (TILE_BITS, SUM_BITS) if device.is_cpu else (PRODUCT_BITS, PRODUCT_BITS)
-        levels = min(levels, depth)
+        most = SUM_BITS if device.is_cpu else PRODUCT_BITS
+        levels = min(TILE_BITS if device.is_cpu else most, depth)
+        each = digits(levels, math.gcd(most, levels) if device.is_cpu else levels)
         done = np.arange(0, depth, levels, dtype=np.int32)
         # The last trip reaches back over some bits that are done, to stay in the run.
         lows = np.minimum(done, max(0, b - levels))
         active = [range(first - low, b - low) for first, low in zip(done, lows, strict=True)]
-        matrices = (np.stack([_matrix(d, a, scale) for a in active]) for d in digits(levels, most))
-        return _Passes(tuple(matrices), lows, np.int32(-(-b // levels)))
+        matrices = np.array([[_matrix(digit, own, scale) for digit in each] for own in active])
+        used = [
+            [i for i, digit in enumerate(each) if set(digit) & set(own)] or [0] for own in active
+        ]
+        spans = np.int32([(own[0], own[-1] + 1) for own in used])
+        return _Passes(matrices, lows, spans, np.int32(-(-b // levels)))
 
 
 @kernel("values")
@@ -107,21 +114,29 @@ def _in_place(
     values: jax.Array, passes: _Passes, rows: Int, joined_rows: Int, device: Device
 ) -> jax.Array:
     """For a CPU, or a table too large to copy: only the live rows, a block at a time."""
-    height = int(np.prod([matrices.shape[1] for matrices in passes.matrices]))
-    size = device.block(height, len(values))
+    _, count, radix, _ = passes.matrices.shape
+    height, size = radix**count, device.block(radix**count, len(values))
 
     def along(trip: jax.Array, block: Block, values: jax.Array) -> jax.Array:
-        low = blocks.entry(passes.lows, trip)
+        low, (first, stop) = blocks.entry(passes.lows, trip), blocks.entry(passes.spans, trip)
         group = lax.iota(np.int32, size // height)[None] + (block.start >> bits.log2(height))
-        above, member = group >> low << low, lax.iota(np.int32, height)[:, None]
-        chosen = (above * height | member << low | group - above).reshape(-1)
-        cells = loops.stored(blocks.take(values, chosen)).reshape(1, height, -1)
-        matrices = [blocks.entry(each, trip) for each in passes.matrices]
-        if device.is_cpu:
-            cells = butterflies.by_sums(cells, matrices)
-        else:
-            cells = jnp.matmul(*matrices, cells[0], precision=EXACT)
-        return blocks.put(values, chosen, cells.reshape(-1, COLUMNS))
+        above = group >> low << low
+
+        def chosen(moved: jax.Array) -> jax.Array:
+            """The block's rows, in their order once so many digits have gone to the end."""
+            place, turn = lax.iota(np.int32, height)[:, None], moved * bits.log2(radix)
+            member = (place >> turn | place << bits.log2(height) - turn) & height - 1
+            return (above * height | member << low | group - above).reshape(-1)
+
+        def mix(digit: jax.Array, cells: jax.Array) -> jax.Array:
+            matrix = blocks.entry(blocks.entry(passes.matrices, trip), first + digit)
+            if device.is_cpu:
+                return butterflies.by_sums(cells, loops.stored(matrix))
+            return jnp.matmul(matrix, cells[0, 0], precision=EXACT)[None, None]
+
+        cells = blocks.take(values, chosen(first)).reshape(1, height // radix, radix, -1)
+        cells = loops.repeat(stop - first if device.is_cpu else 1, mix, cells)
+        return blocks.put(values, chosen(stop), cells.reshape(-1, COLUMNS))
 
     def across(block: Block, values: jax.Array) -> jax.Array:
         mixed = jnp.matmul(block.read(values), hadamard(COLUMNS) / COLUMNS, precision=EXACT)

@@ -53,7 +53,7 @@ def best_descent(
     def finishing(read: np.ndarray) -> float:
         """Test around the fainter of the unread coefficients, after another round for the rest."""
         unread = ~read[order]
-        around = np.min(np.r_[0, surcharges[unread]] + np.r_[rounds[unread], 0])
+        around = (np.append(0, surcharges[unread]) + np.append(rounds[unread], 0)).min()
         return around + test_queries(view.buckets.residual - power[read].sum(), theta)
 
     options = [

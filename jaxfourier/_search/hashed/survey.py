@@ -47,8 +47,7 @@ class _Summary(NamedTuple):
     """Each bucket's pattern of signs, and its means of |U| and U²."""
 
     patterns: jax.Array
-    magnitudes: jax.Array
-    energies: jax.Array
+    moments: jax.Array  # float32[rows, 2]
 
 
 @kernel("table", "places")
@@ -64,9 +63,10 @@ def refine(
         summary = _summarise(lax.stop_gradient(residual), carry[1], turn == 0, limits, device)
         return grow(residual, summary.patterns, variables, limits, turn < _SWEEPS, device), summary
 
-    blank = _Summary(*(jnp.zeros(len(table), each) for each in (np.uint32, np.float32, np.float32)))
+    blank = _Summary(jnp.zeros(len(table), jnp.uint32), jnp.zeros((len(table), 2), jnp.float32))
     start = Residual(table, h, places), blank
-    residual, (_, magnitude, energy) = loops.repeat(np.int32(_SWEEPS + 1), sweep, start)
+    residual, summary = loops.repeat(np.int32(_SWEEPS + 1), sweep, start)
+    magnitude, energy = summary.moments.T
     noise, snr = _rate(magnitude, energy, limits.rows)
     power = energy * snr / (1 + snr)
     live = (snr >= _LIVE_SNR) & (power >= limits.least_power)
@@ -89,9 +89,8 @@ def _summarise(
         buckets = jnp.where(block.live, jnp.where(of_all, block.rows, of_terms), len(table))
         rows = loops.stored(blocks.take(table, buckets))
         sums = blocks.reduce_each((jnp.abs(rows), rows * rows), (lax.add, lax.add), 1)
-        magnitude, energy = (each / COLUMNS for each in sums)
-        new = pattern(rows, energy, limits), magnitude, energy
-        return _Summary(*map(blocks.put, summary, [buckets] * 3, new))
+        new = pattern(rows, sums[1] / COLUMNS, limits), jnp.stack(sums, axis=1) / COLUMNS
+        return _Summary(*map(blocks.put, summary, [buckets] * 2, new))
 
     count, size = jnp.where(of_all, limits.rows, h.size), device.block(256, len(table))
     return blocks.over_blocks(read, summary, count, size, len(table))
