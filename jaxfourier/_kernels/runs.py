@@ -88,7 +88,6 @@ class _Passes(NamedTuple):
 
     matrices: Array  # float32[trips, digits, radix, radix]
     lows: Array
-    spans: Array  # int32[trips, 2]: the range of the digits that it changes
     trips: Int
 
     @staticmethod
@@ -102,11 +101,7 @@ class _Passes(NamedTuple):
         lows = np.minimum(done, max(0, b - levels))
         active = [range(first - low, b - low) for first, low in zip(done, lows, strict=True)]
         matrices = np.array([[_matrix(digit, own, scale) for digit in each] for own in active])
-        used = [
-            [i for i, digit in enumerate(each) if set(digit) & set(own)] or [0] for own in active
-        ]
-        spans = np.int32([(own[0], own[-1] + 1) for own in used])
-        return _Passes(matrices, lows, spans, np.int32(-(-b // levels)))
+        return _Passes(matrices, lows, np.int32(-(-b // levels)))
 
 
 @kernel("values")
@@ -118,25 +113,16 @@ def _in_place(
     height, size = radix**count, device.block(radix**count, len(values))
 
     def along(trip: jax.Array, block: Block, values: jax.Array) -> jax.Array:
-        low, (first, stop) = blocks.entry(passes.lows, trip), blocks.entry(passes.spans, trip)
+        low, matrices = blocks.entry(passes.lows, trip), blocks.entry(passes.matrices, trip)
         group = lax.iota(np.int32, size // height)[None] + (block.start >> bits.log2(height))
-        above = group >> low << low
-
-        def chosen(moved: jax.Array) -> jax.Array:
-            """The block's rows, in their order once so many digits have gone to the end."""
-            place, turn = lax.iota(np.int32, height)[:, None], moved * bits.log2(radix)
-            member = (place >> turn | place << bits.log2(height) - turn) & height - 1
-            return (above * height | member << low | group - above).reshape(-1)
-
-        def mix(digit: jax.Array, cells: jax.Array) -> jax.Array:
-            matrix = blocks.entry(blocks.entry(passes.matrices, trip), first + digit)
-            if device.is_cpu:
-                return butterflies.by_sums(cells, loops.stored(matrix))
-            return jnp.matmul(matrix, cells[0, 0], precision=EXACT)[None, None]
-
-        cells = blocks.take(values, chosen(first)).reshape(1, height // radix, radix, -1)
-        cells = loops.repeat(stop - first if device.is_cpu else 1, mix, cells)
-        return blocks.put(values, chosen(stop), cells.reshape(-1, COLUMNS))
+        above, member = group >> low << low, lax.iota(np.int32, height)[:, None]
+        chosen = (above * height | member << low | group - above).reshape(-1)
+        cells = blocks.take(values, chosen).reshape(1, height // radix, radix, -1)
+        if device.is_cpu:
+            cells = loops.fold(butterflies.by_sums, cells, matrices)
+        else:
+            cells = jnp.matmul(matrices[0], cells[0, 0], precision=EXACT)
+        return blocks.put(values, chosen, cells.reshape(-1, COLUMNS))
 
     def across(block: Block, values: jax.Array) -> jax.Array:
         mixed = jnp.matmul(block.read(values), hadamard(COLUMNS) / COLUMNS, precision=EXACT)

@@ -43,13 +43,6 @@ class Info(NamedTuple):
     energies: jax.Array | np.ndarray  # of each bucket
 
 
-class _Summary(NamedTuple):
-    """Each bucket's pattern of signs, and its means of |U| and U²."""
-
-    patterns: jax.Array
-    moments: jax.Array  # float32[rows, 2]
-
-
 @kernel("table", "places")
 def refine(
     table: jax.Array, h: Polynomial, places: Places, cosets: Cosets, limits: Limits, device: Device
@@ -58,15 +51,14 @@ def refine(
     variables = variable_places(cosets)
 
     # Inside a loop each part compiles once. The last turn stops before the neighbours.
-    def sweep(turn: jax.Array, carry: tuple[Residual, _Summary]) -> tuple[Residual, _Summary]:
+    def sweep(turn: jax.Array, carry: tuple[Residual, jax.Array]) -> tuple[Residual, jax.Array]:
         residual = refit(carry[0], limits, device)
-        summary = _summarise(lax.stop_gradient(residual), carry[1], turn == 0, limits, device)
-        return grow(residual, summary.patterns, variables, limits, turn < _SWEEPS, device), summary
+        patterns, moments = _summarise(lax.stop_gradient(residual.table), carry[1], limits, device)
+        return grow(residual, patterns, variables, limits, turn < _SWEEPS, device), moments
 
-    blank = _Summary(jnp.zeros(len(table), jnp.uint32), jnp.zeros((len(table), 2), jnp.float32))
-    start = Residual(table, h, places), blank
-    residual, summary = loops.repeat(np.int32(_SWEEPS + 1), sweep, start)
-    magnitude, energy = summary.moments.T
+    start = Residual(table, h, places), jnp.zeros((2, len(table)), jnp.float32)
+    residual, moments = loops.repeat(np.int32(_SWEEPS + 1), sweep, start)
+    magnitude, energy = moments
     noise, snr = _rate(magnitude, energy, limits.rows)
     power = energy * snr / (1 + snr)
     live = (snr >= _LIVE_SNR) & (power >= limits.least_power)
@@ -78,22 +70,19 @@ def refine(
 
 
 def _summarise(
-    residual: Residual, summary: _Summary, is_first: jax.Array, limits: Limits, device: Device
-) -> _Summary:
-    """Of every bucket at first. Later, only those that hold terms can have changed."""
-    table, h, places = residual
-    of_all = is_first | (h.size >= limits.rows)
+    table: jax.Array, moments: jax.Array, limits: Limits, device: Device
+) -> tuple[jax.Array, jax.Array]:
+    """Each bucket's pattern of signs, and its means of |U| and U²."""
 
-    def read(block: Block, summary: _Summary) -> _Summary:
-        of_terms = Places(blocks.take(places.packed, block.rows)).buckets
-        buckets = jnp.where(block.live, jnp.where(of_all, block.rows, of_terms), len(table))
-        rows = loops.stored(blocks.take(table, buckets))
+    def read(block: Block, carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        rows = block.read(table)
         sums = blocks.reduce_each((jnp.abs(rows), rows * rows), (lax.add, lax.add), 1)
-        new = pattern(rows, sums[1] / COLUMNS, limits), jnp.stack(sums, axis=1) / COLUMNS
-        return _Summary(*map(blocks.put, summary, [buckets] * 2, new))
+        patterns = block.write(carry[0], pattern(rows, sums[1] / COLUMNS, limits))
+        part = jnp.where(block.live[None], jnp.stack(sums) / COLUMNS, 0)
+        return patterns, blocks.overwrite(carry[1], part, np.int32(0), block.start)
 
-    count, size = jnp.where(of_all, limits.rows, h.size), device.block(256, len(table))
-    return blocks.over_blocks(read, summary, count, size, len(table))
+    empty = jnp.zeros(len(table), jnp.uint32), moments
+    return blocks.over_blocks(read, empty, limits.rows, device.block(256, len(table)), len(table))
 
 
 def _rate(magnitude: jax.Array, energy: jax.Array, rows: Int) -> tuple[jax.Array, jax.Array]:
