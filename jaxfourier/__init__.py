@@ -16,14 +16,13 @@ from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.results import Found
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._estimate.coefficients import (
-    dominant_parity,
     estimate_coefficients,
     estimate_restriction,
     exact_spectrum,
     prefix_energy,
 )
 from jaxfourier._estimate.concentration import concentration
-from jaxfourier._estimate.measures import influences, noise_stability
+from jaxfourier._estimate.measures import dominant_parity, influences, noise_stability
 from jaxfourier._estimate.shapley.values import shapley_values
 from jaxfourier._kernels.transform import fwht
 from jaxfourier._learn.fit import fit

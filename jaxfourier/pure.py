@@ -175,12 +175,7 @@ def influences(f: Function, n: int, *, key: Key, samples: int) -> jax.Array:
         [1.0, 4.0]
     """
     oracle = PureOracle.of(f, n, key).for_gradients()
-    variables, repeats = jnp.arange(oracle.n, dtype=jnp.int32), 1 + oracle.traced.is_random
-
-    def flipping(chosen: jax.Array) -> Partial:
-        return flips.one_variable(jnp.pad(chosen, (1, 0), constant_values=-1))
-
-    return stars.means(oracle, key, variables, flipping, stars.influence, samples, repeats)
+    return _by_variable(oracle, key, stars.influence, samples, 1 + oracle.traced.is_random)
 
 
 def noise_stability(f: Function, n: int, rho: ArrayLike, *, key: Key, samples: int) -> jax.Array:
@@ -358,7 +353,7 @@ def dominant_parity(f: Function, n: int, *, key: Key, samples: int) -> jax.Array
         f: A JAX function from one point, float32[n] of ±1, to one value.
         n: The number of variables.
         key: An int seed or a JAX key, which may be traced.
-        samples: The pairs of queries for each variable, so 2n·samples queries in all.
+        samples: The pairs for each variable, which share points: about n·samples queries.
 
     Example:
         >>> import jaxfourier as jf
@@ -366,8 +361,21 @@ def dominant_parity(f: Function, n: int, *, key: Key, samples: int) -> jax.Array
         >>> jf.pure.dominant_parity(f, 4, key=0, samples=16).tolist()
         [True, False, True, False]
     """
-    samples = checks.integer("samples", samples, 1)
-    return estimators.flip_agreements(PureOracle.of(f, n, key), traceable_key(key), samples) < 0
+    return (
+        _by_variable(PureOracle.of(f, n, key).for_gradients(), key, stars.stability, samples, 1) < 0
+    )
+
+
+def _by_variable(
+    oracle: PureOracle, key: Key, statistic: stars.Statistic, samples: int, repeats: int
+) -> jax.Array:
+    """The statistic's mean over points and their copies with each variable flipped."""
+
+    def flipping(chosen: jax.Array) -> Partial:
+        return flips.one_variable(jnp.pad(chosen, (1, 0), constant_values=-1))
+
+    variables = jnp.arange(oracle.n, dtype=jnp.int32)
+    return stars.means(oracle, key, variables, flipping, statistic, samples, repeats)
 
 
 def _capacity(capacity: int, least: int) -> int:

@@ -12,6 +12,14 @@ import sys
 from pathlib import Path
 
 MEMORY = int(11.25 * 2**30)  # the three quarters of the card that JAX takes
+COUNTED = (
+    ("circuit", 0.05),
+    ("circuit", 0.005),
+    ("noisy_parity", 256, 0.03),
+    ("noisy_parity", 100, 0.005),
+    ("levels",),
+    ("boolean_sums",),
+)
 
 
 def is_available():
@@ -48,4 +56,25 @@ def section(options):
         row({"program": repeats[0]["program"]}, [[program] for program in repeats])
         for repeats in zip(*runs["search"], strict=True)
     ]
-    return f"{markdown(programs)}\n\n{markdown([row({'job': job}, runs[job]) for job in jobs])}"
+    whole = [row({"job": job}, runs[job]) for job in jobs]
+    counted = [{"job": " ".join(map(str, job))} | per_million(run(*job)) for job in COUNTED]
+    return "\n\n".join(map(markdown, (programs, whole, counted)))
+
+
+def per_million(report):
+    """A job's counts for each million queries."""
+
+    def total(key, *names):
+        chosen = (p for p in report["programs"] if p["program"] in names)
+        return sum(p["launches"] * p.get(key, 1) for p in chosen)
+
+    counts = {
+        "launches of f": total(None, "on_device", "perform"),
+        "its kernels": total("kernel_launches", "on_device"),
+        "its MB": total("bytes", "on_device") / 1e6,
+        "transform's MB": total("bytes", "whole", "in_place") / 1e6,
+        "waits for results": report["waits"].get("results", 0),
+        "waits at loops": report["waits"].get("loops", 0),
+    }
+    millions = report["queries"] / 1e6
+    return {"million queries": millions} | {key: count / millions for key, count in counts.items()}

@@ -15,7 +15,7 @@ def main(job, *arguments):
     recording.install()
     device = importlib.import_module("jaxfourier._kernels.device").Device
     device.current = lambda: device("gpu", MEMORY)
-    predicted = getattr(importlib.import_module("bench.t4.jobs"), job)(*arguments)
+    facts = getattr(importlib.import_module("bench.t4.jobs"), job)(*arguments)
     recording.uninstall()
     jax.clear_caches()  # so that tracing is timed too
     card.start()
@@ -24,7 +24,7 @@ def main(job, *arguments):
         | card.report(p.function, p.options, p.arguments)._asdict()
         for p in recording.programs.values()
     ]
-    print(json.dumps({"programs": programs, "predicted memory": predicted}))
+    print(json.dumps({"programs": programs, "waits": recording.waits} | (facts or {})))
 
 
 if __name__ == "__main__":

@@ -36,6 +36,8 @@ class Report(NamedTuple):
     kernels: int  # in the program's text
     waiting_loops: int  # those whose every step the host waits for, to read their condition
     memory: int  # arguments, results and temporary arrays
+    kernel_launches: int  # in one run, where a loop with a wait turns once
+    bytes: float  # read and written, by XLA's model, where every loop turns once
 
 
 @functools.cache
@@ -72,7 +74,25 @@ def report(function, options, arguments) -> Report:
         len(re.findall(r" (?:fusion|custom-call|sort)\(", text)),
         sum("known_trip_count" not in line for line in loops),
         held + sizes.temp_size_in_bytes,
+        _kernel_launches(text),
+        compiled.cost_analysis().get("bytes accessed", 0.0),
     )
+
+
+def _kernel_launches(text):
+    bodies = dict(re.findall(r"^(?:ENTRY )?%(\S+) [^\n]*\{\n(.*?)^\}", text, re.M | re.S))
+
+    def of_line(line):
+        called = re.findall(r"(?:body|condition|to_apply)=%([\w.-]+)", line)
+        if " while(" in line or " call(" in line:
+            trips = re.search(r'"known_trip_count":\{"n":"(\d+)"', line)
+            return int(trips[1] if trips else 1) * sum(map(of_body, called))
+        return bool(re.search(r" (?:fusion|custom-call|sort|copy)\(", line))
+
+    def of_body(name):
+        return sum(map(of_line, bodies[name].splitlines()))
+
+    return of_body(re.search(r"^ENTRY %(\S+)", text, re.M)[1])
 
 
 def start() -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 import jaxfourier as jf
 from bench.t4 import notebooks, recording
+from jaxfourier.benchmark import workloads
 
 QUIET = {"key": 0, "progress": False}
 
@@ -24,7 +25,34 @@ def search():
 def prefix(n=30, theta=0.02):
     _without_queries()
     jf.kushilevitz_mansour(lambda x: x[0] * x[1:3].max(), int(n), float(theta), **QUIET)
-    return jf.predict_cost(int(n), float(theta), search="kushilevitz_mansour").memory
+    cost = jf.predict_cost(int(n), float(theta), search="kushilevitz_mansour")
+    return {"predicted memory": cost.memory}
+
+
+def circuit(theta):
+    """A search on 2,000 gates."""
+    recording.count_waits()
+    f = jf.functions.random_circuit(128, size=2000, depth=6, key=0)
+    return {"queries": jf.heavy_coefficients(f, 128, float(theta), **QUIET).queries}
+
+
+def noisy_parity(n, theta):
+    recording.count_waits()
+    workload = workloads.noisy_parity(int(n), 1.1 * float(theta))
+    return {"queries": jf.heavy_coefficients(workload.f, int(n), float(theta), **QUIET).queries}
+
+
+def levels(n=100, theta=0.2):
+    """A prefix search that is really run."""
+    recording.count_waits()
+    found = jf.kushilevitz_mansour(lambda x: x[0] * x[1:3].max(), int(n), float(theta), **QUIET)
+    return {"queries": found.queries, "levels": int(n)}
+
+
+def boolean_sums(n=100, degree=3, samples=2**19):
+    _without_queries()
+    jf.pure.learn_low_degree(lambda x: x[:5].sum() < 0, n, key=0, degree=degree, samples=samples)
+    return {"queries": samples}
 
 
 def estimator():
@@ -37,7 +65,7 @@ def estimator():
 def low_degree():
     """Over ten million subsets."""
     _without_queries()
-    jf.pure.learn_low_degree(lambda x: x[:3].max(), 126, key=0, degree=4, samples=10**9)
+    jf.pure.learn_low_degree(lambda x: x[:3].max(), 126, key=0, degree=4, samples=10**6)
 
 
 def fit():

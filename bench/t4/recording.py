@@ -3,8 +3,11 @@
 It stands in for `jax.jit`, so call `install` before jaxfourier is imported.
 """
 
+import collections
+import contextlib
 import dataclasses
 from collections.abc import Callable
+from unittest import mock
 
 import jax
 import numpy as np
@@ -29,6 +32,8 @@ class Program:
 
 programs: dict[object, Program] = {}
 skipped: set[str] = set()  # names of programs that give zeros, being too long for a CPU
+waits = collections.Counter()
+_patches = contextlib.ExitStack()
 notes_lowered = False  # whether to note programs that are compiled ahead, and may never be launched
 
 
@@ -41,8 +46,29 @@ def install() -> None:
     jax.jit = jit
 
 
+def count_waits() -> None:
+    """From now on, count each time that a GPU's host would wait: for results, or at a loop."""
+    get, loop = jax.device_get, jax.lax.while_loop
+
+    def device_get(tree):
+        waits["results"] += any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(tree))
+        return get(tree)
+
+    def while_loop(more, step, carry):
+        def counted(carry):
+            jax.debug.callback(lambda _: waits.update(["loops"]), goes_on := more(carry))
+            return goes_on
+
+        return loop(counted, step, carry)
+
+    _patches.enter_context(mock.patch.object(jax, "device_get", device_get))
+    _patches.enter_context(mock.patch.object(jax.lax, "while_loop", while_loop))
+
+
 def uninstall() -> None:
+    jax.effects_barrier()
     jax.jit = _jit
+    _patches.close()
 
 
 class _Recorded:

@@ -14,7 +14,6 @@ from jaxfourier._core.outcome import Outcome, Verdict
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._host import repeats
 from jaxfourier._kernels import polynomial
-from jaxfourier._kernels.polynomial import Polynomial
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.units import Units
 
@@ -35,7 +34,7 @@ _CLEARLY = 1.15  # the ratio of squared errors from which one hypothesis beats a
 # From a sample, the count of points that it stands for, and whether it is only a screen, to a bound
 # on the error.
 Claim = Callable[[Sample, int, bool], float]
-_Hypothesis = tuple[Polynomial, float]  # its other terms, and its constant
+_Hypothesis = tuple[polynomial.ForHost, float]  # its other terms, and its constant
 
 
 class Judged(NamedTuple):

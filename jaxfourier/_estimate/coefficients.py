@@ -14,7 +14,7 @@ from jaxfourier._core import checks
 from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.randomness import Key, device_key
 from jaxfourier._core.results import Found, Measured, share_explained
-from jaxfourier._core.spectrum import Spectrum, node
+from jaxfourier._core.spectrum import Spectrum, by_magnitude, node
 from jaxfourier._estimate import energies, estimators
 from jaxfourier._host.repeats import Harmless
 from jaxfourier._kernels import bits
@@ -23,7 +23,6 @@ from jaxfourier._query.on_host import OnHost
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.outputs import collect, require_scalar, sample_means
 from jaxfourier._query.placement import driver
-from jaxfourier._query.steps import Steps
 from jaxfourier._query.units import Output
 
 _MEAN_OVER_RANGE = 4  # up to here, a mean costs a float32 transform at most three bits
@@ -139,7 +138,8 @@ def exact_spectrum(
     def spectrum(output: Output, table: np.ndarray) -> Spectrum:
         values = oracle.processes.agree(_all_coefficients(table))
         rows = np.flatnonzero(values)
-        return output.spectrum(rows.astype(np.uint32)[:, None], values[rows])
+        words, exact = rows.astype(np.uint32)[:, None], values[rows].astype(np.float64)
+        return by_magnitude(words, exact, output.n, output.names)
 
     return collect(oracle, map(spectrum, oracle.outputs, tables))
 
@@ -245,37 +245,3 @@ def prefix_energy(
         (means,) = sample_means(oracle, lambda sizing: energies.by_pairs(sizing, *arguments), pairs)
         audit.gap(oracle, delta, verdict)
     return float(means[0, 0]) * bound**2
-
-
-@driver
-def dominant_parity(
-    f: Function,
-    n: int,
-    theta: float,
-    *,
-    key: Key,
-    delta: float = 0.01,
-    bound: float = 1.0,
-    mesh: Mesh | None = None,
-) -> bits.Subset:
-    """Find the subset of a coefficient that holds over half the energy, one variable at a time.
-
-    If some S has |c(S)| ≥ θ > bound/√2, this returns it with probability 1 - `delta`, for
-    4n ln(n/δ) / (2θ²/bound² - 1)² queries. Otherwise the answer means nothing.
-
-    The arguments are those of `heavy_coefficients`.
-
-    Example:
-        >>> import jaxfourier as jf
-        >>> jf.dominant_parity(lambda x: x[4] * x[17] * x[20:26].max(), 40, 0.9, key=0)
-        (4, 17)
-    """
-    n, ratio = checks.variables(n), checks.relative("theta", theta, bound)
-    pairs = hoeffding.dominant_pairs(n, ratio, checks.probability(delta))
-    checks.affordable(2 * pairs * n, "use heavy_coefficients")
-    harmless = Harmless(float(bound) * (2 * ratio**2 - 1) / 8)
-    with Oracle(f, n, key=key, bound=bound, harmless=harmless, mesh=mesh) as oracle:
-        require_scalar(oracle)
-        sums = oracle.wait(estimators.flip_agreements(Steps(oracle), device_key(key), pairs))
-        audit.gap(oracle, delta)
-    return tuple(np.flatnonzero(sums < 0).tolist())

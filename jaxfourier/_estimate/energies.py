@@ -20,7 +20,7 @@ from jaxfourier._query.queries import Query, summing
 def by_pairs(sizing: Sizing, points: Uniform, prefixes: Array, count: Int, level: Int) -> Query:
     """float32[len(prefixes), 2]: Σ f(y,z) f(y',z) χ_P(y) χ_P(y')."""
     (shared, own), rows = by_output(prefixes, count), prefixes.shape[-2]
-    design = Pairs(points, first_variables(level, sizing.n), points.fixed)
+    design = Pairs(points, first_variables(level, sizing.n))
     score, work = Partial(_of_pairs, sizing.device, level, *shared), scoring(sizing, rows)
     return summing(sizing, design, points.length, score, rows, 2, scoring=work, own=own)
 

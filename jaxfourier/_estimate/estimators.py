@@ -12,10 +12,10 @@ from jax.typing import DTypeLike
 
 from jaxfourier._kernels import bits, blocks, butterflies
 from jaxfourier._kernels.blocks import Array, Int
-from jaxfourier._kernels.device import PADDING, Device, Sizing
+from jaxfourier._kernels.device import Device, Sizing
 from jaxfourier._kernels.polynomial import correlate
-from jaxfourier._query.designs import Counting, Pairs, Subspace, Uniform
-from jaxfourier._query.queries import NO_PEAK, Evaluate, Peak, Query, Store, summing
+from jaxfourier._query.designs import Counting, Subspace, Uniform
+from jaxfourier._query.queries import Query, Store, summing
 
 MAX_CUBE_VARIABLES = 26  # 256 MB of float32
 MAX_CUBE_VALUES = 2**27  # over all outputs, since each may become a term of 12 bytes
@@ -74,24 +74,6 @@ def restriction(
     assert isinstance(query.design, Uniform)
     free, fixed = first_variables(level, n), bits.pack(jnp.pad(z < 0, (level, 0)))
     return query._replace(design=dataclasses.replace(query.design, free=free, fixed=fixed))
-
-
-def flip_agreements(evaluate: Evaluate, key: jax.Array, pairs: int) -> jax.Array:
-    """float32[n]: Σ f(x) f(x with variable i flipped). It is negative where a dominant S has i."""
-    n, size = evaluate.n, evaluate.sizing.chunk(PADDING * 2 * pairs)
-
-    def measure(i: Int, carry: tuple[jax.Array, Peak]) -> tuple[jax.Array, Peak]:
-        uniform, chunks = Uniform.of(jax.random.fold_in(key, i), n, 2 * pairs, size)
-        design = Pairs(uniform, uniform.fixed, bits.singletons(jnp.asarray(i), bits.word_count(n)))
-        query = summing(evaluate.sizing, design, chunks, Partial(_agreement))
-        total, peak = evaluate(query, carry[1])
-        return carry[0].at[i].set(total[0]), peak
-
-    return evaluate.repeat(n, measure, (jnp.zeros(n, jnp.float32), NO_PEAK))[0]
-
-
-def _agreement(points: jax.Array, values: jax.Array) -> jax.Array:
-    return (values[0::2] * values[1::2]).sum()
 
 
 def check_table(n: int, outputs: int) -> None:

@@ -1,4 +1,4 @@
-"""Influences and noise stability, measured on f itself."""
+"""Influences, noise stability and a dominant parity, measured on f itself."""
 
 import functools
 import math
@@ -10,7 +10,7 @@ from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
 from jaxfourier._adapters.targets import Function, is_random
-from jaxfourier._certify import audit, sequential
+from jaxfourier._certify import audit, hoeffding, sequential
 from jaxfourier._certify.sequential import Schedule
 from jaxfourier._core import checks
 from jaxfourier._core.estimates import INFLUENCES, NOISE_STABILITY, Estimates, variable_names
@@ -23,7 +23,7 @@ from jaxfourier._kernels import bits
 from jaxfourier._kernels.device import PADDING, evenly
 from jaxfourier._query import flips
 from jaxfourier._query.oracle import Oracle
-from jaxfourier._query.outputs import collect
+from jaxfourier._query.outputs import collect, require_scalar
 from jaxfourier._query.placement import driver
 
 _ROWS = 64  # of a chunk: the centres then take under 2% of the queries
@@ -139,6 +139,45 @@ def noise_stability(
         )
         names = tuple(f"rho = {each:.7g}" for each in rhos)
         return _estimates(oracle, plan, moments, delta, -1, names, NOISE_STABILITY, rhos)
+
+
+@driver
+def dominant_parity(
+    f: Function,
+    n: int,
+    theta: float,
+    *,
+    key: Key,
+    delta: float = 0.01,
+    bound: float = 1.0,
+    mesh: Mesh | None = None,
+) -> bits.Subset:
+    """Find the subset of a coefficient that holds over half the energy, one variable at a time.
+
+    If some S has |c(S)| ≥ θ > bound/√2, this returns it with probability 1 - `delta`, for
+    about 2n ln(n/δ) / (2θ²/bound² - 1)² queries. Otherwise the answer means nothing.
+
+    The arguments are those of `heavy_coefficients`.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> jf.dominant_parity(lambda x: x[4] * x[17] * x[20:26].max(), 40, 0.9, key=0)
+        (4, 17)
+    """
+    n, ratio = checks.variables(n), checks.relative("theta", theta, bound)
+    pairs = hoeffding.dominant_pairs(n, ratio, checks.probability(delta))
+    checks.affordable(pairs * n, "use heavy_coefficients")
+    harmless = Harmless(float(bound) * (2 * ratio**2 - 1) / 8)
+    with Oracle(f, n, key=key, bound=bound, harmless=harmless, mesh=mesh) as oracle:
+        require_scalar(oracle)
+        plan = sequential.schedule(None, pairs, delta, 1.0, low=-1, bias=0, means=n)
+        layout = _layout(oracle, n, pairs, repeats=1, shared=False)
+        # E[f(x) f(x with variable i flipped)] is negative where the subset has i.
+        (agreements,), _, _ = _sample(
+            oracle, key, plan, layout, n, stars.stability, flips.one_variable
+        )
+        audit.gap(oracle, delta)
+    return tuple(np.flatnonzero(agreements < 0).tolist())
 
 
 def _layout(oracle: Oracle, values: int, samples: int, *, repeats: int, shared: bool) -> Layout:

@@ -20,6 +20,7 @@ BLOCK = 512  # points that the host hands over at once
 _TERM_BLOCK, _POINT_TILE = 32, 256  # 32 KB of characters on a CPU, and 8 MB on an accelerator
 # Words in a chain of XORs. A GPU stores the result of a reduction, and a CPU uses no vectors in it.
 _FUSED_WIDTH = 8
+_SPARSE_WIDTH = 80  # from here on, looking up a few words is much faster than reading all
 _HOST_TERMS = 2**14  # the least capacity of `for_host`, so that most polynomials share a program
 
 
@@ -64,14 +65,16 @@ def parities(subsets: jax.Array, points: jax.Array, device: Device) -> jax.Array
         each = map(lax.bitwise_and, lax.split(subsets, ones, 1), lax.split(points, ones))
         return functools.reduce(lax.bitwise_xor, each)
 
-    def include(turn: jax.Array, total: jax.Array) -> jax.Array:
-        part = Block(turn * LEAST_WIDTH, LEAST_WIDTH, len(points))
-        return total ^ folded(part.read(subsets, 1), part.read(points))
-
     if device.is_cpu and len(points) > _FUSED_WIDTH:
-        subsets, points = _padded(subsets, LEAST_WIDTH, 1), _padded(points, LEAST_WIDTH)
-        start = jnp.zeros((len(subsets), points.shape[1]), jnp.uint32)
-        words = loops.repeat(np.int32(len(points) // LEAST_WIDTH), include, start)
+        groups, rest = divmod(len(points), LEAST_WIDTH)
+
+        def include(turn: jax.Array, total: jax.Array) -> jax.Array:
+            part = Block(rest + turn * LEAST_WIDTH, LEAST_WIDTH, len(points))
+            return total ^ folded(part.read(subsets, 1), part.read(points))
+
+        words = jnp.zeros((len(subsets), points.shape[1]), jnp.uint32)
+        words = folded(subsets[:, :rest], points[:rest]) if rest else words
+        words = loops.repeat(np.int32(groups), include, words)
     else:
         words = folded(subsets, points)
     return bits.is_odd(lax.population_count(words))
@@ -84,10 +87,17 @@ def parity_bytes(width: int, device: Device) -> int:
     return int(width > 2)  # a parity of two words is cheaper to work out again
 
 
-def evaluate(h: Polynomial, points: Array, device: Device, count: Int | None = None) -> jax.Array:
+def evaluate(
+    h: Polynomial,
+    points: Array,
+    device: Device,
+    count: Int | None = None,
+    places: Array | None = None,
+) -> jax.Array:
     """uint32[m, width] -> float32[m]: h at the first `count` points, by default at all.
 
     It sums over tiles of terms and points, so that memory does not grow with their product.
+    With `places`, h is as in `ForHost`.
     """
     tile = device.block(_POINT_TILE, max(1, len(points)), 32 * _POINT_TILE)
     size = device.block(_TERM_BLOCK, max(1, len(h.values)), 8 * _TERM_BLOCK)
@@ -98,7 +108,11 @@ def evaluate(h: Polynomial, points: Array, device: Device, count: Int | None = N
         columns = by_word(blocks.entry(tiles, turn))
 
         def include(block: Block, sums: jax.Array) -> jax.Array:
-            odd = parities(loops.stored(block.read(words)), columns, device)
+            subsets = loops.stored(block.read(words))
+            if places is None:
+                odd = parities(subsets, columns, device)
+            else:
+                odd = _sparse_parities(subsets, block.read(places), columns)
             terms = _signed(odd, block.read(values)[:, None])
             return sums + (terms if device.is_cpu else terms.sum(axis=0, keepdims=True))
 
@@ -114,38 +128,65 @@ def evaluate(h: Polynomial, points: Array, device: Device, count: Int | None = N
     return totals.reshape(-1)[: len(points)]
 
 
+def _sparse_parities(subsets: jax.Array, places: jax.Array, points: jax.Array) -> jax.Array:
+    each = zip(subsets.T, places.T, strict=True)
+    words = (word[:, None] & blocks.take(points, place) for word, place in each)
+    return bits.is_odd(lax.population_count(functools.reduce(lax.bitwise_xor, words)))
+
+
 def _signed(odd: jax.Array, weights: jax.Array) -> jax.Array:
     """This fuses with the parities. For a product, XLA would store the characters."""
     return jnp.where(odd, -weights, weights)
 
 
-def _padded(array: Array, size: int, axis: int = 0) -> jax.Array:
-    """Pad an axis to a whole number of blocks."""
-    spare = [(0, -length % size * (each == axis)) for each, length in enumerate(array.shape)]
-    return jnp.pad(array, spare) if spare[axis][1] else jnp.asarray(array)
+def _padded(array: Array, size: int) -> Array:
+    """Pad the first axis to a whole number of blocks."""
+    spare = -len(array) % size
+    return jnp.pad(array, [(0, spare)] + [(0, 0)] * (array.ndim - 1)) if spare else array
 
 
 _evaluate = kernel()(evaluate)
 
 
-def for_host(words: np.ndarray, values: np.ndarray) -> Polynomial:
-    """Terms padded to one of the few shapes for which `on_host` compiles."""
-    capacity = max(_HOST_TERMS, bits.ceil_pow2(len(values)))
-    return Polynomial.pad(words, values, capacity, width_class(32 * words.shape[1]))
+class ForHost(NamedTuple):
+    """Terms padded to one of the few shapes for which `on_host` compiles.
+
+    Where points are long and subsets small, h holds only the words that are not zero.
+    """
+
+    h: Polynomial
+    width: int  # of a point
+    places: jax.Array | None  # int32[capacity, h's width]: where in a point those words belong
 
 
-def on_host(h: Polynomial, points: np.ndarray) -> np.ndarray:
+def for_host(words: np.ndarray, values: np.ndarray) -> ForHost:
+    capacity, width = (
+        max(_HOST_TERMS, bits.ceil_pow2(len(values))),
+        width_class(32 * words.shape[1]),
+    )
+    if width < _SPARSE_WIDTH or np.count_nonzero(words, axis=1).max(initial=0) > LEAST_WIDTH:
+        return ForHost(Polynomial.pad(words, values, capacity, width), width, None)
+    terms, columns = np.nonzero(words)
+    slots = terms, np.arange(len(terms)) - np.searchsorted(terms, terms)
+    few, places = (np.zeros((capacity, LEAST_WIDTH), each) for each in (np.uint32, np.int32))
+    few[slots], places[slots] = words[terms, columns], columns
+    return ForHost(
+        Polynomial.pad(few, values, capacity, LEAST_WIDTH), width, jax.device_put(places)
+    )
+
+
+def on_host(h: ForHost, points: np.ndarray) -> np.ndarray:
     """`evaluate` from NumPy to float64, in blocks of one size, so that it compiles once."""
-    starts, width = range(0, len(points), BLOCK), h.words.shape[1]
-    padded = (bits.pad_words(points[start : start + BLOCK], BLOCK, width) for start in starts)
+    starts = range(0, len(points), BLOCK)
+    padded = (bits.pad_words(points[start : start + BLOCK], BLOCK, h.width) for start in starts)
     return on_blocks(h, padded, len(points))
 
 
-def on_blocks(h: Polynomial, points: Iterable[Array], count: int) -> np.ndarray:
+def on_blocks(h: ForHost, points: Iterable[Array], count: int) -> np.ndarray:
     """The same for the first `count` points of padded blocks."""
     device, left = Device.current(), range(count, 0, -BLOCK)
     parts = [
-        _evaluate(h, block, device, np.int32(min(live, BLOCK)))
+        _evaluate(h.h, block, device, np.int32(min(live, BLOCK)), h.places)
         for block, live in zip(points, left, strict=True)
     ]
     return np.concatenate([np.zeros(0), *parts], dtype=np.float64)[:count]

@@ -25,7 +25,7 @@ from jaxfourier._kernels.shapes import COLUMN_BITS, COLUMNS, Shapes
 
 _ROW_BLOCK, _TERM_BLOCK = 256, 128  # 32 KB of a table, and 32 KB of parities
 _JOINED_BLOCKS = 512, 4096  # terms that are read from a sketch at once, by a CPU and by others
-_BLOCK_WORDS = 4096  # long subsets go in smaller blocks, or a few would cost as much as many
+_BLOCK_WORDS = 2**15  # long subsets go in smaller blocks, or a few would cost as much as many
 
 
 class Cosets(NamedTuple):

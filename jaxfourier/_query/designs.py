@@ -70,11 +70,10 @@ class Uniform:
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Pairs:
-    """Uniform points, each followed by a copy with `redrawn` drawn again and `flipped` flipped."""
+    """Uniform points, each followed by a copy with `redrawn` drawn again."""
 
     uniform: Uniform
     redrawn: Array
-    flipped: Array
 
     @property
     def size(self) -> int:
@@ -84,7 +83,7 @@ class Pairs:
         def chunk(index: jax.Array) -> tuple[jax.Array, jax.Array]:
             words, wanted = self.uniform.chunks(width)(index)
             first, noise = words[0::2], words[1::2]
-            second = first ^ (noise & self.redrawn[None]) ^ self.flipped[None]
+            second = first ^ (noise & self.redrawn[None])
             return jnp.stack([first, second], axis=1).reshape(words.shape), wanted
 
         return chunk
