@@ -1,6 +1,7 @@
 """Compiling a recorded program for a T4."""
 
 import functools
+import math
 import os
 import re
 from typing import NamedTuple
@@ -29,6 +30,7 @@ gpu_device_info {
 platform_name: "CUDA"
 device_description_str: "Tesla T4"
 """
+_INSTRUCTION = re.compile(r"%([\w.-]+) = (.*?) ([a-z][\w-]*)\((.*?)\)")
 
 
 class Report(NamedTuple):
@@ -37,7 +39,7 @@ class Report(NamedTuple):
     waiting_loops: int  # those whose every step the host waits for, to read their condition
     memory: int  # arguments, results and temporary arrays
     kernel_launches: int  # in one run, where a loop with a wait turns once
-    bytes: float  # read and written, by XLA's model, where every loop turns once
+    bytes: int  # that those kernels read and write
 
 
 @functools.cache
@@ -74,25 +76,39 @@ def report(function, options, arguments) -> Report:
         len(re.findall(r" (?:fusion|custom-call|sort)\(", text)),
         sum("known_trip_count" not in line for line in loops),
         held + sizes.temp_size_in_bytes,
-        _kernel_launches(text),
-        compiled.cost_analysis().get("bytes accessed", 0.0),
+        *_one_run(text).tolist(),
     )
 
 
-def _kernel_launches(text):
+def _one_run(text):
+    """The launches and the bytes, from a compiled program's text."""
     bodies = dict(re.findall(r"^(?:ENTRY )?%(\S+) [^\n]*\{\n(.*?)^\}", text, re.M | re.S))
+    sizes = {name: _bytes(kind) for name, kind, _, _ in _INSTRUCTION.findall(text)}
 
     def of_line(line):
-        called = re.findall(r"(?:body|condition|to_apply)=%([\w.-]+)", line)
-        if " while(" in line or " call(" in line:
+        name, _, operation, operands = _INSTRUCTION.search(line).groups()
+        if operation in ("while", "call"):
             trips = re.search(r'"known_trip_count":\{"n":"(\d+)"', line)
+            called = re.findall(r"(?:body|condition|to_apply)=%([\w.-]+)", line)
             return int(trips[1] if trips else 1) * sum(map(of_body, called))
-        return bool(re.search(r" (?:fusion|custom-call|sort|copy)\(", line))
+        if operation not in ("fusion", "custom-call", "sort", "copy"):
+            return np.zeros(2, int)
+        read = sorted(sizes[each] for each in re.findall(r"%([\w.-]+)", operands))
+        if re.search("slice|scatter", name) and read[-1] == sizes[name]:  # it works in place
+            return np.array([1, 2 * sum(read[:-1])])
+        return np.array([1, sizes[name] + (sizes[name] if "slice" in name else sum(read))])
 
     def of_body(name):
-        return sum(map(of_line, bodies[name].splitlines()))
+        return sum(map(of_line, filter(_INSTRUCTION.search, bodies[name].splitlines())))
 
     return of_body(re.search(r"^ENTRY %(\S+)", text, re.M)[1])
+
+
+def _bytes(kind):
+    """Of an array or a tuple of them. An s8 array is a library's scratch space."""
+    arrays = re.findall(r"\b(?!s8)(?:pred|[a-z]+(\d+))\[([\d,]*)\]", kind)
+    lengths = (math.prod(map(int, filter(None, shape.split(",")))) for _, shape in arrays)
+    return sum(int(bits or 8) // 8 * n for (bits, _), n in zip(arrays, lengths, strict=True))
 
 
 def start() -> None:

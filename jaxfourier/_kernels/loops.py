@@ -49,16 +49,14 @@ def repeat(
     )
 
 
-def fold(
-    step: Callable[[Carry, Item], Carry], carry: Carry, items: Item, reverse: bool = False
-) -> Carry:
+def fold(step: Callable[[Carry, Item], Carry], carry: Carry, items: Item) -> Carry:
     """`step(carry, item)` along the first axis of `items`."""
 
     def any_step(carry: Carry) -> Carry:
         return step(carry, jax.tree.map(lambda array: array.sum(0, array.dtype), items))
 
     carry = _settled(any_step, carry)
-    return lax.scan(lambda *given: (step(*given), None), carry, items, reverse=reverse)[0]
+    return lax.scan(lambda *given: (step(*given), None), carry, items)[0]
 
 
 def branch(

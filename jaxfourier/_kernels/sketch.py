@@ -165,32 +165,43 @@ def read_joined(
     capacity, width = h.words.shape
     Carry = tuple[jax.Array, jax.Array]
 
-    def cells_and_signs(table: jax.Array, places: jax.Array) -> tuple[jax.Array, jax.Array]:
-        return (table << cosets.b) * COLUMNS + (places >> 1), bits.signs(bits.is_odd(places))
+    at_once = 1 if device.is_cpu else len(samples)  # tables; an accelerator waits at each turn
 
-    def remove(table: jax.Array, block: Block, carry: Carry) -> Carry:
-        shifts = blocks.entry(cosets.shifts, table)
-        columns = blocks.take(shifts, 1 << np.arange(COLUMN_BITS, dtype=np.int32)) ^ shifts[:1]
-        points = jnp.concatenate([shifts[:1], columns, blocks.entry(cosets.basis, table)])
-        odd = parities(loops.stored(points), by_word(block.read(h.words)), device)
-        places = loops.stored(bits.pack_word(odd, 0).astype(jnp.int32))
-        cells, signs = cells_and_signs(table, places)
-        flat = blocks.add(carry[0], cells, -block.read(h.values) * signs)
-        return flat, blocks.overwrite(carry[1], places[None], table, block.start)
+    def cells_and_signs(turn: jax.Array, places: jax.Array) -> tuple[jax.Array, jax.Array]:
+        table = turn + lax.iota(np.int32, at_once)[:, None]
+        cells = jnp.where(table < cosets.tables, (table << cosets.b) * COLUMNS, tables.size)
+        return cells + (places >> 1), bits.signs(bits.is_odd(places))
+
+    def remove(turn: jax.Array, block: Block, carry: Carry) -> Carry:
+        shifts, basis = (blocks.window(a, turn, at_once) for a in (cosets.shifts, cosets.basis))
+        columns = (shifts[:, 2**k, None] ^ shifts[:, :1] for k in range(COLUMN_BITS))
+        points = loops.stored(jnp.concatenate([shifts[:, :1], *columns, basis], axis=1))
+        odd = parities(points.reshape(-1, width), by_word(block.read(h.words)), device)
+        places = loops.stored(
+            bits.pack_word(odd.reshape(at_once, -1, block.size), 1).astype(jnp.int32)
+        )
+        cells, signs = cells_and_signs(turn, places)
+        flat = blocks.add(carry[0], cells, -block.read(h.values)[None] * signs)
+        return flat, blocks.overwrite(carry[1], places, turn, block.start)
 
     # Each sample is written over its place, as the bits of a float.
-    def sample(table: jax.Array, block: Block, samples: jax.Array) -> jax.Array:
-        places = lax.dynamic_slice(samples, (table, block.start), (1, block.size))
-        cells, signs = cells_and_signs(table, places)
+    def sample(turn: jax.Array, block: Block, samples: jax.Array) -> jax.Array:
+        places = lax.dynamic_slice(samples, (turn, block.start), (at_once, block.size))
+        cells, signs = cells_and_signs(turn, places)
         found = lax.bitcast_convert_type(blocks.take(flat, cells) * signs, np.int32)
-        return blocks.overwrite(samples, found, table, block.start)
+        return blocks.overwrite(samples, found, turn, block.start)
 
     def include(block: Block, loudest: jax.Array) -> jax.Array:
         return lax.max(loudest, jnp.where(block.live[:, None], bits.sizes(block.read(tables)), 0))
 
     start = tables.reshape(-1), samples
     on_cpu = min(_JOINED_BLOCKS[0], bits.ceil_pow2(_BLOCK_WORDS / width))
-    grid = cosets.tables, h.size, device.block(on_cpu, capacity, _JOINED_BLOCKS[1]), capacity
+    grid = (
+        cosets.tables if device.is_cpu else 1,
+        h.size,
+        device.block(on_cpu, capacity, _JOINED_BLOCKS[1]),
+        capacity,
+    )
     flat, places = blocks.over_grid(remove, start, *grid)
     samples = blocks.over_grid(sample, places, *grid)
     tables, loudest = flat.reshape(tables.shape), jnp.zeros((size, COLUMNS), jnp.int32)

@@ -106,7 +106,7 @@ def _run(program: Program, inputs: jax.Array) -> jax.Array:
     # updates the buffer in place and fuses both gathers with the AND.
     def step(state: _Pair, instruction: _Pair) -> _Pair:
         (buffer, results), (destination, (a, b)) = state, instruction
-        buffer = lax.dynamic_update_slice_in_dim(buffer, results, destination, axis=0)
+        buffer = blocks.overwrite(buffer, results, destination)
         return buffer, _read(buffer, a) & _read(buffer, b)
 
     buffer = jnp.pad(inputs, ((1, program.rows - 1 - k), (0, 0)))
