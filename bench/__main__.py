@@ -48,6 +48,7 @@ SECTIONS = {
     "fit": learning.models,
     "trials": scaling.trials,
     "billions": scaling.billions,
+    "cube": scaling.whole_cube,
 }
 
 if __name__ == "__main__":
@@ -55,7 +56,7 @@ if __name__ == "__main__":
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)} (default: all)")
     parser.add_argument("--no-peers", action="store_true", help="skip the slow peers")
     parser.add_argument("--out", default="bench/out", help="the folder for pictures")
-    parser.add_argument("--baseline", default="60760ab", help="the commit to time beside this one")
+    parser.add_argument("--baseline", default="2a0c4af", help="the commit to time beside this one")
     parser.add_argument("--repeats", type=int, default=3, help="fresh processes for each figure")
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):

@@ -5,7 +5,7 @@ import statistics
 
 import jaxfourier as jf
 from bench import by_hand
-from bench.dense import DENSE_CASES, OTHER_CASES, on_signs
+from bench.dense import DENSE_CASES, OTHER_CASES
 from bench.isolate import isolated
 from bench.targets import DENSE_TARGETS, PEER_BUDGETS
 from jaxfourier.benchmark.timing import markdown, timed
@@ -15,7 +15,12 @@ KEYS, BUDGET_KEYS = 5, 20
 
 
 def dense(options):
-    return markdown([{"case": name} | isolated(_beside, name) for name in DENSE_CASES])
+    rows = [{"case": name} | isolated(_beside, name) for name in DENSE_CASES]
+    certified, cut_off = (
+        statistics.geometric_mean(row[key] / row["its warm, s"] for row in rows)
+        for key in ("warm, s", "in its count, s")
+    )
+    return f"{markdown(rows)}\n\nOver the script's time: {certified:.2f}, and {cut_off:.2f} in its count."
 
 
 def others(options):
@@ -44,24 +49,22 @@ def _certified(f, n, theta):
 
 def _alone(name):
     build, n, theta = OTHER_CASES[name]
-    results, row = _certified(on_signs(build(0)), n, theta)
+    results, row = _certified(jf.from_words(build(0)), n, theta)
     return {"n": n, "1/θ": round(1 / theta), "terms": len(results[0].spectrum)} | row
 
 
 def _beside(name):
     """A term counts as heavy if its mean over the certified runs is."""
     build, n, theta = DENSE_CASES[name]
-    f = on_signs(on_words := build(0))
+    f = jf.from_words(on_words := build(0))
     results, row = _certified(f, n, theta)
     means = {s: statistics.fmean(r.spectrum[s] for r in results) for s in results[0].spectrum}
     heavy = {subset for subset, value in means.items() if abs(value) >= theta}
     _, first = timed(lambda: by_hand.search(on_words, n, theta, 0))
     runs = [timed(lambda k=k: by_hand.search(on_words, n, theta, k)) for k in range(KEYS)]
     count = runs[0][0][1]
-    cut_off = (
-        jf.heavy_coefficients(f, n, theta, key=KEYS + k, budget=count, progress=False).spectrum
-        for k in range(KEYS)
-    )
+    search = functools.partial(jf.heavy_coefficients, f, n, theta, budget=count, progress=False)
+    cut_off = [timed(lambda k=k: search(key=KEYS + k)) for k in range(KEYS)]
     return row | {
         "target": DENSE_TARGETS[name],
         "script's queries": round(count * theta**2),
@@ -69,7 +72,8 @@ def _beside(name):
         "its warm, s": statistics.median(seconds for _, seconds in runs),
         "heavy terms": len(heavy),
         "it finds": statistics.fmean(len(heavy & set(terms)) for (terms, _), _ in runs),
-        "we find in its count": statistics.fmean(len(heavy & set(terms)) for terms in cut_off),
+        "we find in its count": statistics.fmean(len(heavy & set(r.spectrum)) for r, _ in cut_off),
+        "in its count, s": statistics.median(seconds for _, seconds in cut_off),
     }
 
 

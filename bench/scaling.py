@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 import jaxfourier as jf
+from bench.dense import speck32
 from bench.isolate import figure, isolated, peak_gigabytes
 from jaxfourier._kernels.bits import pack_subsets
 from jaxfourier.benchmark.timing import best_time, markdown, timed
@@ -68,7 +69,53 @@ def _trials():
 
 
 def billions(options):
-    return markdown([isolated(_estimate)])
+    return "\n\n".join(markdown([isolated(job)]) for job in (_estimate, _mean_of_a_cipher))
+
+
+def whole_cube(options):
+    return markdown([isolated(_hulls, power) for power in (12, 14)])
+
+
+def _hulls(power):
+    """Five rounds of Speck32. Its largest terms are measured again by sampling."""
+    f, theta = jf.from_words(speck32(5, 0x02010200)), 2.0**-power
+    found, seconds = timed(lambda: jf.heavy_coefficients(f, 32, theta, key=0, progress=False))
+    row = {"θ": f"2^-{power}", "certified": found.certified, "terms": len(found.spectrum)}
+    row |= {"queries": found.queries, "seconds": seconds, "peak GB": peak_gigabytes()}
+    terms = found.spectrum.top(16).to_dict()
+    again = jf.estimate_coefficients(f, 32, terms, key=0, epsilon=0.001, progress=False).spectrum
+    assert all(abs(again[subset] - value) < 0.001 for subset, value in terms.items())
+    return row
+
+
+def _mean_of_a_cipher(samples=10**9):
+    """Beside the same loop by hand, at the best of three chunks. First calls, for both."""
+    cipher = speck32(5, 0x02010200)
+
+    @functools.partial(jax.jit, static_argnums=1)
+    def by_hand(key, size):
+        def step(index, total):
+            words = jax.random.bits(jax.random.fold_in(key, index), (size, 1), np.uint32)
+            return total + jax.vmap(cipher)(words).sum()
+
+        return 1 - 2.0 * jax.lax.fori_loop(0, samples // size, step, 0) / (samples // size * size)
+
+    theirs = [
+        timed(lambda s=s: float(by_hand(jax.random.key(0), s))) for s in (2**12, 2**14, 2**17)
+    ]
+    found, seconds = timed(
+        lambda: jf.estimate_coefficients(
+            jf.from_words(cipher), 32, [()], key=0, samples=samples, progress=False
+        )
+    )
+    assert all(abs(mean - found.spectrum[()]) < 2 * found.tolerance for mean, _ in theirs)
+    best = min(each for _, each in theirs)
+    return {
+        "samples": found.queries,
+        "seconds": seconds,
+        "by hand, s": best,
+        "ratio": seconds / best,
+    }
 
 
 def _estimate(samples=5 * 10**9):

@@ -141,7 +141,7 @@ def _prefix(name, n=64, theta=0.2, delta=0.01):
 
 
 def small_theta(options):
-    return markdown([isolated(_small_theta, power) for power in (8, 10, 12)])
+    return markdown([isolated(_small_theta, power) for power in (8, 10)])
 
 
 def _small_theta(power, n=32):

@@ -8,11 +8,11 @@ import jax
 import numpy as np
 
 import jaxfourier as jf
+from bench.dense import speck32
 from bench.isolate import peak_gigabytes
-from bench.outputs import speck
 from jaxfourier.benchmark import timing, workloads
 
-LEAST_THETA = 2**-11  # the next would take 7 GB
+LEAST_THETA = 2**-11  # the next would read the cipher's whole cube, or take 7 GB
 GROWTH = 12  # of the time, when θ is halved: 4 for the queries, and more as the terms multiply
 CHECKED = 64  # terms of a result, from its largest to its smallest
 
@@ -27,9 +27,7 @@ def smaller(theta, row, seconds):
 
 def cipher(theta):
     """The parity of three output bits of five rounds of Speck32."""
-    return _search(
-        jf.from_bits(lambda b: speck(b, 5)[np.array([9, 16, 25])].sum() % 2 == 1), 32, theta
-    )
+    return _search(jf.from_words(speck32(5, 0x02010200)), 32, theta)
 
 
 def circuit(theta):

@@ -18,6 +18,11 @@ JOBS = {
     "noisy parity, n = 10,000": ["long_parity"],
     "four variables of 16,384": ["wide", "16384"],
     "four variables of 65,536": ["wide", "65536"],
+    "a circuit of 4,000 gates, θ = 1/32, warm": ["circuit", "32"],
+    "the same, θ = 1/128, warm": ["circuit", "128"],
+    "influences, n = 16,384": ["influences"],
+    "low degree, n = 16,384": ["wide_low_degree"],
+    "dominant parity, n = 8,000": ["dominant"],
     "learn, tree": ["learn", "tree"],
     "learn, tribes": ["learn", "tribes"],
     "fit, 2000 rows": ["fit"],
@@ -53,7 +58,7 @@ def long_waits(options):
 
 
 def low_degree(options):
-    """A million examples, beside the baseline's `estimate_coefficients` on the same subsets."""
+    """A million examples of a Boolean function, beside the baseline."""
     rows = []
     for n, degree in (100, 3), (60, 4):
         before, now = _side_by_side(options, ["subset_rate", str(n), str(degree)])

@@ -1,7 +1,6 @@
 """One measurement for `bench.waiting`, printed as JSON. It runs against any commit's package."""
 
 import functools
-import itertools
 import json
 import resource
 import statistics
@@ -80,6 +79,30 @@ def wide(n):
     )[1]
 
 
+def circuit(inverse):
+    f = jf.functions.random_circuit(128, size=4000, depth=6, key=0)
+    run = functools.partial(jf.heavy_coefficients, f, 128, 1 / int(inverse), progress=False)
+    return statistics.median([timed(run, key=key)[1] for key in (0, 0, 1, 2)][1:])
+
+
+def _few(x):
+    return x[0] * x[1:4].max()
+
+
+def influences():
+    return timed(jf.influences, _few, 16_384, key=0, epsilon=0.2, progress=False)[1]
+
+
+def wide_low_degree():
+    return timed(jf.learn_low_degree, _few, 16_384, key=0, degree=1, samples=5000, progress=False)[
+        1
+    ]
+
+
+def dominant():
+    return timed(jf.dominant_parity, lambda x: x[3] * x[9], 8000, 0.95, key=0)[1]
+
+
 def learn(name):
     build, epsilon = workloads.SEARCH_CASES[name][0], {"tree": 0.01, "tribes": 0.05}[name]
     workload = build()
@@ -87,16 +110,11 @@ def learn(name):
 
 
 def subset_rate(n, degree):
-    """Subsets times examples in a second. 0.1.0 has only `estimate_coefficients` for so many."""
-    n, degree, f = int(n), int(degree), lambda x: x[:3].max()
-    subsets = [s for k in range(degree + 1) for s in itertools.combinations(range(n), k)]
-    if hasattr(jf.pure, "learn_low_degree"):
-        samples, call = 10**6, functools.partial(jf.learn_low_degree, degree=degree)
-    else:
-        samples, call = 10**5, functools.partial(jf.estimate_coefficients, subsets=subsets)
-    seconds = timed(call, f, n, key=0, samples=samples, progress=False)[1]
+    """Subsets times examples in a second."""
+    options = {"key": 0, "degree": int(degree), "samples": 10**6, "progress": False}
+    learned, seconds = timed(jf.learn_low_degree, lambda x: x[:3].max(), int(n), **options)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-    return {"s": seconds, "rate": len(subsets) * samples / seconds, "peak GB": peak}
+    return {"s": seconds, "rate": len(learned.spectrum) * 10**6 / seconds, "peak GB": peak}
 
 
 def fit():

@@ -42,6 +42,9 @@ def results(mesh):
     numbers["influence"] = jf.influences(tribes, 18, epsilon=0.05, **options).upper[1]
     numbers["stability"] = jf.noise_stability(tribes, 18, 0.5, samples=9999, **options).upper[0]
     numbers["exact"] = jf.exact_spectrum(tribes, 18, mesh=mesh)[(0,)]
+    numbers["table"] = jf.heavy_coefficients(tribes, 18, 0.01, **options).spectrum[(0,)]
+    packed = jf.from_words(lambda words: words[0] & words[1] >> 3 & 1 == 1)
+    numbers["words"] = jf.heavy_coefficients(packed, 64, 0.3, **options).spectrum[0, 35]
     numbers["value"] = float(runs["heavy"].spectrum(np.ones((999, 64)))[0])
     numbers["parity"] = len(jf.dominant_parity(jf.functions.parity(5), 5, 0.9, **options))
     return numbers

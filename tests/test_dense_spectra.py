@@ -13,7 +13,7 @@ pytestmark = [pytest.mark.slow, pytest.mark.many_queries]
 
 
 def test_a_multipliers_bit_agrees_with_its_exact_spectrum():
-    f, theta = dense.on_signs(dense.multiplier(12, 7)), 2**-6
+    f, theta = jf.from_words(dense.multiplier(12, 7)), 2**-6
     numbers = np.arange(2**12)
     values = np.asarray(jf.fwht(np.float32(1 - 2 * (np.outer(numbers, numbers) >> 7 & 1)).ravel()))
     rows = np.flatnonzero(abs(values) >= 2**24 * theta / 4).tolist()
@@ -30,7 +30,7 @@ def test_a_multipliers_bit_agrees_with_its_exact_spectrum():
 def test_a_dense_case_meets_its_target_and_keeps_up_with_the_search_by_hand(name):
     build, n, theta = dense.DENSE_CASES[name]
     on_words = build(0)
-    f = dense.on_signs(on_words)
+    f = jf.from_words(on_words)
     results = [jf.heavy_coefficients(f, n, theta, key=seed) for seed in range(5)]
     queries = [found.queries for found in results]
     assert all(found.certified for found in results)

@@ -3,6 +3,7 @@
 import itertools
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
@@ -95,3 +96,30 @@ def test_epsilon_or_both_sizes_are_needed():
     for options in {}, {"samples": 100}, {"degree": 1}:
         with pytest.raises(ValueError, match="give epsilon"):
             jf.learn_low_degree(functions.parity(3), 3, key=0, **options)
+
+
+@pytest.mark.parametrize("samples", [31, 1000])
+def test_counting_bits_gives_the_sums_of_the_products(samples, each_form):
+    def logical(x):
+        return x[:7].sum() * x[39] < 0
+
+    counted, multiplied = (
+        jf.pure.learn_low_degree(f, 40, key=0, degree=3, samples=samples).values
+        for f in (logical, lambda x: jnp.where(logical(x), -1.0, 1.0))
+    )
+    np.testing.assert_array_equal(counted, multiplied)
+
+
+@pytest.mark.many_queries
+@pytest.mark.parametrize(("rare", "asked"), [(1.0, 1), (0.0, 1), (0.5, 2)])
+def test_a_function_that_only_seemed_boolean_is_asked_again(rare, asked):
+    def f(x):
+        return jnp.stack([x[1], x[0] * jnp.where(x[20:31].min() > 0, rare, 1.0)])
+
+    samples = 2**15
+    learned = jf.learn_low_degree(f, 40, key=0, degree=3, samples=samples)
+    assert learned.queries == asked * samples + 4096
+    assert learned[0].spectrum[(1,)] == 1
+    assert learned[1].spectrum[(0,)] == pytest.approx(
+        1 - (1 - rare) / 2**11, abs=(1 - rare) / 2**12
+    )

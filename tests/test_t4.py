@@ -25,6 +25,17 @@ def test_a_search_makes_few_launches_and_decodes_without_waiting():
     assert [p["waiting_loops"] for p in programs if p["program"] == "propose"] == [0]
 
 
+def test_a_circuit_takes_few_kernels_and_a_transform_few_bytes():
+    counts = t4.per_million(t4.run("circuit", 0.05))
+    assert 1000 < counts["its kernels"] < 4000
+    assert 10 < counts["transform's MB"] < 200
+
+
+def test_a_level_of_the_prefix_search_is_one_chunk():
+    report = t4.run("levels", 50, 0.2)
+    assert 2 <= report["waits"]["loops"] / report["levels"] < 2.5
+
+
 @pytest.mark.parametrize(("n", "theta"), [(30, 0.02), (100, 0.1), (1000, 0.1)])
 def test_the_prefix_search_takes_the_memory_that_was_predicted(n, theta):
     report = t4.run("prefix", n, theta)

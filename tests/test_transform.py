@@ -15,6 +15,17 @@ def test_both_forms_of_the_transform_match_the_matrix(b, each_form):
     np.testing.assert_allclose(jf.fwht(x, axis=1), expected, atol=1e-4)
 
 
+@pytest.mark.many_queries
+@pytest.mark.parametrize(
+    "shape", [(1, 2**17, 1), (6, 2**14, 1), (1, 2**11, 100), (2**14 + 3, 8, 1)]
+)
+def test_arrays_of_many_tiles_and_their_gradients(shape):
+    x = np.random.default_rng(0).integers(-9, 9, shape)
+    values, backwards = jax.vjp(lambda a: jf.fwht(a, axis=1), jnp.asarray(x, jnp.float32))
+    np.testing.assert_array_equal(values, jf.fwht(x, axis=1))
+    np.testing.assert_array_equal(backwards(jnp.asarray(x, jnp.float32))[0], values)
+
+
 def test_small_types_do_not_wrap_and_bools_are_logical():
     assert jf.fwht(np.full(512, 200, np.uint8))[0] == 102400
     assert jf.fwht(np.array([0, 1], np.uint32)).tolist() == [1, -1]

@@ -79,6 +79,7 @@ class Sizing:
     work: float = 0.0  # of f at one point, in the units of `Device.rate`
     outputs: int = 1
     on_mesh: bool = False
+    unpacks: bool = True  # whether f reads the signs of a point, and not only its words
     at_once: int | None = None  # if given, a sample is cut into as few chunks as this allows
 
     @property
@@ -98,7 +99,8 @@ class Sizing:
 
     def chunk(self, wanted: float, scoring: float = 0) -> int:
         """Points that are made and answered together: a power of two, up to `wanted`."""
-        numbers = max(self.n, self.outputs)  # in a point, or in its value
+        # In a point, or in its value. Beside packed words, a design may take a byte for each bit.
+        numbers = max(self.n if self.unpacks else self.n / 4, self.outputs)
         if self.device.is_cpu:
             fitting = min(_CPU_CHUNK, _CACHED_BITS / numbers)
         else:

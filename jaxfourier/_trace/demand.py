@@ -38,9 +38,8 @@ def of(traced: Traced) -> Demand:
 def sizes(traced: Traced, device: Device) -> tuple[Sizing, int]:
     """What sizes f's chunks, and the most points that it has the memory for at once."""
     work, memory, calls_host = of(traced)
-    sizing = Sizing(
-        device.for_host_function() if calls_host else device, traced.n, work, traced.outputs
-    )
+    sizes_of = device.for_host_function() if calls_host else device
+    sizing = Sizing(sizes_of, traced.n, work, traced.outputs, unpacks=traced.reads_signs)
     return sizing, device.fitting(memory)
 
 
@@ -49,7 +48,11 @@ def _read(traced: Traced) -> Demand:
     jaxpr = traced.batched(_POINTS).jaxpr
     calls_host = any(map(jaxprs.is_callback, jaxprs.nested(jaxpr.eqns)))
     work = _work(jaxpr) / _POINTS + calls_host * _CALLBACK_WORK
-    return Demand(work, 4 * traced.n + _memory(jaxpr) / _POINTS, calls_host)
+    return Demand(
+        work,
+        4 * traced.n * traced.reads_signs + traced.n / 8 + _memory(jaxpr) / _POINTS,
+        calls_host,
+    )
 
 
 def _work(jaxpr: core.Jaxpr) -> float:

@@ -47,6 +47,11 @@ class Traced:
     def is_random(self) -> bool:
         return len(self.inputs) > 2
 
+    @property
+    def reads_signs(self) -> bool:
+        operands = (each for step in self.steps if isinstance(step, Step) for each in step.operands)
+        return any(isinstance(each, int) and each == 0 for each in (*operands, self.output))
+
     def __call__(
         self,
         arrays: Sequence[Array],

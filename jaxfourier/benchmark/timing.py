@@ -9,12 +9,15 @@ from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
-from jaxfourier._kernels import bits
+from jaxfourier._adapters import packed
+from jaxfourier._kernels import bits, threefry
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._search.heavy import heavy_coefficients
 from jaxfourier._trace.traced import full_precision
+from jaxfourier._trace.tracing import answer
 from jaxfourier.benchmark.workloads import SEARCH_CASES, Workload
 
 Result = TypeVar("Result")
@@ -81,10 +84,9 @@ def floor_time(f: Callable[[jax.Array], jax.Array], n: int, queries: int) -> flo
     @functools.partial(jax.jit, static_argnums=1)
     def run(chunks: jax.Array, size: int) -> jax.Array:
         def step(index: jax.Array, total: jax.Array) -> jax.Array:
-            key = jax.random.fold_in(jax.random.key(0), index)
-            words = jax.random.bits(key, (size, bits.word_count(n)), jnp.uint32)
+            words = threefry.words(np.zeros(2, np.uint32), index, size, bits.word_count(n))
             with full_precision():
-                values = jax.vmap(f)(bits.signs(bits.unpack(words, n)))
+                values = jax.vmap(functools.partial(answer, f))(*packed.forms(words, n))
             return total + values.sum(dtype=jnp.float32)
 
         return lax.fori_loop(0, chunks, step, jnp.float32(0))

@@ -16,7 +16,8 @@ from jaxfourier._targets.circuits.schedule import schedule
 from tests.test_circuit_evaluate import built, evaluate, points, reference, tangle
 
 
-def test_nested_vmaps_share_words():
+def test_nested_vmaps_share_words(shape_for):
+    shape_for("gpu")  # a CPU pads them
     target = built(12, tangle(0))
     lowered = jax.jit(jax.vmap(jax.vmap(target, in_axes=1))).lower(points(5, 12, 32))
     assert f"tensor<{target.program.rows}x5xui32>" in lowered.as_text()
@@ -27,7 +28,8 @@ def test_only_the_cone_is_scheduled():
     assert target.program.operands.shape == (2, 2, 1)
 
 
-def test_deep_and_wide_costs_the_sum_and_runs_in_place():
+def test_deep_and_wide_costs_the_sum_and_runs_in_place(shape_for):
+    shape_for("cpu")
     n, x = 300, points(32, 300)
     graph = Graph(n)
     pairs = [(i, j) for i in range(100) for j in range(i)]
@@ -41,7 +43,7 @@ def test_deep_and_wide_costs_the_sum_and_runs_in_place():
     assert target.program.rows < len(graph.operands) // 2
     compiled = evaluate.lower(target, x).compile()
     np.testing.assert_array_equal(compiled(target, x) < 0, truth)
-    assert not re.search(rf"u32\[{target.program.rows},1\]\S* copy\(", compiled.as_text())
+    assert not re.search(rf"u8\[{target.program.rows},128\]\S* copy\(", compiled.as_text())
 
 
 def test_100_000_gates_deep():

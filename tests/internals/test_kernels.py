@@ -7,16 +7,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jax.extend.random import threefry_2x32
 
 import jaxfourier as jf
 from jaxfourier import functions
 from jaxfourier._estimate import staircase
-from jaxfourier._kernels import bits, runs, shapes, sketch
+from jaxfourier._kernels import bits, polynomial, runs, shapes, sketch, threefry
 from jaxfourier._kernels.compiler import Kernel
 from jaxfourier._kernels.device import Device
 from jaxfourier._kernels.polynomial import parities
+from jaxfourier._search import passes
 from jaxfourier._search.hashed import folds
 from jaxfourier.benchmark import workloads
+from tests import helpers
 from tests.helpers import check_lowering, cube, meets_guarantee, planted
 
 
@@ -29,6 +32,46 @@ def test_packing_and_both_forms_of_parity(n):
     np.testing.assert_array_equal(bits.unpack(a, n), subsets)
     for device in (Device(platform, 0) for platform in ("cpu", "gpu", "tpu")):
         np.testing.assert_array_equal(parities(a, b.T, device), subsets.astype(int) @ points.T % 2)
+
+
+def test_bit_slices_are_the_transposed_points():
+    words = np.random.default_rng(0).integers(0, 2**32, (96, 3), np.uint32)
+    rows = bits.unslice(bits.slices(jnp.asarray(words)))
+    np.testing.assert_array_equal(rows, bits.unpack_masks(words, 96).T)
+
+
+def test_the_words_are_those_of_threefry():
+    key = np.uint32([0x13198A2E, 0x03707344])
+    counters = np.r_[np.full(6, ~np.uint32(5)), np.arange(6, dtype=np.uint32)]
+    np.testing.assert_array_equal(
+        threefry.words(key, 5, 3, 2).ravel(), threefry_2x32(key, counters)[:6]
+    )
+
+
+@pytest.mark.parametrize("degree", [0, 1, 5, 6])
+def test_a_polynomial_on_long_points_with_and_without_its_zero_words(degree):
+    rng, n = np.random.default_rng(degree), 2500
+    terms = {
+        tuple(32 * rng.choice(78, d, replace=False) + 1): rng.normal() for d in range(degree + 1)
+    }
+    h = polynomial.for_host(bits.pack_subsets(terms, n), np.array(list(terms.values())))
+    assert (h.places is None) == (degree == 6)
+    x = helpers.uniform(600, n)
+    values = polynomial.on_host(h, bits.pack_masks(x < 0))
+    np.testing.assert_allclose(values, helpers.polynomial(terms, x), atol=1e-5)
+
+
+@pytest.mark.parametrize(("b", "depth"), [(0, 3), (2, 5), (7, 7), (9, 15), (11, 15), (13, 15)])
+@pytest.mark.parametrize(
+    "device", [Device("cpu", 2**33), Device("gpu", 2**33), Device("gpu", 2**12)]
+)
+def test_each_run_is_transformed(b, depth, device):
+    count = min(3, 2 ** (depth - b))
+    x = np.random.default_rng(b).integers(-9, 9, (2**depth, 32))
+    each = x[: count << b].reshape(count, 2**b, 32)
+    for joined, expected in (False, jf.fwht(each, 1)), (True, jf.fwht(jf.fwht(each, 1), 2) / 32):
+        tables = runs.transform(jnp.asarray(x, jnp.float32), b, count, device, joined)
+        np.testing.assert_array_equal(tables[: count << b].reshape(each.shape), expected / 2**b)
 
 
 @pytest.mark.many_queries
@@ -47,6 +90,8 @@ def test_every_kernel_lowers_in_32_bits_with_full_precision(accelerator, monkeyp
     table, device = jnp.zeros((2**20, 32)), Device.current()  # too large to copy
     table = runs.transform(table, 3, 1, Device(accelerator, 2**30))
     folds.of_table(table[:64], np.int32(32), np.int32(5), device)
+    one, slab = np.float32(1), jnp.zeros(67, jnp.uint32)
+    passes._pass(jnp.zeros(64), [slab], np.uint32([5]), np.int32(0), one, one, device)
     gc.unfreeze()
     kernels = {item for item in gc.get_objects() if type(item) is Kernel}
     assert kernels == set(launched)
