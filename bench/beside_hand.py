@@ -20,7 +20,8 @@ def dense(options):
         statistics.geometric_mean(row[key] / row["its warm, s"] for row in rows)
         for key in ("warm, s", "in its count, s")
     )
-    return f"{markdown(rows)}\n\nOver the script's time: {certified:.2f}, and {cut_off:.2f} in its count."
+    ratios = f"Over the script's time: {certified:.2f}, and {cut_off:.2f} in its count."
+    return f"{markdown(rows)}\n\n{ratios}"
 
 
 def others(options):

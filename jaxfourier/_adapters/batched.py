@@ -37,4 +37,4 @@ def _strangers(rows: jax.Array) -> jax.Array:
     if rows.dtype == np.float32:
         return bits.signs(bits.is_odd(jnp.asarray(words)))
     # Bits or words: only what some row has set is sure to be a variable.
-    return words.astype(rows.dtype) & lax.reduce_or(rows, [0])[None]
+    return lax.reduce_or(rows, [0])[None] & words.astype(rows.dtype)

@@ -119,7 +119,7 @@ class Sampler:
             for j, peaks, part in self._oracle.wait(queued):
                 loudest[j] = max(loudest[j], float(peaks.max().view(np.float32)))
                 own = part[:at_once, : len(requests[j].h.values)]
-                samples[j].append(own.view(np.float32).copy())
+                samples[j].append(np.array(own).view(np.float32))
             self._readings = [part for _, _, part in queued]
             queued.clear()
 

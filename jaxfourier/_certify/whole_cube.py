@@ -10,6 +10,11 @@ from jaxfourier._query.oracle import Oracle
 _TOO_FINE = Verdict(Outcome.BELOW_PRECISION, "theta is below float32's rounding error; raise it")
 
 
+def droppable(oracle: Oracle) -> float:
+    """The share of θ under which a coefficient of the table is surely not a heavy one of f."""
+    return 13 / 16 if oracle.source.runs_python else 1.0
+
+
 def audited(
     oracle: Oracle, roundings: list[float], tables: np.ndarray | None, theta: float, delta: float
 ) -> list[Audited]:

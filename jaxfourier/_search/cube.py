@@ -31,23 +31,23 @@ def read(oracle: Oracle, plan: Plan, theta: float, delta: float) -> list[Finding
         for part in passes.run(oracle, plan):
             sieves[part.output].add(part)
             tables = part.tables
-            del part
+            del part  # while the host sees the cells, the next pass cannot write over them
         standing = whole_cube.audited(oracle, [s.rounding for s in sieves], tables, theta, delta)
     for sieve in sieves:
         sieve.trim()
-    # The values are all but exact, so a result that is short of room can drop those under θ.
-    if (
-        least := max(sieve.dropped and sieve.dropped + sieve.rounding for sieve in sieves)
-    ) >= theta:
+    least = max(sieve.dropped and sieve.dropped + sieve.rounding for sieve in sieves)
+    if standing and (least := least / whole_cube.droppable(oracle)) >= theta:
         fitting = _rounded_up(least * oracle.ledger.bound)
         raise ValueError(
             f"the result would hold over {most:,} terms, which is too many for the memory; "
             f"theta={fitting:.3g} fits"
         )
-    return [
-        sieve.finding(output, theta, standing[j] if standing else Audited(ending.verdict))
-        for j, (output, sieve) in enumerate(zip(oracle.outputs, sieves, strict=True))
-    ]
+    if standing is None:
+        standing = [Audited(ending.verdict)] * len(sieves)
+        for sieve in sieves:
+            sieve.variance = math.nan
+    each = zip(sieves, oracle.outputs, standing, strict=True)
+    return [sieve.finding(output, theta, verdict) for sieve, output, verdict in each]
 
 
 class _Sieve:
@@ -57,14 +57,14 @@ class _Sieve:
         self._least, self._most = least, most
         self.dropped = self.rounding = 0.0  # the largest term that found no room; as in `Part`
         self._terms = [(np.zeros(0, np.uint64), np.zeros(0))]
-        self._count, self._variance = 0, 0.0
+        self._count, self.variance = 0, 0.0
 
     def add(self, part: Part) -> None:
         self.rounding = max(self.rounding, part.rounding)
         for start in range(0, len(part.values), _BLOCK):
             block, first = part.values[start : start + _BLOCK], part.first + start
             varying = block[first == 0 :]
-            self._variance += float(np.einsum("i,i", varying, varying)) * part.unit**2
+            self.variance += float(np.einsum("i,i", varying, varying)) * part.unit**2
             rows = np.flatnonzero(np.abs(block) >= max(self._least, self.dropped) / part.unit)
             self._terms.append(
                 ((first + rows).astype(np.uint64), block[rows] * np.float64(part.unit))
@@ -92,7 +92,7 @@ class _Sieve:
         words = subsets.view(np.uint32).reshape(-1, 2)[:, : bits.word_count(output.n)]
         values *= (scale := output.units.scale)
         terms = by_magnitude(words, values, output.n, output.names)
-        measured = Measured(terms, 0.0, self._variance * scale**2)
+        measured = Measured(terms, 0.0, self.variance * scale**2)
         return Finding(measured, standing.verdict, frontier, gap=standing.gap)
 
 

@@ -146,11 +146,14 @@ def _cube(
 ) -> Plan | None:
     """How to read the whole cube, if at all. Whichever way is taken must be affordable."""
     ledger, runs_python = oracle.ledger, oracle.source.runs_python
-    plan = cost.cheaper_cube(sizing, theta, delta, two_valued and not runs_python)
-    if plan:
-        room = ledger.budget if oracle.on_host else ledger.remaining  # a host's answers are kept
-        if oracle.is_random or plan.queries > room or (runs_python and plan.passes > 1):
-            plan = None
+    room = ledger.budget if oracle.on_host else ledger.remaining  # a host's answers are kept
+    plan = cost.cheaper_cube(sizing, theta, delta, two_valued=False)
+    # Bits are a guess, which may cost a whole reading. Floats in one pass are sure to fit a budget.
+    is_sure = plan and plan.passes == 1 and room < 2 * plan.queries and not oracle.is_logical
+    if two_valued and not (runs_python or is_sure):
+        plan = cost.cheaper_cube(sizing, theta, delta, two_valued=True)
+    if plan and (oracle.is_random or plan.queries > room or (runs_python and plan.passes > 1)):
+        plan = None
     if ledger.budget == math.inf:
         queries = plan.queries if plan else cost.hashed_queries(oracle.n, theta, delta)
         checks.affordable(queries, "raise theta, or pass budget= to allow it or to cap it")

@@ -15,7 +15,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxfourier._core.results import static
 from jaxfourier._estimate import estimators
 from jaxfourier._kernels import bits, blocks, butterflies, loops
 from jaxfourier._kernels.blocks import Array, Int, Real
@@ -27,6 +26,7 @@ from jaxfourier._query.queries import Query
 
 MAX_VARIABLES = 36  # 8 GB of bits
 
+_MOST_BITS = 30  # so that an int32 numbers every cell
 _WORD_BITS = 5  # variables over which the 32 values in one word range
 _FLOAT32_BITS = 24  # of its significand
 _FLOAT_BYTES = 16  # for each cell, with the copies that a transform makes
@@ -51,9 +51,9 @@ class Plan(NamedTuple):
         if n <= estimators.MAX_CUBE_VARIABLES and outputs << n <= estimators.MAX_CUBE_VALUES:
             return cls(n, n, False, _FLOAT_BYTES * outputs << n)
         if two_valued and n >= 2 * _WORD_BITS and (table := outputs << n - 3) <= device.memory:
-            b = min(n - _WORD_BITS, bits.log2(device.fitting(4)))
+            b = min(n - _WORD_BITS, _MOST_BITS, bits.log2(device.fitting(4)))
             return cls(n, b, True, table + (4 << b))
-        b = min(n, bits.log2(bits.floor_pow2(device.memory / _FLOAT_BYTES / outputs)))
+        b = min(n, _MOST_BITS, bits.log2(bits.floor_pow2(device.memory / _FLOAT_BYTES / outputs)))
         return cls(n, b, False, _FLOAT_BYTES * outputs << b)
 
     @property
@@ -92,7 +92,7 @@ def run(oracle: Oracle, plan: Plan) -> Iterator[Part]:
 class _Sink:
     """Adds each run of 2^b points to the same cells."""
 
-    b: int = static()
+    b: int = dataclasses.field(metadata={"static": True})
 
     def place(self, index: Int, size: int) -> tuple[jax.Array, jax.Array]:
         """A chunk's run, and its first cell."""
@@ -144,7 +144,7 @@ def _from_floats(oracle: Oracle, plan: Plan, design: Counting) -> Iterator[Part]
         query = Query(design, 2**plan.n // design.size, _Fold(plan.b, np.int32(j)), cells)
         tables = np.atleast_2d(oracle.wait(oracle.run(query)))
         for output, table in enumerate(tables):
-            values = oracle.wait(estimators.cube_coefficients(table))
+            values = np.asarray(oracle.wait(estimators.cube_coefficients(table)))
             whole = tables if plan.passes == 1 else None
             rounding = _rounding_of_floats(oracle, plan, table)
             yield Part(output, j << plan.b, values, 1 / plan.passes, rounding, whole)
@@ -173,9 +173,8 @@ def _from_bits(oracle: Oracle, plan: Plan, design: Counting) -> Iterator[Part]:
             # f = (1 + low)/2 + (low - 1)/2 times the signs of its bits.
             line = np.float32((low - 1) / 2 / 2**n), np.float32((1 + low) / 2 * (j == 0))
             cells = _pass(cells, slabs, characters, np.int32(output), *line, device)
-            part = Part(output, j << b, oracle.wait(cells), unit, count * unit / 2**_FLOAT32_BITS)
-            yield part
-            del part  # while the host sees the cells, they cannot be written over
+            rounding = count * unit / 2**_FLOAT32_BITS
+            yield Part(output, j << b, np.asarray(oracle.wait(cells)), unit, rounding)
 
 
 def _ask_bits(oracle: Oracle, plan: Plan, design: Counting) -> tuple[list[jax.Array], list[float]]:

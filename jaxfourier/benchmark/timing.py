@@ -87,7 +87,7 @@ def floor_time(f: Callable[[jax.Array], jax.Array], n: int, queries: int) -> flo
             words = threefry.words(np.zeros(2, np.uint32), index, size, bits.word_count(n))
             with full_precision():
                 values = jax.vmap(functools.partial(answer, f))(*packed.forms(words, n))
-            return total + values.sum(dtype=jnp.float32)
+            return total + jnp.asarray(values).sum(dtype=jnp.float32)
 
         return lax.fori_loop(0, chunks, step, jnp.float32(0))
 

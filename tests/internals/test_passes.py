@@ -106,8 +106,15 @@ def test_ctrl_c_keeps_the_passes_so_far(small, monkeypatch):
     with pytest.warns(UserWarning, match="interrupted"):
         found = jf.heavy_coefficients(jf.from_table(SIGNS[:, 0]), N, THETA, key=0)
     assert found.outcome is jf.Outcome.INTERRUPTED
+    assert np.isnan(found.explained)
     truth = exact(SIGNS[:, 0], 0.75 * THETA)
     assert found.spectrum.to_dict() == {s: c for s, c in truth.items() if N - 1 not in s}
+
+
+def test_a_budget_of_one_reading_serves_any_function(small):
+    small(2**20)
+    found = jf.heavy_coefficients(lambda x: x[0] / 2 + x[1] / 4, N, THETA, key=0, budget=2**N)
+    assert (found.certified, found.spectrum.to_dict()) == (True, {(0,): 0.5, (1,): 0.25})
 
 
 def test_a_sparse_function_is_searched_though_the_cube_is_cheaper_on_paper():
@@ -121,6 +128,8 @@ def test_the_limits(shape_for):
     shape_for("cpu", 2**33)
     assert jf.predict_cost(32, 2**-14) == (2**32, 2**30)
     assert jf.predict_cost(36, 2**-14).queries == 2**36 < jf.predict_cost(37, 2**-14).queries / 2
+    for two_valued in False, True:  # an int32 must number the cells, on any card
+        assert passes.Plan.of(Sizing(Device("gpu", 2**38), 36), two_valued).b == 30
     with pytest.raises(ValueError, match="raise theta"):
         jf.heavy_coefficients(lambda x: x[0], 37, 2**-14, key=0)
 
