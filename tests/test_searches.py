@@ -256,7 +256,8 @@ def test_within_a_size_class_only_f_is_compiled():
         assert len(compiled) == 1
 
 
-def test_the_host_waits_once_a_round_and_a_few_times_for_the_certificate(waits):
+def test_the_host_waits_once_a_round_and_a_few_times_for_the_certificate(waits, shape_for):
+    shape_for("gpu")  # where waits are dear
     for seed in range(3):
         waits.clear()
         found = jf.heavy_coefficients(planted(64, [0.12] * 4, seed).f, 64, 0.1, key=seed)

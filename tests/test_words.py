@@ -97,8 +97,11 @@ def test_a_word_that_n_lacks_is_refused():
 
 @pytest.mark.parametrize("wrap", [jf.from_words, jf.from_bits])
 def test_a_target_that_reads_signs_is_refused(wrap):
-    with pytest.raises(ValueError, match="pass it as it is"):
-        wrap(jf.functions.majority(3))
+    families = jf.functions
+    circuit, noisy = families.random_circuit(9, 5, 2, key=0), families.noisy(select, 0.3, key=0)
+    for target in families.majority(3), circuit, noisy, KINDS["jax"](), KINDS["host"]():
+        with pytest.raises(ValueError, match="pass it as it is"):
+            wrap(target)
 
 
 def test_rows_that_affect_each_other_are_caught():

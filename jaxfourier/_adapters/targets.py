@@ -38,6 +38,7 @@ class Formula:
     names: Names = static(default=None)
     output_names: Names = static(default=None)
     random: bool = static(default=False)
+    needs_signs: bool = static(default=False)  # whether `function` itself reads x as ±1
 
     def __call__(self, x: ArrayLike, key: jax.Array | None = None) -> jax.Array:
         x = jnp.asarray(x, jnp.float32)
@@ -45,7 +46,7 @@ class Formula:
             n = "n" if self.n is None else self.n
             raise ValueError(
                 f"this target takes one point of shape ({n},), not {x.shape}; "
-                "use jax.vmap for a batch"
+                "use jax.vmap for a batch, and put from_bits or from_words around other adapters"
             )
         if self.random and key is None:
             raise ValueError(

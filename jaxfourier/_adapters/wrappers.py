@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +17,6 @@ from jaxfourier._core.storage import Names, PathLike
 from jaxfourier._host.cache import Cache
 from jaxfourier._host.target import HostTarget
 from jaxfourier._kernels import bits
-from jaxfourier._kernels.blocks import Array
 
 
 def from_numpy(
@@ -92,7 +90,10 @@ def from_random(
             "this takes a JAX function; for a host one, use from_numpy(f, random=True)"
         )
     if isinstance(fn, Formula) and not fn.random:
-        raise ValueError("this target takes no key; apply from_random to a function f(x, key)")
+        raise ValueError(
+            "this target takes no key; apply from_random to a function f(x, key), and any "
+            "from_bits or from_words after that"
+        )
     return _wrapped(
         Partial(_with_key, as_pytree(require_callable(fn))), fn, names, output_names, True
     )
@@ -117,7 +118,7 @@ def from_bits(
         {(0, 1): 1.0}
     """
     if isinstance(fn, HostTarget):
-        return _on_host(fn, names, output_names, function=lambda x: fn.function(_as_bits(x)))
+        return _on_host(fn, names, output_names, "bits")
     return _reading(_as_bits, fn, names, output_names)
 
 
@@ -143,7 +144,7 @@ def from_words(
         [(3, 32)]
     """
     if isinstance(fn, HostTarget):
-        return _on_host(fn, names, output_names, reads_words=True)
+        return _on_host(fn, names, output_names, "words")
     return _reading(packed.words_of, fn, names, output_names)
 
 
@@ -239,27 +240,36 @@ def _reading(
     # A Formula would cast that form to float32.
     inner = fn.function if isinstance(fn, Formula) else as_pytree(require_callable(fn))
     function = Partial(_encoded, Partial(encode), inner)
-    return _wrapped(function, fn, names, output_names, is_random(fn))
+    wrapped = _wrapped(function, fn, names, output_names, is_random(fn))
+    return dataclasses.replace(wrapped, needs_signs=True)
 
 
 def _on_host(
-    fn: HostTarget, names: Sequence[str] | None, output_names: Sequence[str] | None, **changes: Any
+    fn: HostTarget, names: Sequence[str] | None, output_names: Sequence[str] | None, encoding: str
 ) -> HostTarget:
     _refuse_finished(fn)
     outputs = _names(output_names) or fn.output_names
-    return dataclasses.replace(fn, names=_names(names) or fn.names, output_names=outputs, **changes)
+    return dataclasses.replace(
+        fn, names=_names(names) or fn.names, output_names=outputs, encoding=encoding
+    )
 
 
 def _refuse_finished(fn: Function) -> None:
-    if isinstance(fn, Formula | HostTarget) and fn.n is not None:
-        raise ValueError("this target reads points of ±1, and needs no adapter; pass it as it is")
+    """Bits and words are never negative, so a function of signs would see one point."""
+    is_ours = type(fn).__module__.startswith("jaxfourier.")
+    is_encoded = getattr(fn, "needs_signs", False) or getattr(fn, "encoding", "signs") != "signs"
+    if is_ours and (is_encoded or getattr(fn, "n", None) is not None):
+        raise ValueError(
+            "this target reads points of ±1 already; pass it as it is, and apply from_bits or "
+            "from_words once, to the function that reads bits or words"
+        )
 
 
 def _encoded(encode: Function, fn: Function, x: jax.Array, *key: jax.Array) -> jax.Array:
     return fn(encode(x), *key)
 
 
-def _as_bits(x: Array) -> Array:
+def _as_bits(x: jax.Array) -> jax.Array:
     return (x < 0).astype(np.int32)
 
 

@@ -81,7 +81,10 @@ def attempt(
     """
     theta, delta, epsilon = claim.theta, claim.own_delta, claim.epsilon
     if theta < RESOLUTION:
-        reason = f"float32 cannot certify theta below {RESOLUTION:g} × bound; raise theta"
+        reason = (
+            f"float32 cannot certify theta below {RESOLUTION:g} × bound from samples; raise theta, "
+            "or for up to 36 variables give a budget that can read the whole cube"
+        )
         raise Stopped(Outcome.BELOW_PRECISION, reason)
 
     # The short way, which takes half of δ if it is tried.

@@ -14,6 +14,12 @@ from jaxfourier._core.storage import Names
 from jaxfourier._host.cache import Cache
 from jaxfourier._kernels import bits
 
+_ENCODINGS: dict[str, Callable[[np.ndarray, int], np.ndarray]] = {
+    "signs": bits.unpack_signs,
+    "bits": lambda points, n: bits.unpack_masks(points, n).astype(np.int32),
+    "words": bits.trimmed,
+}
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class HostTarget:
@@ -26,7 +32,7 @@ class HostTarget:
     output_names: Names = None
     random: bool = False
     cache: Cache | None = None
-    reads_words: bool = False  # whether the function takes uint32[m, words] in place of signs
+    encoding: str = "signs"  # of the points that the function takes; or "bits", or "words"
     idle: tuple[int, ...] = ()  # variables that are known not to matter
 
     def __post_init__(self) -> None:
@@ -55,7 +61,7 @@ class HostTarget:
         def ask(points: np.ndarray) -> np.ndarray:
             return self.evaluate(points, n)[0]
 
-        if self.reads_words or (np.abs(signs) == 1).all():
+        if self.encoding != "signs" or (np.abs(signs) == 1).all():
             batches = np.split(bits.pack_masks(signs < 0), starts)
             parts = [self.cache.answer(b, n, ask) if self.cache else ask(b) for b in batches]
         else:
@@ -65,7 +71,7 @@ class HostTarget:
 
     def evaluate(self, points: np.ndarray, n: int) -> tuple[np.ndarray, Names]:
         """At packed points: float64[rows, outputs], and the columns' names of any data frame."""
-        x = bits.trimmed(points, n) if self.reads_words else bits.unpack_signs(points, n)
+        x = _ENCODINGS[self.encoding](points, n)
         starts = range(self.batch_size, len(x), self.batch_size)
         parts = [self._batch(batch) for batch in np.split(x, starts)]
         return np.concatenate([values for values, _ in parts]), parts[0][1]

@@ -168,7 +168,7 @@ def noisy(f: Function, rate: ArrayLike, *, key: Key) -> Formula:
     salt = jax.random.bits(randomness.traceable_key(key), (2,), jnp.uint32)
     function = Partial(_noisy, as_pytree(f), jnp.asarray(rate, jnp.float32), salt)
     n, names, outputs = (getattr(f, field, None) for field in ("n", "names", "output_names"))
-    return Formula(function, n, names, outputs)
+    return Formula(function, n, names, outputs, needs_signs=True)
 
 
 def _masks(subsets: Iterable[Any], n: int) -> np.ndarray:
