@@ -111,6 +111,8 @@ class Sampler:
         shapes, hs = self._on_device(requests, rows=2**b)
         most, tables = max(counts.values()), self._table(shapes)
         at_once = min(shapes.hashes, shapes.rows >> b)
+        fitting = shapes.device.fitting(4 * shapes.hashes * shapes.terms)
+        most_queued = shapes.device.block(1, fitting, _QUEUED)
         queued: list[tuple[int, jax.Array, jax.Array]] = []
         loudest = dict.fromkeys(requests, 0.0)
         samples: dict[int, list[np.ndarray]] = {j: [] for j in requests}
@@ -133,9 +135,7 @@ class Sampler:
                 part = self._reading(shapes)
                 tables, peaks, part = sketch.read_joined(tables, part, hs[j], own, shapes.device)
                 queued.append((j, peaks, part))
-                if len(queued) >= shapes.device.block(
-                    1, shapes.device.fitting(part.nbytes), _QUEUED
-                ):
+                if len(queued) >= most_queued:
                     bring_home()
         self.table = tables
         if queued:

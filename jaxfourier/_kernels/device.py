@@ -80,6 +80,7 @@ class Sizing:
     outputs: int = 1
     on_mesh: bool = False
     unpacks: bool = True  # whether f reads the signs of a point, and not only its words
+    turns: int = 0  # of f's own loops
     at_once: int | None = None  # if given, a sample is cut into as few chunks as this allows
 
     @property

@@ -160,10 +160,8 @@ class ForHost(NamedTuple):
 
 
 def for_host(words: np.ndarray, values: np.ndarray) -> ForHost:
-    capacity, width = (
-        max(_HOST_TERMS, bits.ceil_pow2(len(values))),
-        width_class(32 * words.shape[1]),
-    )
+    capacity = max(_HOST_TERMS, bits.ceil_pow2(len(values)))
+    width = width_class(32 * words.shape[1])
     if width < _SPARSE_WIDTH or np.count_nonzero(words, axis=1).max(initial=0) > LEAST_WIDTH:
         return ForHost(Polynomial.pad(words, values, capacity, width), width, None)
     terms, columns = np.nonzero(words)

@@ -91,7 +91,8 @@ class Shapes:
             wanted = min(needed / 4, _ROUND_BITS / max(1, sizing.n))
             room = min(rows / 4, _ROUND_BITS / (16 * width))  # for the least n of the class
         else:
-            wanted = sizing.chunk(min(16 * needed, _ROUND_SECONDS / sizing.seconds()))
+            launches = min(2 + sizing.turns, 16)  # an f with loops needs more points to dwarf them
+            wanted = sizing.chunk(min(launches * needed, _ROUND_SECONDS / sizing.seconds()))
             room = Sizing(device, 16 * width).chunk(2 * rows)
         tables = bits.floor_pow2(max(_LEAST_POINTS, room) / COLUMNS)
         least = min(max(_LEAST_POINTS, wanted), COLUMNS * tables, budget / 16)

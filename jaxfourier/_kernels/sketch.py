@@ -164,7 +164,6 @@ def read_joined(
     rows, size = cosets.tables << cosets.b, device.block(_ROW_BLOCK, len(tables))
     capacity, width = h.words.shape
     Carry = tuple[jax.Array, jax.Array]
-
     at_once = 1 if device.is_cpu else len(samples)  # tables; an accelerator waits at each turn
 
     def cells_and_signs(turn: jax.Array, places: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -196,12 +195,8 @@ def read_joined(
 
     start = tables.reshape(-1), samples
     on_cpu = min(_JOINED_BLOCKS[0], bits.ceil_pow2(_BLOCK_WORDS / width))
-    grid = (
-        cosets.tables if device.is_cpu else 1,
-        h.size,
-        device.block(on_cpu, capacity, _JOINED_BLOCKS[1]),
-        capacity,
-    )
+    terms = device.block(on_cpu, capacity, _JOINED_BLOCKS[1])
+    grid = cosets.tables if device.is_cpu else 1, h.size, terms, capacity
     flat, places = blocks.over_grid(remove, start, *grid)
     samples = blocks.over_grid(sample, places, *grid)
     tables, loudest = flat.reshape(tables.shape), jnp.zeros((size, COLUMNS), jnp.int32)

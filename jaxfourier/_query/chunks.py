@@ -48,10 +48,9 @@ def run_chunks(
         index, total, peaks = carry
         points, wanted = chunk(index)
         points = loops.stored(points)
-        # Each row has a key of its own, even where two rows are one point.
-        rows = (
-            (points,) if noise is None else (points, threefry.words(noise, index, len(points), 2))
-        )
+        rows: tuple[jax.Array, ...] = (points,)
+        if noise is not None:  # a key for each row, even where two rows are one point
+            rows += (threefry.words(noise, index, design.size, 2),)
         if batch < design.size:
             part = next(size for size in range(batch, 0, -1) if design.size % size == 0)
             values = lax.map(ask, tuple(a.reshape(-1, part, a.shape[1]) for a in rows))

@@ -129,8 +129,8 @@ def _find(
         trial = scheduler.run(
             oracle, stream.child("trial"), theta, delta, saved, _TRIAL * plan.queries
         )
-        outcomes = {finding.verdict.outcome for finding in trial}
-        if outcomes == {Outcome.CERTIFIED} or Outcome.INTERRUPTED in outcomes:
+        failures = {outcome for outcome, reason in (each.verdict for each in trial) if reason}
+        if not failures or Outcome.INTERRUPTED in failures:
             return trial, False
     while plan:
         try:

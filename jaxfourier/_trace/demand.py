@@ -26,6 +26,7 @@ class Demand(NamedTuple):
     work: float  # operations on one element
     memory: float  # the most bytes alive at once
     calls_host: bool
+    turns: int  # of its scans, each of which launches kernels for a batch of any size
 
 
 _demands: Recent[Demand] = Recent(64)  # as many as there are compiled programs
@@ -37,9 +38,11 @@ def of(traced: Traced) -> Demand:
 
 def sizes(traced: Traced, device: Device) -> tuple[Sizing, int]:
     """What sizes f's chunks, and the most points that it has the memory for at once."""
-    work, memory, calls_host = of(traced)
+    work, memory, calls_host, turns = of(traced)
     sizes_of = device.for_host_function() if calls_host else device
-    sizing = Sizing(sizes_of, traced.n, work, traced.outputs, unpacks=traced.reads_signs)
+    sizing = Sizing(
+        sizes_of, traced.n, work, traced.outputs, unpacks=traced.reads_signs, turns=turns
+    )
     return sizing, device.fitting(memory)
 
 
@@ -48,11 +51,9 @@ def _read(traced: Traced) -> Demand:
     jaxpr = traced.batched(_POINTS).jaxpr
     calls_host = any(map(jaxprs.is_callback, jaxprs.nested(jaxpr.eqns)))
     work = _work(jaxpr) / _POINTS + calls_host * _CALLBACK_WORK
-    return Demand(
-        work,
-        4 * traced.n * traced.reads_signs + traced.n / 8 + _memory(jaxpr) / _POINTS,
-        calls_host,
-    )
+    memory = 4 * traced.n * traced.reads_signs + traced.n / 8 + _memory(jaxpr) / _POINTS
+    scans = (each for each in jaxprs.nested(jaxpr.eqns) if each.primitive.name == "scan")
+    return Demand(work, memory, calls_host, sum(scan.params["length"] for scan in scans))
 
 
 def _work(jaxpr: core.Jaxpr) -> float:

@@ -44,7 +44,8 @@ def test_a_costly_f_is_waited_for_from_the_start(platform, cost, stretches, shap
 
 
 @pytest.mark.parametrize("cost", [1e-9, 1e-7])
-def test_the_clock_corrects_the_pace(cost, stretches):
+def test_the_clock_corrects_the_pace(cost, stretches, shape_for):
+    shape_for("cpu")  # whose chunks are a small part of half a second, even at this cost
     stretches.cost = cost
     jf.estimate_coefficients(lambda x: x[0], 8, [()], key=0, samples=int(100 / cost))
     assert np.array(stretches.queries[4:-2]) * cost == pytest.approx(0.5, rel=0.05)
