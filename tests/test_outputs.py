@@ -20,6 +20,7 @@ from tests.helpers import (
     planted,
     uniform,
 )
+from tests.plugins.devices import is_cpu
 
 NAMES = ("pair", "and", "one", "long")
 TRUTH = [
@@ -140,7 +141,7 @@ def test_speck_costs_a_fraction_of_a_loop_over_its_bits_and_compiles_nothing_for
     assert sum(found.queries_by_phase.values()) == found.queries
     with compilations() as compiled:
         jf.heavy_coefficients(lambda x: ~f(x), 32, 0.1, key=0)
-    assert len(compiled) == 1
+    assert len(compiled) == (1 if is_cpu() else 2)  # an accelerator has two sizes of chunk
 
 
 def test_an_easy_output_leaves_the_search_and_survives_a_short_budget():

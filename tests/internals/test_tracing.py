@@ -48,7 +48,8 @@ def test_the_demand_of_a_network_is_near_its_arithmetic():
         step = lambda h, _: (jnp.tanh(h @ second), None)  # noqa: E731
         return jax.lax.scan(step, x @ first, length=10)[0].sum()
 
-    work, memory, calls_host = demand.of(trace(layers, 20))
+    work, memory, calls_host, turns = demand.of(trace(layers, 20))
+    assert turns == 10
     assert 1 <= work / (10 * 512 * 512 / 16) < 1.2
     assert 2 <= memory / (4 * 512) <= 5
     assert not calls_host
