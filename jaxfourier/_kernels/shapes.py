@@ -21,7 +21,7 @@ _ROUND_SECONDS = 0.002  # those costs on an accelerator: a few hundred launches 
 _LARGE_CHUNK = 8  # times the chunk of a first round
 _LEAST_POINTS = 256  # with under 8 buckets, even a few terms collide
 LEAST_WIDTH = 5  # classes end at n = 160, 320, 640, ..., clear of the usual 128, 256, 1000
-_LEAST_ROWS = 2**15  # enough for θ down to 1/64; spare rows take no time
+_LEAST_ROWS = 2**15  # the first class for θ down to 1/128; spare rows take no time
 _FIRST_TERMS = 2**14  # few searches find more
 # Many outputs have a table each. Spare rows are then cut, to this many in all or this many each.
 _SHARED_ROWS, _FEWEST_ROWS = 2**16, 2**10
@@ -60,13 +60,13 @@ class Shapes:
     def for_search(
         cls, sizing: Sizing, theta: float, budget: float = math.inf, all_in_step: bool = False
     ) -> "Shapes":
-        """The class with 8/θ² rows, which show θ/2 under full noise. Few searches outgrow it.
+        """The class with 2/θ² rows or more. Only a search under heavy noise outgrows it.
 
         Outputs go in runs that the memory has half as many for, unless they must be `all_in_step`.
         """
         device, width = sizing.device, width_class(sizing.n)
         needed = bits.ceil_pow2(min(4 / theta**2, budget / COLUMNS))
-        first = _grown(_LEAST_ROWS, min(2 * needed, _MOST_FIRST_ROWS))
+        first = _grown(_LEAST_ROWS, min(needed // 2, _MOST_FIRST_ROWS))
         most = _most_rows(sizing)
         outputs = sizing.outputs if all_in_step else min(sizing.outputs, max(1, most // needed))
         if most < outputs * _LEAST_LANES * 4:
