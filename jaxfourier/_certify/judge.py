@@ -133,7 +133,8 @@ class Judge:
             for claim in self._claims(spectrum, screen, delta)
         ]
         count, claim = min(plans, key=lambda plan: plan[0])
-        looks_good = screen.error(boolean) <= self.epsilon / 4
+        # Once one has looked good, a later one of higher degree may only have more noise.
+        looks_good = self._loose or screen.error(boolean) <= self.epsilon / 4
         self._loose = count == math.inf and looks_good and self.is_bounded and not boolean
         if self._loose and self._asked >= _PATIENCE:
             self.stopped = Verdict(Outcome.UNTESTED, "the last hypothesis was not tested")
