@@ -58,7 +58,8 @@ def test_speck():
     assert [sum(1 << i for i in subset) for subset in published] == [0x00804021]
     names = run(blocks(RECIPES)[1])
     x, best = uniform(100_000, 32), names["found"].spectrum.top(3).to_dict()
-    outputs = np.where(jax.vmap(names["masked_output"])((x < 0).astype(np.int32)), -1, 1)
+    words = np.packbits(x < 0, axis=1, bitorder="little").view("<u4")
+    outputs = np.where(jax.vmap(names["masked_output"])(words), -1, 1)
     assert len(best) == 3
     for subset, value in best.items():
         assert np.mean(outputs * x[:, subset].prod(axis=1)) == pytest.approx(value, abs=0.03)

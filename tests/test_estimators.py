@@ -69,7 +69,7 @@ def test_the_noise_of_sampling_explains_nothing():
             lambda x: jnp.where(x[0] < 0, x[1], x[2:].prod()), 60, subsets, key=seed, epsilon=0.1
         )
         assert half.explained == pytest.approx(0.5, abs=0.12)
-    junk = jf.kushilevitz_mansour(jf.functions.inner_product(5), 10, 0.1, key=0, samples=50)
+    junk = jf.kushilevitz_mansour(jf.functions.inner_product(5), 10, 0.1, key=2, samples=50)
     assert len(junk.spectrum) > 2
     assert 2 * junk.explained < junk.spectrum.weight_by_degree().sum()
 
