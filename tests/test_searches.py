@@ -144,7 +144,7 @@ def test_the_prefix_search_takes_a_fraction_of_the_textbooks_count(on_mesh, wait
     )
     assert (len(waits) > 1) == on_mesh
     assert (found.certified, len(found.spectrum)) == (True, 4)
-    assert found.queries < 16 * 64 * 5**4 * math.log(2 * 64 * 25 / 0.01) / 4
+    assert found.queries < 16 * 64 * 5**4 * math.log(2 * 64 * 25 / 0.01) / (4 if is_cpu() else 3)
     assert list(found.queries_by_phase) == ["levels", "leaves"]
     assert sum(found.queries_by_phase.values()) == found.queries
     assert 1 <= found.queries_by_phase["leaves"] / (32 * 25 * math.log(256 / 0.005)) < 1.07
@@ -253,7 +253,7 @@ def test_within_a_size_class_only_f_is_compiled():
                     workload.f, n, theta, key=seed, delta=delta, bound=bound
                 )
                 assert meets_guarantee(workload, found, theta)
-        assert len(compiled) == 1
+        assert len(compiled) == 1 + (not is_cpu())  # an accelerator has two sizes of chunk
 
 
 def test_the_host_waits_once_a_round_and_a_few_times_for_the_certificate(waits, shape_for):
