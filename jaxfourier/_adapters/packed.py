@@ -9,6 +9,7 @@ import contextvars
 from collections.abc import Iterator
 
 import jax
+import numpy as np
 
 from jaxfourier._kernels import bits
 
@@ -20,6 +21,11 @@ _asked = contextvars.ContextVar[Forms | None]("asked", default=None)
 def forms(words: jax.Array, n: int) -> Forms:
     """uint32[..., words] -> the signs, and the words with zeros past n."""
     return bits.signs(bits.unpack(words, n)), bits.trimmed(words, n)
+
+
+def host_forms(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The same from float32[..., n] of ±1, on the host."""
+    return x, bits.pack_masks(x < 0)
 
 
 @contextlib.contextmanager

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxfourier._adapters import batched
+from jaxfourier._adapters import batched, packed
 from jaxfourier._adapters.targets import Function
 from jaxfourier._core import checks
 from jaxfourier._core.randomness import Stream, uniform_words
@@ -64,7 +64,7 @@ class TwoWays:
             points[:, 0] = np.resize(rng.choice(2**n, min(count, 2**n), replace=False), count)
         for launch in np.split(points, count // self.size):
             noise = [uniform_words(rng, self.size, 2)] * self._traced.is_random
-            forms = bits.unpack_signs(launch, n), bits.trimmed(launch, n)
+            forms = packed.host_forms(bits.unpack_signs(launch, n))
             parts.append(np.asarray(self._evaluator.call(_run, None, *forms, *noise)))
         values = np.stack(parts).reshape(len(parts), 2, self.size, -1)
         values = np.where(values, -1.0, 1.0) if values.dtype == bool else values.astype(np.float64)

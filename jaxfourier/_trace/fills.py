@@ -15,9 +15,9 @@ import numpy as np
 from jax import lax
 from jax.extend import core
 
+from jaxfourier._adapters import packed
 from jaxfourier._core import checks
 from jaxfourier._core.randomness import Stream, uniform_words
-from jaxfourier._kernels import bits
 from jaxfourier._kernels.device import Device
 from jaxfourier._trace import demand, jaxprs, reads
 from jaxfourier._trace.recent import Recent
@@ -40,7 +40,7 @@ def check(traced: Traced, unsettled: set[int], points: int = LEAST_POINTS) -> No
         leanings = np.where(np.arange(size) % 2, 0.5, rng.beta(0.5, 0.5, size))[:, None]
         x = np.where(rng.random((size, traced.n)) < leanings, -1, 1).astype(np.float32)
         noise = [uniform_words(rng, size, 2)] * traced.is_random
-        return (x, bits.pack_masks(x < 0), *noise), uniform_words(rng, size) | 1
+        return (*packed.host_forms(x), *noise), uniform_words(rng, size) | 1
 
     def build() -> jax.stages.Compiled:
         batched = jax.vmap(functools.partial(_filled, traced, unsettled), (None, 0, 0))
