@@ -27,7 +27,7 @@ def heavy_terms(
 ) -> Found:
     """The result of a search: the terms that reach `share` of θ. `gap` is the audit's."""
     ledger = oracle.ledger
-    proved = verdict == CERTIFIED
+    proved = verdict.is_certified
     spectrum = measured.terms.filter(min_magnitude=(REPORTED if proved else share) * theta)
     return Found(
         spectrum,

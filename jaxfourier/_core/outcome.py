@@ -37,6 +37,10 @@ class Verdict(NamedTuple):
     outcome: Outcome
     reason: str  # empty if certified
 
+    @property
+    def is_certified(self) -> bool:
+        return self.outcome is Outcome.CERTIFIED
+
 
 class Stopped(Exception):
     """A run cannot go on, and returns what it has."""

@@ -137,8 +137,7 @@ def _products(
 def _counts(
     strips: Strips, left: jax.Array, right: jax.Array, points: jax.Array, values: jax.Array
 ) -> jax.Array:
-    spare = -len(points) % 32
-    points, values = jnp.pad(points, ((0, spare), (0, 0))), jnp.pad(values, (0, spare))
+    values = jnp.pad(values, (0, -len(values) % 32))
     negative, live = (bits.pack_word(each.reshape(32, -1), 0) for each in (values < 0, values != 0))
     slices = loops.stored(jnp.pad(bits.slices(points)[: strips.n] & live[None], ((0, 1), (0, 0))))
     total = jnp.square(values).sum(keepdims=True)

@@ -122,11 +122,13 @@ def unpack_word(word: jax.Array, count: int = 32) -> jax.Array:
     )
 
 
-def slices(points: jax.Array) -> jax.Array:
+def slices(points: jax.Array, multiple: int = 32) -> jax.Array:
     """uint32[32 m, words] -> uint32[32 words, m]: a row for each variable, with 32 points a word.
 
-    Point b m + w is bit b of word w. Each step swaps one bit of b with one of the variable's place.
+    Zeros fill the points up to a `multiple`. Point b m + w is bit b of word w. Each step swaps one
+    bit of b with one of the variable's place.
     """
+    points = jnp.pad(points, ((0, -len(points) % multiple), (0, 0)))
     count, width = len(points) // 32, points.shape[1]
     cells = loops.stored(jnp.ravel(points.T))
     for shift in 16, 8, 4, 2, 1:
@@ -145,6 +147,11 @@ def unslice(words: jax.Array) -> jax.Array:
 def is_odd(numbers: jax.Array) -> jax.Array:
     one = numbers.dtype.type(1)
     return lax.eq(lax.bitwise_and(numbers, one), one)
+
+
+def parity(words: jax.Array) -> jax.Array:
+    """Whether each word has an odd count of ones."""
+    return is_odd(lax.population_count(words))
 
 
 def signs(bits: jax.Array) -> jax.Array:

@@ -77,7 +77,7 @@ def parities(subsets: jax.Array, points: jax.Array, device: Device) -> jax.Array
         words = loops.repeat(np.int32(groups), include, words)
     else:
         words = folded(subsets, points)
-    return bits.is_odd(lax.population_count(words))
+    return bits.parity(words)
 
 
 def parity_bytes(width: int, device: Device) -> int:
@@ -131,7 +131,7 @@ def evaluate(
 def _sparse_parities(subsets: jax.Array, places: jax.Array, points: jax.Array) -> jax.Array:
     each = zip(subsets.T, places.T, strict=True)
     words = (word[:, None] & blocks.take(points, place) for word, place in each)
-    return bits.is_odd(lax.population_count(functools.reduce(lax.bitwise_xor, words)))
+    return bits.parity(functools.reduce(lax.bitwise_xor, words))
 
 
 def _signed(odd: jax.Array, weights: jax.Array) -> jax.Array:

@@ -31,7 +31,7 @@ _EXAMPLES = 4  # for each subset, over ε: the noise of all the estimates then h
 # The climb stops before a degree that would take both this long, and this many times all before it.
 _PATIENT_SECONDS, _FAR_LONGER = 15, 10
 _SPARSE, _FREE_SUBSETS = 8, 10**5  # the most subsets for each example, and in all, of a last degree
-_TWICE = 4  # times the examples: a budget with room to ask them again, and then for their test
+_ROOM_TO_REDO = 4  # times the examples: a budget that can ask them twice, and then test them
 _LEAST_PRODUCTS = 2**28  # fewer take less time than the Boolean form adds to compiling
 _ANY_EPSILON = 0.05  # where none is given, it only sizes batches
 _LEAST_MEASURE, _MOST_MEASURE = 512, 4096  # points that measure the textbook's estimate
@@ -141,7 +141,8 @@ def _from_samples(
         )
     validation.calibrate(None)
     queries, boolean = min(max(samples, _LEAST_MEASURE), _MOST_MEASURE), oracle.is_logical
-    if samples >= _MOST_MEASURE and not boolean:  # a few of those queries tell if f is Boolean
+    is_long = samples >= _MOST_MEASURE and _is_worth_bits(oracle.n, degree, samples)
+    if is_long and not boolean:  # a few of those queries tell if f is Boolean
         boolean = is_boolean(_pilot(oracle, validation, stream))
         queries -= oracle.ledger.queries
     oracle.ledger.expect(samples)
@@ -252,13 +253,17 @@ def _estimate(
         query = functools.partial(stairs.query, key=stream.key(), samples=samples, boolean=boolean)
         return sample_means(oracle, query, samples, outputs)
 
-    boolean &= samples * stairs.strips.cells >= _LEAST_PRODUCTS
+    boolean &= _is_worth_bits(oracle.n, degree, samples)
     boolean &= all(oracle.outputs[j].units == Units() for j in outputs)
-    boolean &= oracle.is_logical or _TWICE * samples <= oracle.ledger.remaining
+    boolean &= oracle.is_logical or _ROOM_TO_REDO * samples <= oracle.ledger.remaining
     means = estimate(boolean)
     if np.isnan(means[:, -1]).any():
         means = estimate(False)
     return dict(zip(outputs, map(spectrum, outputs, means), strict=True))
+
+
+def _is_worth_bits(n: int, degree: int, samples: int) -> bool:
+    return samples * staircase.count(n, degree) >= _LEAST_PRODUCTS
 
 
 def _garrote(z: np.ndarray) -> np.ndarray:

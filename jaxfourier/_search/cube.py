@@ -79,6 +79,8 @@ class _Sieve:
             sizes = np.concatenate([values for _, values in self._terms])
             np.abs(sizes, out=sizes).partition(excess - 1)
             self.dropped = max(self.dropped, float(sizes[excess - 1]))
+        if not self.dropped:
+            return
         for place, (subsets, values) in enumerate(self._terms):
             kept = np.abs(values) > self.dropped
             self._terms[place] = subsets[kept], values[kept]

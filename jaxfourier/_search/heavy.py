@@ -129,7 +129,7 @@ def _find(
         trial = scheduler.run(
             oracle, stream.child("trial"), theta, delta, saved, _TRIAL * plan.queries
         )
-        failures = {outcome for outcome, reason in (each.verdict for each in trial) if reason}
+        failures = {each.verdict.outcome for each in trial if not each.verdict.is_certified}
         if not failures or Outcome.INTERRUPTED in failures:
             return trial, False
     while plan:

@@ -1,7 +1,7 @@
 """Scoring a level of the prefix search: from a fixed count of pairs, or until it is decided."""
 
 import dataclasses
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +15,8 @@ from jaxfourier._estimate import energies, estimators
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.blocks import Array, Int, Real
 from jaxfourier._kernels.device import Sizing
-from jaxfourier._query.designs import Uniform
-from jaxfourier._query.queries import Evaluate, Peak, Query
+from jaxfourier._query.designs import Groups, Uniform
+from jaxfourier._query.queries import Evaluate, Peak
 
 _STEP = 1 / 2  # of the groups that refute an empty node: what is drawn between two looks
 _FIRST_STEPS = 3  # before the first look, since hardly a level is decided sooner
@@ -99,21 +99,21 @@ class UntilDecided:
         prefixes, size, variable = parents
         step, first = (1, 1) if self.step is None else (self.step, _FIRST_STEPS * self.step)
 
-        def query(done: Int, stop: Int) -> Query:
-            rest = dataclasses.replace(points, skipped=done)
-            whole = energies.by_groups(
-                evaluate.sizing, rest, self.members, prefixes, size, variable + 1
-            )
-            return whole._replace(chunks=1 if self.step is None else stop - done)
+        level = energies.by_groups(
+            evaluate.sizing, points, self.members, prefixes, size, variable + 1
+        )
+        design = cast(Groups, level.design)
 
         def look(carry: _Look) -> tuple[_Look, jax.Array]:
             (sums, done), stop, peak = carry
-            sums, peak = evaluate(query(done, stop)._replace(total=sums), peak)
+            rest = dataclasses.replace(design, uniform=dataclasses.replace(points, skipped=done))
+            chunks = 1 if self.step is None else stop - done
+            sums, peak = evaluate(level._replace(design=rest, chunks=chunks, total=sums), peak)
             scores = Scores(sums, stop)
             return (scores, stop + step, peak), _is_open(self, scores, size)
 
         none = np.int32(0)
-        start: _Look = Scores(query(none, none).total, none), none + first, peak
+        start: _Look = Scores(level.total, none), none + first, peak
         scores, _, peak = evaluate.while_(look, start)
         return scores, peak
 

@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jaxfourier._core.results import static
 from jaxfourier._estimate import estimators
 from jaxfourier._kernels import bits, blocks, butterflies, loops
 from jaxfourier._kernels.blocks import Array, Int, Real
@@ -92,7 +93,7 @@ def run(oracle: Oracle, plan: Plan) -> Iterator[Part]:
 class _Sink:
     """Adds each run of 2^b points to the same cells."""
 
-    b: int = dataclasses.field(metadata={"static": True})
+    b: int = static()
 
     def place(self, index: Int, size: int) -> tuple[jax.Array, jax.Array]:
         """A chunk's run, and its first cell."""
@@ -115,7 +116,7 @@ class _Fold(_Sink):
 
     def add(self, total: jax.Array, index: Int, points: jax.Array, values: jax.Array) -> jax.Array:
         run, cell = self.place(index, len(points))
-        return self.added(total, values * bits.signs(_odd(run & self.top)), cell)
+        return self.added(total, values * bits.signs(bits.parity(run & self.top)), cell)
 
 
 @jax.tree_util.register_dataclass
@@ -132,10 +133,6 @@ class _Ones(_Sink):
         seen = bits.unpack_word(blocks.reduce(kinds.astype(jnp.uint32), lax.bitwise_or), _KINDS)
         ones = (values == 1).astype(jnp.uint32) << (run & 31).astype(jnp.uint32)
         return self.added(self.added(total, ones, cell), seen.astype(jnp.uint32), self.end)
-
-
-def _odd(sets: jax.Array) -> jax.Array:
-    return bits.is_odd(lax.population_count(sets))
 
 
 def _from_floats(oracle: Oracle, plan: Plan, design: Counting) -> Iterator[Part]:

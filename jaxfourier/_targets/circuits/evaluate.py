@@ -67,8 +67,8 @@ def at_point(support: Array, program: Program, n: int, x: ArrayLike) -> jax.Arra
 def _evaluate(cone: _Cone, points: jax.Array) -> jax.Array:
     """Maps uint32[batch, words] to bool[batch, outputs]."""
     support, program = cone
-    spare = -len(points) % (8 * _CPU_ROW if program.device.is_cpu else 32)
-    inputs = blocks.take(bits.slices(jnp.pad(points, ((0, spare), (0, 0)))), support)
+    multiple = 8 * _CPU_ROW if program.device.is_cpu else 32
+    inputs = blocks.take(bits.slices(points, multiple), support)
     if program.device.is_cpu:
         pieces = inputs.view(np.uint8).reshape(
             len(inputs), 4 * inputs.shape[1] // _CPU_ROW, _CPU_ROW
