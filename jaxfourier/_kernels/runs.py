@@ -84,10 +84,13 @@ def _whole(values: jax.Array, matrices: tuple[Array, ...]) -> jax.Array:
 
 
 class _Passes(NamedTuple):
-    """Trip t takes the rows that differ only in some bits from lows[t] on, a digit at a time."""
+    """Each trip takes tiles of rows that differ in its own bits, and transforms them by digits.
+
+    Where too few bits are left to fill a tile, the lowest bits do, so that it reads long runs.
+    """
 
     matrices: Array  # float32[trips, digits, radix, radix]
-    lows: Array
+    edges: Array  # int32[trips, 2]: a tile spans the bits under the first, and some from the second
     trips: Int
 
     @staticmethod
@@ -97,11 +100,10 @@ class _Passes(NamedTuple):
         levels = min(TILE_BITS if device.is_cpu else most, depth)
         each = digits(levels, math.gcd(most, levels) if device.is_cpu else levels)
         done = np.arange(0, depth, levels, dtype=np.int32)
-        # The last trip reaches back over some bits that are done, to stay in the run.
-        lows = np.minimum(done, max(0, b - levels))
-        active = [range(first - low, b - low) for first, low in zip(done, lows, strict=True)]
+        spare = np.where(done > 0, np.maximum(0, done + levels - b), 0)
+        active = [range(low, low + b - first) for first, low in zip(done, spare, strict=True)]
         matrices = np.array([[_matrix(digit, own, scale) for digit in each] for own in active])
-        return _Passes(matrices, lows, np.int32(-(-b // levels)))
+        return _Passes(matrices, np.int32([spare, done]).T.copy(), np.int32(-(-b // levels)))
 
 
 @kernel("values")
@@ -113,13 +115,15 @@ def _in_place(
     height, size = radix**count, device.block(radix**count, len(values))
 
     def along(trip: jax.Array, block: Block, values: jax.Array) -> jax.Array:
-        low, matrices = blocks.entry(passes.lows, trip), blocks.entry(passes.matrices, trip)
+        matrices, (low, high) = (blocks.entry(array, trip) for array in passes[:2])
         group = lax.iota(np.int32, size // height)[None] + (block.start >> bits.log2(height))
-        above, member = group >> low << low, lax.iota(np.int32, height)[:, None]
-        chosen = (above * height | member << low | group - above).reshape(-1)
+        member, gap = lax.iota(np.int32, height)[:, None], high - low
+        above, own = group >> gap << gap, member >> low << low
+        chosen = (above * height | own << gap | group - above << low | member - own).reshape(-1)
         cells = blocks.take(values, chosen).reshape(1, height // radix, radix, -1)
         if device.is_cpu:
-            cells = loops.fold(butterflies.by_sums, cells, matrices)
+            for matrix in matrices:
+                cells = loops.stored(butterflies.by_sums(cells, matrix))
         else:
             cells = jnp.matmul(matrices[0], cells[0, 0], precision=EXACT)
         return blocks.put(values, chosen, cells.reshape(-1, COLUMNS))
