@@ -4,6 +4,7 @@ The message is the part of S that the hash leaves open, or a short syndrome if i
 low. The more tables of its convolutional code are read, the more noise it bears.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -48,9 +49,10 @@ class Code(NamedTuple):
         """With the fewest tables that hold the message and so many parts of the rest."""
         return self._replace(tables=-(-convolutional.places(self.length, parts) // COLUMNS))
 
-    def prefixes(self) -> list["Code"]:
+    @functools.lru_cache(maxsize=256)  # noqa: B019, since a code is a few numbers
+    def prefixes(self) -> tuple["Code", ...]:
         """The lengths at which this code can be read, from the shortest."""
-        return sorted({self.with_parts(parts) for parts in range(convolutional.PARTS + 1)})
+        return tuple(sorted({self.with_parts(parts) for parts in range(convolutional.PARTS + 1)}))
 
 
 def has_shortcut(n: int) -> bool:

@@ -29,16 +29,14 @@ def options(view: View) -> Iterator[tuple[Descent, np.ndarray]]:
             return
     is_shortcut = last is None and codes.has_shortcut(room.n)
     prefixes = (Code.shortcut(room.n) if is_shortcut else Code(room.n, buckets.b)).prefixes()
+    faintest = prefixes[-1].snr
+    least = np.array([max(code.snr / _HOPE, faintest) for code in prefixes])[:, None]
     for folds, snr in buckets.folding(room.least_bits):
         b = buckets.b - len(folds)
-        if snr.max() < prefixes[-1].snr:
+        if snr.max() < faintest:
             return
         if b < room.most_bits or b == room.least_bits:  # its table lies beside the survey's
-            for code in prefixes:
-                yield (
-                    Descent(code, b, folds),
-                    snr >= max(code.snr / _HOPE, prefixes[-1].snr),
-                )
+            yield from zip((Descent(c, b, folds) for c in prefixes), snr >= least, strict=True)
 
 
 def _further(view: View, last: Descent) -> Iterator[tuple[Descent, np.ndarray]]:

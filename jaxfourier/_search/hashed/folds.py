@@ -24,10 +24,8 @@ GOLDEN = 0x9E3779B1  # its multiples spread evenly over a word
 def best(energies: np.ndarray, buckets: np.ndarray, weights: np.ndarray) -> int:
     """The fold that lays the least energy on these buckets."""
     half = len(energies) // 2
-    tries = [(turn * GOLDEN >> 7) % half for turn in range(_TRIES)]
-    partners = (energies[buckets ^ (half | k)] for k in tries)
-    laid = [(weights * each).sum() for each in partners]
-    return tries[laid.index(min(laid))]
+    tries = (np.arange(_TRIES) * GOLDEN >> 7) % half
+    return int(tries[(weights * energies[buckets ^ (half | tries[:, None])]).sum(axis=1).argmin()])
 
 
 def lossless(energies: np.ndarray, least: float) -> int | None:

@@ -46,24 +46,34 @@ def best_descent(
     If the budget is too short to finish, it is the one that reads most.
     """
     power = view.buckets.dominated.power
-    order = np.argsort(power)
-    sizes = np.sqrt(power[order])
-    surcharges, rounds = surcharge(view, limit, sizes), another_round(view, sizes)
-
-    def finishing(read: np.ndarray) -> float:
-        """Test around the fainter of the unread coefficients, after another round for the rest."""
-        unread = ~read[order]
-        around = (np.append(0, surcharges[unread]) + np.append(rounds[unread], 0)).min()
-        return around + test_queries(view.buckets.residual - power[read].sum(), theta)
-
     options = [
-        (descent.queries + finishing(read), descent, float(power[read].sum()))
+        (descent, read)
         for descent, read in descents.options(view)
         if descent.queries <= spendable and power[read].any()
     ]
     if not options:
         return None
-    (price, descent, energy), without = min(options), finishing(power < 0)
+    reads = np.array([np.zeros(len(power), bool), *(read for _, read in options)])
+    without, *finishing = _finishing(view, theta, limit, reads).tolist()
+    priced = [
+        (descent.queries + rest, descent, float(power[read].sum()))
+        for (descent, read), rest in zip(options, finishing, strict=True)
+    ]
+    price, descent, energy = min(priced)
     if min(price, without) > spendable:
-        return min(options, key=lambda option: (-option[2], option[1].queries))[1:]
+        return min(priced, key=lambda option: (-option[2], option[1].queries))[1:]
     return (descent, energy) if price < without else None
+
+
+def _finishing(view: View, theta: float, limit: float, reads: np.ndarray) -> np.ndarray:
+    """What is left to pay once the dominated buckets in a row of `reads` are read.
+
+    The test goes around the fainter of the unread coefficients, after another round for the rest.
+    """
+    power = view.buckets.dominated.power
+    order = np.argsort(power)
+    sizes = np.sqrt(power[order])
+    unread = np.where(reads[:, order], 0, surcharge(view, limit, sizes))
+    around, rounds = np.maximum.accumulate(unread, axis=1), another_round(view, sizes)
+    least = np.minimum((around + np.append(rounds[1:], 0)).min(axis=1), rounds[0])
+    return least + test_queries(1, theta) * (view.buckets.residual - (reads * power).sum(axis=1))
