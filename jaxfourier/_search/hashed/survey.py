@@ -20,7 +20,6 @@ from jaxfourier._kernels.sketch import Cosets, Places
 from jaxfourier._search.hashed.neighbours import grow, variable_places
 from jaxfourier._search.hashed.residual import Limits, Residual, pattern, refit
 
-_SWEEPS = 2  # of the search for neighbours; a refit before and after each settles the values
 _NOISE_SAMPLE = 256  # buckets whose lower quartile gives the typical energy
 _OVER_QUARTILE = 1.2  # the mean of pure noise, over that quartile
 _LIVE_SNR = 0.5  # about one bucket of pure noise in thirty is rated higher
@@ -50,14 +49,14 @@ def refine(
     """Improve h from its table, and rate the buckets of what is left."""
     variables = variable_places(cosets)
 
-    # Inside a loop each part compiles once. The last turn stops before the neighbours.
+    # Refit, look for neighbours, and refit again. Inside a loop each part compiles once.
     def sweep(turn: jax.Array, carry: tuple[Residual, jax.Array]) -> tuple[Residual, jax.Array]:
         residual = refit(carry[0], limits, device)
         patterns, moments = _summarise(lax.stop_gradient(residual.table), carry[1], limits, device)
-        return grow(residual, patterns, variables, limits, turn < _SWEEPS, device), moments
+        return grow(residual, patterns, variables, limits, turn == 0, device), moments
 
     start = Residual(table, h, places), jnp.zeros((2, len(table)), jnp.float32)
-    residual, moments = loops.repeat(np.int32(_SWEEPS + 1), sweep, start)
+    residual, moments = loops.repeat(np.int32(2), sweep, start)
     magnitude, energy = moments
     noise, snr = _rate(magnitude, energy, limits.rows)
     power = energy * snr / (1 + snr)
