@@ -83,9 +83,9 @@ def decode(
     """
     span = longest if device.is_cpu else min(longest, _WINDOW)
     windows, lanes = -(-longest // span), soft.shape[1]
-    margin = MEMORY if windows == 1 else _MARGIN
-    room = span + 2 * margin
-    steps = length + 2 * margin if device.is_cpu else np.int32(room)
+    before, after = (0, MEMORY) if windows == 1 else (_MARGIN, _MARGIN)
+    room = before + span + after
+    steps = length + after if device.is_cpu else np.int32(room)
     outputs = lax.iota(np.int32, len(TAPS))[:, None]
     # A column is one lane, under one sign, in one window.
     columns = windows, 2, lanes
@@ -94,7 +94,7 @@ def decode(
 
     def forward(step: jax.Array, carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         metrics, choices = carry
-        position = lax.iota(np.int32, windows) * span + (step - margin)
+        position = lax.iota(np.int32, windows) * span + (step - before)
         place = _place(outputs, position[None], length)
         sent = (place > 0) & (place < shifts)
         seen = jnp.where(sent[..., None], blocks.take(soft, place), 0)
@@ -104,13 +104,14 @@ def decode(
         ways = lax.broadcast_in_dim(metrics, (_STATES, 2, shape[1]), (0, 2)).reshape(2, *shape)
         zero, one = ways[0] + gain, ways[1] - gain
         # Outside the message, only zeros were sent.
-        position = lax.div(column, np.int32(2 * lanes)) * span + (step - margin)
+        position = lax.div(column, np.int32(2 * lanes)) * span + (step - before)
         barred = bits.is_odd(state) & ((position < 0) | (position >= length))
         metrics = jnp.where(barred, -jnp.inf, lax.max(zero, one))
         return metrics, blocks.overwrite(choices, bits.pack(one > zero)[None], step)
 
     choices = jnp.zeros((room, _STATES, bits.word_count(shape[1])), jnp.uint32)
-    start = jnp.zeros(shape, jnp.float32), choices
+    # The encoder starts in state 0, and a window in any.
+    start = jnp.where((state == 0) | (before > 0), np.float32(0), -jnp.inf), choices
     metrics, choices = loops.repeat(steps, forward, start)
     # A codeword's complement is nearly a codeword, so only its ends tell the signs apart.
     best = (metrics[0] if windows == 1 else metrics.max(axis=0)).reshape(columns)
@@ -125,8 +126,8 @@ def decode(
         step = steps - 1 - turn
         cell = (step * _STATES + state) * choices.shape[2] + (kept >> 5)
         oldest = blocks.take(choices.reshape(-1), cell).astype(jnp.int32) >> (kept & 31) & 1
-        first_output = lax.population_count((state | oldest << MEMORY) & GENERATORS[0])
-        message = blocks.overwrite(message, bits.is_odd(first_output)[None], step)
+        first_output = bits.parity((state | oldest << MEMORY) & GENERATORS[0])
+        message = blocks.overwrite(message, first_output[None], step)
         return state >> 1 | oldest << MEMORY - 1, message
 
     # A window may end in any state, and at a high rate a wrong guess would never be corrected.
@@ -136,8 +137,8 @@ def decode(
         else blocks.take(lax.argmax(metrics, 0, np.int32), kept)
     )
     end = last, jnp.zeros((room, windows, lanes), bool)
-    message = loops.repeat(steps - margin, backward, end)[1]
-    message = message[margin : margin + span].swapaxes(0, 1).reshape(-1, lanes)
+    message = loops.repeat(steps - before, backward, end)[1]
+    message = message[before : before + span].swapaxes(0, 1).reshape(-1, lanes)
     return message[:longest], lax.max(plus, minus)
 
 

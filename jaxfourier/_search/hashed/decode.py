@@ -47,19 +47,27 @@ class Message(NamedTuple):
         return cls(np.bool_(code.low_degree), *sizes, share, scrambler.windows(shapes.width), field)
 
 
-def readings_shape(shapes: Shapes) -> tuple[int, int]:
-    """Room for each lane's bucket at every shift of the longest code.
+def readings_shape(shapes: Shapes) -> tuple[int, int, int]:
+    """Room for each lane's bucket at every shift of the longest code, by the decoder's blocks.
 
     A reading is the bits of a bfloat16, since a CPU converts a whole array of that type to write.
     """
     parts = convolutional.PARTS if shapes.padded else convolutional.HALF_RATE
-    return COLUMNS * Code(32 * shapes.width, 0).with_parts(parts).tables, shapes.lanes
+    on_accelerator = bits.floor_pow2(_ACCELERATOR_WORDS / shapes.width)
+    size = shapes.device.block(_LANE_BLOCK, shapes.lanes, on_accelerator)
+    return shapes.lanes // size, COLUMNS * _longest(shapes.width, parts), size
+
+
+def _longest(width: int, parts: int) -> int:
+    """The most tables in a code of so many parts."""
+    return Code(32 * width, 0).with_parts(parts).tables
 
 
 @kernel()
 def spell(shifts: Array, basis: Array, message: Message, first: Int) -> jax.Array:
     """The shifts of the descent's tables from `first` on, for a survey's shifts and hash."""
-    tables, _, width = shifts.shape
+    room, _, width = shifts.shape
+    tables = min(room, _longest(width, convolutional.PARTS))
     position = (first * COLUMNS + lax.iota(np.int32, tables * COLUMNS))[None]
     back = lax.iota(np.int32, convolutional.MEMORY + 1)[:, None]
     output, step = convolutional.source(position, message.length)
@@ -73,7 +81,8 @@ def spell(shifts: Array, basis: Array, message: Message, first: Int) -> jax.Arra
         sets = jnp.where(message.low_degree, blocks.take(message.field.checks, bit), sets)
     offsets = bits.xor_reduce(jnp.where(used[..., None], sets, 0), 0)
     offsets ^= sketch.span(jnp.asarray(basis)[:1], _dither(position[0]))
-    return offsets.reshape(shifts.shape) ^ shifts[:1, :1]
+    offsets = jnp.pad(offsets.reshape(tables, COLUMNS, width), ((0, room - tables), (0, 0), (0, 0)))
+    return offsets ^ shifts[:1, :1]
 
 
 def _dither(places: jax.Array) -> jax.Array:
@@ -98,13 +107,14 @@ def record(
     device: Device,
 ) -> jax.Array:
     """Keep what the first `lanes` of these buckets show in `count` tables of 2^b rows."""
+    size = readings.shape[2]
 
     def read(table: jax.Array, block: Block, readings: jax.Array) -> jax.Array:
         rows = blocks.take(tables, table << b | block.read(buckets))
         seen = lax.bitcast_convert_type(rows.T.astype(jnp.bfloat16), np.uint16)
-        return blocks.overwrite(readings, seen, (first + table) * COLUMNS, block.start)
+        corner = block.start >> bits.log2(size), (first + table) * COLUMNS
+        return blocks.overwrite(readings, seen[None], *corner)
 
-    size = device.block(64, len(buckets))
     return blocks.over_grid(read, readings, count, lanes, size, len(buckets))
 
 
@@ -126,9 +136,10 @@ def propose(
     def decode(block: Block, carry: Carry) -> Carry:
         h, places = carry
         buckets = block.read(frontier)
-        soft = lax.bitcast_convert_type(block.read(readings, 1), jnp.bfloat16).astype(jnp.float32)
+        seen = blocks.entry(readings, block.start >> bits.log2(block.size))
+        soft = lax.bitcast_convert_type(seen, jnp.bfloat16).astype(jnp.float32)
         dither = _dither(lax.iota(np.int32, len(soft)))[:, None] & buckets[None]
-        soft *= bits.signs(bits.is_odd(lax.population_count(dither)))
+        soft *= bits.signs(bits.parity(dither))
         subsets, fits = _open_variables(soft, message, width, device)
         misses = sketch.locate(subsets, cosets, np.int32(0), device).buckets ^ buckets
         first = hashes.first_variables(cosets.basis, jnp.minimum(message.known, message.n), misses)
@@ -141,8 +152,7 @@ def propose(
             Places(blocks.put(places.packed, slots, found.packed)),
         )
 
-    size = device.block(_LANE_BLOCK, len(frontier), bits.floor_pow2(_ACCELERATOR_WORDS / width))
-    return blocks.over_blocks(decode, (h, places), lanes, size, len(frontier))
+    return blocks.over_blocks(decode, (h, places), lanes, readings.shape[2], len(frontier))
 
 
 def clearest_first(snr: Array, code: Code, folds: int, lanes: int) -> tuple[Array, Int]:
