@@ -256,6 +256,16 @@ def test_within_a_size_class_only_f_is_compiled():
         assert len(compiled) == 1 + (not is_cpu())  # an accelerator has two sizes of chunk
 
 
+@pytest.mark.many_queries
+@pytest.mark.parametrize("n", sweep([40, 70, 128], 40))
+def test_a_long_search_under_full_noise_compiles_each_kernel_once(n):
+    workload, theta = planted(n, [0.009] * 3, seed=n), 2**-7
+    with compilations() as compiled:
+        found = jf.heavy_coefficients(workload.f, n, theta, key=0)
+    assert meets_guarantee(workload, found, theta)
+    assert [each["fun_name"] for each in compiled].count("jit(refine)") == 1
+
+
 def test_the_host_waits_once_a_round_and_a_few_times_for_the_certificate(waits, shape_for):
     shape_for("gpu")  # where waits are dear
     for seed in range(3):

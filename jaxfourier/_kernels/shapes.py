@@ -10,7 +10,7 @@ from jaxfourier._kernels import bits
 from jaxfourier._kernels.device import Device, Sizing
 
 COLUMN_BITS = 5
-COLUMNS = 32  # sketches in a table, so that the signs of one bucket fill one word
+COLUMNS = 2**COLUMN_BITS  # sketches in a table, so that the signs of one bucket fill one word
 
 # What a search of one output holds for each row, at its peak: 128 bytes of its table, 64 of a
 # descent's, and what it works out for each bucket.
@@ -21,12 +21,12 @@ _ROUND_SECONDS = 0.002  # those costs on an accelerator: a few hundred launches 
 _LARGE_CHUNK = 8  # times the chunk of a first round
 _LEAST_POINTS = 256  # with under 8 buckets, even a few terms collide
 LEAST_WIDTH = 5  # classes end at n = 160, 320, 640, ..., clear of the usual 128, 256, 1000
-_LEAST_ROWS = 2**15  # the first class for θ down to 1/128; spare rows take no time
+_LEAST_ROWS = 2**15  # the first class, for θ over 1/128; spare rows take no time
 _FIRST_TERMS = 2**14  # few searches find more
 # Many outputs have a table each. Spare rows are then cut, to this many in all or this many each.
 _SHARED_ROWS, _FEWEST_ROWS = 2**16, 2**10
 _FIRST_BYTES = 2**28  # for the tables and the terms of all outputs
-_MOST_FIRST_ROWS = 2**17  # past this, a table grows only once a search needs it
+_MOST_FIRST_ROWS = 2**19  # for all outputs; past this, a table grows only once a search needs it
 _MOST_ROWS = 2**25  # so that an int32 numbers every point of a table
 _GROWTH = 4  # from one class to the next: few steps, since each compiles again
 _LARGE = 2**20  # from here on, spare memory is dearer than compiling, and sizes only double
@@ -60,13 +60,16 @@ class Shapes:
     def for_search(
         cls, sizing: Sizing, theta: float, budget: float = math.inf, all_in_step: bool = False
     ) -> "Shapes":
-        """The class with 2/θ² rows or more. Only a search under heavy noise outgrows it.
+        """A class that only a search under heavy noise outgrows.
 
         Outputs go in runs that the memory has half as many for, unless they must be `all_in_step`.
         """
         device, width = sizing.device, width_class(sizing.n)
-        needed = bits.ceil_pow2(min(4 / theta**2, budget / COLUMNS))
-        first = _grown(_LEAST_ROWS, min(needed // 2, _MOST_FIRST_ROWS))
+        sharp = min(4 / theta**2, budget / COLUMNS)
+        needed, first = bits.ceil_pow2(sharp), _LEAST_ROWS
+        if sharp >= 2 * _LEAST_ROWS:  # a long search, in which padded words cost more than a class
+            first = _grown(first, min(needed, _MOST_FIRST_ROWS // sizing.outputs))
+            width = bits.word_count(sizing.n) if width == LEAST_WIDTH else width
         most = _most_rows(sizing)
         outputs = sizing.outputs if all_in_step else min(sizing.outputs, max(1, most // needed))
         if most < outputs * _LEAST_LANES * 4:
