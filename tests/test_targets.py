@@ -217,6 +217,28 @@ def test_a_long_sum_of_floats_keeps_its_accuracy():
     assert spectrum[(0,)] == pytest.approx(1e5, rel=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("product", "of_x", "of_weights"),
+    [
+        ("a,a->", [6], [6]),
+        ("a,ab->b", [6], [6, 4]),
+        ("ab,cb->ca", [2, 3], [2, 3]),
+        ("ab,ba->", [2, 3], [3, 2]),
+        ("ab,cab->cb", [3, 2], [2, 3, 2]),
+        ("a,ba->b", [6], [5, 6]),
+    ],
+)
+def test_a_small_product_has_the_values_that_numpy_gives(product, of_x, of_weights):
+    weights = np.random.default_rng(0).integers(-9, 10, of_weights).astype(np.float32)
+
+    def f(x, einsum=jnp.einsum):
+        values = einsum(product, x.reshape(of_x), weights).ravel()
+        return (values * np.arange(1, 1 + len(values), dtype=np.float32)).max()
+
+    expected = brute_force(np.array([f(x, np.einsum) for x in cube(6)]))
+    assert jf.exact_spectrum(f, 6).to_dict() == pytest.approx(expected)
+
+
 @pytest.mark.parametrize("dtype", [np.float64, np.int64])
 def test_an_array_that_another_jit_has_read_is_still_seen_as_it_is_now(dtype):
     w, decoy = np.zeros(4, dtype), np.ones(4, dtype)

@@ -12,9 +12,8 @@ from jax import lax
 from jax.sharding import Mesh, PartitionSpec
 
 from jaxfourier._kernels.blocks import Array, Int
-from jaxfourier._kernels.compiler import WIDE_VECTORS, Options
 from jaxfourier._kernels.device import Device, default_device
-from jaxfourier._query import placement
+from jaxfourier._query import on_cpu, placement
 from jaxfourier._query.chunks import run_chunks
 from jaxfourier._query.designs import Design
 from jaxfourier._query.placement import AXIS
@@ -25,10 +24,6 @@ from jaxfourier._trace.traced import Traced
 
 Result = TypeVar("Result")
 _Span = tuple[Int, Int | None]  # of chunks
-
-# On a CPU, XLA stores the input of each long reduction, to add it up as a tree. Where the order
-# cannot change a value, leaving the reduction fused runs up to twice as fast.
-_FUSED_REDUCTIONS: Options = {"xla_disable_hlo_passes": "tree_reduction_rewriter"}
 
 # Only executables outlive a call. A jaxpr would keep the user's model alive.
 _programs: Recent[jax.stages.Compiled] = Recent(64)  # each takes a few megabytes
@@ -72,24 +67,17 @@ class DeviceEvaluator:
     def call(self, function: Callable[..., Result], fixed: Hashable, *arguments: object) -> Result:
         """`function(traced, batch, fixed, arrays, *arguments)` as one program."""
         bound = functools.partial(function, self._traced, self._batch, fixed)
-        return self._program((function, fixed), arguments, lambda: jax.jit(bound), dict)(
-            self._arrays, *arguments
-        )
+        program = self._program((function, fixed), arguments, lambda: jax.jit(bound))
+        return program(self._arrays, *arguments)
 
     def _launch(self, *arguments: object) -> tuple[jax.Array, jax.Array]:
-        return self._program(
-            None,
-            arguments,
-            lambda: jax.jit(self._function(), donate_argnums=3),
-            lambda: _FUSED_REDUCTIONS if self._may_fuse(arguments[1]) else {},
-        )(self._arrays, *arguments)
+        program = self._program(
+            None, arguments, lambda: jax.jit(self._function(), donate_argnums=3)
+        )
+        return program(self._arrays, *arguments)
 
     def _program(
-        self,
-        kind: Hashable,
-        arguments: tuple[object, ...],
-        jitted: Callable[[], jax.stages.Wrapped],
-        options: Callable[[], Options],
+        self, kind: Hashable, arguments: tuple[object, ...], jit: Callable[[], jax.stages.Wrapped]
     ) -> jax.stages.Compiled:
         """The program for these shapes, which every function of this structure shares."""
         leaves, tree = jax.tree.flatten(arguments)
@@ -107,13 +95,12 @@ class DeviceEvaluator:
             for body in jaxprs.holding_arrays(self._traced.equations()):
                 weakref.finalize(body, _programs.values.pop, key, None)
             shapes = jax.tree.map(self._abstract, (self._arrays, *arguments))
-            return jitted().lower(*shapes).compile(WIDE_VECTORS | options())
+            staged = jit().trace(*shapes)
+            only_stores = any(isinstance(argument, Store) for argument in arguments)
+            options = on_cpu.options(self._traced, staged.jaxpr, only_stores)
+            return staged.lower().compile(options if default_device().platform == "cpu" else None)
 
         return self._compiled.setdefault(signature, _programs.get(key, build))
-
-    def _may_fuse(self, sink: object) -> bool:
-        exact = not any(map(jaxprs.rounds_by_order, self._traced.equations()))
-        return exact and isinstance(sink, Store) and jax.default_backend() == "cpu"
 
     def _abstract(self, array: Array) -> jax.ShapeDtypeStruct:
         # With no sharding, results are not tied to a device, just as the kernels were compiled.
@@ -165,7 +152,7 @@ def _on_device(
     span: _Span,
     delivery: Delivery,
 ) -> tuple[jax.Array, jax.Array]:
-    f = functools.partial(traced, arrays)
+    f = on_cpu.with_arrays(traced, arrays)
     return run_chunks(f, traced.n, batch, design, sink, total, peak, delivery, (*span, 1))
 
 
@@ -181,7 +168,7 @@ def _on_mesh(
     span: tuple[jax.Array, jax.Array],
     delivery: Delivery,
 ) -> tuple[jax.Array, jax.Array]:
-    f, mine = functools.partial(traced, arrays), (span[0] + lax.axis_index(AXIS), span[1], devices)
+    f, mine = on_cpu.with_arrays(traced, arrays), (span[0] + lax.axis_index(AXIS), span[1], devices)
     part, peak = run_chunks(
         f, traced.n, batch, design, sink, jnp.zeros_like(total), peak, delivery, mine
     )

@@ -78,8 +78,8 @@ def holding_arrays(equations: Iterable[core.JaxprEqn]) -> Iterator[AnyJaxpr]:
 
 
 def rounds_by_order(equation: core.JaxprEqn) -> bool:
-    """Whether this is a long reduction of floats, whose accuracy rests on its order."""
-    if equation.primitive.name not in ("reduce_sum", "reduce_prod", "reduce"):
+    """Whether this is a long sum of floats, or may be, whose accuracy rests on its order."""
+    if equation.primitive.name not in ("reduce_sum", "reduce"):
         return False
     operand, result = shaped(equation.invars[0]), shaped(equation.outvars[0])
     long = math.prod(operand.shape) > SHORT_AXIS * math.prod(result.shape)
