@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxfourier._certify.sizes import Plan, Room
 from jaxfourier._core.randomness import Stream, uniform_words
-from jaxfourier._kernels import bits, polynomial, runs, sketch
+from jaxfourier._kernels import bits, blocks, polynomial, runs, sketch
 from jaxfourier._kernels.blocks import Array, Int
 from jaxfourier._kernels.compiler import kernel
 from jaxfourier._kernels.device import Device
@@ -66,9 +66,6 @@ class Sampler:
     def __init__(self, oracle: Oracle, stream: Stream, shapes: Shapes) -> None:
         self._oracle, self._generator, self.shapes = oracle, stream.generator(), shapes
         self._padded: dict[int, tuple[Hypothesis, Polynomial]] = {}  # those of the last request
-        # These are written over, since fresh memory is slow to touch.
-        self.table: jax.Array | None = None
-        self._readings: list[jax.Array] = []
 
     @property
     def room(self) -> Room:
@@ -87,7 +84,8 @@ class Sampler:
     def points(self, requests: Mapping[int, Points]) -> dict[int, np.ndarray]:
         counts = {j: self._whole_chunks(request.points) for j, request in requests.items()}
         shapes, hs = self._on_device(requests)
-        most, values, nowhere = max(counts.values()), self._table(shapes), sketch.nowhere(shapes)
+        most, nowhere, spares = max(counts.values()), sketch.nowhere(shapes), self._oracle.spares
+        values = spares.take((shapes.rows, COLUMNS), jnp.float32)
         parts: dict[int, list[jax.Array]] = {j: [] for j in requests}
         for start in range(0, most, shapes.tables * COLUMNS):
             count = np.int32(min(shapes.tables * COLUMNS, most - start))
@@ -98,7 +96,7 @@ class Sampler:
                 own = np.int32(min(int(count), counts[j] - start))
                 values, _ = fill(j, values, NO_PEAK, int(own) // COLUMNS)
                 parts[j].append(_beside(values, hs[j], points, own, shapes.device))
-        self.table = values
+        spares.give(values)
         return {
             j: np.concatenate(each, axis=1, dtype=np.float64)[:, : counts[j]]
             for j, each in self._oracle.wait(parts).items()
@@ -109,7 +107,8 @@ class Sampler:
         b = max(request.b for request in requests.values())
         counts = {j: _count(request, b) for j, request in requests.items()}
         shapes, hs = self._on_device(requests, rows=2**b)
-        most, tables = max(counts.values()), self._table(shapes)
+        most, spares = max(counts.values()), self._oracle.spares
+        tables = spares.take((shapes.rows, COLUMNS), jnp.float32)
         at_once = min(shapes.hashes, shapes.rows >> b)
         fitting = shapes.device.fitting(4 * shapes.hashes * shapes.terms)
         most_queued = shapes.device.block(1, fitting, _QUEUED)
@@ -122,8 +121,8 @@ class Sampler:
                 loudest[j] = max(loudest[j], float(peaks.max().view(np.float32)))
                 own = part[:at_once, : len(requests[j].h.values)]
                 samples[j].append(np.array(own).view(np.float32))
-            self._readings = [part for _, _, part in queued]
-            queued.clear()
+            while queued:
+                spares.give(queued.pop()[2])
 
         for first in range(0, most, at_once):
             cosets = sketch.joined(self._draw(min(at_once, most - first), b + 6), b, shapes)
@@ -132,12 +131,12 @@ class Sampler:
                 own = cosets._replace(tables=np.int32(min(at_once, counts[j] - first)))
                 tables, _ = fill(j, tables, NO_PEAK, int(own.tables) << b)
                 tables = runs.transform(tables, b, int(own.tables), shapes.device, joined=True)
-                part = self._reading(shapes)
+                part = spares.take((shapes.hashes, shapes.terms), jnp.int32)
                 tables, peaks, part = sketch.read_joined(tables, part, hs[j], own, shapes.device)
                 queued.append((j, peaks, part))
                 if len(queued) >= most_queued:
                     bring_home()
-        self.table = tables
+        spares.give(tables)
         if queued:
             bring_home()
         return {
@@ -159,20 +158,6 @@ class Sampler:
 
         self._padded = {j: padded(j, request.h) for j, request in requests.items()}
         return shapes, {j: h for j, (_, h) in self._padded.items()}
-
-    def _table(self, shapes: Shapes) -> jax.Array:
-        table, self.table = self.table, None
-        if table is not None:
-            if len(table) == shapes.rows:
-                return table
-            table.delete()
-        return sketch.blank(shapes)
-
-    def _reading(self, shapes: Shapes) -> jax.Array:
-        shape = shapes.hashes, shapes.terms
-        if self._readings and (spare := self._readings.pop()).shape == shape:
-            return spare
-        return jax.device_put(np.zeros(shape, np.int32), may_alias=False)
 
     def _whole_chunks(self, points: int) -> int:
         return self.shapes.chunk * math.ceil(points / self.shapes.chunk)
@@ -200,4 +185,5 @@ def programs(shapes: Shapes) -> Iterator[jax.stages.Lowered]:
     table, h, cosets = sketch.examples(shapes)
     yield _beside.lower(table, h, cosets.shifts, cosets.b, shapes.device)
     samples = jax.ShapeDtypeStruct((shapes.hashes, shapes.terms), np.int32)
+    yield blocks.zeros.lower(samples.shape, jnp.int32)
     yield sketch.read_joined.lower(table, samples, h, cosets, shapes.device)

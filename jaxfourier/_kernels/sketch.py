@@ -108,11 +108,6 @@ def probes(cosets: Cosets, table: Int) -> jax.Array:
     return jnp.stack([blocks.entry(cosets.shifts, table), hash_rows])
 
 
-def blank(shapes: Shapes, rows: int | None = None) -> jax.Array:
-    """An array of zeros with room for tables."""
-    return blocks.zeros((rows or shapes.rows, COLUMNS), jnp.float32)
-
-
 def locate(words: jax.Array, cosets: Cosets, table: Int, device: Device) -> Places:
     """Each subset's bucket and signs in one table."""
     odd = parities(words, by_word(probes(cosets, table).reshape(2 * COLUMNS, -1)), device)
@@ -147,7 +142,7 @@ def subtract(
         return tables, block.write(carry[1], places.packed)
 
     start = tables, jnp.zeros((len(h.values), 2), jnp.uint32)
-    size, capacity = _term_block(h, device), len(h.values)
+    size, capacity = _term_block(h, device, _TERM_BLOCK), len(h.values)
     tables, packed = blocks.over_grid(remove, start, cosets.tables, h.size, size, capacity)
     return tables, Places(packed)
 
@@ -194,8 +189,7 @@ def read_joined(
         return lax.max(loudest, jnp.where(block.live[:, None], bits.sizes(block.read(tables)), 0))
 
     start = tables.reshape(-1), samples
-    on_cpu = min(_JOINED_BLOCKS[0], bits.ceil_pow2(_BLOCK_WORDS / width))
-    terms = device.block(on_cpu, capacity, _JOINED_BLOCKS[1])
+    terms = _term_block(h, device, *_JOINED_BLOCKS)
     grid = cosets.tables if device.is_cpu else 1, h.size, terms, capacity
     flat, places = blocks.over_grid(remove, start, *grid)
     samples = blocks.over_grid(sample, places, *grid)
@@ -204,9 +198,10 @@ def read_joined(
     return tables, loudest if device.is_cpu else loudest.max(axis=1), samples
 
 
-def _term_block(h: Polynomial, device: Device) -> int:
+def _term_block(h: Polynomial, device: Device, on_cpu: int, *on_accelerator: int) -> int:
     capacity, width = h.words.shape
-    return device.block(min(_TERM_BLOCK, bits.ceil_pow2(_BLOCK_WORDS / width)), capacity)
+    on_cpu = min(on_cpu, bits.ceil_pow2(_BLOCK_WORDS / width))
+    return device.block(on_cpu, capacity, *on_accelerator)
 
 
 def examples(shapes: Shapes) -> tuple[jax.ShapeDtypeStruct, Polynomial, Cosets]:
@@ -216,7 +211,7 @@ def examples(shapes: Shapes) -> tuple[jax.ShapeDtypeStruct, Polynomial, Cosets]:
 
 
 def programs(shapes: Shapes) -> Iterator[jax.stages.Lowered]:
-    """What `blank` and `of_residual` run, for `compiling`."""
+    """What a new table and `of_residual` run, for `compiling`."""
     table, h, cosets = examples(shapes)
     yield blocks.zeros.lower(table.shape, jnp.float32)
     yield from runs.programs(table, shapes.device)

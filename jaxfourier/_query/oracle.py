@@ -16,6 +16,7 @@ from jaxfourier._core.spectrum import check_names
 from jaxfourier._host.repeats import FOR_EXACT, Harmless
 from jaxfourier._host.target import HostTarget
 from jaxfourier._kernels.device import Sizing
+from jaxfourier._kernels.spares import Spares
 from jaxfourier._query.agreement import Processes
 from jaxfourier._query.ledger import Ledger
 from jaxfourier._query.on_device import OnDevice
@@ -62,7 +63,7 @@ class Oracle:
             raise ValueError("a host function runs on the host, not on a mesh; leave mesh out")
         self.device, self.dtype = self.source.device, self.source.dtype
         self.is_logical, self.harmless = self.source.is_logical, harmless
-        self.spare_tables: list[jax.Array] = []  # that `Steps.tables` may write over
+        self.spares = Spares()
         if progress:
             self.ledger.show_progress()
 
@@ -71,7 +72,7 @@ class Oracle:
 
     def __exit__(self, *_: object) -> None:
         self.ledger.close()
-        del self.source, self.spare_tables  # a traceback may keep this oracle alive
+        del self.source, self.spares  # a traceback may keep this oracle alive
 
     @functools.cached_property
     def sizing(self) -> Sizing:

@@ -20,7 +20,8 @@ from jaxfourier._kernels.blocks import Array, Int
 from jaxfourier._kernels.device import LEAST_CHUNK, Device, Sizing
 from jaxfourier._kernels.shapes import Shapes
 from jaxfourier._kernels.sketch import Cosets
-from jaxfourier._query import placement, two_ways
+from jaxfourier._kernels.spares import Spares
+from jaxfourier._query import on_cpu, placement, two_ways
 from jaxfourier._query.chunks import run_chunks
 from jaxfourier._query.designs import Design
 from jaxfourier._query.evaluators import DeviceEvaluator
@@ -75,6 +76,11 @@ class PureOracle:
         wanted = max(_GRADIENT_CHUNK, sizing.chunk(math.inf))
         most = max(LEAST_CHUNK, min(wanted, self.batch, sizing.device.fitting(16 * self.n)))
         return dataclasses.replace(self, sizing=dataclasses.replace(sizing, at_once=most))
+
+    @property
+    def spares(self) -> Spares:
+        """None are kept, since XLA reuses memory within one program."""
+        return Spares()
 
     def __call__(self, query: Query, peak: Peak = NO_PEAK) -> tuple[jax.Array, Peak]:
         design, chunks, sink, total, *_ = query
@@ -136,7 +142,7 @@ def perform(
 
 
 def _from_trace(traced: Traced, arrays: Sequence[jax.Array], x: jax.Array) -> object:
-    return traced(arrays, x, packed.words_of(x))
+    return on_cpu.with_arrays(traced, arrays)(x, packed.words_of(x))
 
 
 @jax.jit

@@ -19,6 +19,7 @@ from jaxfourier._kernels.blocks import Array, Int
 from jaxfourier._kernels.device import Sizing
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
 from jaxfourier._kernels.sketch import Cosets
+from jaxfourier._kernels.spares import Spares
 from jaxfourier._query.designs import Design, OnCosets
 from jaxfourier._query.units import Units
 
@@ -168,6 +169,9 @@ class Evaluate(Protocol):
 
     @property
     def sizing(self) -> Sizing: ...
+
+    @property
+    def spares(self) -> Spares: ...
 
     def __call__(self, query: Query, peak: Peak) -> tuple[jax.Array, Peak]:
         """Return the query's total, and `peak` raised by the values seen. Never waits for them."""

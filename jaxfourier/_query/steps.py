@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxfourier._kernels import blocks
 from jaxfourier._kernels.blocks import Int
 from jaxfourier._kernels.device import Sizing
 from jaxfourier._kernels.shapes import Shapes
 from jaxfourier._kernels.sketch import Cosets
+from jaxfourier._kernels.spares import Spares
 from jaxfourier._query import tables
 from jaxfourier._query.on_device import OnDevice
 from jaxfourier._query.oracle import Oracle
@@ -40,24 +40,25 @@ class Steps:
     def sizing(self) -> Sizing:
         return self.oracle.sizing
 
+    @property
+    def spares(self) -> Spares:
+        return self.oracle.spares
+
     def __call__(self, query: Query, peak: Peak) -> tuple[jax.Array, Peak]:
         return self.oracle.run(query), self.oracle.source.peak
 
     def tables(
         self, cosets: Cosets, shapes: Shapes, outputs: Collection[int], kept: int = 0
     ) -> Fill:
-        count, spare = self.sizing.outputs, self.oracle.spare_tables
-        if count == 1:
+        if (count := self.sizing.outputs) == 1:
             return lambda _, into, peak, rows: on_cosets(self, cosets, shapes, into, peak, kept)
-        old = spare.pop() if spare else None
-        if old is None or old.shape != tables.room(shapes):
-            old = blocks.zeros(tables.room(shapes), jnp.float32)
+        old = self.spares.take(tables.room(shapes), jnp.float32)
         # Outputs are searched in runs of `shapes.outputs`, and the last run may be short.
         first = min(outputs) // shapes.outputs * shapes.outputs
         taken = np.minimum(first + np.arange(shapes.outputs, dtype=np.int32), count - 1)
         chosen = None if shapes.outputs == count else taken
         values, peak = on_cosets(self, cosets, shapes, old, NO_PEAK, kept, chosen)
-        spare.append(values)
+        self.spares.give(values)
 
         def fill(output: int, into: jax.Array, _: Peak, rows: int) -> tuple[jax.Array, Peak]:
             where = np.int32(output - first), np.int32(kept), np.int32(rows)

@@ -15,7 +15,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxfourier._core.results import static
 from jaxfourier._estimate import estimators
 from jaxfourier._kernels import bits, blocks, butterflies, loops
 from jaxfourier._kernels.blocks import Array, Int, Real
@@ -93,7 +92,7 @@ def run(oracle: Oracle, plan: Plan) -> Iterator[Part]:
 class _Sink:
     """Adds each run of 2^b points to the same cells."""
 
-    b: int = static()
+    b: int = dataclasses.field(metadata={"static": True})  # mypy takes `static()` for a default
 
     def place(self, index: Int, size: int) -> tuple[jax.Array, jax.Array]:
         """A chunk's run, and its first cell."""

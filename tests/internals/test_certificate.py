@@ -20,6 +20,7 @@ from jaxfourier._kernels import bits, runs, sketch
 from jaxfourier._kernels.device import Device, Sizing
 from jaxfourier._kernels.polynomial import Polynomial
 from jaxfourier._kernels.shapes import Shapes
+from jaxfourier._kernels.spares import Spares
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.queries import on_cosets
 from jaxfourier._query.steps import Steps
@@ -137,7 +138,9 @@ def test_a_failure_tells_the_size_of_what_was_loud():
 def test_a_joined_sketch_is_one_transform_of_all_its_points(each_form):
     workload, shapes = TARGETS["noise"][0](), Shapes.for_search(Sizing(Device.current(), 64), 0.1)
     cosets = sketch.joined(Stream.of(0).words(3, 9 + 6, shapes.width), 9, shapes)
-    values, _ = on_cosets(Steps(Oracle(workload.f, 64)), cosets, shapes, sketch.blank(shapes), 0)
+    values, _ = on_cosets(
+        Steps(Oracle(workload.f, 64)), cosets, shapes, jnp.zeros((shapes.rows, 32)), 0
+    )
     wholes = np.abs(jf.fwht(np.array(values[: 3 * 512], float).reshape(3, -1))) / 2**14
     h = Polynomial.pad(*hypothesis(dict.fromkeys(workload.truth, 0)), shapes.terms, shapes.width)
     tables = runs.transform(values, 9, 3, shapes.device, joined=True)
@@ -248,7 +251,9 @@ def test_a_table_holds_the_hashed_spectrum(kind, b, each_form):
         cosets = sketch.joined(words[:, : b + 6], b, shapes)
     else:
         cosets = sketch.one_table(words[0, 32:], words[0, :32], b, shapes)
-    values, _ = on_cosets(Steps(Oracle(workload.f, 64)), cosets, shapes, sketch.blank(shapes), 0)
+    values, _ = on_cosets(
+        Steps(Oracle(workload.f, 64)), cosets, shapes, jnp.zeros((shapes.rows, 32)), 0
+    )
     tables = runs.transform(values, b, cosets.tables, shapes.device)
     for t in range(cosets.tables):
         basis, shifts = (np.array(a[t, :, :2]).view(np.uint64)[:, 0] for a in cosets[:2])
@@ -269,12 +274,12 @@ def test_a_survey_that_keeps_rows_gives_the_table_of_a_new_one(fold, each_form):
     shapes = dataclasses.replace(
         Shapes.for_search(oracle.sizing, 0.1), chunk=1024, large_chunk=4096
     )
-    current = state.init(*hypothesis({(): 0} | workload.truth), shapes)
+    current = state.init(*hypothesis({(): 0} | workload.truth), shapes, Spares())
     for turn, action in enumerate([Survey(8), Survey(9, 256 // (1 + bool(fold)), fold)]):
         draw = Stream.of(turn).words
         current, _ = state.step({0: current}, action, floor, draw, Steps(oracle), shapes)[0]
     assert oracle.ledger.queries == 32 * (512 + 128 * bool(fold))
-    values, _ = on_cosets(Steps(oracle), current.cosets, shapes, sketch.blank(shapes), 0)
+    values, _ = on_cosets(Steps(oracle), current.cosets, shapes, jnp.zeros((shapes.rows, 32)), 0)
     anew, _ = sketch.of_residual(values, current.h, current.cosets, shapes.device)
     np.testing.assert_allclose(current.residual.table[:512], anew[:512], atol=1e-6)
 

@@ -38,7 +38,8 @@ def search(
         full = (live > shapes.lanes) | (residual.h.size == shapes.terms)
         return current._replace(residual=residual), full
 
-    empty = state.init(np.zeros((1, shapes.width), np.uint32), np.zeros(1), shapes)
+    constant = np.zeros((1, shapes.width), np.uint32), np.zeros(1)
+    empty = state.init(*constant, shapes, evaluate.spares)
     return evaluate.repeat(hashes, one_hash, (empty, jnp.bool_(False)))
 
 

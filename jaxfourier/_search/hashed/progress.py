@@ -73,10 +73,9 @@ class Progress:
         free = np.maximum(COLUMNS - np.bincount(buckets)[buckets], 1)
         error, values = np.sqrt(self.buckets.energies[buckets] / free), terms.values / scale
         if self.earlier is not None:  # a second opinion, on the terms that it had
-            before = self.output.spectrum(
-                *oracle.processes.agree(self.earlier.h.unpad(oracle.n))
-            ).to_dict()
-            old = np.array([before.get(subset, 0.0) for subset in terms]) / scale
+            before = self.output.spectrum(*oracle.processes.agree(self.earlier.h.unpad(oracle.n)))
+            known = dict(zip(map(bytes, before.words), before.values.tolist(), strict=True))
+            old = np.array([known.get(subset, 0.0) for subset in map(bytes, words)]) / scale
             old_variance = _DOUBT * self.earlier.noise / COLUMNS + math.ulp(0)
             share = (old != 0) * error**2 / (error**2 + old_variance)
             values, error = values + share * (old - values), error * np.sqrt(1 - share)

@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Collection, Mapping
 
-import jax
 import numpy as np
 
 from jaxfourier._core.outcome import Outcome, Stopped
@@ -37,10 +36,8 @@ class Rounds:
     ) -> "Rounds":
         terms = {j: _first_terms(oracle.outputs[j], start) for j, start in starts.items()}
         shapes = shapes.holding(terms=2 * max(len(values) for _, values in terms.values()))
-        each = {
-            j: Progress(oracle.outputs[j], state.init(words, values, shapes), len(values))
-            for j, (words, values) in terms.items()
-        }
+        states = {j: state.init(*own, shapes, oracle.spares) for j, own in terms.items()}
+        each = {j: Progress(oracle.outputs[j], states[j], len(terms[j][1])) for j in terms}
         return cls(each, shapes, stream)
 
     def __getitem__(self, output: int) -> Progress:
@@ -103,19 +100,16 @@ class Rounds:
         """Drop the other outputs, and their memory with them."""
         return dataclasses.replace(self, each={j: self[j] for j in outputs})
 
-    def without_tables(self, outputs: list[int]) -> tuple["Rounds", jax.Array]:
-        """Give up the first of these outputs' tables, to be written over, and free the others.
-
-        Their next round is a survey of a new hash.
-        """
-        each = dict(self.each)
+    def without_tables(self, oracle: Oracle, outputs: list[int]) -> "Rounds":
+        """Free these outputs' tables, but for one spare. Their next round is under a new hash."""
+        each, (spare, *others) = dict(self.each), (self[j].state.residual.table for j in outputs)
         for j in outputs:
             freed = self[j].state._replace(readings=None)
             each[j] = dataclasses.replace(self[j], state=freed, survey=0)
-        spare, *others = (self[j].state.residual.table for j in outputs)
         for table in others:
             table.delete()
-        return dataclasses.replace(self, each=each), spare
+        oracle.spares.give(spare)
+        return dataclasses.replace(self, each=each)
 
     def _with_room(self, oracle: Oracle, outputs: list[int], rows: int) -> "Rounds":
         """Before a survey, drop the zeros of an h that is half full, and grow the class to fit."""
@@ -134,14 +128,12 @@ class Rounds:
             raise Stopped(Outcome.OUT_OF_ROOM, reason)
         shapes, each = shapes.holding(rows=rows, terms=2 * most), dict(self.each)
         for j in outputs:
-            table, h, _ = self[j].state.residual
-            if (
-                j in full
-                or table.is_deleted()
-                or (len(table), len(h.values)) != (shapes.rows, shapes.terms)
-            ):
-                renewed = state.moved(self[j].state, *(full.get(j) or terms(j)), shapes)
-                each[j] = dataclasses.replace(self[j], state=renewed)
+            table, h, _ = (current := self[j].state).residual
+            if table.is_deleted() or (self[j].view and not self[j].survey):  # it was given up
+                current = state.init(*terms(j), shapes, oracle.spares)
+            elif j in full or (len(table), len(h.values)) != (shapes.rows, shapes.terms):
+                current = state.moved(current, *(full.get(j) or terms(j)), shapes)
+            each[j] = dataclasses.replace(self[j], state=current)
         return dataclasses.replace(self, each=each, shapes=shapes)
 
 

@@ -206,7 +206,7 @@ class _Scheduler:
         if isinstance(request, Action):
             return self._round(actions.serving(requests.values()))
         if isinstance(request, Ready):
-            self._rounds, self._sampler.table = rounds.without_tables(outputs)
+            self._rounds = rounds.without_tables(oracle, outputs)
             self._sampler.shapes = rounds.shapes
             terms = {j: oracle.outputs[j].units.terms(rounds[j].spectrum(oracle)) for j in outputs}
             return {j: Hypothesis.of(*each) for j, each in terms.items()}
@@ -227,7 +227,7 @@ class _Scheduler:
 
         willing = (j for j, request in self._requests.items() if gains(request))
         outputs = [j for j in willing if self._rounds.can_take(j, action)]
-        floors, self._sampler.table = dict.fromkeys(outputs, FLOOR * self._theta), None
+        floors = dict.fromkeys(outputs, FLOOR * self._theta)
         self._rounds = rounds = self._rounds.advance(oracle, action, floors)
         if self._saved.is_kept:
             self._saved.save({j: rounds[j].spectrum(oracle) for j in outputs})

@@ -12,6 +12,7 @@ from jaxfourier._kernels.blocks import Array, Int, Real
 from jaxfourier._kernels.polynomial import Polynomial
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
 from jaxfourier._kernels.sketch import Cosets, Places
+from jaxfourier._kernels.spares import Spares
 from jaxfourier._query.queries import NO_PEAK, Evaluate, Peak
 from jaxfourier._search.hashed import decode, folds, hashes, survey
 from jaxfourier._search.hashed.actions import Action, Descent, Survey
@@ -44,24 +45,21 @@ class State(NamedTuple):
         return self.residual.h
 
 
-def init(words: np.ndarray, values: np.ndarray, shapes: Shapes) -> State:
+def init(words: np.ndarray, values: np.ndarray, shapes: Shapes, spares: Spares) -> State:
     """Start from these terms, of which the first is the empty set. A survey must come first."""
     h = Polynomial.pad(words, values, shapes.terms, shapes.width)
-    places = _unplaced(shapes)
-    residual = Residual(sketch.blank(shapes), h, places)
+    residual = Residual(spares.take((shapes.rows, COLUMNS), jnp.float32), h, _unplaced(shapes))
     return State(residual, sketch.nowhere(shapes), np.zeros(shapes.rows, np.float32), NO_PEAK)
 
 
 def moved(old: State, words: np.ndarray, values: np.ndarray, shapes: Shapes) -> State:
     """The same h, written anew as these terms, in a class that may be larger. It spends `old`."""
     table = old.residual.table
-    if table.is_deleted():
-        return init(words, values, shapes)
     if len(table) < shapes.rows:
         table = jnp.pad(table, ((0, shapes.rows - len(table)), (0, 0)))
         old.residual.table.delete()
     h = Polynomial.pad(words, values, shapes.terms, shapes.width)
-    return old._replace(residual=Residual(table, h, _unplaced(shapes)), readings=None)
+    return old._replace(residual=Residual(table, h, _unplaced(shapes)))
 
 
 def step(
@@ -107,6 +105,8 @@ def _survey(
     fill = evaluate.tables(cosets, shapes, states, action.kept)
     for j, state in states.items():
         table = state.residual.table
+        if state.readings:
+            evaluate.spares.give(state.readings.values)
         if action.fold is not None:
             table = folds.of_table(
                 table, np.int32(action.kept), np.int32(action.fold), shapes.device
@@ -133,7 +133,7 @@ def _descend(
         folds.of_basis(surveyed.basis, *folded),
         decode.Message.of(descent.code, shapes),
     )
-    begun = {j: _readings(state, descent, shapes) for j, state in states.items()}
+    begun = {j: _readings(state, descent, shapes, evaluate.spares) for j, state in states.items()}
     buckets = {j: folds.of_buckets(each.frontier, *folded) for j, each in begun.items()}
     Carry = tuple[dict[int, jax.Array], jax.Array, Peak]
 
@@ -154,9 +154,9 @@ def _descend(
 
     values = {j: each.values for j, each in begun.items()}
     if launches := -(-(total - descent.done) // room):
-        start = values, sketch.blank(shapes, rows), peak
-        values, _, peak = evaluate.repeat(launches, launch, start)
-        del start, _  # the descent's tables make way for the refit
+        start = values, evaluate.spares.take((rows, COLUMNS), jnp.float32), peak
+        values, tables, peak = evaluate.repeat(launches, launch, start)
+        evaluate.spares.give(tables)
     for j, ((table, h, places), _, snr, _, _) in states.items():
         read = begun[j]._replace(values=values.pop(j))
         h, places = decode.propose(read.values, h, places, *read[1:], surveyed, message, device)
@@ -164,12 +164,14 @@ def _descend(
         yield j, State(Residual(table, h, places), surveyed, snr, peak, kept)
 
 
-def _readings(state: State, descent: Descent, shapes: Shapes) -> Readings:
+def _readings(state: State, descent: Descent, shapes: Shapes, spares: Spares) -> Readings:
     """What there is of a descent before its first query."""
     if descent.goes_on:
         assert state.readings is not None
         return state.readings
-    values = blocks.zeros(decode.readings_shape(shapes), np.uint16)
+    if state.readings:
+        spares.give(state.readings.values)
+    values = spares.take(decode.readings_shape(shapes), np.uint16)
     frontier, lanes = decode.clearest_first(
         state.snr, descent.code, len(descent.folds), shapes.lanes
     )
