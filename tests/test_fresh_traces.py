@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import random
 import types
 
@@ -150,31 +151,26 @@ def test_noise_that_is_drawn_while_tracing_is_refused(f):
             call(f)
 
 
-def test_a_repeated_call_traces_once_and_still_refuses_noise_that_has_begun():
-    state = types.SimpleNamespace(traces=0, noise=0.0)
+def test_a_draw_is_refused_even_if_it_starts_as_a_steady_function_did():
+    def cycling(*variables):
+        each = itertools.cycle(variables)
+        return lambda x: x[next(each)]
 
-    def f(x):
-        state.traces += 1
-        return x @ np.float32([0, 0, 1, state.noise * state.traces])
-
-    assert (terms(f), state.traces) == ({(2,): 1}, 2)
-    assert (terms(f), state.traces) == ({(2,): 1}, 3)
-    state.noise = 0.25
-    for _ in range(2):
-        with pytest.raises(ValueError, match="drew noise"):
-            terms(f)
-
-
-def test_a_coin_that_once_could_not_fall_is_refused_once_it_can():
-    state = types.SimpleNamespace(rng=np.random.default_rng(0), chance=0.0)
-
-    def f(x):
-        return x[0] * (-1 if state.rng.random() < state.chance else 1)
-
-    assert terms(f) == {(0,): 1}
-    state.chance = 0.05
+    assert terms(cycling(0)) == {(0,): 1}
     with pytest.raises(ValueError, match="drew noise"):
-        terms(f)
+        terms(cycling(0, 1))
+
+
+def test_an_inlined_jit_is_not_taken_for_the_plain_function():
+    state = types.SimpleNamespace(w=jnp.eye(4)[0])
+
+    def plain(x):
+        return state.w @ x
+
+    inlined = jax.jit(plain, inline=True)
+    assert terms(plain) == terms(inlined) == {(0,): 1}
+    state.w = jnp.eye(4)[3]
+    assert terms(inlined) == {(3,): 1}
 
 
 def test_weights_from_a_fixed_seed_are_no_noise():

@@ -36,10 +36,6 @@ class Calls(contextlib.AbstractContextManager["Calls"]):
     def __exit__(self, *_: object) -> None:
         sys.settrace(self._debugger)
 
-    @property
-    def may_draw(self) -> bool:
-        return self._has_entropy or bool(self._generators)
-
     def draws(self) -> object:
         """The generators' states, which any draw changes. The system's is never the same."""
         return object() if self._has_entropy else pickle.dumps(list(self._generators.values()))

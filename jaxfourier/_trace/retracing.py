@@ -2,13 +2,11 @@
 
 JAX keeps the trace of a `jit`, a `checkpoint` or a loop's body for as long as that function lives,
 with the weights that it read then. A context that holds no such trace gets them anew. Whether f has
-such a function shows in its Python calls: a second trace in one context makes fewer. An equal
-trace from an earlier call, which had none, can stand for the second.
+such a function shows in its Python calls: a second trace in one context makes fewer.
 """
 
 import contextlib
 import dataclasses
-import math
 import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
 
@@ -37,7 +35,6 @@ _UNSTEADY = (
 )
 _MOST_TRACES = 256  # of an f that draws, since a coin may fall the same way many times
 _MOST_LEFTOVERS = 2**30  # bytes, of arrays that only earlier traces use
-_MOST_HASHED = 2**18  # entries of arrays, past which a second trace is as quick as their digest
 _POINTS = 16  # at which the user's own call is tried
 
 Trace = Callable[[], core.ClosedJaxpr]
@@ -60,7 +57,6 @@ in_context = jax.make_user_context(_Context(is_the_users=True))
 _unused_contexts: list[Hashable] = []  # reusing one spares the tracing of jax.numpy itself
 _traced: weakref.WeakValueDictionary[int, jax.Array | np.ndarray] = weakref.WeakValueDictionary()
 _compared: Recent[bool] = Recent(64)
-_steady: Recent[bool] = Recent(64)  # the fingerprints of traces that a second one has matched
 
 
 def current(
@@ -78,9 +74,6 @@ def current(
 
     with Calls() as first:
         jaxpr = traced_in(context)
-    if (fingerprint := _fingerprint(jaxpr, first)) in _steady.values:
-        _unused_contexts.append(context)
-        return jaxpr, context, False
     draws = first.draws()
     with Calls() as second:
         again = traced_in(context)
@@ -106,20 +99,7 @@ def current(
         _limit_leftovers(jaxpr, theirs)
     else:
         _unused_contexts.append(context)
-        _steady.get(fingerprint, lambda: True)
     return jaxpr, context, has_kept
-
-
-def _fingerprint(jaxpr: core.ClosedJaxpr, calls: Calls) -> int | None:
-    """Equal only if the same Python gave the same trace, with no generator in its reach."""
-    arrays = jaxprs.arrays(jaxpr)
-    if calls.may_draw or sum(math.prod(np.shape(array)) for array in arrays) > _MOST_HASHED:
-        return None
-    try:
-        digests = tuple(map(structure.digest, arrays))
-    except structure.Opaque:
-        return None
-    return hash((frozenset(calls.counts.items()), structure.outline(jaxpr), digests))
 
 
 def _check_calls(

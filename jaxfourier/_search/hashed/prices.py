@@ -14,6 +14,7 @@ _TESTING = 50
 # and reading a bit of c's subset takes at most this many times s/c².
 _READING = 5
 
+_CELLS = 2**20  # options times buckets that are priced at once
 _NEAREST = 1e-6  # of θ: a smaller margin counts as this, which makes any other way cheaper
 
 
@@ -54,7 +55,8 @@ def best_descent(
     if not options:
         return None
     reads = np.array([np.zeros(len(power), bool), *(read for _, read in options)])
-    without, *finishing = _finishing(view, theta, limit, reads).tolist()
+    parts = np.array_split(reads, min(len(reads), 1 + reads.size // _CELLS))
+    without, *finishing = np.concatenate([_finishing(view, theta, limit, p) for p in parts])
     priced = [
         (descent.queries + rest, descent, float(power[read].sum()))
         for (descent, read), rest in zip(options, finishing, strict=True)

@@ -49,14 +49,15 @@ def refine(
     """Improve h from its table, and rate the buckets of what is left."""
     variables = variable_places(cosets)
 
-    # Refit, look for neighbours, and refit again. Inside a loop each part compiles once.
+    # Refit, look for neighbours, and refit twice more. Inside a loop each part compiles once.
     def sweep(turn: jax.Array, carry: tuple[Residual, jax.Array]) -> tuple[Residual, jax.Array]:
         residual = refit(carry[0], limits, device)
-        patterns, moments = _summarise(lax.stop_gradient(residual.table), carry[1], limits, device)
+        read = limits._replace(rows=jnp.where(turn == 1, 0, limits.rows))  # nothing would use it
+        patterns, moments = _summarise(lax.stop_gradient(residual.table), carry[1], read, device)
         return grow(residual, patterns, variables, limits, turn == 0, device), moments
 
     start = Residual(table, h, places), jnp.zeros((2, len(table)), jnp.float32)
-    residual, moments = loops.repeat(np.int32(2), sweep, start)
+    residual, moments = loops.repeat(np.int32(3), sweep, start)
     magnitude, energy = moments
     noise, snr = _rate(magnitude, energy, limits.rows)
     power = energy * snr / (1 + snr)
