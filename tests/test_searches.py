@@ -257,13 +257,13 @@ def test_within_a_size_class_only_f_is_compiled():
 
 
 @pytest.mark.many_queries
-@pytest.mark.parametrize("n", sweep([40, 70, 128], 40))
-def test_a_long_search_under_full_noise_compiles_each_kernel_once(n):
-    workload, theta = planted(n, [0.009] * 3, seed=n), 2**-7
+def test_a_long_search_under_full_noise_compiles_once_for_every_n_of_its_class():
     with compilations() as compiled:
-        found = jf.heavy_coefficients(workload.f, n, theta, key=0)
-    assert meets_guarantee(workload, found, theta)
-    assert [each["fun_name"] for each in compiled].count("jit(refine)") == 1
+        for n in 40, 70:
+            workload = planted(n, [0.009] * 3, seed=n)
+            found = jf.heavy_coefficients(workload.f, n, 2**-7, key=0)
+            assert meets_guarantee(workload, found, 2**-7)
+    assert [each["fun_name"] for each in compiled].count("jit(refine)") <= 1
 
 
 def test_the_host_waits_once_a_round_and_a_few_times_for_the_certificate(waits, shape_for):

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 import jaxfourier as jf
-from tests.helpers import brute_force, cube, uniform
+from jaxfourier.benchmark.workloads import Workload
+from tests.helpers import brute_force, cube, meets_guarantee, uniform
 
 N, TRUTH = 37, {(3, 36): 0.5, (0, 3, 36): 0.5, (33,): 0.5, (0, 33): -0.5}
 
@@ -88,6 +89,33 @@ def test_the_point_is_never_unpacked(build, unpacks):
     )
     text = run.lower(jax.random.key(0)).as_text()
     assert (f"224x{N}xf32" in text) == unpacks
+
+
+@pytest.mark.many_queries
+@pytest.mark.parametrize("n", [32, 45])
+def test_a_long_search_on_one_or_two_words_finds_the_spectrum_of_a_sum(n):
+    def f(words):  # on the first and the last six variables
+        return ((words[0] & 63) + (words[-1] >> (n - 6) % 32)) >> 5 & 1 == 1
+
+    rows, variables = np.arange(2**12), np.r_[:6, n - 6 : n]
+    values = jf.fwht(1 - 2 * ((rows % 64 + rows // 64) >> 5 & 1)) / 2**12
+    subsets = (tuple(variables[row >> np.arange(12) & 1 == 1].tolist()) for row in rows)
+    workload = Workload(n, jf.from_words(f), dict(zip(subsets, values, strict=True)))
+    assert meets_guarantee(workload, jf.heavy_coefficients(workload.f, n, 2**-7, key=0), 2**-7)
+
+
+@pytest.mark.parametrize(
+    ("f", "message"),
+    [
+        (jf.from_words(lambda w: w[5] == 1), "n=45 makes 2 words.*bit i % 32"),
+        (jf.from_words(lambda w: 1 - 2 * (w[0] & 1)), "unsigned.*return a bool"),
+        (jf.from_words(lambda w: w[0] & 0x80000001 == 1), r"jnp\.uint32"),
+        (lambda w: w[0] >> 3 & 1 == 1, "from_words"),
+    ],
+)
+def test_the_usual_slips_with_words_are_named(f, message):
+    with pytest.raises(ValueError, match=message):
+        jf.heavy_coefficients(f, 45, 0.3, key=0)
 
 
 def test_a_word_that_n_lacks_is_refused():

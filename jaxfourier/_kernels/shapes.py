@@ -67,9 +67,8 @@ class Shapes:
         device, width = sizing.device, width_class(sizing.n)
         sharp = min(4 / theta**2, budget / COLUMNS)
         needed, first = bits.ceil_pow2(sharp), _LEAST_ROWS
-        if sharp >= 2 * _LEAST_ROWS:  # a long search, in which padded words cost more than a class
+        if is_long := sharp >= 2 * _LEAST_ROWS:
             first = _grown(first, min(needed, _MOST_FIRST_ROWS // sizing.outputs))
-            width = bits.word_count(sizing.n) if width == LEAST_WIDTH else width
         most = _most_rows(sizing)
         outputs = sizing.outputs if all_in_step else min(sizing.outputs, max(1, most // needed))
         if most < outputs * _LEAST_LANES * 4:
@@ -103,6 +102,9 @@ class Shapes:
         chunk = sizing.chunk(COLUMNS << b)
         # A second size compiles f again, which only an accelerator's launches are worth.
         large = chunk if device.is_cpu else sizing.chunk(_LARGE_CHUNK * chunk)
+        # A cipher's queries cost so little that spare words would add a third to a long search.
+        if is_long and not sizing.unpacks and 2 * bits.word_count(sizing.n) < LEAST_WIDTH:
+            width = bits.word_count(sizing.n)
         return cls(device, width, rows, terms, lanes, tables, outputs, most, chunk, large, b)
 
     @classmethod

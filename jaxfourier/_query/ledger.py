@@ -108,9 +108,13 @@ class Ledger:
             what = "NaN" if math.isnan(peak) else "infinity"
             raise ValueError(f"f returned {what} at a queried point; make it finite everywhere")
         if peak > self.bound * (1 + _BOUND_SLACK):
+            bound = _suggested_bound(peak)
+            remedy = f"set bound to at least the largest |f|, such as bound={bound:g}"
+            if peak == 2**32:
+                remedy = "an unsigned 1 - 2 * bit wraps around to that, so return a bool instead"
             raise ValueError(
                 f"f returned values of magnitude up to {peak:.7g}, beyond bound={self.bound:g}; "
-                f"set bound to at least the largest |f|, such as bound={_suggested_bound(peak):g}"
+                + remedy
             )
 
     def show_progress(self) -> None:

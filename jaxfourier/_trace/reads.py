@@ -15,6 +15,8 @@ import numpy as np
 from jax import lax
 from jax.extend import core
 
+from jaxfourier._core import display
+from jaxfourier._kernels import bits
 from jaxfourier._trace import constants, jaxprs, strays
 from jaxfourier._trace.constants import Constant, Interval
 from jaxfourier._trace.recent import Recent
@@ -54,6 +56,11 @@ def check(traced: Traced) -> set[int]:
             values.append(arrays[step])
     if isinstance(stray := read(traced.output), Stray):
         n, length = traced.n, stray.length
+        if not traced.reads_signs and length == bits.word_count(n):
+            raise ValueError(
+                f"f reads word {stray.at}, but n={n} makes {display.count(length, 'word')}; "
+                "variable i is bit i % 32 of word i // 32, so check the index and n"
+            )
         array = "x" if length == n else f"an array of length {length} that comes from x"
         raise ValueError(f"f reads index {stray.at} of {array}, but n={n}; {REMEDY}")
     # Padding is tried too, since a mask that is added hides only what is small beside it.

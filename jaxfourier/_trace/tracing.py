@@ -109,8 +109,14 @@ def _explaining(n: int) -> Iterator[None]:
         ) from error
     except (TypeError, IndexError) as error:
         raise ValueError(
-            f"f fails on a traced point of {n} variables ({error}); check n, or wrap a host "
-            "function in jaxfourier.from_numpy, or f(x, key), and only that, in from_random"
+            f"f fails on a traced point of {n} variables ({error}); check n, or wrap a function of "
+            "integers in jaxfourier.from_bits or from_words, a host function in from_numpy, or "
+            "f(x, key), and only that, in from_random"
+        ) from error
+    except OverflowError as error:
+        raise ValueError(
+            f"f uses an integer that JAX cannot hold ({error}); write a mask of 2^31 or more as "
+            "jnp.uint32(0x80000000)"
         ) from error
     except Exception as error:
         if training.explains(error):
