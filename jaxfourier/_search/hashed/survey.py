@@ -20,6 +20,8 @@ from jaxfourier._kernels.sketch import Cosets, Places
 from jaxfourier._search.hashed.neighbours import grow, variable_places
 from jaxfourier._search.hashed.residual import Limits, Residual, pattern, refit
 
+_TURNS = 3  # two refits after the neighbours make a clean function's values exact
+_GROWTH = 1.25  # of h in one round, from which a second look for neighbours saves queries
 _NOISE_SAMPLE = 256  # buckets whose lower quartile gives the typical energy
 _OVER_QUARTILE = 1.2  # the mean of pure noise, over that quartile
 _LIVE_SNR = 0.5  # about one bucket of pure noise in thirty is rated higher
@@ -49,15 +51,17 @@ def refine(
     """Improve h from its table, and rate the buckets of what is left."""
     variables = variable_places(cosets)
 
-    # Refit, look for neighbours, and refit twice more. Inside a loop each part compiles once.
+    # Each turn refits h, and then may look for neighbours. Inside a loop each part compiles once.
     def sweep(turn: jax.Array, carry: tuple[Residual, jax.Array]) -> tuple[Residual, jax.Array]:
-        residual = refit(carry[0], limits, device)
-        read = limits._replace(rows=jnp.where(turn == 1, 0, limits.rows))  # nothing would use it
+        residual, is_last = refit(carry[0], limits, device), turn == _TURNS - 1
+        has_grown = jnp.float32(residual.h.size) >= _GROWTH * jnp.float32(limits.known)
+        looks = (turn == 0) | has_grown & ~is_last
+        read = limits._replace(rows=jnp.where(looks | is_last, limits.rows, 0))
         patterns, moments = _summarise(lax.stop_gradient(residual.table), carry[1], read, device)
-        return grow(residual, patterns, variables, limits, turn == 0, device), moments
+        return grow(residual, patterns, variables, limits, looks, device), moments
 
     start = Residual(table, h, places), jnp.zeros((2, len(table)), jnp.float32)
-    residual, moments = loops.repeat(np.int32(3), sweep, start)
+    residual, moments = loops.repeat(np.int32(_TURNS), sweep, start)
     magnitude, energy = moments
     noise, snr = _rate(magnitude, energy, limits.rows)
     power = energy * snr / (1 + snr)
