@@ -31,6 +31,7 @@ _FIRST_SHARE = 0.8  # of δ, since most searches pass at once
 _ENERGY_SHARE = 1 / 16  # of an attempt's δ; step 1 is the cheapest
 _LOUD = 0.45  # of θ: a term of h from this size may well be reported
 _FAINT_SHARE = 1 / 16  # of step 3's δ, for the seldom case that a fainter one is
+_TERMS = 1024  # whose samples stay in the host's cache together
 _UNREPORTED = REPORTED - 1e-4  # of θ: no rounding lifts a smaller value into the result
 
 
@@ -146,10 +147,13 @@ def _measure(
     if wanted > 0:
         b = sizes.for_values(evidence, len(h.values), room)
         drawn.append((yield Sketches(h, b, lambda buckets: math.ceil(wanted / evidence(buckets)))))
-    samples = np.concatenate([each.samples for each in drawn]).T
     buckets = np.concatenate([np.full(len(each.samples), each.buckets) for each in drawn])
-    errors = bounds.robust_means(samples, claim.epsilon, energy / buckets, SLACK * claim.theta)
-    return h.values + errors
+
+    def errors(start: int) -> np.ndarray:
+        samples = np.concatenate([each.samples[:, start : start + _TERMS] for each in drawn]).T
+        return bounds.robust_means(samples, claim.epsilon, energy / buckets, SLACK * claim.theta)
+
+    return h.values + np.concatenate([errors(start) for start in range(0, len(h.values), _TERMS)])
 
 
 def _energy_bound(
