@@ -72,7 +72,8 @@ def estimate_coefficients(
     ) as oracle:
         ledger, plan = oracle.ledger, plan_for(len(oracle.outputs) * len(words))
         ledger.expect(plan.samples)
-        padded = bits.pad_words(words, bits.ceil_pow2(len(words)), words.shape[1])
+        rows = max(4, bits.ceil_pow2(len(words)))  # XLA's product with fewer can be slower
+        padded = bits.pad_words(words, rows, words.shape[1])
         arguments = device_key(key), jax.device_put(padded), np.int32(len(words)), plan.samples
         means = sample_means(
             oracle, lambda sizing: estimators.coefficients(sizing, *arguments), plan.samples

@@ -100,10 +100,10 @@ class _Passes(NamedTuple):
         levels = min(TILE_BITS if device.is_cpu else most, depth)
         each = digits(levels, math.gcd(most, levels) if device.is_cpu else levels)
         done = np.arange(0, depth, levels, dtype=np.int32)
-        spare = np.where(done > 0, np.maximum(0, done + levels - b), 0)
-        active = [range(low, low + b - first) for first, low in zip(done, spare, strict=True)]
+        lows = np.where(done > 0, np.maximum(0, done + levels - b), 0)
+        active = [range(low, low + b - first) for first, low in zip(done, lows, strict=True)]
         matrices = np.array([[_matrix(digit, own, scale) for digit in each] for own in active])
-        return _Passes(matrices, np.int32([spare, done]).T.copy(), np.int32(-(-b // levels)))
+        return _Passes(matrices, np.int32([lows, done]).T.copy(), np.int32(-(-b // levels)))
 
 
 @kernel("values")

@@ -65,9 +65,9 @@ class Shapes:
         Outputs go in runs that the memory has half as many for, unless they must be `all_in_step`.
         """
         device, width = sizing.device, width_class(sizing.n)
-        sharp = min(4 / theta**2, budget / COLUMNS)
-        needed, first = bits.ceil_pow2(sharp), _LEAST_ROWS
-        if is_long := sharp >= 2 * _LEAST_ROWS:
+        buckets = min(4 / theta**2, budget / COLUMNS)
+        needed, first = bits.ceil_pow2(buckets), _LEAST_ROWS
+        if is_long := buckets >= 2 * _LEAST_ROWS:
             first = _grown(first, min(needed, _MOST_FIRST_ROWS // sizing.outputs))
         most = _most_rows(sizing)
         outputs = sizing.outputs if all_in_step else min(sizing.outputs, max(1, most // needed))
@@ -103,7 +103,7 @@ class Shapes:
         # A second size compiles f again, which only an accelerator's launches are worth.
         large = chunk if device.is_cpu else sizing.chunk(_LARGE_CHUNK * chunk)
         # A cipher's queries cost so little that spare words would add a third to a long search.
-        if is_long and not sizing.unpacks and 2 * bits.word_count(sizing.n) < LEAST_WIDTH:
+        if is_long and not sizing.unpacks and bits.word_count(sizing.n) <= 2:
             width = bits.word_count(sizing.n)
         return cls(device, width, rows, terms, lanes, tables, outputs, most, chunk, large, b)
 
