@@ -38,7 +38,12 @@ def asking(x: jax.Array, words: jax.Array) -> Iterator[None]:
         _asked.reset(token)
 
 
+def is_asked(x: jax.Array) -> bool:
+    asked = _asked.get()
+    return asked is not None and asked[0] is x
+
+
 def words_of(x: jax.Array) -> jax.Array:
     """float32[n] -> uint32[words]. Any point but the one that was asked has to be packed."""
     asked = _asked.get()
-    return asked[1] if asked and asked[0] is x else bits.pack(x < 0)
+    return asked[1] if asked and is_asked(x) else bits.pack(x < 0)

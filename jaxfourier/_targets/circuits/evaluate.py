@@ -58,6 +58,8 @@ def at_point(support: Array, program: Program, n: int, x: ArrayLike) -> jax.Arra
             f"x must be one point of shape ({n},), but has shape {x.shape}. "
             "For a batch of points, call jax.vmap(target)(x)."
         )
+    if len(support) < n and not packed.is_asked(x):  # pack only the inputs that are read
+        x, support = blocks.take(x, support), lax.iota(np.int32, len(support))
     (true,) = _evaluate((support, program), packed.words_of(x)[None])
     return jnp.where(true, jnp.float32(-1), jnp.float32(1))
 
