@@ -3,7 +3,7 @@
 import functools
 import weakref
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,7 @@ from jaxfourier._query import on_cpu, placement
 from jaxfourier._query.chunks import run_chunks
 from jaxfourier._query.designs import Design
 from jaxfourier._query.placement import AXIS
-from jaxfourier._query.queries import Delivery, Peak, Query, Sink, Store
+from jaxfourier._query.queries import Delivery, Peak, Query, Sink
 from jaxfourier._trace import jaxprs
 from jaxfourier._trace.recent import Recent
 from jaxfourier._trace.traced import Traced
@@ -67,17 +67,21 @@ class DeviceEvaluator:
     def call(self, function: Callable[..., Result], fixed: Hashable, *arguments: object) -> Result:
         """`function(traced, batch, fixed, arrays, *arguments)` as one program."""
         bound = functools.partial(function, self._traced, self._batch, fixed)
-        program = self._program((function, fixed), arguments, lambda: jax.jit(bound))
+        program = self._program((function, fixed), None, arguments, lambda: jax.jit(bound))
         return program(self._arrays, *arguments)
 
-    def _launch(self, *arguments: object) -> tuple[jax.Array, jax.Array]:
-        program = self._program(
-            None, arguments, lambda: jax.jit(self._function(), donate_argnums=3)
-        )
-        return program(self._arrays, *arguments)
+    def _launch(self, *arguments: Any) -> tuple[jax.Array, jax.Array]:
+        def jit() -> jax.stages.Wrapped:
+            return jax.jit(self._function(), donate_argnums=3)
+
+        return self._program(None, arguments[1], arguments, jit)(self._arrays, *arguments)
 
     def _program(
-        self, kind: Hashable, arguments: tuple[object, ...], jit: Callable[[], jax.stages.Wrapped]
+        self,
+        kind: Hashable,
+        sink: Sink | None,
+        arguments: tuple[object, ...],
+        jit: Callable[[], jax.stages.Wrapped],
     ) -> jax.stages.Compiled:
         """The program for these shapes, which every function of this structure shares."""
         leaves, tree = jax.tree.flatten(arguments)
@@ -95,10 +99,7 @@ class DeviceEvaluator:
             for body in jaxprs.holding_arrays(self._traced.equations()):
                 weakref.finalize(body, _programs.values.pop, key, None)
             shapes = jax.tree.map(self._abstract, (self._arrays, *arguments))
-            staged = jit().trace(*shapes)
-            only_stores = any(isinstance(argument, Store) for argument in arguments)
-            options = on_cpu.options(self._traced, staged.jaxpr, only_stores)
-            return staged.lower().compile(options if default_device().platform == "cpu" else None)
+            return jit().lower(*shapes).compile(on_cpu.options(self._traced, sink))
 
         return self._compiled.setdefault(signature, _programs.get(key, build))
 
@@ -152,7 +153,7 @@ def _on_device(
     span: _Span,
     delivery: Delivery,
 ) -> tuple[jax.Array, jax.Array]:
-    f = on_cpu.with_arrays(traced, arrays)
+    f = on_cpu.with_arrays(traced, sink, arrays)
     return run_chunks(f, traced.n, batch, design, sink, total, peak, delivery, (*span, 1))
 
 
@@ -168,7 +169,8 @@ def _on_mesh(
     span: tuple[jax.Array, jax.Array],
     delivery: Delivery,
 ) -> tuple[jax.Array, jax.Array]:
-    f, mine = on_cpu.with_arrays(traced, arrays), (span[0] + lax.axis_index(AXIS), span[1], devices)
+    f = on_cpu.with_arrays(traced, sink, arrays)
+    mine = span[0] + lax.axis_index(AXIS), span[1], devices
     part, peak = run_chunks(
         f, traced.n, batch, design, sink, jnp.zeros_like(total), peak, delivery, mine
     )

@@ -21,7 +21,7 @@ from jaxfourier._kernels.device import LEAST_CHUNK, Device, Sizing
 from jaxfourier._kernels.shapes import Shapes
 from jaxfourier._kernels.sketch import Cosets
 from jaxfourier._kernels.spares import Spares
-from jaxfourier._query import on_cpu, placement, two_ways
+from jaxfourier._query import placement, two_ways
 from jaxfourier._query.chunks import run_chunks
 from jaxfourier._query.designs import Design
 from jaxfourier._query.evaluators import DeviceEvaluator
@@ -142,7 +142,7 @@ def perform(
 
 
 def _from_trace(traced: Traced, arrays: Sequence[jax.Array], x: jax.Array) -> object:
-    return on_cpu.with_arrays(traced, arrays)(x, packed.words_of(x))
+    return traced(arrays, x, packed.words_of(x))
 
 
 @jax.jit

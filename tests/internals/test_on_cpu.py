@@ -1,11 +1,11 @@
 """Which programs a CPU compiles with their reductions fused."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
 from jaxfourier._query import on_cpu
+from jaxfourier._query.queries import Store, Sum
 from jaxfourier._trace.tracing import trace
 
 TREE, LIBRARY = "tree_reduction_rewriter", "dot-library-rewriter"
@@ -17,7 +17,7 @@ WEIGHTS = np.ones((16, 64), np.float32)
     [
         (lambda x: x.prod(), {TREE, LIBRARY}),
         (lambda x: WEIGHTS[0] @ x, {TREE, LIBRARY}),
-        (lambda x: x.sum(), {LIBRARY}),
+        (lambda x: x.sum(), set()),
         (lambda x: WEIGHTS[:, 0] @ jnp.tanh(WEIGHTS @ x), {TREE}),
         (lambda x: (WEIGHTS @ x).max() + x.sum(), set()),
     ],
@@ -25,6 +25,6 @@ WEIGHTS = np.ones((16, 64), np.float32)
 def test_long_sums_keep_their_tree_and_large_products_their_library(shape_for, f, disabled):
     shape_for("cpu")
     traced = trace(f, 64)
-    program = jax.make_jaxpr(on_cpu.with_arrays(traced, traced.arrays))(*traced.inputs)
-    passes = on_cpu.options(traced, program, only_stores=True).get("xla_disable_hlo_passes", "")
+    passes = on_cpu.options(traced, Store()).get("xla_disable_hlo_passes", "")
     assert set(passes.split(",")) - {""} == disabled
+    assert "xla_disable_hlo_passes" not in on_cpu.options(traced, Sum(jnp.sum))
