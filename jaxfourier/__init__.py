@@ -22,6 +22,7 @@ from jaxfourier._estimate.coefficients import (
     prefix_energy,
 )
 from jaxfourier._estimate.concentration import concentration
+from jaxfourier._estimate.expectation import expectation
 from jaxfourier._estimate.measures import dominant_parity, influences, noise_stability
 from jaxfourier._estimate.shapley.values import shapley_values
 from jaxfourier._kernels.transform import fwht
@@ -34,6 +35,8 @@ from jaxfourier._search.heavy import heavy_coefficients
 from jaxfourier._search.kushilevitz_mansour import kushilevitz_mansour
 from jaxfourier._shapiq import to_shapiq
 from jaxfourier._targets.circuits.circuit import Circuit, read_circuit
+
+__version__ = "0.2.0"
 
 __all__ = [
     "Circuit",
@@ -48,6 +51,7 @@ __all__ = [
     "estimate_coefficients",
     "estimate_restriction",
     "exact_spectrum",
+    "expectation",
     "fit",
     "from_batched",
     "from_bits",

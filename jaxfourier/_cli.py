@@ -212,7 +212,8 @@ def _as_table(result: Report | Outputs[Report], top: int) -> str:
         return "\n\n".join([result.heading(), *tables])
     spectrum = result.spectrum
     rows = [
-        (display.label(s, spectrum.names, None), c) for s, c in spectrum.top(top).to_dict().items()
+        (display.label(s, spectrum.names, None), display.number(c))
+        for s, c in spectrum.top(top).to_dict().items()
     ]
     return display.as_text(result.summary(), rows, len(spectrum))
 

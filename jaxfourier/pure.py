@@ -4,8 +4,9 @@ They run the same kernels as the functions of the same names in `jaxfourier`, bu
 as Python ints, never wait for the device and never raise on a value. `theta`, `key` and the arrays
 inside a callable pytree `f` may be traced. Nothing here is certified: you choose the sizes.
 
-`estimate_coefficients`, `influences`, `noise_stability`, `sketch` and `exact_spectrum` also work
-under `grad`, in the arrays that f holds or closes over. Memory does not grow with `samples`.
+`expectation`, `estimate_coefficients`, `influences`, `noise_stability`, `sketch` and
+`exact_spectrum` also work under `grad`, in the arrays that f holds or closes over. Memory does not
+grow with `samples`.
 
 Example:
     >>> import jax, jaxfourier as jf
@@ -39,7 +40,7 @@ from jaxfourier._kernels.bits import ceil_pow2, pack_subsets
 from jaxfourier._kernels.shapes import Shapes
 from jaxfourier._query import flips
 from jaxfourier._query.pure_oracle import PureOracle
-from jaxfourier._query.queries import Peak
+from jaxfourier._query.queries import Peak, Powers
 from jaxfourier._search import prefix as prefix_search
 from jaxfourier._search.hashed import fixed
 
@@ -49,6 +50,7 @@ __all__ = [
     "estimate_coefficients",
     "estimate_restriction",
     "exact_spectrum",
+    "expectation",
     "heavy_coefficients",
     "influences",
     "kushilevitz_mansour",
@@ -120,6 +122,30 @@ def kushilevitz_mansour(
     values = _mean(sums, 2 * samples)[:-2]
     found = _heavy(walk.prefixes, values, threshold, walk.overflow, peak, oracle.n)
     return dataclasses.replace(found, frontier=jnp.sum(walk.kept >= 0, axis=1, dtype=jnp.int32))
+
+
+def expectation(f: Function, n: int, *, key: Key, samples: int) -> jax.Array:
+    """The mean of f over uniform points: a float32 scalar, or a vector if f returns one.
+
+    It is unbiased, with variance Var f/samples.
+
+    Args:
+        f: A JAX function from one point, float32[n] of ±1, to a scalar or a vector.
+        n: The number of variables.
+        key: An int seed or a JAX key, which may be traced.
+        samples: The number of queries.
+
+    Example:
+        >>> import jax, jaxfourier as jf
+        >>> def energy(w):
+        ...     return jf.pure.expectation(lambda x: (w * x[0]) ** 2, 5, key=0, samples=8)
+        >>> float(jax.grad(energy)(3.0))
+        6.0
+    """
+    oracle = PureOracle.of(f, n, key, takes_many=True).for_gradients()
+    samples = checks.integer("samples", samples, 1)
+    points = estimators.sample(oracle.sizing, traceable_key(key), samples, 0)
+    return _mean(oracle(estimators.powers(oracle.sizing, points, Powers(1)))[0], samples)[..., 0]
 
 
 def estimate_coefficients(

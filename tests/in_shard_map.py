@@ -42,6 +42,7 @@ def penalty(weights, key):
 
     return (
         pure.estimate_coefficients(f, N, [(0,), (1, 2)], key=key, samples=9000).values.sum()
+        + pure.expectation(f, N, key=key, samples=9000)
         + pure.influences(f, N, key=key, samples=50).sum()
         + pure.noise_stability(f, N, 0.5, key=key, samples=9000)
         + jnp.abs(pure.sketch(f, N, 4, key=key)).sum()

@@ -41,6 +41,8 @@ def results(mesh):
     numbers["weight"] = jf.concentration(tribes, 18, samples=50_000, **options).upper[1]
     numbers["influence"] = jf.influences(tribes, 18, epsilon=0.05, **options).upper[1]
     numbers["stability"] = jf.noise_stability(tribes, 18, 0.5, samples=9999, **options).upper[0]
+    numbers["mean"] = jf.expectation(noisy, 10, epsilon=0.05, **options).upper[1]
+    numbers["no bound"] = jf.expectation(tribes, 18, epsilon=0.02, bound=None, **options).upper[0]
     numbers["exact"] = jf.exact_spectrum(tribes, 18, mesh=mesh)[(0,)]
     numbers["table"] = jf.heavy_coefficients(tribes, 18, 0.01, **options).spectrum[(0,)]
     packed = jf.from_words(lambda words: words[0] & words[1] >> 3 & 1 == 1)

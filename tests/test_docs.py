@@ -1,10 +1,12 @@
 """Every Python block in the manual runs, and what the manual lists is what exists."""
 
+import math
 import re
 import shutil
 from pathlib import Path
 
 import jax
+import jax.numpy as jnp
 import matplotlib
 import numpy as np
 import pytest
@@ -91,6 +93,58 @@ def test_a_spectral_penalty_generalises_better():
     with jax.numpy_dtype_promotion("standard"):  # as optax needs
         names = run(blocks(RECIPES)[5])
     assert names["penalised"] < names["plain"] / 5
+
+
+@pytest.mark.many_queries
+def test_the_spectrum_during_training():
+    with jax.numpy_rank_promotion("allow"):
+        names = run(blocks(RECIPES)[6])
+        exact = jf.exact_spectrum(lambda x: names["checkpoints"](x)[jnp.array([0, 9, 23])], 20)
+    rising = [each.spectrum[3, 8, 15] for each in names["measured"]]
+    assert abs(rising[0]) < 0.02 < 0.8 < rising[-1]
+    assert [rising[j] for j in (0, 9, 23)] == pytest.approx([h[3, 8, 15] for h in exact], abs=0.01)
+
+
+def holds(estimates, truth):
+    return estimates.certified and ((estimates.lower <= truth) & (truth <= estimates.upper)).all()
+
+
+@pytest.mark.many_queries
+def test_the_linearity_test():
+    assert holds(run(blocks(RECIPES)[7])["chance"], (1 + 0.9**3) / 2)
+
+
+@pytest.mark.many_queries
+def test_the_junta_test(capsys):
+    names = run(blocks(RECIPES)[8])
+    # Alone in its block, each of the four variables has influence 1/2, and is flipped half the time.
+    assert holds(names["chances"], names["blocks"][:, [5, 60, 61, 150]].sum(axis=1) / 4)
+    run(blocks(RECIPES)[8].replace("x[60] * x[61]", "x[60]"))
+    assert capsys.readouterr().out == "not a 3-junta\nno sign of over 3 variables\n"
+
+
+@pytest.mark.many_queries
+def test_total_influence():
+    assert holds(run(blocks(RECIPES)[9])["total"], 101 * math.comb(100, 50) / 2**100)
+
+
+@pytest.mark.many_queries
+def test_a_differential_linear_correlation():
+    # Round 1 gives the difference 8000 8000. In round 2, bit 10 flips if a carry from bit 8 runs
+    # two places, which has chance 1/4.
+    assert holds(run(blocks(RECIPES)[10].replace("32 * 5", "32 * 2"))["correlation"], 1 / 2)
+    x, y, *keys = np.random.default_rng(0).integers(2**16, size=(7, 10**6), dtype=np.uint16)
+    x, y = np.array([x, x ^ 0x0040]), np.array([y, y])
+    for key in keys:
+        x = (x >> 7 | x << 9) + y ^ key
+        y = (y << 2 | y >> 14) ^ x
+    truth = 1 - 2 * np.mean((x[0] ^ x[1]) >> 10 & 1)
+    assert abs(truth) > 0.02
+    assert run(blocks(RECIPES)[10])["correlation"].values == pytest.approx(truth, abs=0.005)
+
+
+def test_the_recipes_for_experiments_are_short():
+    assert [len(code.splitlines()) < 15 for code in blocks(RECIPES)[6:]] == [True] * 5
 
 
 def test_the_api_page_names_everything_public():

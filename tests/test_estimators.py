@@ -45,7 +45,8 @@ def test_estimates_keep_their_promise_over_many_seeds():
         failures += any(abs(c - TRUTH[s]) > 0.1 for s, c in found.spectrum.to_dict().items())
     assert failures <= allowed_failures(100, 0.05)
     assert (found.certified, len(found.spectrum)) == (True, 64)
-    assert 1 <= found.queries / (800 * np.log(128 / 0.05)) < 1.07
+    # The variance is a third of the most that the bound allows, and Hoeffding's count assumes.
+    assert 0.3 < found.queries / (800 * np.log(128 / 0.05)) < 0.5
 
 
 def test_values_that_float32_would_blur_keep_their_spectrum():

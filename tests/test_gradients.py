@@ -1,6 +1,8 @@
 """The pure forms and `Spectrum` under grad, against finite differences and the whole cube."""
 
 import dataclasses
+import itertools
+import operator
 
 import jax
 import jax.numpy as jnp
@@ -30,6 +32,7 @@ def coefficients(weights):
 
 # For each form: how to call it, and the same from the exact coefficients.
 FORMS = {
+    "expectation": (lambda f, **sizes: jf.pure.expectation(f, N, **sizes), lambda c: c[0]),
     "coefficients": (
         lambda f, **sizes: jf.pure.estimate_coefficients(f, N, SUBSETS, **sizes).values,
         lambda c: c[np.array([sum(1 << i for i in subset) for subset in SUBSETS])],
@@ -185,8 +188,41 @@ def test_arithmetic():
         jax.jit(lambda h: h + h)(H)
     with pytest.raises(ValueError, match="finite"):
         H * np.inf
-    with pytest.raises(TypeError):
-        H * g
+    for operation in operator.add, operator.sub, operator.mul:
+        for other in "1", np.ones(2), None:
+            with pytest.raises(TypeError):
+                operation(H, other)
+
+
+def test_a_number_is_a_constant_function():
+    assert (H + 1).to_dict() == H.to_dict() | {(): 1.3}
+    assert 1 + H == H + np.float32(1) == jnp.float32(1) + H == H - -1 == 1 - -H
+    assert () not in H - 0.3
+    with pytest.raises(ValueError, match="finite"):
+        H + np.nan
+
+
+@pytest.mark.parametrize("terms", [0, 5, 200], ids=["none", "by pairs", "by a table"])
+def test_a_product_is_that_of_the_functions(terms):
+    used, rng = np.array([0, 5, 31, 32, 40, 63, 64, 69]), np.random.default_rng(terms)
+    h, g = (
+        jf.Spectrum.from_dict({tuple(used[row < 0].tolist()): rng.normal() for row in rows}, 70)
+        for rows in (rng.permutation(cube(8))[:terms] for _ in range(2))
+    )
+    x = np.ones((256, 70))
+    x[:, used] = cube(8)
+    truth = polynomial(h.to_dict(), x) * polynomial(g.to_dict(), x)
+    np.testing.assert_allclose(polynomial((h * g).to_dict(), x), truth, atol=1e-9)
+    with pytest.raises(ValueError, match="70 and 40 variables"):
+        h * H
+
+
+def test_a_product_of_dense_spectra_is_quick_and_leaves_no_rounding():
+    h = jf.exact_spectrum(jf.functions.majority(17), 17) / 3
+    assert (h * h).to_dict() == pytest.approx({(): 1 / 9})
+    wide = jf.Spectrum.from_dict(dict.fromkeys(itertools.combinations(range(150), 2), 1.0), 150)
+    with pytest.raises(ValueError, match=r"124,880,625 pairs.*h\.top"):
+        wide * wide
 
 
 def test_off_the_cube_a_traced_point_gives_nan_and_a_gradient_raises():

@@ -54,8 +54,8 @@ def test_a_target_with_no_sparse_spectrum_ends_with_its_best():
     workload = planted(64, [0.3], 0)
     learned = jf.learn(workload.f, 64, 0.01, key=0)
     assert not learned.certified
-    assert "budget of 30,000,000" in learned.reason
-    assert learned.queries <= 3e7
+    assert learned.outcome is jf.Outcome.STALLED
+    assert learned.queries <= 8e6
     assert learned.error == pytest.approx(0.35, abs=0.08)
     assert list(learned.spectrum.top(1)) == list(workload.truth)
 
@@ -247,6 +247,30 @@ def test_a_small_budget_still_reads_long_terms():
         lambda x: jnp.where(x[0] < 0, x[5:25].prod(), x[30]), 64, 0.02, key=0, budget=4000
     )
     assert learned.error == 0
+
+
+@pytest.mark.many_queries
+def test_a_learner_that_has_stopped_improving_says_so_and_stops():
+    tree = jf.functions.random_tree(40, 16, key=0)
+    learned = jf.learn(jf.functions.noisy(tree, 0.1, key=1), 40, 0.05, key=0, budget=3_000_000)
+    assert learned.outcome is jf.Outcome.STALLED
+    assert "stopped improving" in learned.reason
+    assert "budget" not in learned.reason
+    assert learned.queries < 10**6
+    assert sign_error(learned, tree, 40) < 0.005
+    assert learned.error == pytest.approx(0.1, abs=0.01)
+
+
+@pytest.mark.many_queries
+@pytest.mark.parametrize("budget", sweep([500_000, 800_000, 3_000_000], 500_000))
+def test_a_plateau_before_many_small_terms_is_no_stall(budget):
+    """The error stays at a quarter until the 8,192 terms of the bent half are read all at once."""
+    bent = jf.functions.inner_product(6)
+    learned = jf.learn(
+        lambda x: jnp.where(x[30] < 0, bent(x[:12]), x[29]), 40, 0.02, key=0, budget=budget
+    )
+    assert learned.outcome is not jf.Outcome.STALLED
+    assert learned.certified or budget < 10**6
 
 
 def test_integers_that_float32_cannot_tell_apart_are_not_taken_for_a_constant():

@@ -1,6 +1,5 @@
 """Influences and noise stability of f itself, against closed forms and exact spectra."""
 
-import functools
 import math
 
 import jax
@@ -91,6 +90,15 @@ def test_influences_near_zero_cost_far_less_than_the_worst_case():
     assert measured.queries < 1000 * 0.2 / 0.005**2
     assert sum("_on_device" in str(each) or "unknown" in str(each) for each in compiled) <= 1
     assert repr(measured).splitlines()[3].endswith("x500")
+
+
+@pytest.mark.many_queries
+@pytest.mark.parametrize(
+    ("f", "epsilon", "most"),
+    [(functions.tribes(4, 11), 0.01, 898_560), (functions.parity(200, (3, 70)), 0.03, 97_920)],
+)
+def test_one_bound_takes_no_more_queries_than_chernoffs_and_bernsteins_did(f, epsilon, most):
+    assert jf.influences(f, f.n, key=0, epsilon=epsilon).queries <= most
 
 
 def test_a_small_variance_stops_sooner_than_its_mean_would():
@@ -194,11 +202,3 @@ def test_bad_settings(rho, options, message):
 def test_under_jit_the_error_names_the_pure_form():
     with pytest.raises(ValueError, match=r"pure\.influences"):
         jax.jit(lambda key: jf.influences(lambda x: x[0], 3, key=key, samples=9))(jax.random.key(0))
-
-
-@pytest.mark.parametrize(
-    "measure", [jf.influences, functools.partial(jf.noise_stability, rho=0.5), jf.concentration]
-)
-def test_a_measure_needs_a_bound(measure):
-    with pytest.raises(ValueError, match="bound must be a finite number"):
-        measure(lambda x: x[0], 4, key=0, samples=100, bound=None)

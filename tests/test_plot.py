@@ -97,7 +97,36 @@ def test_many_outputs_give_a_heat_map_of_influences():
     assert ax.images[0].get_array().tolist() == [[1, 1, 0], [1, 0, 1]]
     assert [label.get_text() for label in ax.get_yticklabels()] == ["$_", "z"]
     with pytest.raises(ValueError, match="one output"):
-        jf.plot.coefficients(spectra)
+        jf.plot.frontier(spectra)
+
+
+def test_axes_fit_the_values_and_not_a_wide_band():
+    def f(x):
+        return x[0] + 2 * x[1] * x[2]
+
+    options = {"key": 0, "samples": 500, "bound": 1000}
+    for plot, result, top in (
+        (jf.plot.coefficients, jf.estimate_coefficients(f, 3, [(1, 2)], **options), 2),
+        (jf.plot.influences, jf.influences(f, 3, **options), 4),
+        (jf.plot.noise_stability, jf.noise_stability(f, 3, [0.5, 1], **options), 5),
+        (jf.plot.concentration, jf.concentration(f, 3, **options), 5),
+    ):
+        ax = drawn(plot, result)
+        low, high = ax.get_xlim() if ax.patches else ax.get_ylim()
+        assert -0.5 * top < low <= 0 < top < high < 1.6 * top
+    ax = drawn(jf.plot.influences, narrow := jf.influences(f, 3, key=0, epsilon=0.5, bound=3))
+    assert ax.get_xlim()[1] > narrow.upper.max()
+
+
+def test_variables_with_one_name_show_their_positions():
+    names = ["the", "cat", "the"]
+    h = jf.Spectrum.from_dict({(0, 1): 1.0, (2,): 0.5}, 3, names)
+    assert "{the[0], cat}" in repr(h)
+    assert "{the[2]}" in h._repr_html_()
+    assert "the[2]" in repr(jf.influences(h, 3, key=0, samples=9, bound=2))
+    for plot, last in (jf.plot.coefficients, "{the[2]}"), (jf.plot.influences, "the[2]"):
+        assert drawn(plot, h).get_yticklabels()[-1].get_text() == last
+    assert h.to_frame().names.tolist() == [("the", "cat"), ("the",)]
 
 
 def test_a_picture_of_the_terms_found_tells_what_it_leaves_out():

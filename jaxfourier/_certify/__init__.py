@@ -2,9 +2,11 @@
 
 docs/proofs.md proves what this package computes. The other packages only propose answers.
 
-- For all: `bounds` (the inequalities), `freshness` (independent random streams) and `verdicts`.
-- For `heavy_coefficients`: `heavy`, with `distance`, `sampler` and `sizes`; or `whole_cube`.
+- For all: `betting` and `bounds` (the inequalities), `freshness` (independent random streams),
+  `audit` and `verdicts`.
+- For `heavy_coefficients`: `heavy`, with `distance`, `squared_error`, `sampler` and `sizes`; or
+  `whole_cube`.
 - For `kushilevitz_mansour`: `pruning`.
-- For the estimators: `hoeffding`, `sequential` and `weights`.
-- For the learners: `learning`, with `judge`, `batches`, `sample` and `squared_error`.
+- For the estimators: `accuracy`, `sequential` and `weights`.
+- For the learners: `learning`, with `judge`, `claims`, `choice`, `pool`, `batches` and `sample`.
 """

@@ -16,9 +16,9 @@ from jaxfourier._query.on_host import OnHost
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.units import ROUNDING
 
-# With no accuracy to go by, as for an exact spectrum: δ, and the points that rule out a hundredth.
-ANY_DELTA = 0.01
-ANY_POINTS = repeats.points_for(0.01, ANY_DELTA)
+# With no accuracy or no bound to go by: δ, the share of answers to rule out, and the points for it.
+ANY_DELTA = ANY_SHARE = 0.01
+ANY_POINTS = repeats.points_for(ANY_SHARE, ANY_DELTA)
 
 
 class Audited(NamedTuple):
@@ -41,7 +41,8 @@ def gap(
     give, the caller has chosen the cost, and this adds at most a twentieth.
     """
     ledger = oracle.ledger
-    share = oracle.harmless.mean / (2 * ledger.bound) if share is None else share
+    if share is None:
+        share = oracle.harmless.mean / (2 * ledger.bound) or ANY_SHARE
     # An answer that comes back so many times is f's usual one, so a small table needs no more.
     most = math.ceil(math.log2(1 / delta)) * min(2**oracle.n, ledger.queries)
     if verdict != CERTIFIED:

@@ -1,4 +1,4 @@
-"""Sample sizes and confidence bounds, for |f| ≤ 1. docs/proofs.md derives each one."""
+"""The inequalities besides that of `betting.py`, for |f| ≤ 1. docs/proofs.md derives each one."""
 
 import math
 
@@ -6,9 +6,6 @@ import numpy as np
 
 Numbers = np.ndarray | float
 
-MOMENT_ROUNDING = 1e-6  # an allowance for float32, in a mean of products and in their variance
-# The stakes λ of `mean_upper_bound`. The best depends on the variance, so each gets a share of δ.
-_BETS = (1 / 256, 1 / 64, 1 / 16, 1 / 4, 1 / 2, 7 / 8)
 _HEDGE = 1 / 16  # is not staked on a sketch, since light terms may collide and sound heavy
 
 
@@ -22,41 +19,17 @@ def hoeffding_error(samples: int, delta: float, tails: float) -> float:
     return math.sqrt(2 * math.log(max(1, tails) / delta) / samples)
 
 
-def bernstein_error(
-    variance: np.ndarray, samples: Numbers, delta: float, tails: float
-) -> np.ndarray:
-    """As `hoeffding_error`, given the unbiased variance of the samples (Maurer and Pontil 2009)."""
-    confidence = math.log(2 * tails / delta)
-    return np.sqrt(2 * variance * confidence / samples) + 14 * confidence / (3 * (samples - 1))
-
-
-def mean_upper_bound(
-    mean: float, mean_square: float, ceiling: float, samples: int, delta: float
-) -> float:
-    """Bound E[D] from above, given the sample's first two moments and only that D ≤ `ceiling`."""
-    confidence = math.log(len(_BETS) / delta)
-    return mean + min(
-        (penalty(bet) * mean_square / ceiling + ceiling * confidence / samples) / bet
-        for bet in _BETS
-    )
-
-
-def penalty(bet: float) -> float:
-    """ψ(λ), such that exp(λξ - ψξ²) ≤ 1 + λξ for all ξ ≥ -1."""
-    return -math.log1p(-bet) - bet
-
-
 def rate_upper_bound(rate: Numbers, trials: Numbers, delta: float) -> np.ndarray:
     """Bound the mean of samples in [0, 1] from above, by inverting Chernoff's bound."""
     low, high = np.asarray(rate, np.float64), np.ones(np.shape(rate))
     for _ in range(40):
         middle = (low + high) / 2
-        is_likely = trials * divergence(rate, middle) < math.log(1 / delta)
+        is_likely = trials * _divergence(rate, middle) < math.log(1 / delta)
         low, high = np.where(is_likely, middle, low), np.where(is_likely, high, middle)
     return high
 
 
-def divergence(p: Numbers, q: Numbers) -> np.ndarray:
+def _divergence(p: Numbers, q: Numbers) -> np.ndarray:
     """The Kullback-Leibler divergence between two coins."""
     a, b = np.asarray(p), np.asarray(q)
     with np.errstate(divide="ignore", invalid="ignore"):

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxfourier._certify import bounds
-from jaxfourier._certify.squared_error import ROUNDING
+from jaxfourier._certify import betting
+from jaxfourier._certify.betting import ROUNDING, Bets, Moments
 
 _BETAS = 1 / 2, 1 / 16  # the first has the lowest ceiling, and the second suits an h² that varies
 _HEADROOM = 2  # over the distance that the search expects
-_STEP = 2**0.25  # between the sample sizes that are tried
+_SPARE = 1.1  # times the samples that should just do
 
 
 class Distance(NamedTuple):
@@ -25,16 +25,16 @@ class Distance(NamedTuple):
 
     def bound(self, f: np.ndarray, h: np.ndarray, delta: float) -> float:
         d = np.abs(f - h) - self.beta * (np.square(h) - self.weight)
-        return self._above(float(d.mean()), float(np.square(d).mean()), len(d), delta)
+        upper = betting.upper_bound(Moments.of(d), self.most, Bets.usual(delta))
+        return float(upper) + ROUNDING * self.most
 
-    def expected(self, residual: float, samples: int, delta: float) -> float:
+    def samples(self, residual: float, epsilon: float, delta: float) -> float:
+        """About how many will show a distance under ε, if E[(f - h)²] is `residual`."""
         # If |h| ≤ 1, the variance of h² is at most Σh²(1 - Σh²).
         spread = self.beta**2 * abs(self.weight * (1 - self.weight))
-        return self._above(_HEADROOM * math.sqrt(residual), residual + spread, samples, delta)
-
-    def _above(self, mean: float, mean_square: float, samples: int, delta: float) -> float:
-        upper = bounds.mean_upper_bound(mean, mean_square, self.most, samples, delta)
-        return upper + ROUNDING * self.most
+        expected = Moments(None, _HEADROOM * math.sqrt(residual), residual + spread)
+        level = epsilon - ROUNDING * self.most
+        return _SPARE * float(betting.samples_needed(expected, self.most, level, Bets.usual(delta)))
 
 
 def plan(
@@ -46,9 +46,5 @@ def plan(
     weight = float(np.square(values).sum())
     tests = [Distance(beta, weight, 1 + 1 / (4 * beta) + beta * weight) for beta in _BETAS]
     tests.append(Distance(0.0, weight, 1 + float(np.abs(values).sum())))
-    samples = math.ceil(1 / epsilon)
-    while (samples := math.ceil(_STEP * samples)) <= most:
-        for test in tests:
-            if test.expected(residual, samples, delta) < epsilon:
-                return test, samples
-    return None
+    samples, test = min((test.samples(residual, epsilon, delta), test) for test in tests)
+    return (test, math.ceil(samples)) if 0 < samples <= most else None

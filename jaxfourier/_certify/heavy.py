@@ -16,9 +16,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jaxfourier._certify import bounds, distance, sizes
+from jaxfourier._certify.betting import Moments
 from jaxfourier._certify.sampler import Hypothesis, Points, Sketched, Sketches
 from jaxfourier._certify.sizes import Room
-from jaxfourier._certify.squared_error import Ceiling
 from jaxfourier._certify.verdicts import REPORTED
 from jaxfourier._core.outcome import Outcome, Stopped
 
@@ -101,7 +101,7 @@ def attempt(
     # Step 1.
     ceiling, points = sizes.for_energy(h.values, theta, residual, room)
     f, predicted = yield Points(h, points)
-    energy = _energy_bound(ceiling, f, predicted, min(residual, 1.0), _ENERGY_SHARE * delta)
+    energy = ceiling.upper_bound(Moments.of(ceiling.samples(f, predicted)), _ENERGY_SHARE * delta)
     residual, delta = float(np.square(f - predicted).mean()), (1 - _ENERGY_SHARE) * delta
 
     # Step 2.
@@ -154,13 +154,3 @@ def _measure(
         return bounds.robust_means(samples, claim.epsilon, energy / buckets, SLACK * claim.theta)
 
     return h.values + np.concatenate([errors(start) for start in range(0, len(h.values), _TERMS)])
-
-
-def _energy_bound(
-    ceiling: Ceiling, f: np.ndarray, h: np.ndarray, centre: float, delta: float
-) -> float:
-    """Bound E[(f - h)²]. Centred on a guess at their mean, the samples have less second moment."""
-    d = ceiling.samples(f, h) - centre
-    return ceiling.mean_upper_bound(
-        float(d.mean()), float(np.square(d).mean()), len(d), delta, centre
-    )

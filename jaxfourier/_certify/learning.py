@@ -2,9 +2,10 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
+from jax.sharding import Mesh
 
 from jaxfourier._adapters.targets import Function, is_random
 from jaxfourier._certify import audit
@@ -12,10 +13,11 @@ from jaxfourier._certify.batches import Batches
 from jaxfourier._certify.judge import Judge
 from jaxfourier._certify.sample import Sample
 from jaxfourier._core import checks
-from jaxfourier._core.outcome import Stopped
-from jaxfourier._core.randomness import Stream
+from jaxfourier._core.outcome import Outcome, Stopped, Verdict
+from jaxfourier._core.randomness import Key, Stream
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._host.repeats import Harmless
+from jaxfourier._query.call import Call
 from jaxfourier._query.oracle import Oracle
 
 MIN_BUDGET = 128  # room for a few examples and one batch of the test
@@ -25,14 +27,23 @@ _LEAST_SCREEN, _SCREEN = 512, 16  # points, and the errors expected among them a
 _LAST_MEASURE = 2048  # points, which give a rate to about a hundredth
 
 
-def bound_for(f: Function, bound: float | None) -> float | None:
+def call(
+    f: Function,
+    n: int,
+    key: Key,
+    delta: float,
+    bound: float | None,
+    mesh: Mesh | None,
+    progress: bool,
+) -> Call:
     """A random target's bound is 1 by default, since unbounded noise could hide any error."""
-    return 1.0 if bound is None and is_random(f) else bound
+    bound = 1.0 if bound is None and is_random(f) else bound
+    return Call.of(f, n, key, delta, bound, mesh, progress, needs_bound=is_random(f))
 
 
-def check_epsilon(epsilon: float, f: Function, bound: float | None) -> float:
+def check_epsilon(epsilon: float, call: Call) -> float:
     """ε is a share, or for a random target a squared error in f's own scale."""
-    unit = checks.scale("bound", bound) ** 2 if is_random(f) else 1.0
+    unit = call.bound**2 if is_random(call.f) else 1.0
     epsilon = checks.positive("epsilon, the error,", epsilon, max(1.0, unit))
     if epsilon < _FINEST * unit:
         raise ValueError(
@@ -92,7 +103,8 @@ class Validation:
         """
         is_first, self._calibrated = not self._calibrated, True
         for j, judge in enumerate(self.judges):
-            judge.calibrate(None if values is None else values[j], is_first)
+            if not judge.passed:  # its claim stays the one that was tested
+                judge.pool.calibrate(None if values is None else values[j], is_first)
         if is_first and values is not None and self._oracle.is_random:
             variances = np.maximum(values.var(axis=1), 2 * self.epsilon)
             self.shares = (self.epsilon / variances).tolist()
@@ -123,13 +135,24 @@ class Validation:
         """End each output with the best of its rivals and its best so far."""
         with self._sitting():
             for j, spectra in rivals.items():
-                self[j].choose(spectra, points or self.reserve // self._batches.repeats)
+                self[j].choice.among(spectra, points or self.reserve // self._batches.repeats)
+
+    def stop_stalled(self, outputs: Iterable[int]) -> None:
+        """Of outputs whose best has just been chosen, end those that have stopped improving."""
+        for judge in map(self.__getitem__, outputs):
+            if queries := judge.choice.stalled_since(self.epsilon):
+                reason = (
+                    f"it has stopped improving: its error is about {judge.best.error:.2g}, as it "
+                    f"was after {queries:,} queries. The rest of f is noise, or lies in very many "
+                    "small terms; raise epsilon above that error"
+                )
+                judge.stopped = Verdict(Outcome.STALLED, reason)
 
     @contextlib.contextmanager
     def _sitting(self) -> Iterator[None]:
         self._batches.open_sitting()
         for judge in self.judges:
-            judge.used = 0
+            judge.pool.used = 0
         try:
             yield
         except (Stopped, KeyboardInterrupt):

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
-from jaxfourier._certify import bounds
+from jaxfourier._certify import betting, bounds
+from jaxfourier._certify.betting import Bets, Moments
 from jaxfourier._certify.verdicts import CERTIFIED, CHOSEN_SAMPLES
 from jaxfourier._core import checks
 from jaxfourier._core.outcome import Outcome, Verdict
@@ -16,7 +18,7 @@ from jaxfourier._kernels.blocks import Real
 KEPT_ENERGY = 0.5  # of θ²: the estimate from which the prefix search keeps a node
 
 _MAX_NODES = 2**25  # over all levels and outputs, which keeps their record under 400 MB
-_BETS = 1 / 4, 1 / 2, 3 / 4  # the first suits a node near θ²/2, and the others an empty one
+_STAKES = 1 / 4, 1 / 2, 3 / 4  # the first suits a node near θ²/2, and the others an empty one
 _MEMBERS = 1.4  # over θ, rounded up; a larger group has less variance, but is still one sample
 _USUAL = 2  # times the groups that refute one empty node, since the unluckiest must go too
 _MOST_GROUPS = 20  # times the evidence over θ², which usually refutes any node under θ²/2
@@ -26,18 +28,18 @@ class Sequential(NamedTuple):
     """Groups of points that share a suffix, drawn until every node of a level is decided."""
 
     members: int  # of a group
-    evidence: float  # that refutes a node
+    bets: Bets  # against a node
     least: int  # groups that refute an empty node, about
     most: int  # after which an undecided node is kept
 
     @classmethod
     def of(cls, n: int, theta: float, delta: float) -> "Sequential":
         members, weight = max(2, bits.ceil_pow2(_MEMBERS / theta)), theta**2
-        evidence = math.log(len(_BETS) * max(1, n / weight) / delta)
-        mean_square = weight**2 + 2 / (members * (members - 1))
-        each = max(bet * weight - bounds.penalty(bet) * mean_square for bet in _BETS)
-        most = math.ceil(_MOST_GROUPS * evidence / weight)
-        return cls(members, evidence, min(math.ceil(evidence / each), most), most)
+        bets = Bets.on(np.array(_STAKES, np.float32), delta / max(1, n / weight))
+        empty = Moments(None, 0.0, 2 / (members * (members - 1)))
+        most = math.ceil(_MOST_GROUPS * bets.evidence[0] / weight)
+        least = min(float(betting.samples_needed(empty, 1.0, weight, bets)), most)
+        return cls(members, bets, math.ceil(least), most)
 
     @property
     def queries(self) -> int:
@@ -81,9 +83,10 @@ def plan(n: int, theta: float, delta: float, samples: int | None, outputs: int =
     return PrefixPlan(capacity, Sequential.of(n, theta, delta / 2), leaves)
 
 
-def evidence(total: jax.Array, squares: jax.Array, groups: Real, theta: Real) -> jax.Array:
-    """The log of an e-value against an energy of θ², from the sums of the groups' Z and Z²."""
-    weight = theta * theta
-    short = groups * weight - total
-    short_squares = (short - total) * weight + squares
-    return jnp.stack([bet * short - bounds.penalty(bet) * short_squares for bet in _BETS]).max(0)
+def is_refuted(
+    total: jax.Array, squares: jax.Array, groups: Real, theta: Real, bets: Bets
+) -> jax.Array:
+    """Whether a node's energy is under θ², from the sums of its groups' Z and Z²."""
+    bets = Bets(*(jnp.expand_dims(each, range(total.ndim)) for each in bets))
+    sample = Moments.from_sums(groups, total, squares)
+    return groups >= betting.samples_needed(sample, 1.0, theta * theta, bets, jnp)

@@ -1,108 +1,103 @@
-"""Confidence intervals for many means, each of which stops sampling once its own is narrow.
+"""Proved intervals for the means of bounded samples, which hold whenever the sampling stops."""
 
-They are looked at only after counts of samples that are fixed in advance, and δ is split over
-those looks. docs/proofs.md has the argument. Amounts are in units of bound².
-"""
-
-import dataclasses
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from jaxfourier._certify import bounds
-from jaxfourier._certify.verdicts import CERTIFIED, CHOSEN_SAMPLES
-from jaxfourier._core import checks
-from jaxfourier._core.outcome import Verdict
+from jaxfourier._certify import betting
+from jaxfourier._certify.betting import Bets, Moments, Numbers
 
-_LEAST_EPSILON = 4  # times the allowance for rounding and bias, which would use up a smaller ε
-# Of the count, from look to look. A mean then takes a fifth more than it needs, on average.
-_GROWTH = math.sqrt(2)
-_PILOT = 2**12  # samples that tell what the rest will cost
+_BLOCK = 2**12  # means that are bounded at once, since each takes a number for every bet
 
 
-@dataclasses.dataclass(frozen=True)
-class Schedule:
-    """When to look at means of samples in [low, 1], and the intervals that then hold.
+class Prior(NamedTuple):
+    """What is known of each output's samples before they are drawn: columns, or numbers.
 
-    The arguments of its methods are arrays of one shape.
+    The bet that suits `guess` gets the share `trust` of δ, and bets for any variance the rest.
     """
 
-    looks: tuple[int, ...]
-    least: int  # the samples after which a mean at an end of its range stops
-    epsilon: float
-    low: float
-    allowance: float  # for rounding, and for any bias of the samples
-    delta: float  # for one rule, one side, one look and one mean
-    verdict: Verdict
+    low: Numbers = -1.0
+    high: Numbers = 1.0
+    guess: Moments = Moments(0, 0.0, 1.0)
+    trust: float = 0.0
 
-    def is_narrow(self, mean: np.ndarray, square: np.ndarray, count: int) -> np.ndarray:
-        """Whether `interval` is within ε of the mean on both sides."""
-        rate, reach = self._rate(mean), (self.epsilon - self.allowance) / (1 - self.low)
-        above, below = (
-            (side + reach >= 1)
-            | (count * bounds.divergence(side, np.minimum(side + reach, 1)) > -math.log(self.delta))
-            for side in (rate, 1 - rate)
+
+class Side(NamedTuple):
+    """One end of the intervals. That from below is the upper end for the negated samples."""
+
+    ceiling: Numbers
+    bets: Bets
+
+    @classmethod
+    def of(
+        cls,
+        ceiling: Numbers,
+        span: Numbers,
+        prior: Prior,
+        epsilon: Numbers,
+        count: int,
+        delta: float,
+    ) -> "Side":
+        """For a margin of ε, or else for whatever `count` samples buy."""
+        least = margin = epsilon
+        if count:
+            least = span * min(math.log(1 / delta) / count, 1)
+            margin = least + np.sqrt(2 * prior.guess.variance * least / span)
+        bets = Bets.for_any_variance(float(np.min(least / span)), delta)
+        if prior.trust:
+            stake = np.atleast_2d(betting.best_stake(prior.guess, ceiling, margin))
+            bets = bets.favouring(stake, prior.trust)
+        return cls(ceiling, bets)
+
+    def radius(self, sample: Moments) -> np.ndarray:
+        return betting.upper_bound(sample, self.ceiling, self.bets) - sample.mean
+
+    def needed(self, sample: Moments, margin: np.ndarray) -> np.ndarray:
+        return betting.samples_needed(sample, self.ceiling, sample.mean + margin, self.bets)
+
+
+class Proved(NamedTuple):
+    """Intervals from Lemma 1. `sums` are of the samples and their squares: [2, outputs, means]."""
+
+    below: Side
+    above: Side
+
+    @classmethod
+    def of(cls, prior: Prior, epsilon: Numbers, count: int, delta: float) -> "Proved":
+        """`delta` is for one side of one mean."""
+        span, negated = prior.high - prior.low, prior._replace(guess=prior.guess.negated())
+        return cls(
+            Side.of(-prior.low, span, negated, epsilon, count, delta),
+            Side.of(prior.high, span, prior, epsilon, count, delta),
         )
-        by_variance = self._by_variance(mean, square, count) <= self.epsilon - self.allowance
-        return above & below | by_variance
 
-    def interval(
-        self, mean: np.ndarray, square: np.ndarray, count: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The narrower of Chernoff's bound and the empirical Bernstein bound, on each side."""
-        rates = np.array([1 - self._rate(mean), self._rate(mean)])
-        by_range = (1 - self.low) * (bounds.rate_upper_bound(rates, count, self.delta) - rates)
-        below, above = np.minimum(by_range, self._by_variance(mean, square, count)) + self.allowance
-        return mean - below, mean + above
+    def radii(self, count: np.ndarray, sums: np.ndarray) -> np.ndarray:
+        """How far each true mean may lie below its sample's, and above."""
 
-    def forecast(self, mean: np.ndarray, square: np.ndarray) -> np.ndarray:
-        """About how many samples each mean will take."""
-        needed = -2 * math.log(self.delta) * np.maximum(square - mean**2, 0) / self.epsilon**2
-        return np.minimum(self.least + needed, self.looks[-1])
+        def of_block(count: np.ndarray, sums: np.ndarray) -> np.ndarray:
+            sample = Moments.from_sums(count, *sums)
+            return np.array([self.below.radius(sample.negated()), self.above.radius(sample)])
 
-    def _rate(self, mean: np.ndarray) -> np.ndarray:
-        return np.clip((mean - self.low) / (1 - self.low), 0, 1)
+        return _in_blocks(of_block, count, sums)
 
-    def _by_variance(
-        self, mean: np.ndarray, square: np.ndarray, count: np.ndarray | int
-    ) -> np.ndarray:
-        pairs = np.maximum(count, 2)  # of one sample, the bound then says nothing
-        spread = np.maximum(square - mean**2, 0) + bounds.MOMENT_ROUNDING * square
-        half = (1 - self.low) / 2  # the bound is stated for [-1, 1]
-        variance = spread * pairs / (pairs - 1) / half**2
-        return half * bounds.bernstein_error(variance, pairs, self.delta, 1)
+    def needed(self, count: np.ndarray, sums: np.ndarray, margin: np.ndarray) -> np.ndarray:
+        """The count of samples like these at which both radii are within the margin."""
+
+        def of_block(count: np.ndarray, sums: np.ndarray, margin: np.ndarray) -> np.ndarray:
+            sample = Moments.from_sums(count, *sums)
+            below = self.below.needed(sample.negated(), margin)
+            return np.maximum(below, self.above.needed(sample, margin))
+
+        return _in_blocks(of_block, count, sums, margin)
+
+    def missed(self, count: np.ndarray, sums: np.ndarray) -> np.ndarray:
+        """The intervals allow for every event that the samples did not meet."""
+        return np.zeros(sums.shape[1:])
 
 
-def schedule(
-    epsilon: float | None,
-    samples: int | None,
-    delta: float,
-    bound: float,
-    *,
-    means: int,
-    low: float,
-    bias: float,
-) -> Schedule:
-    """The looks that put every mean within ε, or the single look after `samples`."""
-    if (epsilon is None) == (samples is None):
-        raise ValueError("give exactly one of epsilon (the accuracy) and samples (the cost)")
-    share, allowance, span = delta / (4 * max(1, means)), bounds.MOMENT_ROUNDING + bias, 1 - low
-    if epsilon is None:
-        count = checks.integer("samples", samples, 1)
-        error = span / 2 * bounds.hoeffding_error(count, share, 1) + allowance
-        return Schedule((count,), count, error, low, allowance, share, CHOSEN_SAMPLES)
-    ratio = min(checks.positive("epsilon", epsilon) / bound**2, span)
-    if ratio < _LEAST_EPSILON * allowance:
-        raise ValueError(
-            f"epsilon={epsilon:g} is lost in float32's rounding beside bound={bound:g}; use at "
-            f"least {1.05 * _LEAST_EPSILON * allowance * bound**2:.2g}, or lower bound"
-        )
-    reach = (ratio - allowance) / span
-    steps = math.ceil(math.log(max(1, 0.5 / reach), _GROWTH))
-    share /= steps + 2
-    # By Pinsker's inequality, Chernoff's bound is never wider than Hoeffding's.
-    last = bounds.hoeffding_samples(2 * reach, share, 1)
-    least = min(math.ceil(-math.log(share) / reach), last)
-    looks = {min(_PILOT, least), *(math.ceil(least * _GROWTH**k) for k in range(steps)), last}
-    counts = tuple(sorted(count for count in looks if count <= last))
-    return Schedule(counts, least, ratio, low, allowance, share, CERTIFIED)
+def _in_blocks(function: Callable[..., np.ndarray], *arrays: np.ndarray) -> np.ndarray:
+    """Along the last axis, which is that of the means."""
+    blocks = (np.array_split(each, 1 + arrays[1][0].size // _BLOCK, axis=-1) for each in arrays)
+    return np.concatenate(list(map(function, *blocks)), axis=-1)

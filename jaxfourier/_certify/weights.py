@@ -1,18 +1,12 @@
 """From a band around f's autocorrelations to bounds on its weight up to each degree.
 
 A(d) = Σ_k W_k κ_k(d), where W_k ≥ 0 is the weight at degree k. docs/proofs.md has the argument.
-Amounts are in units of bound².
 """
 
 import math
 from typing import NamedTuple
 
 import numpy as np
-
-from jaxfourier._certify import bounds
-from jaxfourier._certify.hoeffding import MeansPlan
-from jaxfourier._certify.verdicts import CERTIFIED, CHOSEN_SAMPLES
-from jaxfourier._core import checks
 
 _COLUMNS = 200  # the degrees that a solver sees, with their successors
 _EVEN = 6  # `spaced` takes all the numbers this near an end, where the weights change fastest
@@ -29,45 +23,14 @@ class Weights(NamedTuple):
     upper: np.ndarray
 
 
-def plan(
-    epsilon: float | None, samples: int | None, delta: float, bound: float, stops: int
-) -> MeansPlan:
-    """The walks that put every autocorrelation within ε, or those that `samples` queries buy."""
-    if (epsilon is None) == (samples is None):
-        raise ValueError("give exactly one of epsilon (the accuracy) and samples (the queries)")
-    if epsilon is None:
-        walks = checks.integer("samples, which counts queries,", samples, 2 * stops) // stops
-        error = bound**2 * bounds.hoeffding_error(walks, delta / 2, 2 * stops)
-        return MeansPlan(walks, error, CHOSEN_SAMPLES)
-    ratio = checks.relative("epsilon", epsilon, bound**2)
-    walks = bounds.hoeffding_samples(ratio, delta / 2, 2 * stops)
-    checks.affordable(walks * stops, f"raise epsilon, or allow it with samples={walks * stops:.3g}")
-    return MeansPlan(walks, float(epsilon), CERTIFIED)
-
-
-def radii(means: np.ndarray, mean_squares: np.ndarray, walks: int, delta: float) -> np.ndarray:
-    """How far each autocorrelation may be from its mean over the walks. Each rule has half of δ."""
-    variance = (
-        (np.maximum(mean_squares - means**2, 0) + bounds.MOMENT_ROUNDING * mean_squares)
-        * walks
-        / (walks - 1)
-    )
-    tails = 2 * len(means)
-    by_variance = bounds.bernstein_error(variance, walks, delta / 2, tails)
-    return (
-        np.minimum(by_variance, bounds.hoeffding_error(walks, delta / 2, tails))
-        + bounds.MOMENT_ROUNDING
-    )
-
-
 def from_band(n: int, distances: np.ndarray, means: np.ndarray, radii: np.ndarray) -> Weights:
     """Bound the weights, given A(d) within `radii` of `means`. The first distance must be 0."""
     from scipy import optimize  # it takes longer to import than the rest of this package
 
-    kernel, columns = krawtchouk(n, distances), spaced(n, _COLUMNS)
-    columns = np.union1d(columns, np.minimum(columns + 1, n))  # odd and even degrees differ
-    fitted, scaled = np.zeros(n + 1), kernel[:, columns] / radii[:, None]
-    fitted[columns] = optimize.nnls(scaled, means / radii, maxiter=100 * len(columns))[0]
+    unit = (np.abs(means) + radii).max()  # the solver's tolerances are for numbers near 1
+    means, radii = means / unit, radii / unit
+    kernel, columns = krawtchouk(n, distances), _columns(n)
+    (fitted,) = fit(kernel, means[None], radii)
     # A wider band is still a band, and this one holds the central value.
     radii = np.maximum(radii, np.abs(kernel @ fitted - means))
     total = means[0] + radii[0]
@@ -98,9 +61,25 @@ def from_band(n: int, distances: np.ndarray, means: np.ndarray, radii: np.ndarra
         gains = (np.arange(n + 1) <= degree).astype(float)
         lower[degree], upper[degree] = -most(-gains, degree), min(total, most(gains, degree))
     # The weight never falls with the degree, which bounds the degrees between those solved.
-    lower = np.minimum(np.maximum.accumulate(np.maximum(lower, 0)), 1)
-    upper = np.minimum(np.minimum.accumulate(upper[::-1])[::-1], 1)
-    return Weights(np.clip(np.cumsum(fitted), lower, upper), lower, upper)
+    lower = np.maximum.accumulate(np.maximum(lower, 0))
+    upper = np.minimum.accumulate(upper[::-1])[::-1]
+    return Weights(*unit * np.array([np.clip(np.cumsum(fitted), lower, upper), lower, upper]))
+
+
+def fit(kernel: np.ndarray, means: np.ndarray, radii: np.ndarray) -> np.ndarray:
+    """For each row of means, the weight at each degree that fits it best, and is not negative."""
+    from scipy import optimize
+
+    fitted, columns = np.zeros((len(means), kernel.shape[1])), _columns(kernel.shape[1] - 1)
+    scaled = kernel[:, columns] / radii[:, None]
+    for weights, row in zip(fitted, means / radii, strict=True):
+        weights[columns] = optimize.nnls(scaled, row, maxiter=100 * len(columns))[0]
+    return fitted
+
+
+def _columns(n: int) -> np.ndarray:
+    columns = spaced(n, _COLUMNS)
+    return np.union1d(columns, np.minimum(columns + 1, n))  # odd and even degrees differ
 
 
 def krawtchouk(n: int, distances: np.ndarray) -> np.ndarray:

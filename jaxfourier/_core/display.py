@@ -1,23 +1,47 @@
 """Printing results as short tables, in text and in HTML."""
 
+import collections
+import functools
 import html
+import math
 from collections.abc import Sequence
 
 from jaxfourier._kernels.bits import Subset
 
-Row = tuple[str, *tuple[float, ...]]  # a name, and its numbers
+Row = tuple[str, ...]  # a name, and its numbers as they are to be printed
 
 ROWS = 10  # of a printed table, so that it fits a notebook cell
 _TERM_COLUMNS = "coefficient", "subset"
 _SHOWN_VARIABLES = 8  # of a subset, so that it fits a line
 
 
-def label(subset: Subset, names: Sequence[str] | None, limit: int | None = _SHOWN_VARIABLES) -> str:
+def label(
+    subset: Subset, names: tuple[str, ...] | None, limit: int | None = _SHOWN_VARIABLES
+) -> str:
     """A subset as "{x0, x3}", cut short after `limit` variables."""
+    names = names and distinct(names)
     shown = [printable(names[i]) if names else f"x{i}" for i in subset[:limit]]
     if len(shown) < len(subset):
         shown.append(f"... {len(subset) - len(shown)} more")
     return "{" + ", ".join(shown) + "}"
+
+
+@functools.lru_cache(maxsize=1)  # a table asks for each of its rows
+def distinct(names: tuple[str, ...]) -> tuple[str, ...]:
+    """A name that several share is followed by its position, as in "the[3]"."""
+    counts = collections.Counter(names)
+    return tuple(f"{name}[{i}]" if counts[name] > 1 else name for i, name in enumerate(names))
+
+
+def number(value: float, error: float | None = None) -> str:
+    """With four digits, or as many more as show an error of this size beside a large value."""
+    digits = math.ceil(math.log10(abs(value) / error)) + 1 if value and error else 0
+    return f"{value:+.{min(max(digits, 4), 15)}g}"
+
+
+def probability(delta: float, bound: float) -> str:
+    """That of an interval, which with no bound on f is not proved."""
+    return f"probability {'about ' * (bound == math.inf)}{1 - delta:.12g}"
 
 
 def count(number: int, noun: str) -> str:
@@ -34,10 +58,12 @@ def as_text(
 ) -> str:
     """A table of `rows`, which are the first of `total`, under the lines of `heading`."""
     lines = [*heading]
-    for *numbers, name in [columns, *map(_cells, rows)] if rows else []:
-        lines.append("".join(f"{number:>12}" for number in numbers) + f"  {name}")
+    cells = [columns, *map(_cells, rows)] if rows else []
+    width = max([12, *(len(number) + 1 for *numbers, _ in cells for number in numbers)])
+    for *numbers, name in cells:
+        lines.append("".join(number.rjust(width) for number in numbers) + f"  {name}")
     if total > len(rows):
-        lines.append(f"{'...':>12}  and {total - len(rows):,} more")
+        lines.append(f"{'...':>{width}}  and {total - len(rows):,} more")
     return "\n".join(lines)
 
 
@@ -70,4 +96,4 @@ def _table(heading: Sequence[str], rows: str) -> str:
 
 def _cells(row: Row) -> list[str]:
     name, *numbers = row
-    return [*(f"{number:+.4g}" for number in numbers), name]
+    return [*numbers, name]

@@ -1,6 +1,7 @@
 """`Estimates`: the result that is an array of numbers about f, each with its bounds."""
 
 import dataclasses
+import math
 from typing import Any
 
 import jax
@@ -11,12 +12,13 @@ from jaxfourier._core.outcome import Outcome
 from jaxfourier._core.results import static
 
 # The titles, which also tell one kind of estimate from another.
+MEANS = "The mean of f"
 WEIGHTS = "The weight up to each degree"
 INFLUENCES = "The influence of each variable"
 NOISE_STABILITY = "The noise stability at each correlation"
 SHAPLEY_VALUES = "The Shapley value of each player"
 
-_COLUMNS = "value", "lower", "upper", "of"
+_COLUMNS = "value", "lower", "upper", "std. error", "of"
 
 
 @jax.tree_util.register_dataclass
@@ -27,8 +29,10 @@ class Estimates:
     Attributes:
         values: The estimates.
         lower: A bound under each. With probability 1 - `delta`, all the bounds hold at once.
-            Those of Shapley values are only estimates, of a 95% interval for each.
+            With no `bound` that is approximate. Those of Shapley values are only estimates, of a
+            95% interval for each.
         upper: A bound over each.
+        standard_errors: How much each value varies with the key, as estimated from its own sample.
         names: What each number is of.
         title: What they all are.
         certified: Whether the accuracy that was asked for was proved. It is not where the caller
@@ -37,7 +41,8 @@ class Estimates:
         queries: The number of points at which f was evaluated, padding included.
         reason: Why the result is not certified; empty if it is.
         delta: The chance of failure that was asked for.
-        at: The degree or the ρ of each value; None where the values are of variables.
+        at: The degree or the ρ of each value; None where it has neither.
+        bound: The bound on |f|; infinite if there was none.
         baseline: For Shapley values, the payoff of the empty coalition; otherwise None.
 
     Example:
@@ -50,6 +55,7 @@ class Estimates:
     values: np.ndarray
     lower: np.ndarray
     upper: np.ndarray
+    standard_errors: np.ndarray
     names: tuple[str, ...] = static()
     title: str = static()
     outcome: Outcome = static()
@@ -58,15 +64,20 @@ class Estimates:
     delta: float = static()
     at: np.ndarray | None = None
     baseline: float | None = static(default=None)
+    bound: float = static(default=math.inf)
 
     @property
     def certified(self) -> bool:
         return self.outcome is Outcome.CERTIFIED
 
     def to_frame(self) -> Any:
-        """A pandas DataFrame with the columns name, value, lower and upper."""
+        """A pandas DataFrame with the columns name, value, lower, upper and standard_error."""
         return frames.from_columns(
-            name=self.names, value=self.values, lower=self.lower, upper=self.upper
+            name=self.names,
+            value=self.values,
+            lower=self.lower,
+            upper=self.upper,
+            standard_error=self.standard_errors,
         )
 
     def __eq__(self, other: object) -> bool:
@@ -96,7 +107,7 @@ class Estimates:
                 f"{self.title}, from {self.queries:,} queries, with baseline {self.baseline:.4g}",
                 f"not certified: {self.reason}",
             ]
-        claim = f"all bounds hold with probability {1 - self.delta:.12g}"
+        claim = f"all bounds hold with {display.probability(self.delta, self.bound)}"
         status = (
             f"certified: {claim}" if self.certified else f"not certified: {self.reason}; {claim}"
         )
@@ -106,8 +117,14 @@ class Estimates:
         """Of many variables, those with the largest values."""
         is_cut = self.at is None and len(self.names) > display.ROWS
         order = np.argsort(-np.abs(self.values) * is_cut, kind="stable")[: display.ROWS]
-        columns = (part[order].tolist() for part in (self.values, self.lower, self.upper))
-        return list(zip((display.printable(self.names[i]) for i in order), *columns, strict=True))
+        names = display.distinct(self.names)
+
+        def row(i: int) -> display.Row:
+            ends = self.values[i], self.lower[i], self.upper[i]
+            numbers = (display.number(each, ends[2] - ends[1]) for each in ends)
+            return display.printable(names[i]), *numbers, f"{self.standard_errors[i]:.2g}"
+
+        return list(map(row, order))
 
 
 def variable_names(names: tuple[str, ...] | None, n: int) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """Reading and making data frames, whose columns are matched to variables by name."""
 
 import collections
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -49,9 +50,19 @@ def as_numbers(table: Any, true: int) -> np.ndarray:
 
 
 def from_columns(**columns: object) -> Any:
-    """A pandas DataFrame. pandas is optional, so it is imported only now."""
+    return _pandas().DataFrame(columns)
+
+
+def stacked(frames: list[Any], column: str, labels: Sequence[object]) -> Any:
+    """One under another, after a first column that labels each one's rows."""
+    whole = _pandas().concat(frames, keys=labels, names=[column])
+    return whole.reset_index(column).reset_index(drop=True)
+
+
+def _pandas() -> Any:
+    """pandas is optional, so it is imported only now."""
     try:
         import pandas
     except ImportError as error:
         raise ImportError("to_frame needs pandas: pip install pandas") from error
-    return pandas.DataFrame(columns)
+    return pandas

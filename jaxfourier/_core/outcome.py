@@ -14,7 +14,8 @@ class Outcome(enum.Enum):
         INTERRUPTED: Ctrl-C ended the run, which returned what it had.
         BELOW_PRECISION: float32 cannot resolve what was asked.
         FAILED_TEST: The result was tested, and did not pass.
-        UNTESTED: The caller chose the samples, or gave the rows, so nothing was proved.
+        STALLED: A learner had stopped improving, and left the rest of its budget.
+        UNTESTED: Nothing was proved: the caller chose the samples, gave no bound, or gave the rows.
 
     Example:
         >>> import jaxfourier as jf
@@ -28,6 +29,7 @@ class Outcome(enum.Enum):
     INTERRUPTED = "interrupted"
     BELOW_PRECISION = "below precision"
     FAILED_TEST = "failed test"
+    STALLED = "stalled"
     UNTESTED = "untested"
 
 

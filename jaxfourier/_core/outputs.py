@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxfourier._core import display, storage
+from jaxfourier._core import display, frames, storage
 from jaxfourier._core.outcome import Outcome
 from jaxfourier._core.results import static
 from jaxfourier._core.spectrum import Spectrum
@@ -85,6 +85,21 @@ class Outputs(Generic[Result]):
             return np.stack(parts, axis=-1)
         dtype = bool if all(part.dtype == bool for part in parts) else jnp.float32
         return jnp.stack([part.astype(dtype) for part in parts], axis=-1)
+
+    def to_frame(self) -> Any:
+        """A pandas DataFrame with a row for each output and term, or value.
+
+        Its first column, `output`, holds the name or the position. The rest are each result's own.
+
+        Example:
+            >>> import jaxfourier as jf
+            >>> jf.exact_spectrum(lambda x: x * x[0], 2).to_frame()
+               output  subset     names  degree  value
+            0       0      ()        ()       0    1.0
+            1       1  (0, 1)  (x0, x1)       2    1.0
+        """
+        each = [to_frame() for to_frame in self._each("to_frame")]
+        return frames.stacked(each, "output", self.names or range(len(self)))
 
     def __call__(self, x: ArrayLike) -> jax.Array:
         """Evaluate spectra at points of ±1: [..., n] -> float32[..., outputs]."""

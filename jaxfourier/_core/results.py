@@ -49,6 +49,11 @@ class Report:
     def certified(self) -> bool:
         return self.outcome is Outcome.CERTIFIED
 
+    def to_frame(self) -> Any:
+        """That of `spectrum`, with the column standard_error where the result has them."""
+        frame, errors = self.spectrum.to_frame(), getattr(self, "standard_errors", None)
+        return frame if errors is None else frame.assign(standard_error=errors)
+
     def _claim(self) -> str:
         raise NotImplementedError
 
@@ -73,11 +78,14 @@ class Report:
             f"certified: {self._claim()}" if self.certified else f"not certified: {self.reason}",
         ]
 
+    def _rows(self) -> list[display.Row]:
+        return display_rows(self.spectrum, getattr(self, "tolerance", None))
+
     def __repr__(self) -> str:
-        return display.as_text(self.summary(), display_rows(self.spectrum), len(self.spectrum))
+        return display.as_text(self.summary(), self._rows(), len(self.spectrum))
 
     def _repr_html_(self) -> str:
-        return display.as_html(self.summary(), display_rows(self.spectrum), len(self.spectrum))
+        return display.as_html(self.summary(), self._rows(), len(self.spectrum))
 
 
 @jax.tree_util.register_dataclass
@@ -100,7 +108,8 @@ class Found(Report):
             gap that was seen between two answers of f at one point.
         delta: The chance of failure that was asked for.
         theta: The threshold of a search; None for an estimator.
-        bound: The bound on |f|.
+        bound: The bound on |f|; infinite if there was none, and `tolerance` is then approximate.
+        standard_errors: From `estimate_coefficients`, that of each of `spectrum.values`; else None.
         frontier: The number of live nodes at each level of the prefix search, or of live buckets
             after each round (a survey or a descent) of the hashed search.
         queries_by_phase: A search's queries, as a dict by what they were spent on.
@@ -124,6 +133,7 @@ class Found(Report):
     frontier: tuple[int, ...] = static(default=())
     pruning: Pruning | None = static(default=None)
     tree: SearchTree | None = dataclasses.field(default=None, compare=False)
+    standard_errors: np.ndarray | None = dataclasses.field(default=None, compare=False)
     _phases: tuple[tuple[str, int], ...] = static(default=())
 
     @property
@@ -133,8 +143,15 @@ class Found(Report):
     def _share(self) -> str:
         return super()._share() + ", noise included" * self.random
 
+    def summary(self) -> list[str]:
+        """The lines that stand above the table."""
+        heading, status = super().summary()
+        has_bars = self.theta is None and not self.certified
+        return [heading, f"{status}; {self._claim()}" if has_bars else status]
+
     def _claim(self) -> str:
-        values = f"values within {self.tolerance:.3g}, with probability {1 - self.delta:.12g}"
+        chance = display.probability(self.delta, self.bound)
+        values = f"values within {self.tolerance:.3g}, with {chance}"
         if self.theta is None:
             return values
         gap = (self.tolerance or 0.0) - self.theta / 4  # between two answers at one point

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxfourier._core import checks, display, frames, indices, points, storage
+from jaxfourier._core import checks, display, frames, indices, points, product, storage
 from jaxfourier._core.measures import Terms
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.bits import Subset
@@ -26,8 +26,8 @@ class Spectrum:
 
     An immutable pytree. Calling it works under jit and vmap, so it is also a target. So do
     `multilinear`, the measures from `l1_norm` to `banzhaf_values`, `-h` and `2 * h`, which all have
-    a gradient in `values`. The rest, like `h + g`, runs on the host, in time about linear in the
-    number of terms. Build one with `from_dict`.
+    a gradient in `values`. The rest, like `h + g` and `h * g`, runs on the host, in time about
+    linear in the terms, or in their pairs. Build one with `from_dict`.
 
     Attributes:
         words: uint32[terms, ⌈n/32⌉]; variable i of a subset is bit i % 32 of word i // 32.
@@ -132,40 +132,35 @@ class Spectrum:
         """
         return points.anywhere(self.words, self.values, self.n, self.names, x)
 
-    def __add__(self, other: "Spectrum") -> "Spectrum":
-        """Terms that cancel exactly are dropped."""
-        if not isinstance(other, Spectrum):
+    def __add__(self, other: "Spectrum | ArrayLike") -> "Spectrum":
+        """A number is a constant function. Terms that cancel exactly are dropped."""
+        if not (isinstance(other, Spectrum) or _is_number(other)):
             return NotImplemented
-        if checks.holds_tracer(self, other):
-            raise ValueError(
-                "the terms of a sum of spectra cannot be traced; add them outside jit and grad, "
-                "or add their values at points, h(x) + g(x)"
-            )
-        if self.n != other.n:
-            raise ValueError(
-                f"these spectra have {self.n} and {other.n} variables; rebuild the smaller with "
-                "Spectrum.from_dict(h.to_dict(), n)"
-            )
-        if self.names != other.names:
-            raise ValueError(
-                "these spectra have different names for their variables; if the variables are the "
-                "same, rename one with dataclasses.replace(g, names=h.names)"
-            )
+        other = self._beside(other)
         words, values = np.r_[self.words, other.words], np.r_[self.values, other.values]
         return from_words(words, values, self.n, self.names)._without_zeros()
 
-    def __radd__(self, other: int) -> "Spectrum":
-        """For Python's `sum`, which starts from 0."""
-        return self if isinstance(other, int) and other == 0 else NotImplemented
+    __radd__ = __add__
 
-    def __sub__(self, other: "Spectrum") -> "Spectrum":
-        return self + -other if isinstance(other, Spectrum) else NotImplemented
+    def __sub__(self, other: "Spectrum | ArrayLike") -> "Spectrum":
+        if not (isinstance(other, Spectrum) or _is_number(other)):
+            return NotImplemented
+        return self + -self._beside(other)
+
+    def __rsub__(self, other: ArrayLike) -> "Spectrum":
+        return (-self).__add__(other)
 
     def __neg__(self) -> "Spectrum":
         return self * -1
 
-    def __mul__(self, factor: ArrayLike) -> "Spectrum":
-        if not isinstance(factor, numbers.Real | jax.Array | np.ndarray) or np.ndim(factor):
+    def __mul__(self, factor: "Spectrum | ArrayLike") -> "Spectrum":
+        """The product of two spectra is that of their functions."""
+        if isinstance(factor, Spectrum):
+            both = self, self._beside(factor)
+            first, second = ((np.asarray(h.words), np.asarray(h.values, float)) for h in both)
+            terms = product.multiply(first, second, self.n)
+            return from_words(*terms, self.n, self.names)._without_zeros()
+        if not _is_number(factor):
             return NotImplemented
         if checks.holds_tracer(self, factor):
             values, scale = (jnp.asarray(each, jnp.float32) for each in (self.values, factor))
@@ -319,6 +314,27 @@ class Spectrum:
         """
         return indices.interactions(self.to_dict(), index, checks.integer("order", order, 0))
 
+    def _beside(self, other: "Spectrum | ArrayLike") -> "Spectrum":
+        """The other side of a sum or a product, as a spectrum of the same variables."""
+        if checks.holds_tracer(self, other):
+            raise ValueError(
+                "the terms of a sum or a product of spectra cannot be traced; combine them outside "
+                "jit and grad, or combine their values at points, as in h(x) + g(x)"
+            )
+        if not isinstance(other, Spectrum):
+            return Spectrum.from_dict({(): float(np.asarray(other))}, self.n, self.names)
+        if self.n != other.n:
+            raise ValueError(
+                f"these spectra have {self.n} and {other.n} variables; rebuild the smaller with "
+                "Spectrum.from_dict(h.to_dict(), n)"
+            )
+        if self.names != other.names:
+            raise ValueError(
+                "these spectra have different names for their variables; if the variables are the "
+                "same, rename one with dataclasses.replace(g, names=h.names)"
+            )
+        return other
+
     def _terms(self, *more: object) -> Terms:
         return Terms.of(self.words, self.values, self.n, checks.holds_tracer(self, more))
 
@@ -336,7 +352,7 @@ class Spectrum:
     def _brief(self) -> str:
         rows = display_rows(self.top(1))
         return display.count(len(self), "term") + "".join(
-            f", led by {value:+.4g} {label}" for label, value in rows
+            f", led by {value} {label}" for label, value in rows
         )
 
     def _heading(self) -> str:
@@ -361,7 +377,18 @@ def by_magnitude(
     words: np.ndarray, values: np.ndarray, n: int, names: tuple[str, ...] | None
 ) -> Spectrum:
     """From distinct subsets."""
-    return Spectrum(words, values, n, names)._select(np.argsort(-abs(values), kind="stable"))
+    return Spectrum(words, values, n, names)._select(largest_first(values))
+
+
+def largest_first(values: np.ndarray) -> np.ndarray:
+    """The order of a spectrum's terms."""
+    return np.argsort(-abs(values), kind="stable")
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, numbers.Real | jax.Array | np.ndarray) and not getattr(
+        value, "ndim", 0
+    )
 
 
 def _as_float(measure: Measure) -> Measure:
@@ -376,9 +403,9 @@ def check_names(names: Sequence[object] | None, n: int) -> tuple[str, ...] | Non
     return tuple(map(str, names))
 
 
-def display_rows(spectrum: Spectrum) -> list[tuple[str, float]]:
-    terms = spectrum.top(display.ROWS).to_dict()
-    return [(display.label(subset, spectrum.names), value) for subset, value in terms.items()]
+def display_rows(spectrum: Spectrum, error: float | None = None) -> list[display.Row]:
+    terms = spectrum.top(display.ROWS).to_dict().items()
+    return [(display.label(s, spectrum.names), display.number(c, error)) for s, c in terms]
 
 
 def node(level: int, prefix: Iterable[int], n: int) -> tuple[int, np.ndarray]:

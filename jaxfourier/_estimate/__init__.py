@@ -1,7 +1,9 @@
 """Estimators: they measure given quantities of f by sampling, and search for nothing.
 
-- The public calls are in `coefficients` (with energies), `concentration`, `measures`
+- The public calls are in `expectation`, `coefficients` (with energies), `concentration`, `measures`
   (influences and noise stability) and `shapley`.
+- Those that measure means share the loop in `means`. It samples from `sources`, and with no bound
+  takes its intervals from `normal`.
 - The queries that they ask are built in `estimators`, `energies`, `staircase` and `stars`. The
   searches, the learners and `jaxfourier.pure` ask the same ones.
 """

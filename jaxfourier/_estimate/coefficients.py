@@ -1,7 +1,7 @@
 """The public estimators of coefficients, restrictions and energies, and the exact spectrum."""
 
-import functools
 from collections.abc import Iterable
+from typing import Any
 
 import jax
 import numpy as np
@@ -9,22 +9,29 @@ from jax.sharding import Mesh
 from jax.typing import ArrayLike
 
 from jaxfourier._adapters.targets import NO_TABLE, Function
-from jaxfourier._certify import audit, hoeffding
+from jaxfourier._certify import audit
+from jaxfourier._certify.accuracy import Accuracy
 from jaxfourier._core import checks
+from jaxfourier._core.estimates import Estimates
 from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.randomness import Key, device_key
-from jaxfourier._core.results import Found, Measured, share_explained
-from jaxfourier._core.spectrum import Spectrum, by_magnitude, node
+from jaxfourier._core.results import Found, Measured, Report, share_explained
+from jaxfourier._core.spectrum import Spectrum, by_magnitude, largest_first, node
 from jaxfourier._estimate import energies, estimators
-from jaxfourier._host.repeats import Harmless
+from jaxfourier._estimate.means import Run, estimating
+from jaxfourier._estimate.sources import Shared
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.transform import fwht
+from jaxfourier._query.call import Call
+from jaxfourier._query.designs import Uniform
 from jaxfourier._query.on_host import OnHost
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.outputs import collect, require_scalar, sample_means
 from jaxfourier._query.placement import driver
+from jaxfourier._query.queries import Query
 from jaxfourier._query.units import Output
 
+_FINEST = 2.0**-22  # of the bound: float32 cannot resolve a smaller ε beside such values
 _MEAN_OVER_RANGE = 4  # up to here, a mean costs a float32 transform at most three bits
 _FLOAT64_ROUNDING = 2.0**-52  # of the largest |f|: a smaller coefficient is only rounding
 
@@ -33,28 +40,29 @@ _FLOAT64_ROUNDING = 2.0**-52  # of the largest |f|: a smaller coefficient is onl
 def estimate_coefficients(
     f: Function,
     n: int,
-    subsets: Iterable[Iterable[int]],
+    subsets: Iterable[Iterable[int]] | Report | Outputs[Any],
     *,
     key: Key,
     epsilon: float | None = None,
     samples: int | None = None,
     delta: float = 0.01,
-    bound: float = 1.0,
+    bound: float | None = 1.0,
     mesh: Mesh | None = None,
     progress: bool = True,
 ) -> Found | Outputs[Found]:
     """Estimate the coefficients of K given subsets from one batch of uniform points.
 
-    Given `epsilon`, every value is within it with probability 1 - `delta`, for
-    2 (bound/ε)² ln(2K/δ) queries. Given `samples` instead, the result is not marked certified,
-    and its `tolerance` is the ε that this many samples buy. Memory does not grow with the samples.
-
-    The other arguments are those of `heavy_coefficients`.
+    With probability 1 - `delta`, every value is within `tolerance`. Memory does not grow with the
+    samples. The other arguments are those of `heavy_coefficients`.
 
     Args:
-        subsets: The subsets S, each a tuple of variables from 0.
-        epsilon: The accuracy ε of every value.
-        samples: The number of points, in place of `epsilon`.
+        subsets: The subsets S, each a tuple of variables from 0. A result or a spectrum stands for
+            its subsets, and an `Outputs` for those of all its outputs.
+        epsilon: The accuracy ε of every value. If f has variance V, that takes about
+            (2V/ε² + bound/ε) ln(2K/δ) queries.
+        samples: The number of points, in place of `epsilon`. The result is not marked certified,
+            and its `tolerance` is the ε that they buy.
+        bound: A bound on |f|, or None, as in `expectation`.
 
     Example:
         >>> import jaxfourier as jf
@@ -63,39 +71,69 @@ def estimate_coefficients(
         >>> round(found.spectrum[0, 1], 1)
         -0.5
     """
-    words = np.unique(bits.pack_subsets(subsets, checks.variables(n)), axis=0)
-    bound = checks.scale("bound", bound)
-    plan_for = functools.partial(hoeffding.means_plan, epsilon, samples, delta, bound)
-    harmless = Harmless(plan_for(len(words)).tolerance / 4)
-    with Oracle(
-        f, n, key=key, bound=bound, harmless=harmless, mesh=mesh, progress=progress
-    ) as oracle:
-        ledger, plan = oracle.ledger, plan_for(len(oracle.outputs) * len(words))
-        ledger.expect(plan.samples)
-        rows = max(4, bits.ceil_pow2(len(words)))  # XLA's product with fewer can be slower
-        padded = bits.pad_words(words, rows, words.shape[1])
-        arguments = device_key(key), jax.device_put(padded), np.int32(len(words)), plan.samples
-        means = sample_means(
-            oracle, lambda sizing: estimators.coefficients(sizing, *arguments), plan.samples
-        )
-        gap = audit.gap(oracle, delta, plan.verdict)
+    call = Call.of(f, n, key, delta, bound, mesh, progress, needs_bound=False)
+    words = np.unique(_packed(subsets, call.n), axis=0)
+    accuracy = Accuracy.of(call, epsilon, samples, power=1, means=len(words))
+    is_proved = accuracy.verdict.is_certified
+    if is_proved and checks.relative("epsilon", epsilon, call.bound) < _FINEST:
+        accuracy.hoeffding_count()  # refuse the run before any query
+    with estimating(call, accuracy) as run:
+        source = _characters(run, words)
+        prior = run.centre(source)
+        reach = np.maximum(prior.high, -prior.low)  # χ_S gives f either sign
+        means = run.measure(source, prior._replace(low=-reach, high=reach))
+    own = means.of(slice(len(words)))
 
-    def found(output: Output, means: np.ndarray) -> Found:
-        measured = from_means(output, words, means, plan.samples)
+    def found(j: int) -> Found:
+        output, errors = run.oracle.outputs[j], own.standard_errors[j]
+        values = own.values[j] + output.units.offset * ~words.any(axis=1)
+        terms = by_magnitude(words, values, output.n, output.names)
+        variance = float(means.standard_errors[j, -1] ** 2 * means.samples[j, -1])
+        noise = float(np.square(errors).sum()) / max(1, len(words))
+        widest = float(np.maximum(own.below[j], own.above[j]).max(initial=0))
         return Found(
-            measured.terms,
-            plan.verdict.outcome,
-            ledger.queries,
-            plan.verdict.reason,
-            share_explained(measured.terms, measured),
-            tolerance=plan.tolerance + gap,
-            delta=float(delta),
+            terms,
+            accuracy.verdict.outcome,
+            run.oracle.ledger.queries,
+            run.reason(own.missed[j]),
+            share_explained(terms, Measured(terms, noise, variance)),
+            tolerance=accuracy.epsilon + own.gap if accuracy.epsilon else widest,
+            delta=call.delta,
             theta=None,
-            bound=ledger.bound,
-            random=oracle.is_random,
+            bound=call.bound,
+            random=run.oracle.is_random,
+            standard_errors=errors[largest_first(values)],
         )
 
-    return collect(oracle, map(found, oracle.outputs, means))
+    return collect(run.oracle, map(found, range(len(run.oracle.outputs))))
+
+
+def _packed(subsets: Any, n: int) -> np.ndarray:
+    if isinstance(subsets, Outputs):
+        return np.concatenate([_packed(each, n) for each in subsets])
+    if isinstance(subsets, Estimates):
+        raise ValueError("an Estimates holds no subsets; pass the result of a search or a learner")
+    return bits.pack_subsets(subsets.spectrum if isinstance(subsets, Report) else subsets, n)
+
+
+def _characters(run: Run, words: np.ndarray) -> Shared:
+    """Samples of f χ_S for each subset, and then of f itself."""
+    sizing, means, cubes = run.oracle.sizing, len(words) + 1, run.powers.count > 2
+    rows = max(4, bits.ceil_pow2(means))  # XLA's product with fewer can be slower
+    padded = jax.device_put(bits.pad_words(words, rows, words.shape[1]))
+    size = sizing.chunk(run.chunk(), estimators.scoring(sizing, rows))
+
+    def query(key: jax.Array, count: int) -> Query:
+        points, _ = Uniform.of(key, sizing.n, count, size)
+        return estimators.coefficients_on(sizing, points, padded, np.int32(means), cubes)
+
+    def read(totals: np.ndarray) -> np.ndarray:
+        first, *third = np.moveaxis(
+            totals[:, :-2].reshape(len(totals), -1, rows)[..., :means], 1, 0
+        )
+        return np.array([first, np.broadcast_to(totals[:, -1:], first.shape), *third])
+
+    return Shared(run.oracle, query, read, means=means, judged=len(words), size=size)
 
 
 def from_means(output: Output, words: np.ndarray, means: np.ndarray, samples: int) -> Measured:
@@ -190,18 +228,20 @@ def estimate_restriction(
         >>> jf.estimate_restriction(lambda x: x[0] * x[3], 4, 2, (0,), [1, -1], key=0, epsilon=0.1)
         -1.0
     """
-    (level, words), bound = node(level, prefix, checks.variables(n)), checks.scale("bound", bound)
+    call = Call.of(f, n, key, delta, bound, mesh)
+    level, words = node(level, prefix, call.n)
     if not (np.abs(np.asarray(z)) == 1).all():
         raise ValueError("z must hold only +1 and -1")
-    count, tolerance, verdict = hoeffding.means_plan(epsilon, samples, delta, bound, 1)
-    with Oracle(f, n, key=key, bound=bound, harmless=Harmless(tolerance / 4), mesh=mesh) as oracle:
+    accuracy = Accuracy.of(call, epsilon, samples, power=1, means=1)
+    count = accuracy.hoeffding_count()
+    with call.open(accuracy.harmless) as oracle:
         require_scalar(oracle)
         arguments = device_key(key), words, level, np.asarray(z), count
         (means,) = sample_means(
             oracle, lambda sizing: estimators.restriction(sizing, *arguments), count
         )
-        audit.gap(oracle, delta, verdict)
-    return float(means[0]) * bound
+        audit.gap(oracle, call.delta, accuracy.verdict)
+    return float(means[0]) * call.bound
 
 
 @driver
@@ -236,13 +276,14 @@ def prefix_energy(
         >>> round(jf.prefix_energy(lambda x: x[:2].max(), 40, 1, (0,), key=0, epsilon=0.02), 1)
         0.5
     """
-    (level, words), bound = node(level, prefix, checks.variables(n)), checks.scale("bound", bound)
-    pairs, tolerance, verdict = hoeffding.means_plan(epsilon, samples, delta, bound**2, 1)
-    harmless = Harmless(tolerance / (8 * bound))
-    with Oracle(f, n, key=key, bound=bound, harmless=harmless, mesh=mesh) as oracle:
+    call = Call.of(f, n, key, delta, bound, mesh)
+    level, words = node(level, prefix, call.n)
+    accuracy = Accuracy.of(call, epsilon, samples, power=2, means=1)
+    pairs = accuracy.hoeffding_count(queries=2)
+    with call.open(accuracy.harmless) as oracle:
         require_scalar(oracle)
         points = estimators.sample(oracle.sizing, device_key(key), 2 * pairs, 1)
         arguments = points, words[None], np.int32(1), np.int32(level)
         (means,) = sample_means(oracle, lambda sizing: energies.by_pairs(sizing, *arguments), pairs)
-        audit.gap(oracle, delta, verdict)
-    return float(means[0, 0]) * bound**2
+        audit.gap(oracle, call.delta, accuracy.verdict)
+    return float(means[0, 0]) * call.bound**2

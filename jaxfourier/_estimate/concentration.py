@@ -1,5 +1,7 @@
 """Fourier concentration, measured on f itself from its autocorrelations."""
 
+import dataclasses
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,24 +9,28 @@ from jax.sharding import Mesh
 from jax.tree_util import Partial
 
 from jaxfourier._adapters.targets import Function, is_random
-from jaxfourier._certify import audit, weights
-from jaxfourier._certify.hoeffding import MeansPlan
+from jaxfourier._certify import weights
+from jaxfourier._certify.accuracy import Accuracy
+from jaxfourier._certify.sequential import Prior
 from jaxfourier._core import checks
 from jaxfourier._core.estimates import WEIGHTS, Estimates
 from jaxfourier._core.outputs import Outputs
-from jaxfourier._core.randomness import Key, device_key
-from jaxfourier._host.repeats import Harmless
+from jaxfourier._core.randomness import Key
+from jaxfourier._estimate.means import Means, Run, estimating
+from jaxfourier._estimate.sources import Shared
 from jaxfourier._kernels import bits, blocks
-from jaxfourier._kernels.device import PADDING, Sizing
+from jaxfourier._kernels.blocks import EXACT
+from jaxfourier._kernels.device import PADDING
+from jaxfourier._query.call import Call
 from jaxfourier._query.designs import Uniform, Walks
-from jaxfourier._query.oracle import Oracle
-from jaxfourier._query.outputs import collect, sample_means
+from jaxfourier._query.outputs import collect
 from jaxfourier._query.placement import driver_without_pure_form
-from jaxfourier._query.queries import Query, summing
+from jaxfourier._query.queries import Powers, Query, summing
 
 # Up to the first n, a walk asks f at each distance. Past it, at only the second many, since each
 # distance costs a query in every walk and a row in every linear program.
 _EVERY_DISTANCE, _GRID = 128, 64
+_REFITS = 32  # of the weights, whose spread gives their standard errors to about an eighth
 
 
 @driver_without_pure_form()
@@ -36,7 +42,7 @@ def concentration(
     epsilon: float | None = None,
     samples: int | None = None,
     delta: float = 0.01,
-    bound: float = 1.0,
+    bound: float | None = 1.0,
     mesh: Mesh | None = None,
     progress: bool = True,
 ) -> Estimates | Outputs[Estimates]:
@@ -52,6 +58,8 @@ def concentration(
     Args:
         epsilon: The accuracy of those autocorrelations, for 2m (bound²/ε)² ln(4m/δ) queries.
         samples: The number of queries, in place of `epsilon`. The bounds still hold.
+        bound: A bound on |f|, or None, as in `expectation`. The walks then stop once the
+            autocorrelations of f less its mean are within `epsilon`.
 
     Example:
         >>> import jaxfourier as jf
@@ -59,63 +67,84 @@ def concentration(
         >>> bool(weights.lower[1] < 0.673 < weights.upper[1]), weights.certified
         (True, True)
     """
-    n, delta, bound = checks.variables(n), checks.probability(delta), checks.scale("bound", bound)
-    distances = weights.spaced(n, n + 1 if n <= _EVERY_DISTANCE else _GRID)
+    call = Call.of(f, n, key, delta, bound, mesh, progress, needs_bound=False)
+    distances = weights.spaced(call.n, call.n + 1 if call.n <= _EVERY_DISTANCE else _GRID)
     # The square of one random answer holds its noise, so distance 0 takes two.
     stops = np.r_[0, distances] if is_random(f) else distances
+    if samples is not None:
+        checks.integer("samples, which counts queries,", samples, 2 * len(stops))
+        samples = int(samples) // len(stops)
+    accuracy = Accuracy.of(call, epsilon, samples, power=2, means=len(stops))
+    # With a bound, the count is Hoeffding's for the half of δ that bets on the largest variance.
+    half = dataclasses.replace(accuracy, delta=accuracy.delta / 2)
+    if accuracy.is_bounded:
+        half.hoeffding_count(len(stops))  # a refusal comes before any query
+    with estimating(call, accuracy) as run:
+        outputs = len(run.oracle.outputs)
+        half = dataclasses.replace(half, means=outputs * len(stops))
+        walks = half.hoeffding_count(len(stops)) if accuracy.is_bounded else 0
+        source = _walks(run, stops, PADDING * walks or run.chunk())
+        means = run.measure(source, Prior(trust=1 / 2), least=walks)
+    names, degrees = tuple(f"degree {k}" for k in range(call.n + 1)), np.arange(call.n + 1)
 
-    def plan_for(outputs: int) -> MeansPlan:
-        return weights.plan(epsilon, samples, delta / outputs, bound, len(stops))
+    def estimates(j: int) -> Estimates:
+        columns = _weights(run, distances, means, j)
+        return run.estimates(columns, means.missed[j, :-1], names, WEIGHTS, degrees)
 
-    harmless = Harmless(plan_for(1).tolerance / (8 * bound))
-    with Oracle(
-        f, n, key=key, bound=bound, harmless=harmless, mesh=mesh, progress=progress
-    ) as oracle:
-        ledger, (walks, _, verdict) = oracle.ledger, plan_for(len(oracle.outputs))
-        ledger.expect(walks * len(stops))
-        moments = sample_means(
-            oracle, lambda sizing: _autocorrelations(sizing, device_key(key), stops, walks), walks
-        )
-        moved = 2 * audit.gap(oracle, delta, verdict) / bound  # a product, by its two gaps
-
-    def estimates(means: np.ndarray, mean_squares: np.ndarray) -> Estimates:
-        radii = weights.radii(means, mean_squares, walks, delta / len(moments)) + moved
-        values, lower, upper = ledger.bound**2 * np.array(
-            weights.from_band(n, distances, means, radii)
-        )
-        return Estimates(
-            values=values,
-            lower=lower,
-            upper=upper,
-            names=tuple(f"degree {k}" for k in range(n + 1)),
-            title=WEIGHTS,
-            outcome=verdict.outcome,
-            queries=ledger.queries,
-            reason=verdict.reason,
-            delta=delta,
-            at=np.arange(n + 1),
-        )
-
-    return collect(oracle, (estimates(*each) for each in moments))
+    return collect(run.oracle, map(estimates, range(outputs)))
 
 
-def _autocorrelations(sizing: Sizing, key: jax.Array, stops: np.ndarray, walks: int) -> Query:
-    """Σ Z and Σ Z² over walks, for Z the mean of f(x) f(y) over its stops at each distance."""
-    ends = np.unique(stops)[:, None] + stops[None]  # at each distance, from each stop
+def _weights(run: Run, distances: np.ndarray, means: Means, j: int) -> np.ndarray:
+    """One output's values, bounds and standard errors.
+
+    The walks saw g = f - c, for an offset c. Only the weight at degree 0 differs, by c² + 2c E[g].
+    """
+    n, (offset, scale) = run.oracle.n, run.oracle.outputs[j].units
+    values, radii = means.values[j], np.maximum(means.below[j], means.above[j])
+    slope = 2 * offset / scale  # the last mean is E[g] times the scale
+    shifts = offset**2 + slope * values[-1] + abs(slope) * radii[-1] * np.array([[0], [-1], [1]])
+    ends = shifts + np.array(weights.from_band(n, distances, values[:-1], radii[:-1]))
+
+    # The fit is not linear in the means, so its spread comes from a parametric bootstrap.
+    covariance = (means.products[j] - np.outer(values, values)) / means.samples[j, 0]
+    rng = run.stream.child("refits").generator()
+    drawn = rng.multivariate_normal(values, covariance, _REFITS, "ignore", method="eigh")
+    fits = weights.fit(weights.krawtchouk(n, distances), drawn[:, :-1], radii[:-1])
+    errors = (np.cumsum(fits, axis=1) + slope * drawn[:, -1:]).std(axis=0, ddof=1)
+    return np.array([*np.clip(ends, 0, run.accuracy.bound**2), errors])
+
+
+def _walks(run: Run, stops: np.ndarray, chunk: float) -> Shared:
+    """A walk's samples are the mean of f(x) f(y) over its stops at each distance, and that of f."""
+    sizing, ends = run.oracle.sizing, np.unique(stops)[:, None] + stops[None]  # from each stop
     partners, paired = np.searchsorted(stops, ends).astype(np.int32), np.isin(ends, stops)
     if len(ends) < len(stops):  # the start is asked twice
         paired[0] = np.arange(len(stops)) == 1
     shares = (paired / paired.sum(axis=1, keepdims=True)).astype(np.float32)
-    scoring = len(stops) + sizing.n
-    points = sizing.chunk(PADDING * walks * len(stops), scoring)
-    uniform, chunks = Uniform.of(key, sizing.n, walks, bits.floor_pow2(points / len(stops)))
-    design = Walks(uniform, stops.astype(np.int32), sizing.n)
-    return summing(
-        sizing, design, chunks, Partial(_products, partners, shares), 2, len(ends), scoring=scoring
+    score = Partial(_products, run.powers, partners, shares)
+    scoring, means = len(stops) + sizing.n, len(ends) + 1
+    size = bits.floor_pow2(sizing.chunk(chunk * len(stops), scoring) / len(stops))
+
+    def query(key: jax.Array, walks: int) -> Query:
+        uniform, chunks = Uniform.of(key, sizing.n, walks, size)
+        design, shape = (
+            Walks(uniform, stops.astype(np.int32), sizing.n),
+            (run.powers.count + means, means),
+        )
+        return summing(sizing, design, chunks, score, *shape, scoring=scoring)
+
+    def read(totals: np.ndarray) -> np.ndarray:
+        return totals.swapaxes(0, 1)
+
+    return Shared(
+        run.oracle, query, read, means=means, judged=len(ends), size=size, cost=len(stops)
     )
 
 
-def _products(partners: jax.Array, shares: jax.Array, _: jax.Array, values: jax.Array) -> jax.Array:
+def _products(
+    powers: Powers, partners: jax.Array, shares: jax.Array, _: jax.Array, values: jax.Array
+) -> jax.Array:
     by_stop = values.reshape(-1, partners.shape[1]).T
     z = (shares[..., None] * blocks.take(by_stop, partners) * by_stop[None]).sum(axis=1)
-    return jnp.stack([z.sum(axis=1), jnp.square(z).sum(axis=1)])
+    z = jnp.concatenate([z, by_stop.mean(axis=0, keepdims=True)])
+    return jnp.concatenate([powers(z), jnp.inner(z, z, precision=EXACT)])

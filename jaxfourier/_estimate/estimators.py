@@ -15,7 +15,7 @@ from jaxfourier._kernels.blocks import Array, Int
 from jaxfourier._kernels.device import Device, Sizing
 from jaxfourier._kernels.polynomial import correlate
 from jaxfourier._query.designs import Counting, Subspace, Uniform
-from jaxfourier._query.queries import Query, Store, summing
+from jaxfourier._query.queries import Powers, Query, Store, summing
 
 MAX_CUBE_VARIABLES = 26  # 256 MB of float32
 MAX_CUBE_VALUES = 2**27  # over all outputs, since each may become a term of 12 bytes
@@ -34,6 +34,15 @@ def scoring(sizing: Sizing, subsets: int) -> int:
     return subsets * bits.word_count(sizing.n)
 
 
+def powers(sizing: Sizing, points: Uniform, wanted: Powers) -> Query:
+    """Σ f, Σ f² and so on."""
+    return summing(sizing, points, points.length, Partial(_of_values, wanted), wanted.count)
+
+
+def _of_values(wanted: Powers, points: jax.Array, values: jax.Array) -> jax.Array:
+    return wanted(values)
+
+
 def coefficients(sizing: Sizing, key: jax.Array, words: Array, count: Int, samples: int) -> Query:
     """Σ f χ_S for each row of `words`, then Σ f and Σ f², over one batch of uniform points.
 
@@ -42,10 +51,14 @@ def coefficients(sizing: Sizing, key: jax.Array, words: Array, count: Int, sampl
     return coefficients_on(sizing, sample(sizing, key, samples, words.shape[-2]), words, count)
 
 
-def coefficients_on(sizing: Sizing, points: Uniform, words: Array, count: Int) -> Query:
+def coefficients_on(
+    sizing: Sizing, points: Uniform, words: Array, count: Int, cubes: bool = False
+) -> Query:
+    """With `cubes`, the sums of f³ χ_S come after those of f χ_S."""
     (shared, own), rows = by_output(words, count), words.shape[-2]
-    score, work = Partial(_coefficients, sizing.device, *shared), scoring(sizing, rows)
-    return summing(sizing, points, points.length, score, rows + 2, scoring=work, own=own)
+    score = Partial(_with_cubes if cubes else _coefficients, sizing.device, *shared)
+    size, work = (1 + cubes) * rows + 2, scoring(sizing, rows)
+    return summing(sizing, points, points.length, score, size, scoring=work, own=own)
 
 
 def by_output(words: Array, count: Int) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
@@ -55,12 +68,21 @@ def by_output(words: Array, count: Int) -> tuple[tuple[Array, ...], tuple[Array,
 
 
 def _coefficients(
-    device: Device, words: jax.Array, count: Int, points: jax.Array, values: jax.Array
+    device: Device,
+    words: jax.Array,
+    count: Int,
+    points: jax.Array,
+    values: jax.Array,
+    cubes: bool = False,
 ) -> jax.Array:
-    moments = jnp.stack([values.sum(), jnp.square(values).sum()])
     coarse = jnp.round(values / _GRAIN) * _GRAIN
-    parts = correlate(words, count, points, jnp.stack([coarse, values - coarse]), device)
-    return jnp.concatenate([parts.sum(axis=1), moments])
+    weights = [coarse, values - coarse, *([values**3] if cubes else [])]
+    parts = correlate(words, count, points, jnp.stack(weights), device)
+    return jnp.concatenate([parts[:, :2].sum(axis=1), parts[:, 2:].ravel(), Powers(2)(values)])
+
+
+def _with_cubes(*arguments: Any) -> jax.Array:
+    return _coefficients(*arguments, cubes=True)  # type: ignore[misc]
 
 
 def restriction(

@@ -20,12 +20,12 @@ from jaxfourier._kernels import blocks
 from jaxfourier._kernels.device import Sizing, evenly
 from jaxfourier._query.designs import Stars, Uniform
 from jaxfourier._query.pure_oracle import PureOracle
-from jaxfourier._query.queries import Query, summing
+from jaxfourier._query.queries import Powers, Query, summing
 
 SCORING = 4  # operations for each answer
 
 # From f at the arms and at their centres, float32[repeats, rows, columns], to the arms' samples.
-Statistic = Callable[[jax.Array, jax.Array], jax.Array]
+Statistic = Callable[..., jax.Array]
 
 
 def influence(arms: jax.Array, centres: jax.Array) -> jax.Array:
@@ -37,6 +37,11 @@ def influence(arms: jax.Array, centres: jax.Array) -> jax.Array:
 def stability(arms: jax.Array, centres: jax.Array) -> jax.Array:
     """A sample of f(x) f(y)."""
     return arms[0] * centres[0]
+
+
+def shifted_stability(arms: jax.Array, centres: jax.Array, offset: jax.Array) -> jax.Array:
+    """That of f + offset, less offset², beside which float32 would lose what varies."""
+    return stability(arms, centres) + offset * (arms[0] + centres[0])
 
 
 class Layout(NamedTuple):
@@ -68,8 +73,13 @@ def moments(
     flips: Partial,
     statistic: Statistic,
     count: int,
+    powers: Powers,
+    own: tuple[np.ndarray, ...] = (),
 ) -> Query:
-    """The sums of each row's samples and of their squares, over `count` stars: [2, rows]."""
+    """The sums of the powers of each row's samples, over `count` stars: [powers, rows].
+
+    Arrays in `own` have an entry for each output, which the statistic takes last.
+    """
     stars = layout.stars_of(arms)
     owners = np.arange(layout.rows, dtype=np.int32) // (arms + 1)
     uniform, chunks = Uniform.of(key, sizing.n, count, stars * layout.columns)
@@ -78,16 +88,18 @@ def moments(
     design = Stars(centres, owned, flips, layout.columns, layout.repeats)
     # The row of each answer's centre, among the rows of all the repeats.
     firsts = layout.rows * np.arange(layout.repeats, dtype=np.int32)[:, None]
-    score = Partial(_moments, Partial(statistic), firsts + owners * (arms + 1))
-    return summing(sizing, design, chunks, score, 2, layout.rows, scoring=SCORING)
+    shared, own = ((), own) if sizing.shape else (tuple(each[0] for each in own), ())
+    score = Partial(_moments, Partial(statistic), powers, firsts + owners * (arms + 1), *shared)
+    shape = powers.count, layout.rows
+    return summing(sizing, design, chunks, score, *shape, scoring=SCORING, own=own)
 
 
 def _moments(
-    statistic: Statistic, centres: jax.Array, _: jax.Array, values: jax.Array
+    statistic: Statistic, powers: Powers, centres: jax.Array, *arguments: jax.Array
 ) -> jax.Array:
+    *own, _, values = arguments
     rows = values.reshape(centres.size, -1)
-    samples = statistic(rows.reshape(*centres.shape, -1), blocks.take(rows, centres))
-    return jnp.stack([samples.sum(axis=1), jnp.square(samples).sum(axis=1)])
+    return powers(statistic(rows.reshape(*centres.shape, -1), blocks.take(rows, centres), *own))
 
 
 def means(
@@ -107,7 +119,7 @@ def means(
 
     def of_part(part: jax.Array) -> jax.Array:
         query = moments(
-            sizing, traceable_key(key), layout, arms, flipping(part), statistic, samples
+            sizing, traceable_key(key), layout, arms, flipping(part), statistic, samples, Powers(1)
         )
         return oracle(query)[0].sum(axis=0)[0, 1:] / float(samples)
 

@@ -33,6 +33,7 @@ class Harmless(NamedTuple):
 
 
 FOR_EXACT = Harmless(of_spread=2e-3)  # where no accuracy is given; half precision is about so good
+GROSS = Harmless(of_spread=1 / 16)  # where none is known, and no exactness is claimed
 
 
 class Mismatch(ValueError):

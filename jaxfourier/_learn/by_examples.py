@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxfourier._certify.judge import Judged
+from jaxfourier._certify.choice import Judged
 from jaxfourier._certify.learning import Validation
 from jaxfourier._certify.sample import Sample
 from jaxfourier._core.randomness import Stream
@@ -84,11 +84,11 @@ def _judge_halfway(
         return {j: validation[j].best.unexplained for j in fits}
     left, screened = {}, {}
     for j, fit in fits.items():
-        judge, inward = validation[j], validation[j].units.inward
-        halfway = Judged(spectra[j], *held_out_error(fit, y[j], judge.boolean))
+        judge, inward = validation[j], validation[j].pool.units.inward
+        halfway = Judged(spectra[j], *held_out_error(fit, y[j], judge.pool.boolean))
         left[j] = halfway.unexplained
         if not halfway.unexplained >= judge.best.unexplained:
-            judge.adopt(halfway)
+            judge.choice.adopt(halfway)
         if halfway.error <= validation.epsilon:
             screen = Sample(inward(y[j, fit.held_out]), inward(fit.held_out_predictions))
             screened[j] = spectra[j], screen

@@ -95,7 +95,8 @@ def learn_low_degree(
         >>> len(jf.learn_low_degree(lambda x: x[3], 12, key=0, degree=2, samples=500).spectrum)
         79
     """
-    delta, n = checks.probability(delta), checks.variables(n)
+    call = learning.call(f, n, key, delta, bound, mesh, progress)
+    n, delta = call.n, call.delta
     if epsilon is None and (samples is None or degree is None):
         raise ValueError("give epsilon (the error), or both samples and degree")
     if budget is not None:
@@ -104,13 +105,9 @@ def learn_low_degree(
         degree = min(checks.integer("degree", degree, 0), n)
     if samples is not None:
         samples = checks.integer("samples", samples, 1)
-    bound = learning.bound_for(f, bound)
-    tolerated = _ANY_EPSILON if epsilon is None else learning.check_epsilon(epsilon, f, bound)
+    tolerated = _ANY_EPSILON if epsilon is None else learning.check_epsilon(epsilon, call)
     guessing, testing = freshness.streams(Stream.of(key))
-    harmless = learning.harmless(tolerated)
-    with Oracle(
-        f, n, key=key, bound=bound, budget=budget, harmless=harmless, mesh=mesh, progress=progress
-    ) as oracle:
+    with call.open(learning.harmless(tolerated), budget) as oracle:
         if degree is None and samples is not None:
             degree = _highest_degree(n, samples * tolerated / _EXAMPLES)
         if degree is not None:

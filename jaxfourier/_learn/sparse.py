@@ -6,7 +6,7 @@ the budget in stages, on `by_rounds` and `by_examples`, until a hypothesis passe
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 from jax.sharding import Mesh
@@ -38,6 +38,10 @@ _EXAMPLES = 20_000  # up to here, queries are dearer than the arithmetic of a re
 _FIRST_TRY = 1 / 4  # of the rest of a budget, for rounds that may make the regression needless
 _LEAST_TRY = 2048  # fewer queries hold no round with its screen
 _WHOLE_CUBE = 2**13  # fewer points than rounds and a test would ask
+_STALL_SHARE, _MOST_STALL_POINTS = (
+    1 / 32,
+    2**14,
+)  # of the queries, to see if they have stopped paying
 _PILOT = 256  # points that show f's mean and spread
 
 
@@ -67,7 +71,8 @@ def learn(
     default. If f returns a vector, the result is an `Outputs`.
 
     The cost is polynomial in n, 1/ε and the L1 norm of the spectrum, which for a decision tree is
-    at most its number of leaves. The other arguments are those of `heavy_coefficients`.
+    at most its number of leaves. A run that has stopped improving, as on a noisy f, ends early with
+    its best hypothesis. The other arguments are those of `heavy_coefficients`.
 
     Args:
         epsilon: The error ε.
@@ -83,25 +88,16 @@ def learn(
         >>> learned.certified, learned.error, float(learned.predict(jnp.ones(64)))
         (True, 0.0, 1.0)
     """
-    bound = learning.bound_for(f, bound)
-    epsilon, delta = learning.check_epsilon(epsilon, f, bound), checks.probability(delta)
+    call = learning.call(f, n, key, delta, bound, mesh, progress)
+    epsilon = learning.check_epsilon(epsilon, call)
     budget = DEFAULT_BUDGET if budget is None else checks.integer("budget", budget, MIN_BUDGET)
-    beginning, harmless = Beginning.read(n, start, checkpoint, mesh), learning.harmless(epsilon)
+    beginning = Beginning.read(n, start, checkpoint, mesh)
     stream = freshness.salted(Stream.of(key), beginning.spectra)
-    with Oracle(
-        f,
-        n,
-        key=stream,
-        bound=bound,
-        budget=budget,
-        harmless=harmless,
-        mesh=mesh,
-        progress=progress,
-    ) as oracle:
+    with call.open(learning.harmless(epsilon), budget, stream) as oracle:
         saved, (guessing, testing) = Checkpoint(oracle, beginning), freshness.streams(stream)
         by_cube = 2**oracle.n <= min(budget, _WHOLE_CUBE) and not oracle.is_random
         chunk = by_examples.CHUNK if by_cube or budget <= _EXAMPLES else 0
-        validation = Validation(oracle, testing, epsilon, delta, chunk)
+        validation = Validation(oracle, testing, epsilon, call.delta, chunk)
         with keeping_work(oracle) as ending:
             if by_cube:
                 _from_cube(oracle, validation)
@@ -133,23 +129,46 @@ def _from_queries(
     validation.examine(given)
     # A start that explains nothing belongs to another target.
     given = {j: start for j, start in given.items() if validation[j].best.unexplained < 1}
+    quiet = set[int]()
     if validation.open and first_try >= _LEAST_TRY:
         starts, reserve = {j: given.get(j) for j in validation.open}, int(ledger.budget) - first_try
-        by_rounds.learn(oracle, validation, stream.child("rounds"), starts, saved, reserve)
+        quiet = by_rounds.learn(
+            oracle, validation, stream.child("rounds"), starts, saved, reserve
+        ).quiet
     rivals = {j: [validation[j].best.spectrum or None] for j in validation.open}
     queries = int(min(_EXAMPLES, ledger.remaining - validation.reserve))
     if validation.open and queries >= by_examples.LEAST_QUERIES:
         for j, fitted in by_examples.learn(oracle, validation, stream, saved, queries).items():
             rivals[j].append(fitted)
+    # Terms too small to show by now would take more than the rest of the budget to read.
+    _choose(
+        validation, rivals, quiet, int(min(_STALL_SHARE * ledger.asked, _MOST_STALL_POINTS)), quiet
+    )
     if guesses := {j: _blend(rivals[j]) for j in validation.open}:
         later = stream.child("later rounds")
-        last = by_rounds.learn(oracle, validation, later, guesses, saved, validation.reserve)
+        last, still = by_rounds.learn(oracle, validation, later, guesses, saved, validation.reserve)
         for j, guess in guesses.items():
             rivals[j] += [guess, last.get(j), _blend([guess, last.get(j)])]
+        _choose(validation, rivals, guesses, 0, still if first_try >= _LEAST_TRY else ())
     if validation.open:
-        distinct = {j: {id(h): h for h in rivals[j] if h is not None} for j in validation.open}
-        validation.choose({j: list(each.values()) for j, each in distinct.items()})
         raise Stopped(*ledger.out_of_budget())
+
+
+def _choose(
+    validation: Validation,
+    rivals: Mapping[int, Sequence[Spectrum | None]],
+    outputs: Collection[int],
+    points: int,
+    quiet: Collection[int],
+) -> None:
+    """Give the open ones of these outputs their best, and end the quiet ones that have stalled."""
+    distinct = {
+        j: list({id(h): h for h in rivals[j] if h is not None}.values())
+        for j in validation.open
+        if j in outputs
+    }
+    validation.choose(distinct, points)
+    validation.stop_stalled(j for j in distinct if j in quiet)
 
 
 def _blend(spectra: Sequence[Spectrum | None]) -> Spectrum | None:
@@ -175,7 +194,7 @@ def _from_cube(oracle: Oracle, validation: Validation) -> None:
         spectrum = output.spectrum(points[kept], coefficients[kept])
         spectrum = spectrum.filter(min_magnitude=ROUNDING * values.std() or math.ulp(0))
         # Beside a huge mean even float64 rounds the constant, so judge the terms as returned.
-        words, returned = judge.units.terms(spectrum)
+        words, returned = judge.pool.units.terms(spectrum)
         h = fwht(np.bincount(words[:, 0], returned, len(points)))
-        judge.test_everywhere(spectrum, Sample(judge.units.inward(values), np.asarray(h)))
+        judge.test_everywhere(spectrum, Sample(judge.pool.units.inward(values), np.asarray(h)))
     validation.audit(tables)

@@ -105,7 +105,7 @@ class RandomAnswers:
 
     def __init__(self, caller: Caller, harmless: Harmless, stream: Stream) -> None:
         self._caller, self._rng = caller, stream.generator()
-        self._least_gap = max(harmless.mean, _ROUNDING * caller.ledger.bound)
+        self._harmless = harmless
         self._evidence, self._spent = np.zeros(()), 0
         self._suspect = -math.inf, np.zeros(0)  # the most evidence from one pair, and its point
 
@@ -146,7 +146,9 @@ class RandomAnswers:
         batch = np.tile(point, (2 * self._rows, 1))
         with self._caller.ledger.checking():
             first, second = self._caller.query(batch), self._caller.query(batch)
-        evidence = independence.evidence(first, second, self._least_gap)
+        bound = self._caller.ledger.bound
+        size = bound if bound < math.inf else np.abs([first, second]).max()
+        evidence = independence.evidence(first, second, max(self._harmless.mean, _ROUNDING * size))
         self._evidence, self._spent = self._evidence + evidence, self._spent + 2 * len(batch)
         if evidence.max() > self._suspect[0]:
             self._suspect = evidence.max(), point

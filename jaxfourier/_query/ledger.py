@@ -28,8 +28,14 @@ def _suggested_bound(peak: float) -> float:
 class Ledger:
     """Queries are charged when they are queued, and settled once their values have been checked."""
 
-    def __init__(self, bound: float | None, budget: int | None) -> None:
-        self.bound = math.inf if bound is None else checks.scale("bound", bound)
+    def __init__(
+        self,
+        bound: float = math.inf,
+        budget: int | None = None,
+        needs_bound: bool = True,
+        progress: bool = False,
+    ) -> None:
+        self.bound, self._needs_bound, self._progress = bound, needs_bound, progress
         self.budget = math.inf if budget is None else checks.integer("budget", budget, 1)
         self.queries = self.unsettled = 0  # all that were charged, and those not yet settled
         self.phase = "checks"  # to which queries are charged; a search names each of its steps
@@ -110,6 +116,8 @@ class Ledger:
         if peak > self.bound * (1 + _BOUND_SLACK):
             bound = _suggested_bound(peak)
             remedy = f"set bound to at least the largest |f|, such as bound={bound:g}"
+            if not self._needs_bound:
+                remedy += ", or pass bound=None to do without one"
             if peak == 2**32:
                 remedy = "an unsigned 1 - 2 * bit wraps around to that, so return a bool instead"
             raise ValueError(
@@ -117,7 +125,9 @@ class Ledger:
                 + remedy
             )
 
-    def show_progress(self) -> None:
+    def open(self) -> None:
+        if not self._progress:
+            return
         from tqdm.auto import tqdm  # importing it looks for a notebook, so wait until it is wanted
 
         in_notebook = type(sys.stderr).__module__.startswith(("ipykernel", "google.colab"))

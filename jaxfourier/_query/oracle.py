@@ -40,15 +40,13 @@ class Oracle:
         self,
         f: Function,
         n: int,
+        ledger: Ledger | None = None,
         *,
         key: Key | Stream = 0,
-        bound: float | None = None,
-        budget: int | None = None,
         harmless: Harmless = FOR_EXACT,
         mesh: Mesh | None = None,
-        progress: bool = False,
     ) -> None:
-        self.ledger, self.n = Ledger(bound, budget), checks.variables(n)
+        self.ledger, self.n = ledger or Ledger(), checks.variables(n)
         target, noise = check_target(f, self.n), Stream.of(key).child("noise")
         self.names = check_names(getattr(target, "names", None), self.n)
         self.output_names = getattr(target, "output_names", None)
@@ -64,8 +62,7 @@ class Oracle:
         self.device, self.dtype = self.source.device, self.source.dtype
         self.is_logical, self.harmless = self.source.is_logical, harmless
         self.spares = Spares()
-        if progress:
-            self.ledger.show_progress()
+        self.ledger.open()
 
     def __enter__(self) -> Self:
         return self

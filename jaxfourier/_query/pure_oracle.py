@@ -53,14 +53,14 @@ class PureOracle:
         return self.sizing.n
 
     @classmethod
-    def of(cls, f: Function, n: int, key: Key | None) -> "PureOracle":
+    def of(cls, f: Function, n: int, key: Key | None, takes_many: bool = False) -> "PureOracle":
         n = checks.variables(n)
         if isinstance(f := check_target(f, n), HostTarget):
             raise ValueError("jaxfourier.pure takes only JAX functions; use the plain function")
         traced = trace(f, n)
         fills.check(traced, reads.check(traced))
         two_ways.check_batches(f, traced)
-        if traced.outputs > 1:
+        if traced.outputs > 1 and not takes_many:
             raise ValueError(
                 f"f has {traced.outputs} outputs, and jaxfourier.pure takes one; select it with "
                 "lambda x: f(x)[j], and vmap over j"
@@ -86,7 +86,8 @@ class PureOracle:
         design, chunks, sink, total, *_ = query
         if isinstance(chunks, int) and chunks >= 2**31:
             raise ValueError(f"{chunks:.2g} chunks of queries are too many; ask for fewer samples")
-        delivery = Delivery.plain(None if self.key is None else _noise(self.key, design))
+        noise = None if self.key is None else _noise(self.key, design)
+        delivery = Delivery.plain(noise, self.sizing.shape)
         delivery = delivery if self.units is None else delivery._replace(units=self.units)
         # Outside any trace, a second call should not compile again.
         if not placement.is_traced(query, peak, delivery, self.traced.arrays):

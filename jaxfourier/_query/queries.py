@@ -83,6 +83,17 @@ class Sum:
         return _kahan_step(_kahan_step(total, part[0]), part[1])
 
 
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class Powers:
+    """Sums the first `count` powers of samples along their last axis, and stacks the sums."""
+
+    count: int
+
+    def __call__(self, samples: jax.Array) -> jax.Array:
+        return jnp.stack([(samples**k).sum(axis=-1) for k in range(1, self.count + 1)])
+
+
 def _kahan_step(total: jax.Array, part: jax.Array) -> jax.Array:
     """Add with Kahan's compensation, since a plain float32 sum would stall at 2^24."""
     corrected = part + total[1]

@@ -12,14 +12,13 @@ from jaxfourier._adapters import batched, packed
 from jaxfourier._adapters.targets import Function
 from jaxfourier._core import checks
 from jaxfourier._core.randomness import Stream, uniform_words
-from jaxfourier._host.repeats import Harmless, Limits
+from jaxfourier._host.repeats import GROSS, Harmless, Limits
 from jaxfourier._kernels import bits
 from jaxfourier._query.evaluators import DeviceEvaluator
 from jaxfourier._trace import demand, tracing
 from jaxfourier._trace.traced import Traced
 
 POINTS = 16  # in a launch, unless a budget has no room for so many
-_GROSS = Harmless(of_spread=1 / 16)  # where no accuracy is known, and no exactness is claimed
 
 
 def is_batched(traced: Traced) -> bool:
@@ -32,7 +31,7 @@ def check_batches(f: Function, traced: Traced) -> None:
         checks.holds_tracer(traced.arrays) or demand.of(traced).calls_host
     ):
         with jax.core.eval_context(), jax.disable_jit(False):
-            TwoWays(f, traced, POINTS, _GROSS, Stream.of(0)).audit(POINTS, math.inf, None)
+            TwoWays(f, traced, POINTS, GROSS, Stream.of(0)).audit(POINTS, math.inf, None)
 
 
 class TwoWays:

@@ -27,6 +27,14 @@ class Units(NamedTuple):
         offset = values.mean() if np.ptp(values) else values[0]
         return cls(float(exact(offset)), float(exact(scale)))
 
+    @classmethod
+    def around(cls, values: np.ndarray, exact: type[np.floating]) -> "Units":
+        """Those in which these values lie in [-1, 1], and any that is nearly all of them is 0."""
+        middle = np.sort(values)[len(values) // 16 : len(values) - len(values) // 16]
+        offset = float(exact(np.clip(middle.mean(), middle[0], middle[-1])))
+        spread = np.abs(values - offset).max() or min(abs(offset), 1.0) or 1.0
+        return cls(offset, float(exact(checks.scale("f's spread", spread))))
+
     def inward(self, values: np.ndarray) -> np.ndarray:
         """f's values in these units."""
         return (values - self.offset) / self.scale
@@ -43,7 +51,7 @@ class Units(NamedTuple):
 
 @dataclasses.dataclass
 class Output:
-    """One output of f. A learner sets its units once, from the first values."""
+    """One output of f. A learner or an estimator may set its units from the first values."""
 
     n: int
     names: tuple[str, ...] | None  # of the variables

@@ -16,6 +16,7 @@ from jaxfourier._core.storage import PathLike
 from jaxfourier._estimate.estimators import MAX_CUBE_VARIABLES
 from jaxfourier._host.repeats import Harmless
 from jaxfourier._kernels.device import Sizing
+from jaxfourier._query.call import Call
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.outputs import collect
 from jaxfourier._query.placement import driver
@@ -76,19 +77,11 @@ def heavy_coefficients(
         >>> found.certified, sorted(found.spectrum)
         (True, [(7,), (7, 40), (7, 40, 41), (7, 41)])
     """
-    ratio, delta = checks.relative("theta", theta, bound), checks.probability(delta)
+    call = Call.of(f, n, key, delta, bound, mesh, progress)
+    ratio, delta = checks.relative("theta", theta, call.bound), call.delta
     beginning = Beginning.read(n, start, checkpoint, mesh)
     stream = freshness.salted(Stream.of(key), beginning.spectra)
-    with Oracle(
-        f,
-        n,
-        key=stream,
-        bound=bound,
-        budget=budget,
-        harmless=Harmless(verdicts.HARMLESS * theta),
-        mesh=mesh,
-        progress=progress,
-    ) as oracle:
+    with call.open(Harmless(verdicts.HARMLESS * theta), budget, stream) as oracle:
         _cube(oracle, Sizing(oracle.device, oracle.n), ratio, delta)  # refuse before any query
         saved = Checkpoint(oracle, beginning)
         findings, by_cube = _find(oracle, stream, ratio, delta, saved)

@@ -13,7 +13,7 @@ from jaxfourier._core.tree import SearchTree
 from jaxfourier._estimate import estimators
 from jaxfourier._estimate.coefficients import from_means
 from jaxfourier._host.repeats import Harmless
-from jaxfourier._query.oracle import Oracle
+from jaxfourier._query.call import Call
 from jaxfourier._query.outputs import collect
 from jaxfourier._query.placement import driver
 from jaxfourier._query.steps import perform
@@ -50,8 +50,8 @@ def kushilevitz_mansour(
         >>> sorted(found.spectrum), found.frontier
         ([(1,), (1, 2), (1, 2, 3), (1, 3)], (1, 1, 2, 4, 4, 4))
     """
-    ratio, delta = checks.relative("theta", theta, bound), checks.probability(delta)
-    n, harmless = checks.variables(n), Harmless(verdicts.HARMLESS * theta)
+    call = Call.of(f, n, key, delta, bound, mesh, progress)
+    n, ratio, delta = call.n, checks.relative("theta", theta, call.bound), call.delta
 
     def plan_for(outputs: int) -> pruning.PrefixPlan:
         plan = pruning.plan(n, ratio, delta, samples, outputs)
@@ -61,9 +61,7 @@ def kushilevitz_mansour(
         return plan
 
     plan_for(1)  # a refusal comes before any query
-    with Oracle(
-        f, n, key=key, bound=bound, harmless=harmless, mesh=mesh, progress=progress
-    ) as oracle:
+    with call.open(Harmless(verdicts.HARMLESS * theta)) as oracle:
         plan = plan_for(len(oracle.outputs))
         sizing, queries = oracle.sizing, plan.queries(oracle.n)
         if not plan.proved:

@@ -9,6 +9,7 @@ import numpy as np
 from jax import lax
 
 from jaxfourier._certify import pruning
+from jaxfourier._certify.betting import Bets
 from jaxfourier._certify.pruning import KEPT_ENERGY
 from jaxfourier._core.results import static
 from jaxfourier._estimate import energies, estimators
@@ -76,7 +77,7 @@ class UntilDecided:
 
     points: Uniform  # the most that a level takes
     theta: Real
-    evidence: Real  # that refutes a node
+    bets: Bets
     step: Int | None  # chunks between two looks; None if each look is of one chunk
     members: int = static()
 
@@ -91,7 +92,7 @@ class UntilDecided:
         looks = max(_FIRST_STEPS, -(-plan.most * plan.members // (step * size)))
         points, _ = Uniform.of(key, sizing.n, looks * step * size, size)
         between = None if is_whole else np.int32(step)
-        return cls(points, theta, np.float32(plan.evidence), between, plan.members)
+        return cls(points, theta, plan.bets, between, plan.members)
 
     def score(
         self, evaluate: Evaluate, points: Uniform, parents: Parents, peak: Peak
@@ -121,7 +122,7 @@ class UntilDecided:
         """Each child's estimated energy, and whether it is kept."""
         total, squares = jnp.unstack(scores.sums.sum(axis=0), axis=-1)
         groups = jnp.float32(scores.chunks) * (self.points.size // self.members)
-        refuted = pruning.evidence(total, squares, groups, self.theta) >= self.evidence
+        refuted = pruning.is_refuted(total, squares, groups, self.theta, self.bets)
         return total / groups, ~refuted | (total / groups >= KEPT_ENERGY * self.theta**2)
 
 

@@ -11,22 +11,27 @@ from jaxfourier._core.estimates import Estimates
 from jaxfourier._core.outputs import Outputs, output_labels
 from jaxfourier._core.results import Report
 from jaxfourier._core.spectrum import Spectrum
-from jaxfourier.plot._drawing import BLUE, axes, bars, refuse_many
+from jaxfourier.plot import _curves
+from jaxfourier.plot._drawing import BLUE, axes, bars, label_ticks, limits, refuse_many, spectrum_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_TICKS, _TICK_COLUMNS = 40, 20  # labels along one side of a heat map, and their length
 _LINEAR_DEGREES = 130  # past this, the low degrees would be too close to read
 
 
-def coefficients(result: Report | Spectrum, ax: Axes | None = None, *, top: int = 15) -> Axes:
+def coefficients(
+    result: Report | Spectrum | Outputs[Any], ax: Axes | None = None, *, top: int = 15
+) -> Axes:
     """The largest coefficients by name, with error bars where the result bounds its errors.
 
+    Several outputs give a curve along them for each subset, with a gap where a search did not find
+    it. To fill the gaps, pass the search's result to `estimate_coefficients`, and draw that.
+
     Args:
-        result: A spectrum, or the result of a search, an estimator or a learner.
+        result: A spectrum, or the result of a search, an estimator or a learner, or `Outputs`.
         ax: The axes to draw on; by default, those of a new figure.
-        top: The most bars.
+        top: The most bars or curves.
 
     Example:
         >>> import jaxfourier as jf
@@ -36,7 +41,9 @@ def coefficients(result: Report | Spectrum, ax: Axes | None = None, *, top: int 
         >>> ax.get_title(), [float(bar.get_width()) for bar in ax.patches]
         ('Largest 2 of 3 coefficients', [-0.75, 0.5])
     """
-    spectrum = _spectrum(result)
+    if isinstance(result, Outputs):
+        return _curves.coefficients(result, ax, top)
+    spectrum = spectrum_of(result)
     terms = spectrum.top(top).to_dict()
     labels = [display.label(subset, spectrum.names, 14) for subset in terms]
     ax = bars(ax, labels, np.array(list(terms.values())), getattr(result, "tolerance", None))
@@ -81,9 +88,13 @@ def influences(
 
 def _influences(result: Estimates | Report | Spectrum) -> tuple[np.ndarray, tuple[str, ...]]:
     if isinstance(result, Estimates):
-        return _measured(result, estimates.INFLUENCES, "influences").values, result.names
-    spectrum = _spectrum(result)
-    return spectrum.influences(), estimates.variable_names(spectrum.names, spectrum.n)
+        return _measured(result, estimates.INFLUENCES, "influences").values, display.distinct(
+            result.names
+        )
+    spectrum = spectrum_of(result)
+    return spectrum.influences(), display.distinct(
+        estimates.variable_names(spectrum.names, spectrum.n)
+    )
 
 
 def _largest(values: np.ndarray, top: int) -> np.ndarray:
@@ -118,24 +129,21 @@ def _heat_map(outputs: Outputs[Any], ax: Axes | None, top: int | None) -> Axes:
     )
     ax.figure.colorbar(image, ax=ax, label="influence")
     variables = [display.printable(names[i]) for i in shown]
-    for axis, labels in (ax.xaxis, variables), (ax.yaxis, output_labels(outputs)):
-        places = range(0, len(labels), 1 + len(labels) // _MOST_TICKS)
-        texts = [
-            labels[i][: _TICK_COLUMNS - 1] + "…" if labels[i][_TICK_COLUMNS:] else labels[i]
-            for i in places
-        ]
-        axis.set_ticks(places, texts, parse_math=False, usetex=False, fontsize="x-small")
+    label_ticks(ax.xaxis, variables)
+    label_ticks(ax.yaxis, output_labels(outputs))
     ax.tick_params(axis="x", labelrotation=90)
     ax.set(xlabel="variable", ylabel="output")
     ax.set_title("Influence of each variable on each output" + _left_out(*outputs))
     return ax
 
 
-def weight_by_degree(result: Report | Spectrum, ax: Axes | None = None) -> Axes:
+def weight_by_degree(result: Report | Spectrum | Outputs[Any], ax: Axes | None = None) -> Axes:
     """The energy that the spectrum holds at each degree. The title tells what a result misses.
 
+    Several outputs give a curve along them for each degree, or for the ten heaviest.
+
     Args:
-        result: A spectrum, or a result that holds one.
+        result: A spectrum, a result that holds one, or `Outputs` of these.
         ax: The axes to draw on; by default, those of a new figure.
 
     Example:
@@ -146,16 +154,19 @@ def weight_by_degree(result: Report | Spectrum, ax: Axes | None = None) -> Axes:
         >>> [float(bar.get_height()) for bar in ax.patches]
         [0.0, 0.75, 0.0, 0.25]
     """
-    weights, ax = _spectrum(result).weight_by_degree(), axes(ax)
-    ax.bar(np.arange(len(weights)), weights, color=BLUE, edgecolor=BLUE, linewidth=0.5)
-    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
-    ax.set(xlabel="degree |S|", ylabel="sum of squared coefficients")
-    ax.set_title("Weight by degree" + _left_out(result))
+    if isinstance(result, Outputs):
+        ax, left_out = _curves.weight_by_degree(result, ax), _left_out(*result)
+    else:
+        weights, ax, left_out = spectrum_of(result).weight_by_degree(), axes(ax), _left_out(result)
+        ax.bar(np.arange(len(weights)), weights, color=BLUE, edgecolor=BLUE, linewidth=0.5)
+        ax.locator_params(axis="x", integer=True, min_n_ticks=1)
+        ax.set_xlabel("degree |S|")
+    ax.set(ylabel="sum of squared coefficients", title="Weight by degree" + left_out)
     return ax
 
 
 def concentration(weights: Estimates, ax: Axes | None = None) -> Axes:
-    """The weight of f up to each degree, inside its proved band.
+    """The weight of f up to each degree, inside its band.
 
     Args:
         weights: The result of `jf.concentration`.
@@ -171,7 +182,7 @@ def concentration(weights: Estimates, ax: Axes | None = None) -> Axes:
     """
     _measured(weights, estimates.WEIGHTS, "concentration")
     ax, degrees = axes(ax), np.arange(len(weights.values))
-    label = f"bounds, with probability {1 - weights.delta:.12g}"
+    label = f"bounds, with {display.probability(weights.delta, weights.bound)}"
     ax.fill_between(
         degrees, weights.lower, weights.upper, color=BLUE, alpha=0.25, lw=0, label=label
     )
@@ -181,7 +192,8 @@ def concentration(weights: Estimates, ax: Axes | None = None) -> Axes:
     else:
         ax.locator_params(axis="x", integer=True, min_n_ticks=1)
     ax.set(xlabel="degree k", ylabel="weight on |S| ≤ k", title="Fourier concentration")
-    ax.set(xlim=(0, max(1, degrees[-1])), ylim=(0, None))
+    top = limits(weights.values, weights.lower, weights.upper)[1]
+    ax.set(xlim=(0, max(1, degrees[-1])), ylim=(0, top))
     ax.legend(loc="lower right")
     return ax
 
@@ -206,6 +218,7 @@ def noise_stability(measured: Estimates, ax: Axes | None = None) -> Axes:
     errors = _errors(measured)[:, order]
     ax.errorbar(rhos[order], measured.values[order], errors, fmt=".-", color=BLUE, capsize=2)
     ax.set(xlabel="correlation ρ", ylabel="E[f(x) f(y)]", title="Noise stability")
+    ax.set_ylim(limits(measured.values, measured.lower, measured.upper))
     return ax
 
 
@@ -227,7 +240,7 @@ def shapley_values(found: Estimates, ax: Axes | None = None, *, top: int = 15) -
     """
     values = _measured(found, estimates.SHAPLEY_VALUES, "shapley_values").values
     order = _largest(values, top)
-    labels = [display.printable(found.names[i]) for i in order]
+    labels = [display.printable(display.distinct(found.names)[i]) for i in order]
     ax = bars(ax, labels, values[order], _errors(found)[:, order])
     title = f"Largest {len(order)} of {len(values):,} Shapley values"
     ax.set(xlabel=f"share of the change from the baseline, {found.baseline:.4g}", title=title)
@@ -239,10 +252,3 @@ def _measured(result: object, title: str, function: str) -> Estimates:
     if not isinstance(result, Estimates) or result.title != title:
         raise ValueError(f"this draws the result of jf.{function}; measure f with that first")
     return result
-
-
-def _spectrum(result: Report | Spectrum) -> Spectrum:
-    refuse_many(result)
-    if not isinstance(result, Report | Spectrum):
-        raise ValueError(f"expected a result or a Spectrum, not {type(result).__name__}")
-    return result.spectrum if isinstance(result, Report) else result

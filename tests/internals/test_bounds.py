@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 import pytest
-from scipy import stats
 
 import jaxfourier as jf
-from jaxfourier._certify import bounds, distance, heavy, pruning, sequential, weights
+from jaxfourier._certify import betting, bounds, distance, heavy, pruning, weights
+from jaxfourier._certify.betting import Bets, Moments
+from jaxfourier._certify.sequential import Prior, Proved
 from tests.helpers import allowed_failures
 
 
@@ -25,7 +26,8 @@ def test_hoeffding_covers_a_fair_coin_with_little_to_spare():
 def test_upper_bounds_cover_rare_large_values(chance):
     rates = np.random.default_rng(0).binomial(500, chance, 1000) / 500
     for upper in (
-        np.array([bounds.mean_upper_bound(3 * r, 9 * r, 3, 500, 0.05) / 3 for r in rates]),
+        betting.upper_bound(Moments(500, 3 * rates, 9 * rates * (1 - rates)), 3, Bets.usual(0.05))
+        / 3,
         np.array([bounds.rate_upper_bound(r, 500, 0.05) for r in rates]),
     ):
         assert (upper < chance).sum() <= allowed_failures(1000, 0.05)
@@ -33,9 +35,36 @@ def test_upper_bounds_cover_rare_large_values(chance):
 
 
 def test_the_mean_bound_pays_for_its_choice_among_six_bets():
-    assert bounds.mean_upper_bound(0, 0, 2, 100, 0.06) == pytest.approx(2 * math.log(100) / 87.5)
-    at_a_quarter = 4 * (math.log(4 / 3) - 1 / 4) + 4 * math.log(100) / 100
-    assert bounds.mean_upper_bound(0, 1, 1, 100, 0.06) == pytest.approx(at_a_quarter)
+    """Each of 100 zeros multiplies the wealth of the boldest bet by 1 + λm/(2 - m)."""
+    m = float(betting.upper_bound(Moments(100, 0.0, 0.0), 2, Bets.usual(0.06)))
+    assert (1 + 7 / 8 * m / (2 - m)) ** 100 == pytest.approx(6 / 0.06)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_mean_bound_never_counts_on_more_wealth_than_the_samples_win(seed):
+    rng = np.random.default_rng(seed)
+    samples = 3 - rng.lognormal(rng.normal(), 2 * rng.random(), rng.integers(1, 300))
+    bets = Bets.on(rng.random(1), 0.05)
+    m = betting.upper_bound(sample := Moments.of(samples), 3, bets)
+    assert np.log1p(bets.stakes * (m - samples) / (3 - m)).sum() >= math.log(20) - 1e-9
+    assert betting.samples_needed(sample, 3, m, bets) == pytest.approx(len(samples), rel=1e-3)
+
+
+@pytest.mark.parametrize("rate", [0.001, 0.2, 0.9])
+def test_for_a_coin_the_best_bet_is_chernoffs_bound(rate):
+    chernoff, sample = (
+        bounds.rate_upper_bound(rate, 1000, 0.01),
+        Moments(1000, rate, rate * (1 - rate)),
+    )
+    bets = Bets.on(betting.best_stake(sample, 1, chernoff - rate)[None], 0.01)
+    assert betting.upper_bound(sample, 1, bets) == pytest.approx(chernoff)
+
+
+def test_samples_at_the_ceiling_refute_nothing():
+    for variance in 0.0, 1e-6:
+        sample = Moments(10**6, 1.0, variance)
+        assert betting.upper_bound(sample, 1, Bets.usual(0.01)) == pytest.approx(1, abs=1e-9)
+        assert betting.samples_needed(sample, 1, 0.999, Bets.usual(0.01)) == math.inf
 
 
 def test_the_rate_bound_after_no_failures_has_a_closed_form():
@@ -110,8 +139,8 @@ def test_a_heavy_node_is_seldom_refuted_however_often_it_is_looked_at():
     totals, groups = np.cumsum(z, axis=1, dtype=np.float32), np.arange(1.0, plan.most + 1)
 
     def refuted(totals):
-        evidence = pruning.evidence(totals, totals, groups[None].astype(np.float32), theta)
-        return np.asarray(evidence >= plan.evidence).any(axis=1)
+        counts = groups[None].astype(np.float32)
+        return np.asarray(pruning.is_refuted(totals, totals, counts, theta, plan.bets)).any(axis=1)
 
     assert 0.2 * delta < refuted(totals).mean() <= delta
     assert refuted(0 * totals[:1]).all()
@@ -129,49 +158,41 @@ def test_krawtchouk_polynomials_match_their_definition(n):
     np.testing.assert_allclose(weights.krawtchouk(n, some)[:, some], expected, atol=1e-12)
 
 
-@pytest.mark.parametrize("chance", [0.001, 0.02, 0.5])
-def test_the_band_around_a_mean_covers_rare_values(chance):
-    rates = np.random.default_rng(0).binomial(2000, chance, (1000, 1)) / 2000
-    radii = np.array([weights.radii(1 - 2 * rate, np.ones(1), 2000, 0.05) for rate in rates])
-    assert (2 * np.abs(rates - chance) > radii).sum() <= allowed_failures(1000, 0.05)
-    assert chance == 0.5 or radii.max() < 0.8 * bounds.hoeffding_error(2000, 0.025, 2)
-
-
-def test_the_band_pays_for_both_sides_of_every_distance():
-    """At the largest variance it is Hoeffding's radius, which has half of δ."""
-    radii = weights.radii(np.zeros(9), np.ones(9), 100, 0.05)
-    assert 2 * 9 * np.exp(-100 * radii**2 / 2) == pytest.approx([0.025] * 9, rel=0.01)
-
-
+@pytest.mark.parametrize("trust", [0, 7 / 8])
 @pytest.mark.parametrize("rate", [0.002, 0.05, 0.5, 0.97])
-def test_a_mean_that_stops_itself_keeps_its_share_of_delta(rate):
+def test_a_mean_that_is_looked_at_after_every_sample_keeps_its_share_of_delta(rate, trust):
     """Exactly, for a coin: the chance of each count of heads is carried from look to look."""
-    plan = sequential.schedule(0.05, None, 0.2, 1.0, means=1, low=0, bias=0)
-    chances, drawn, failed = np.ones(1), 0, 0.0
-    for count in plan.looks:
-        chances = np.convolve(
-            chances, stats.binom.pmf(range(count - drawn + 1), count - drawn, rate)
-        )
-        mean, drawn = np.arange(count + 1) / count, count
-        lower, upper = plan.interval(mean, mean, count)
-        stops = plan.is_narrow(mean, mean, count)
-        assert (np.maximum(upper - mean, mean - lower)[stops] <= 0.05 + 1e-9).all()
-        wrong = chances[(rate < lower) | (upper < rate)].sum()
-        assert wrong <= 0.2 / len(plan.looks)
-        failed, chances = failed + wrong, np.where(stops, 0, chances)
-    assert chances.sum() == 0
-    assert 0 < failed <= 0.2
+    rule = Proved.of(Prior(0.0, 1.0, Moments(0, 0.5, 0.25), trust), 0.05, 0, 0.1)
+    chances, failed = np.ones(1), 0.0
+    for count in range(1, 1200):
+        chances = np.convolve(chances, [1 - rate, rate])
+        heads = np.arange(count + 1.0)[None]
+        counts, sums = np.full_like(heads, count), np.array([heads, heads])
+        (below,), (above,) = radii = rule.radii(counts, sums)
+        is_wrong = (rate < heads[0] / count - below) | (heads[0] / count + above < rate)
+        failed, chances = failed + chances[is_wrong].sum(), np.where(is_wrong, 0, chances)
+    assert 0.002 < failed <= 0.2
+    stops = rule.needed(counts, sums, np.full_like(heads, 0.05)) <= count
+    assert stops.any()
+    np.testing.assert_array_equal(stops, radii.max(axis=0) <= 0.05)
 
 
-def test_delta_is_split_over_rules_sides_looks_values_and_outputs(monkeypatch):
-    plans, real = [], sequential.schedule
-    monkeypatch.setattr(
-        sequential, "schedule", lambda *a, **k: plans.append(real(*a, **k)) or plans[-1]
-    )
-    jf.influences(lambda x: x[:3], 5, key=0, epsilon=0.003, delta=0.1)
-    assert plans[-1].delta * 4 * len(plans[-1].looks) * 15 <= 0.1
-    jf.noise_stability(lambda x: x[:3], 5, [0, 1], key=0, epsilon=0.1, delta=0.1)
-    assert plans[-1].delta * 4 * len(plans[-1].looks) * 6 <= 0.1
+@pytest.mark.parametrize(
+    ("measure", "means"),
+    [
+        (jf.expectation, 1),
+        (lambda *a, **k: jf.estimate_coefficients(*a, [(0,), (1,)], **k), 2),
+        (jf.influences, 5),
+        (lambda *a, **k: jf.noise_stability(*a, [0, 1], **k), 2),
+        (jf.concentration, 6),
+    ],
+)
+def test_delta_is_split_over_stakes_sides_values_and_outputs(measure, means, monkeypatch):
+    rules, real = [], Proved.of
+    monkeypatch.setattr(Proved, "of", lambda *a: rules.append(real(*a)) or rules[-1])
+    measure(lambda x: x[:3], 5, key=0, epsilon=0.05, delta=0.1)
+    spent = sum(np.exp(-side.bets.evidence).sum() for side in rules[-1])
+    assert 3 * means * spent == pytest.approx(0.1)
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ from jaxfourier._kernels.device import Device, Sizing
 from jaxfourier._kernels.polynomial import Polynomial
 from jaxfourier._kernels.shapes import Shapes
 from jaxfourier._kernels.spares import Spares
+from jaxfourier._query.ledger import Ledger
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.queries import on_cosets
 from jaxfourier._query.steps import Steps
@@ -37,7 +38,7 @@ TARGETS = {
 
 
 def sampler(f, theta, seed):
-    oracle = Oracle(f, 64, bound=1.0, harmless=Harmless(theta / 16))
+    oracle = Oracle(f, 64, Ledger(1.0), harmless=Harmless(theta / 16))
     return Sampler(oracle, Stream.of(seed), Shapes.for_search(oracle.sizing, theta))
 
 

@@ -24,7 +24,7 @@ def test_no_node_is_pruned_without_the_evidence_that_its_proof_needs(monkeypatch
         found = jf.kushilevitz_mansour(workload.f, 16, 0.25, key=seed)
         lost += not meets_guarantee(workload, found, 0.25)
     assert lost <= allowed_failures(20, 0.01)
-    assert pruning.plan(16, 0.25, 0.01, None).level.evidence == pytest.approx(
+    assert pruning.plan(16, 0.25, 0.01, None).level.bets.evidence == pytest.approx(
         math.log(3 * 16 * 16 / 0.005)
     )
 

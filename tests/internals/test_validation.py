@@ -9,11 +9,12 @@ import pytest
 from jax.tree_util import Partial
 
 import jaxfourier as jf
-from jaxfourier._certify import bounds, squared_error
+from jaxfourier._certify import betting, bounds, claims
 from jaxfourier._certify.learning import Validation
 from jaxfourier._certify.sample import Sample
 from jaxfourier._certify.squared_error import Ceiling
 from jaxfourier._core.randomness import Stream
+from jaxfourier._query.ledger import Ledger
 from jaxfourier._query.oracle import Oracle
 from tests.helpers import allowed_failures, cube, uniform
 from tests.test_random_targets import flipped
@@ -34,9 +35,9 @@ def examined(validation, h):
 
 def passes(f, epsilon, seed, bound=None, boolean=False):
     """A screen that shows no error lets every trial reach the shortest test."""
-    with Oracle(f, N, bound=bound) as oracle:
+    with Oracle(f, N, Ledger(bound or math.inf)) as oracle:
         validation = Validation(oracle, Stream.of(seed), epsilon, 0.01)
-        validation[0].boolean, screen = boolean, uniform(256, N, seed)[:, 0] / (bound or 1)
+        validation[0].pool.boolean, screen = boolean, uniform(256, N, seed)[:, 0] / (bound or 1)
         validation.test({0: (H, Sample(screen, screen))})
         assert oracle.ledger.queries, "the hypothesis was turned away untested"
         return validation[0].passed
@@ -63,9 +64,9 @@ def test_it_passes_a_hypothesis_well_under_epsilon(f, error, options, monkeypatc
     monkeypatch.setattr("jaxfourier._certify.judge._LONGEST_TEST", 10_000)
 
     def examine(seed):
-        with Oracle(f, N, bound=options.get("bound")) as oracle:
+        with Oracle(f, N, Ledger(options.get("bound", math.inf))) as oracle:
             validation = Validation(oracle, Stream.of(seed), 3 * error, 0.01)
-            validation[0].boolean = "boolean" in options
+            validation[0].pool.boolean = "boolean" in options
             return examined(validation, H)
 
     assert sum(map(examine, range(20))) >= 10
@@ -94,7 +95,7 @@ def test_the_capped_bound_allows_for_errors_that_the_sample_understates():
     for _ in range(200):
         f = rng.choice([-1.0, 1.0], 4000)
         sample = Sample(f, f + (rng.random(4000) < 0.005))
-        under += squared_error.capped(sample, 4000, 0.01, 2.0, 1) < 0.005
+        under += claims.Capped().bound(sample, 4000, 0.01) < 0.005
     assert under <= allowed_failures(200, 0.01)
 
 
@@ -103,7 +104,7 @@ def test_the_variance_is_bounded_from_below():
     rng, variance, over = np.random.default_rng(0), 0.02 * 0.98, 0
     for _ in range(200):
         f = 1.0 * (rng.random(2000) < 0.02)
-        over += 1 / squared_error._over_variance(1.0, Sample(f, f), 2000, 0.01, 0.5) > variance
+        over += 1 / claims._over_variance(1.0, Sample(f, f), 2000, 0.01) > variance
     assert over <= allowed_failures(200, 0.01)
 
 
@@ -111,7 +112,7 @@ def test_the_variance_is_bounded_from_below():
 def test_the_share_left_out_is_one_that_the_test_would_have_met(f, share):
     with Oracle(f, N) as oracle:
         validation = Validation(oracle, Stream.of(0), 0.1, 0.01)
-        validation[0].boolean, values = False, np.asarray(jax.vmap(f)(uniform(64, N)))
+        validation[0].pool.boolean, values = False, np.asarray(jax.vmap(f)(uniform(64, N)))
         h = jf.Spectrum.from_dict(jf.exact_spectrum(f, 1).to_dict(), N)
         validation.test({0: (h, Sample(values, values))})
         assert validation[0].passed
@@ -121,11 +122,16 @@ def test_the_share_left_out_is_one_that_the_test_would_have_met(f, share):
 
 @pytest.mark.parametrize("bound", [None, 2.0])
 def test_a_real_test_spends_no_more_than_its_delta(bound, monkeypatch):
-    deltas, real = [], bounds.mean_upper_bound
-    monkeypatch.setattr(bounds, "mean_upper_bound", lambda *a: deltas.append(a[-1]) or real(*a))
-    with Oracle(lambda x: x[0] + 0.1 * x[1], N, bound=bound) as oracle:
+    deltas, by_bets, by_rate = [], betting.upper_bound, bounds.rate_upper_bound
+    monkeypatch.setattr(
+        betting,
+        "upper_bound",
+        lambda *a: deltas.append(np.exp(-a[-1].evidence).sum()) or by_bets(*a),
+    )
+    monkeypatch.setattr(bounds, "rate_upper_bound", lambda *a: deltas.append(a[-1]) or by_rate(*a))
+    with Oracle(lambda x: x[0] + 0.1 * x[1], N, Ledger(bound or math.inf)) as oracle:
         validation = Validation(oracle, Stream.of(0), 0.1, 0.01)
-        validation[0].boolean = False
+        validation[0].pool.boolean = False
         assert examined(validation, H)
     assert math.fsum(deltas[-2:]) == pytest.approx(0.005 * 2 / 3)
 
@@ -161,7 +167,7 @@ def test_it_seldom_passes_a_hypothesis_just_over_epsilon_for_a_random_target():
     f, h = flipped(jf.functions.parity(8, (0,)), 0.25), jf.Spectrum.from_dict({(0,): 0.3}, 8)
     passes, screen = 0, 0.3 * uniform(256, 1)[:, 0]
     for seed in range(60):
-        with Oracle(f, 8, key=seed, bound=1) as oracle:
+        with Oracle(f, 8, Ledger(1.0), key=seed) as oracle:
             validation = Validation(oracle, Stream.of(seed), 0.0396, 0.01)
             validation.test({0: (h, Sample(screen, screen, 0 * screen))})
             assert oracle.ledger.queries

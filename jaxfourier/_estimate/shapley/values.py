@@ -16,6 +16,7 @@ from jaxfourier._estimate import estimators
 from jaxfourier._host import repeats
 from jaxfourier._host.target import HostTarget
 from jaxfourier._kernels import bits
+from jaxfourier._query.ledger import Ledger
 from jaxfourier._query.on_host import OnHost
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.outputs import collect
@@ -64,7 +65,7 @@ def shapley_values(
     n = getattr(f, "n", None) if n is None else n
     if n is None and not (n := len(getattr(f, "names", None) or ())):
         raise ValueError("this target does not know its number of players; pass n")
-    with Oracle(f, n, key=key, budget=budget, progress=progress) as oracle:
+    with Oracle(f, n, Ledger(budget=budget, progress=progress), key=key) as oracle:
         if oracle.is_random:
             raise ValueError(
                 "shapley_values needs one value for each coalition; average f over a sample "
@@ -96,6 +97,7 @@ def shapley_values(
             values=values,
             lower=values - _NORMAL_QUANTILE * errors,
             upper=values + _NORMAL_QUANTILE * errors,
+            standard_errors=errors,
             names=names,
             title=SHAPLEY_VALUES,
             outcome=Outcome.UNTESTED,

@@ -1,0 +1,88 @@
+"""`Accuracy`: what an estimator was asked for, and the counts and the verdict that follow."""
+
+import dataclasses
+import math
+
+from jaxfourier._certify import bounds
+from jaxfourier._certify.verdicts import CERTIFIED, CHOSEN_SAMPLES
+from jaxfourier._core import checks
+from jaxfourier._core.outcome import Outcome, Verdict
+from jaxfourier._host.repeats import GROSS, Harmless
+from jaxfourier._query.call import Call
+
+TOO_MANY = "raise epsilon, or give samples= in its place"
+
+_NO_BOUND = Verdict(Outcome.UNTESTED, "with no bound, the intervals rest on standard errors")
+
+
+@dataclasses.dataclass(frozen=True)
+class Accuracy:
+    """Of `means` values, from samples that are of this `power` in f: 1, or 2 for products.
+
+    One of `epsilon` and `samples` is 0, and the other is the caller's.
+    """
+
+    epsilon: float
+    samples: int
+    delta: float
+    bound: float
+    power: int
+    means: int
+    span: int  # of a sample's range, in units of the bound to that power
+
+    @classmethod
+    def of(
+        cls,
+        call: Call,
+        epsilon: float | None,
+        samples: int | None,
+        *,
+        power: int,
+        means: int,
+        span: int = 2,
+    ) -> "Accuracy":
+        if (epsilon is None) == (samples is None):
+            raise ValueError("give exactly one of epsilon (the accuracy) and samples (the cost)")
+        return cls(
+            0.0 if epsilon is None else checks.positive("epsilon", epsilon),
+            0 if samples is None else checks.integer("samples", samples, 1),
+            call.delta,
+            call.bound,
+            power,
+            max(1, means),
+            span,
+        )
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.bound < math.inf
+
+    @property
+    def verdict(self) -> Verdict:
+        if not self.is_bounded:
+            return _NO_BOUND
+        return CHOSEN_SAMPLES if self.samples else CERTIFIED
+
+    @property
+    def harmless(self) -> Harmless:
+        """The gap between two answers at one point that moves a mean by a quarter of its error."""
+        if not self.is_bounded:
+            return GROSS._replace(mean=self.epsilon / 4 * (self.power == 1))
+        if self.samples:
+            error = self.span / 2 * bounds.hoeffding_error(self.samples, self.delta, self.tails)
+        else:
+            error = self.epsilon / self.bound**self.power
+        return Harmless(min(error, self.span) * self.bound / (4 * self.power))
+
+    @property
+    def tails(self) -> int:
+        return 2 * self.means
+
+    def hoeffding_count(self, queries: int = 1) -> int:
+        """The samples that will do whatever their variance, if each takes so many queries."""
+        if self.samples:
+            return self.samples
+        ratio = checks.relative("epsilon", self.epsilon, self.bound**self.power)
+        count = bounds.hoeffding_samples(ratio, self.delta, self.tails)
+        checks.affordable(count * queries, TOO_MANY)
+        return count

@@ -1,0 +1,264 @@
+"""What every estimator of means does: choose units, sample until it has enough, and audit."""
+
+import contextlib
+import dataclasses
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxfourier._certify import audit, bounds
+from jaxfourier._certify.accuracy import TOO_MANY, Accuracy
+from jaxfourier._certify.betting import ROUNDING, Moments, Numbers
+from jaxfourier._certify.sequential import Prior, Proved
+from jaxfourier._core import checks
+from jaxfourier._core.estimates import Estimates
+from jaxfourier._core.randomness import Stream
+from jaxfourier._estimate import normal
+from jaxfourier._estimate.normal import Normal
+from jaxfourier._estimate.sources import Shared, Source
+from jaxfourier._kernels import bits
+from jaxfourier._query.call import Call
+from jaxfourier._query.oracle import Oracle
+from jaxfourier._query.queries import Powers
+from jaxfourier._query.units import Units
+
+_PILOT = 1 / 32  # the largest share of the samples that only prepares for the others
+_LEAST_PILOT, _MOST_PILOT = 8, 256  # points; the second is where they are asked one by one
+_TRUST = 7 / 8  # the share of δ for the bet that a pilot suggests
+_CLEAR = 4  # standard errors from zero, at which a pilot's mean is worth taking out
+_FIRST_LOOK = 2**12  # samples that tell what the rest will cost
+_LEAST_GROWTH, _MOST_GROWTH = 9 / 8, 16  # of the count, from one look to the next
+_LEAST_EPSILON = 4  # times the allowance for rounding and bias, which would use up a smaller ε
+_RESCALE = 2.0**24  # for an output whose sums have overflowed
+
+
+class Means(NamedTuple):
+    """In f's own scale, as float64[outputs, means]."""
+
+    values: np.ndarray
+    below: np.ndarray  # how far under its value the interval reaches
+    above: np.ndarray
+    standard_errors: np.ndarray
+    missed: np.ndarray  # as in `Normal`
+    samples: np.ndarray
+    products: np.ndarray  # the mean of each two samples' product, where the source gives them
+    gap: float  # that the audit saw between two answers
+
+    def of(self, means: slice) -> "Means":
+        return Means._make([*(part[:, means] for part in self[:-1]), self.gap])
+
+
+@contextlib.contextmanager
+def estimating(call: Call, accuracy: Accuracy) -> Iterator["Run"]:
+    with call.open(accuracy.harmless) as oracle:
+        run = Run(oracle, accuracy, Stream.of(call.key).child("means"))
+        if not accuracy.is_bounded:
+            run.standardise()
+        yield run
+
+
+@dataclasses.dataclass
+class Run:
+    """One call of an estimator. Samples are in the outputs' units, to the accuracy's power."""
+
+    oracle: Oracle
+    accuracy: Accuracy
+    stream: Stream
+
+    @property
+    def powers(self) -> Powers:
+        return Powers(2 if self.accuracy.is_bounded else 3)
+
+    @property
+    def offsets(self) -> np.ndarray:
+        return np.array([[output.units.offset] for output in self.oracle.outputs])
+
+    @property
+    def scales(self) -> np.ndarray:
+        return np.array([[output.units.scale] for output in self.oracle.outputs])
+
+    def counts(self) -> tuple[int, int]:
+        """About the fewest and the most samples that a mean takes."""
+        if self.accuracy.samples:
+            return self.accuracy.samples, self.accuracy.samples
+        margin = min(max(float(self._epsilon.min()) / self.accuracy.span, 1e-30), 1)
+        least = math.ceil(math.log(1 / self._tail) / margin)
+        most = max(least, bounds.hoeffding_samples(2 * margin, self._tail, 1))
+        floor = 0 if self.accuracy.is_bounded else normal.LEAST_SAMPLES
+        return max(least, floor), max(most, floor)
+
+    def chunk(self) -> float:
+        """The samples for one chunk. A run may waste two, which matters more to a host function."""
+        least, most = self.counts()
+        return min(least / 2 if self.oracle.on_host else 2 * least, _PILOT * most)
+
+    def standardise(self) -> None:
+        """With no bound to divide by, take each output's centre and scale from a few values."""
+        wanted = _PILOT * self.accuracy.samples or _MOST_PILOT
+        count = bits.floor_pow2(np.clip(wanted, 2 * _LEAST_PILOT, _MOST_PILOT))
+        points = self.stream.child("pilot").words(count, bits.word_count(self.oracle.n))
+        tables = self.oracle.ask(points, min(count, self.oracle.sizing.chunk(count)))
+        for output, values in zip(self.oracle.outputs, tables, strict=True):
+            output.units = Units.around(values, np.float64 if self.oracle.on_host else np.float32)
+
+    def centre(self, source: Shared) -> Prior:
+        """Take a large mean out of a bounded f, and guess its variance, from one chunk of samples.
+
+        The last of the source's means must be that of f. A bet may not be judged on the samples
+        that suggested it, so these are not used again.
+        """
+        count = min(source.size, int(_PILOT * self.counts()[1]))
+        if not self.accuracy.is_bounded or count < _LEAST_PILOT:
+            return Prior(trust=1 / 2)
+        sums = source.sums(self.stream.child("pilot").key(), np.arange(source.means), count)
+        _, mean, variance = Moments.from_sums(count, *sums[..., -1:])
+        offsets = np.where(count * mean**2 > _CLEAR**2 * variance, mean * self.scales, 0)
+        for output, (offset,) in zip(self.oracle.outputs, np.float32(offsets), strict=True):
+            output.units = output.units._replace(offset=float(offset))
+        if self.accuracy.samples:
+            self.accuracy = dataclasses.replace(
+                self.accuracy, samples=self.accuracy.samples - count
+            )
+        centre = self.offsets / self.scales
+        guess = Moments(count, 0.0, variance + (mean - centre) ** 2)
+        return Prior(-1 - centre, 1 - centre, guess, _TRUST)
+
+    def measure(
+        self, source: Source, prior: Prior, *, least: int = 0, bias: float = 0.0, about: Numbers = 0
+    ) -> Means:
+        """Sample until every interval is within ε, and at least `least` times, and then audit.
+
+        `bias` is the samples' own. A product is of values that lie `about` so far from zero.
+        """
+        while True:
+            rule = self._rule(prior)
+            count, totals = self._sample(source, rule, least, bias)
+            sums, products = np.split(totals, [self.powers.count])
+            if np.isfinite(totals).all():
+                break
+            # The pilot missed a rare value that is far larger than the rest.
+            for output, own in zip(self.oracle.outputs, totals.swapaxes(0, 1), strict=True):
+                scale = output.units.scale * (1 if np.isfinite(own).all() else _RESCALE)
+                output.units = output.units._replace(scale=checks.scale("f's spread", scale))
+        accuracy = self.accuracy
+        gap, unit = audit.gap(self.oracle, accuracy.delta, accuracy.verdict), self._unit
+        moved = accuracy.power * gap * (self.scales + np.abs(about)) ** (accuracy.power - 1)
+        radii = (rule.radii(count, sums) + self._rounding(count, sums) + bias) * unit + moved
+        errors = normal.standard_errors(count, sums) * unit
+        counts = np.broadcast_to(count, errors.shape)
+        (below, above), missed = radii, rule.missed(count, sums)
+        products = np.moveaxis(products / count * unit**2, 0, -1)
+        return Means(sums[0] / count * unit, below, above, errors, missed, counts, products, gap)
+
+    def reason(self, missed: np.ndarray) -> str:
+        """Why an output is not certified, given what its means could have missed."""
+        if not (count := int(np.count_nonzero(missed))):
+            return self.accuracy.verdict.reason
+        which = f" of {count:,} of the values" * (count < len(missed))
+        return (
+            f"{self.accuracy.verdict.reason}; the samples{which} did not vary, and could miss a "
+            f"rare event of any size, whose chance is up to {missed.max():.2g}"
+        )
+
+    def estimates(
+        self,
+        columns: np.ndarray,
+        missed: np.ndarray,
+        names: tuple[str, ...],
+        title: str,
+        at: np.ndarray | None = None,
+    ) -> Estimates:
+        """From the values, the lower and the upper bounds, and the standard errors."""
+        values, lower, upper, errors = columns
+        return Estimates(
+            values=values,
+            lower=lower,
+            upper=upper,
+            standard_errors=errors,
+            names=names,
+            title=title,
+            outcome=self.accuracy.verdict.outcome,
+            queries=self.oracle.ledger.queries,
+            reason=self.reason(missed),
+            delta=self.accuracy.delta,
+            at=at,
+            bound=self.accuracy.bound,
+        )
+
+    def columns(self, means: Means, least: float = -math.inf) -> np.ndarray:
+        """For `estimates`, by output. No true value is under `least`, or beyond the bound."""
+        most, values = self.accuracy.bound**self.accuracy.power, means.values
+        ends = np.clip(
+            [values, values - means.below, values + means.above], max(least, -most), most
+        )
+        return np.stack([*ends, means.standard_errors], axis=1)
+
+    @property
+    def _unit(self) -> np.ndarray:
+        return self.scales**self.accuracy.power
+
+    @property
+    def _epsilon(self) -> np.ndarray:
+        return self.accuracy.epsilon / self._unit
+
+    @property
+    def _tail(self) -> float:
+        return self.accuracy.delta / self.accuracy.tails / len(self.oracle.outputs)
+
+    def _rule(self, prior: Prior) -> Proved | Normal:
+        if self.accuracy.is_bounded:
+            return Proved.of(prior, self._epsilon, self.accuracy.samples, self._tail)
+        return Normal(self._tail, self.accuracy.delta, np.minimum(1 / self._unit, 1))
+
+    def _rounding(self, count: np.ndarray, sums: np.ndarray) -> np.ndarray:
+        """Each factor of a sample is rounded beside a number of size 1."""
+        size = np.sqrt(sums[1] / count)
+        return ROUNDING * np.maximum(size, size ** (1 / self.accuracy.power))
+
+    def _sample(
+        self, source: Source, rule: Proved | Normal, least: int, bias: float
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each mean's count and sums. It ends at once if they overflow."""
+        ledger, active, drawn = self.oracle.ledger, np.arange(source.means), 0
+        counts = np.zeros((1, source.means))
+        sums = np.zeros((self.powers.count, len(self.oracle.outputs), source.means))
+        stop = self.accuracy.samples or least or min(self.counts()[0], _FIRST_LOOK)
+        needed = np.full(source.means, stop)
+        while len(active):
+            queries = math.ceil(min(source.queries(needed - drawn), 1e300))
+            if not self.accuracy.samples:
+                checks.affordable(queries, TOO_MANY)
+                stop += (drawn - stop) % source.chunk(len(active))  # its padding would be asked
+            ledger.expect(ledger.queries + queries)
+            fresh = source.sums(self.stream.child(drawn).key(), active, stop - drawn)
+            if drawn:
+                sums[..., active] += fresh
+            else:
+                sums = fresh
+            counts[:, active] = drawn = stop
+            if self.accuracy.samples or not np.isfinite(sums).all():
+                break
+            seen = counts[:, active], sums[: self.powers.count, :, active]
+            needed = rule.needed(*seen, self._margin(self._rounding(*seen) + bias)).max(axis=0)
+            needed = source.wanted(active, needed)
+            active, needed = active[needed > drawn], needed[needed > drawn]
+            stop = _next_look(drawn, needed) if len(needed) else drawn
+        return counts, sums
+
+    def _margin(self, allowance: np.ndarray) -> np.ndarray:
+        """What is left of ε for the noise of sampling."""
+        least = _LEAST_EPSILON * float((allowance * self._unit).max())
+        if self.accuracy.epsilon < least:
+            raise ValueError(
+                f"epsilon={self.accuracy.epsilon:g} is lost in float32's rounding of f's values; "
+                f"use at least {1.1 * least:.2g}"
+            )
+        return self._epsilon - allowance
+
+
+def _next_look(drawn: int, needed: np.ndarray) -> int:
+    """When the next mean should be narrow. A far forecast is rough, so go there in steps."""
+    goal = np.clip(_LEAST_GROWTH * drawn, needed.min(), needed.max())
+    return math.ceil(min(goal, max(2 * drawn, goal / 2), _MOST_GROWTH * drawn))

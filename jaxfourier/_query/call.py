@@ -1,0 +1,52 @@
+"""`Call`: how every driver opens. It checks the shared options, and then makes the `Oracle`."""
+
+import dataclasses
+import math
+
+from jax.sharding import Mesh
+
+from jaxfourier._adapters.targets import Function
+from jaxfourier._core import checks
+from jaxfourier._core.randomness import Key, Stream
+from jaxfourier._host.repeats import Harmless
+from jaxfourier._query.ledger import Ledger
+from jaxfourier._query.oracle import Oracle
+
+
+@dataclasses.dataclass(frozen=True)
+class Call:
+    """The options of docs/conventions.md. With no bound, `bound` is infinite."""
+
+    f: Function
+    n: int
+    key: Key
+    delta: float
+    bound: float
+    mesh: Mesh | None
+    progress: bool
+    needs_bound: bool
+
+    @classmethod
+    def of(
+        cls,
+        f: Function,
+        n: int,
+        key: Key,
+        delta: float,
+        bound: float | None,
+        mesh: Mesh | None,
+        progress: bool = False,
+        *,
+        needs_bound: bool = True,
+    ) -> "Call":
+        n, delta = checks.variables(n), checks.probability(delta)
+        bound = checks.scale("bound", bound) if needs_bound or bound is not None else math.inf
+        return cls(f, n, key, delta, bound, mesh, progress, needs_bound)
+
+    def open(
+        self, harmless: Harmless, budget: int | None = None, stream: Stream | None = None
+    ) -> Oracle:
+        """`stream` takes the place of the key, where a start has been hashed into it."""
+        ledger = Ledger(self.bound, budget, self.needs_bound, self.progress)
+        key = self.key if stream is None else stream
+        return Oracle(self.f, self.n, ledger, key=key, harmless=harmless, mesh=self.mesh)
