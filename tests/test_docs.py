@@ -117,7 +117,7 @@ def test_the_linearity_test():
 @pytest.mark.many_queries
 def test_the_junta_test(capsys):
     names = run(blocks(RECIPES)[8])
-    # Alone in its block, each of the four variables has influence 1/2, and is flipped half the time.
+    # Alone in its block, each of the four has influence 1/2, and is flipped half the time.
     assert holds(names["chances"], names["blocks"][:, [5, 60, 61, 150]].sum(axis=1) / 4)
     run(blocks(RECIPES)[8].replace("x[60] * x[61]", "x[60]"))
     assert capsys.readouterr().out == "not a 3-junta\nno sign of over 3 variables\n"

@@ -1,4 +1,4 @@
-"""`expectation`, and what all estimators of means share: loose bounds, none, and standard errors."""
+"""`expectation`, and what estimators of means share: loose bounds, none, and standard errors."""
 
 import functools
 import math

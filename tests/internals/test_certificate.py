@@ -10,6 +10,7 @@ import pytest
 
 import jaxfourier as jf
 from jaxfourier._certify import bounds, freshness, heavy
+from jaxfourier._certify.betting import Moments
 from jaxfourier._certify.distance import Distance
 from jaxfourier._certify.heavy import Claim, Failed, Passed
 from jaxfourier._certify.sampler import Hypothesis, Points, Sampler, Sketches
@@ -71,7 +72,7 @@ def calls(monkeypatch):
         monkeypatch.setattr(owner, name, noting)
 
     spy(sketch, "joined"), spy(bounds, "quiet_evidence"), spy(bounds, "robust_means")
-    spy(Distance, "bound"), spy(Ceiling, "mean_upper_bound")
+    spy(Distance, "bound"), spy(Ceiling, "upper_bound")
     return seen
 
 
@@ -113,8 +114,9 @@ def test_the_energy_bound_holds_and_is_close(name, factor):
     h = hypothesis({s: factor * c for s, c in workload.truth.items()})
     for seed in range(10):
         values = sampler(workload.f, theta, seed).points({0: Points(h, 3 * 4096 + 1024)})[0]
-        ceiling, centre = Ceiling.by_weight(h.values, 1.0), min(seed / 5 * energy, 1)
-        assert energy <= heavy._energy_bound(ceiling, *values, centre, 5e-4) <= 1.3 * energy + 0.1
+        ceiling = Ceiling.by_weight(h.values, 1.0)
+        upper = ceiling.upper_bound(Moments.of(ceiling.samples(*values)), 5e-4)
+        assert energy <= upper <= 1.3 * energy + 0.1
 
 
 @pytest.mark.parametrize("error", [0.0, 0.26])
@@ -182,7 +184,7 @@ def test_every_step_spends_no_more_than_its_share_of_delta(calls, guess, faint_i
     if faint_is_heavy:
         terms[next(iter(terms))] *= 0.44
     passed, answered = attempt(workload, terms, Claim(theta, delta, failures=2), guess, 0)
-    *_, share, _, energy = calls["mean_upper_bound"][-1]
+    *_, share, energy = calls["upper_bound"][-1]
     left = delta / 30 - share - sum(call[-2] for call in calls["bound"])
     assert bool(calls["bound"]) == (guess == 0)
     assert energy >= 1 - sum(c * c for c in workload.truth.values())
