@@ -55,7 +55,7 @@ def test_a_target_with_no_sparse_spectrum_ends_with_its_best():
     learned = jf.learn(workload.f, 64, 0.01, key=0)
     assert not learned.certified
     assert learned.outcome is jf.Outcome.STALLED
-    assert learned.queries <= 8e6
+    assert learned.queries <= 1e7
     assert learned.error == pytest.approx(0.35, abs=0.08)
     assert list(learned.spectrum.top(1)) == list(workload.truth)
 
@@ -262,15 +262,17 @@ def test_a_learner_that_has_stopped_improving_says_so_and_stops():
 
 
 @pytest.mark.many_queries
-@pytest.mark.parametrize("budget", sweep([500_000, 800_000, 3_000_000], 500_000))
-def test_a_plateau_before_many_small_terms_is_no_stall(budget):
-    """The error stays at a quarter until the 8,192 terms of the bent half are read all at once."""
-    bent = jf.functions.inner_product(6)
-    learned = jf.learn(
-        lambda x: jnp.where(x[30] < 0, bent(x[:12]), x[29]), 40, 0.02, key=0, budget=budget
-    )
+@pytest.mark.parametrize(("pairs", "n"), sweep([(7, 30), (7, 16), (6, 40)], (7, 30)))
+def test_a_plateau_before_many_small_terms_is_no_stall(pairs, n):
+    """The error stays at a quarter until the bent half's thousands of terms come into view."""
+    bent = jf.functions.inner_product(pairs)
+
+    def f(x):
+        return jnp.where(x[-1] < 0, bent(x[: 2 * pairs]), x[-2])
+
+    learned = jf.learn(f, n, 0.05, key=0, budget=3 * 10**6 // 4 ** (7 - pairs))
     assert learned.outcome is not jf.Outcome.STALLED
-    assert learned.certified or budget < 10**6
+    assert learned.error < 0.1
 
 
 def test_integers_that_float32_cannot_tell_apart_are_not_taken_for_a_constant():

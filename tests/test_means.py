@@ -178,6 +178,8 @@ def test_float32_does_not_blur_what_varies_beside_a_huge_mean():
     stable = jf.noise_stability(f, 3, RHOS, **options)
     assert covers(stable, 1e12)
     assert (stable.standard_errors < 2e6 / 8 / 300).all()
+    stable = jf.noise_stability(lambda x: 1e3 + 2 * x[0], 3, [0, 0.5, 1], **options)
+    assert np.diff(stable.values) == pytest.approx([2, 2], abs=0.06)
 
 
 @every_measure
@@ -221,6 +223,20 @@ def test_a_sample_that_has_not_varied_does_not_end_a_run(name):
         assert lower[0] <= 1 <= upper[0]
 
 
+@pytest.mark.many_queries
+def test_a_sample_that_varies_in_a_few_places_does_not_end_a_run():
+    """One point in 4096 is near 1. One in 341 is near 1e-9, and the rest are far smaller."""
+    f = Partial(lambda x: jax.nn.sigmoid(20 * (x.sum() - 11)))
+    runs = [jf.expectation(f, 12, key=key, epsilon=5e-5, bound=None) for key in range(20)]
+    assert sum(covers(mean, 2**-12) for mean in runs) >= 15
+
+
+def test_the_librarys_own_rounding_is_no_variation():
+    measured = jf.influences(lambda x: 100 * x[0] + 50 * x[1], 4, key=0, samples=1000, bound=None)
+    assert measured.values[2:].tolist() == [0, 0]
+    assert "the samples did not vary" in measured.reason
+
+
 def test_a_sample_that_never_varies_says_what_it_could_miss():
     mean = jf.expectation(rare(30), 30, key=0, samples=2000, bound=None)
     assert "did not vary" in mean.reason
@@ -229,6 +245,18 @@ def test_a_sample_that_never_varies_says_what_it_could_miss():
     assert "0.0001" in jf.expectation(rare(30), 30, key=0, epsilon=0.1, bound=None).reason
     assert "vary" not in jf.expectation(rare(2), 30, key=0, samples=2000, bound=None).reason
     assert "of 7 of the values" in jf.influences(rare(3), N, key=0, samples=99, bound=None).reason
+
+
+@pytest.mark.many_queries
+def test_a_sample_that_never_varies_still_ends_within_epsilon():
+    measured = jf.influences(lambda x: 2 * x[0], 3, key=0, epsilon=1e-4, bound=None)
+    assert (measured.upper - measured.values).max() <= 1e-4
+
+
+def test_an_epsilon_far_over_the_bound_is_met_at_once():
+    mean = jf.expectation(lambda x: 1e-30 * x[0], 3, key=0, epsilon=1e290, bound=1e-30)
+    assert covers(mean, 0)
+    assert mean.queries < 100
 
 
 @pytest.mark.many_queries

@@ -113,7 +113,9 @@ def test_axes_fit_the_values_and_not_a_wide_band():
     ):
         ax = drawn(plot, result)
         low, high = ax.get_xlim() if ax.patches else ax.get_ylim()
-        assert -0.5 * top < low <= 0 < top < high < 1.6 * top
+        assert -0.5 * top < low < top / 2 < top < high < 1.6 * top
+    raw = jf.concentration(lambda x: 100 + f(x), 3, key=0, samples=500, bound=None)
+    assert np.ptp(drawn(jf.plot.concentration, raw).get_ylim()) < 10
     ax = drawn(jf.plot.influences, narrow := jf.influences(f, 3, key=0, epsilon=0.5, bound=3))
     assert ax.get_xlim()[1] > narrow.upper.max()
 

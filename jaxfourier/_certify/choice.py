@@ -12,7 +12,7 @@ from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._query.ledger import Ledger
 
 _CLEARLY = 1.15  # the ratio of squared errors from which one hypothesis beats another
-_GAIN = 0.05  # of the error: a learner that gains less from twice the queries has stalled
+_GAIN = 0.1  # of the error: a learner that gains less from twice the queries is on a plateau
 _STEP = 1.5  # of the queries, between the hypotheses that are kept to see that
 
 
@@ -64,7 +64,7 @@ class Choice:
         elif rivals:
             self.adopt(Judged(rivals[0]))
 
-    def stalled_since(self, epsilon: float) -> int | None:
+    def plateau(self, epsilon: float) -> int | None:
         """The queries after which an earlier hypothesis was as good as `best`, if at most half.
 
         The two meet the pool's points together, so that little noise comes between them. `best`

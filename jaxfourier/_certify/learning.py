@@ -2,7 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from jax.sharding import Mesh
@@ -13,7 +13,7 @@ from jaxfourier._certify.batches import Batches
 from jaxfourier._certify.judge import Judge
 from jaxfourier._certify.sample import Sample
 from jaxfourier._core import checks
-from jaxfourier._core.outcome import Outcome, Stopped, Verdict
+from jaxfourier._core.outcome import Stopped
 from jaxfourier._core.randomness import Key, Stream
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._host.repeats import Harmless
@@ -136,17 +136,6 @@ class Validation:
         with self._sitting():
             for j, spectra in rivals.items():
                 self[j].choice.among(spectra, points or self.reserve // self._batches.repeats)
-
-    def stop_stalled(self, outputs: Iterable[int]) -> None:
-        """Of outputs whose best has just been chosen, end those that have stopped improving."""
-        for judge in map(self.__getitem__, outputs):
-            if queries := judge.choice.stalled_since(self.epsilon):
-                reason = (
-                    f"it has stopped improving: its error is about {judge.best.error:.2g}, as it "
-                    f"was after {queries:,} queries. The rest of f is noise, or lies in very many "
-                    "small terms; raise epsilon above that error"
-                )
-                judge.stopped = Verdict(Outcome.STALLED, reason)
 
     @contextlib.contextmanager
     def _sitting(self) -> Iterator[None]:

@@ -71,13 +71,14 @@ class Estimates:
         return self.outcome is Outcome.CERTIFIED
 
     def to_frame(self) -> Any:
-        """A pandas DataFrame with the columns name, value, lower, upper and standard_error."""
+        """A pandas DataFrame of name, value, lower, upper, standard_error and, if given, at."""
         return frames.from_columns(
             name=self.names,
             value=self.values,
             lower=self.lower,
             upper=self.upper,
             standard_error=self.standard_errors,
+            **({} if self.at is None else {"at": self.at}),
         )
 
     def __eq__(self, other: object) -> bool:
@@ -121,7 +122,7 @@ class Estimates:
 
         def row(i: int) -> display.Row:
             ends = self.values[i], self.lower[i], self.upper[i]
-            numbers = (display.number(each, ends[2] - ends[1]) for each in ends)
+            numbers = (display.number(each, (ends[2] - ends[1]) / 10) for each in ends)
             return display.printable(names[i]), *numbers, f"{self.standard_errors[i]:.2g}"
 
         return list(map(row, order))

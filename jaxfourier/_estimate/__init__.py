@@ -2,7 +2,7 @@
 
 - The public calls are in `expectation`, `coefficients` (with energies), `concentration`, `measures`
   (influences and noise stability) and `shapley`.
-- Those that measure means share the loop in `means`. It samples from `sources`, and with no bound
+- Those that measure means share `means`. It samples from `sources` in `looks`, and with no bound
   takes its intervals from `normal`.
 - The queries that they ask are built in `estimators`, `energies`, `staircase` and `stars`. The
   searches, the learners and `jaxfourier.pure` ask the same ones.

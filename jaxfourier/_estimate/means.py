@@ -9,27 +9,28 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxfourier._certify import audit, bounds
-from jaxfourier._certify.accuracy import TOO_MANY, Accuracy
+from jaxfourier._certify.accuracy import Accuracy
 from jaxfourier._certify.betting import ROUNDING, Moments, Numbers
 from jaxfourier._certify.sequential import Prior, Proved
 from jaxfourier._core import checks
 from jaxfourier._core.estimates import Estimates
+from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.randomness import Stream
-from jaxfourier._estimate import normal
+from jaxfourier._estimate import looks, normal
 from jaxfourier._estimate.normal import Normal
 from jaxfourier._estimate.sources import Shared, Source
 from jaxfourier._kernels import bits
 from jaxfourier._query.call import Call
 from jaxfourier._query.oracle import Oracle
+from jaxfourier._query.outputs import collect
 from jaxfourier._query.queries import Powers
 from jaxfourier._query.units import Units
 
 _PILOT = 1 / 32  # the largest share of the samples that only prepares for the others
-_LEAST_PILOT, _MOST_PILOT = 8, 256  # points; the second is where they are asked one by one
+_LEAST_PILOT, _MOST_PILOT = 8, 256  # points; the second limits only that with no bound
 _TRUST = 7 / 8  # the share of δ for the bet that a pilot suggests
 _CLEAR = 4  # standard errors from zero, at which a pilot's mean is worth taking out
 _FIRST_LOOK = 2**12  # samples that tell what the rest will cost
-_LEAST_GROWTH, _MOST_GROWTH = 9 / 8, 16  # of the count, from one look to the next
 _LEAST_EPSILON = 4  # times the allowance for rounding and bias, which would use up a smaller ε
 _RESCALE = 2.0**24  # for an output whose sums have overflowed
 
@@ -187,6 +188,17 @@ class Run:
             bound=self.accuracy.bound,
         )
 
+    def by_output(
+        self,
+        means: Means,
+        names: tuple[str, ...],
+        title: str,
+        at: np.ndarray | None = None,
+        least: float = -math.inf,
+    ) -> Estimates | Outputs[Estimates]:
+        each = zip(self.columns(means, least), means.missed, strict=True)
+        return collect(self.oracle, (self.estimates(*one, names, title, at) for one in each))
+
     def columns(self, means: Means, least: float = -math.inf) -> np.ndarray:
         """For `estimates`, by output. No true value is under `least`, or beyond the bound."""
         most, values = self.accuracy.bound**self.accuracy.power, means.values
@@ -201,7 +213,7 @@ class Run:
 
     @property
     def _epsilon(self) -> np.ndarray:
-        return self.accuracy.epsilon / self._unit
+        return np.minimum(self.accuracy.epsilon, 1e30 * self._unit) / self._unit
 
     @property
     def _tail(self) -> float:
@@ -220,45 +232,18 @@ class Run:
     def _sample(
         self, source: Source, rule: Proved | Normal, least: int, bias: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Each mean's count and sums. It ends at once if they overflow."""
-        ledger, active, drawn = self.oracle.ledger, np.arange(source.means), 0
-        counts = np.zeros((1, source.means))
-        sums = np.zeros((self.powers.count, len(self.oracle.outputs), source.means))
-        stop = self.accuracy.samples or least or min(self.counts()[0], _FIRST_LOOK)
-        needed = np.full(source.means, stop)
-        while len(active):
-            queries = math.ceil(min(source.queries(needed - drawn), 1e300))
-            if not self.accuracy.samples:
-                checks.affordable(queries, TOO_MANY)
-                stop += (drawn - stop) % source.chunk(len(active))  # its padding would be asked
-            ledger.expect(ledger.queries + queries)
-            fresh = source.sums(self.stream.child(drawn).key(), active, stop - drawn)
-            if drawn:
-                sums[..., active] += fresh
-            else:
-                sums = fresh
-            counts[:, active] = drawn = stop
-            if self.accuracy.samples or not np.isfinite(sums).all():
-                break
-            seen = counts[:, active], sums[: self.powers.count, :, active]
-            needed = rule.needed(*seen, self._margin(self._rounding(*seen) + bias)).max(axis=0)
-            needed = source.wanted(active, needed)
-            active, needed = active[needed > drawn], needed[needed > drawn]
-            stop = _next_look(drawn, needed) if len(needed) else drawn
-        return counts, sums
+        def forecast(count: np.ndarray, totals: np.ndarray) -> np.ndarray:
+            sums = totals[: self.powers.count]
+            allowance = self._rounding(count, sums) + bias
+            finest = _LEAST_EPSILON * float((allowance * self._unit).max(initial=0))
+            if self.accuracy.epsilon < finest:
+                raise ValueError(
+                    f"epsilon={self.accuracy.epsilon:g} is lost in float32's rounding of f's "
+                    f"values; use at least {1.1 * finest:.2g}"
+                )
+            return np.asarray(rule.needed(count, sums, self._epsilon - allowance).max(axis=0))
 
-    def _margin(self, allowance: np.ndarray) -> np.ndarray:
-        """What is left of ε for the noise of sampling."""
-        least = _LEAST_EPSILON * float((allowance * self._unit).max())
-        if self.accuracy.epsilon < least:
-            raise ValueError(
-                f"epsilon={self.accuracy.epsilon:g} is lost in float32's rounding of f's values; "
-                f"use at least {1.1 * least:.2g}"
-            )
-        return self._epsilon - allowance
-
-
-def _next_look(drawn: int, needed: np.ndarray) -> int:
-    """When the next mean should be narrow. A far forecast is rough, so go there in steps."""
-    goal = np.clip(_LEAST_GROWTH * drawn, needed.min(), needed.max())
-    return math.ceil(min(goal, max(2 * drawn, goal / 2), _MOST_GROWTH * drawn))
+        arguments = source, self.stream, self.oracle.ledger
+        if self.accuracy.samples:
+            return looks.sample(*arguments, self.accuracy.samples, None)
+        return looks.sample(*arguments, least or min(self.counts()[0], _FIRST_LOOK), forecast)

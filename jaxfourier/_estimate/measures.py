@@ -13,6 +13,7 @@ from jax.typing import ArrayLike
 from jaxfourier._adapters.targets import Function, is_random
 from jaxfourier._certify import audit, bounds
 from jaxfourier._certify.accuracy import Accuracy
+from jaxfourier._certify.betting import Moments
 from jaxfourier._certify.sequential import Prior
 from jaxfourier._core import checks
 from jaxfourier._core.estimates import INFLUENCES, NOISE_STABILITY, Estimates, variable_names
@@ -27,7 +28,7 @@ from jaxfourier._kernels.device import PADDING, evenly
 from jaxfourier._query import flips
 from jaxfourier._query.call import Call
 from jaxfourier._query.oracle import Oracle
-from jaxfourier._query.outputs import collect, require_scalar
+from jaxfourier._query.outputs import require_scalar
 from jaxfourier._query.placement import driver
 from jaxfourier._query.queries import Powers
 
@@ -75,15 +76,10 @@ def influences(
         usual = min(_USUAL * least, most)
         layout = _layout(oracle, call.n, usual, repeats=1 + random, shared=samples is None)
         source = _Stars(oracle, layout, call.n, stars.influence, flips.one_variable, run.powers)
-        means = run.measure(source, Prior(low=-float(random)))
-    names, each = (
-        variable_names(oracle.names, call.n),
-        run.columns(means, least=0),
-    )
-    return collect(
-        oracle,
-        (run.estimates(*one, names, INFLUENCES) for one in zip(each, means.missed, strict=True)),
-    )
+        # Most influences are small beside bound². Under ε, a bet on that would cost queries.
+        prior = Prior(-float(random), 1.0, Moments(0, 0.0, 0.0), 0.0 if samples is None else 1 / 2)
+        means = run.measure(source, prior)
+    return run.by_output(means, variable_names(oracle.names, call.n), INFLUENCES, least=0)
 
 
 @driver
@@ -136,14 +132,8 @@ def noise_stability(
         )
         means = run.measure(source, Prior(), bias=2 * flips.table_error(call.n), about=run.offsets)
     names = tuple(f"rho = {each:.7g}" for each in rhos)
-    each = run.columns(means._replace(values=means.values + run.offsets**2))
-    return collect(
-        oracle,
-        (
-            run.estimates(*one, names, NOISE_STABILITY, rhos)
-            for one in zip(each, means.missed, strict=True)
-        ),
-    )
+    means = means._replace(values=means.values + run.offsets**2)
+    return run.by_output(means, names, NOISE_STABILITY, rhos)
 
 
 @driver
@@ -180,7 +170,7 @@ def dominant_parity(
         layout = _layout(oracle, n, pairs, repeats=1, shared=False)
         source = _Stars(oracle, layout, n, stars.stability, flips.one_variable, Powers(1))
         # E[f(x) f(x with variable i flipped)] is negative where the subset has i.
-        agreements = source.sums(device_key(key), np.arange(n), pairs)[0, 0] if n else np.zeros(0)
+        agreements = source.sums(device_key(key), np.arange(n), pairs)[0, 0]
         audit.gap(oracle, call.delta)
     return tuple(np.flatnonzero(agreements < 0).tolist())
 
@@ -206,7 +196,7 @@ class _Stars:
     powers: Powers
 
     def chunk(self, active: int) -> int:
-        return self.layout.stars_of(self.layout.best_arms(active)) * self.layout.columns
+        return self.layout.stars_of(self.layout.best_arms(max(1, active))) * self.layout.columns
 
     def wanted(self, active: np.ndarray, needed: np.ndarray) -> np.ndarray:
         return needed
@@ -217,6 +207,8 @@ class _Stars:
         )
 
     def sums(self, key: jax.Array, active: np.ndarray, count: int) -> np.ndarray:
+        if not len(active):
+            return np.zeros((self.powers.count, len(self.oracle.outputs), 0))
         oracle, layout, arms = self.oracle, self.layout, self.layout.best_arms(len(active))
         parts, places = np.split(active, range(arms, len(active), arms)), layout.places(arms)
         offsets = np.float32([each.units.offset / each.units.scale for each in oracle.outputs])

@@ -15,6 +15,8 @@ from jaxfourier._certify.claims import HIDDEN_SLIVER
 
 LEAST_SAMPLES = 1024  # before a standard error may end a run
 
+_COCHRAN = 25  # his rule for a normal interval: so many samples, times their squared skewness
+
 
 class Normal(NamedTuple):
     """As `Proved`, from sums of the first three powers."""
@@ -31,9 +33,14 @@ class Normal(NamedTuple):
 
     def needed(self, count: np.ndarray, sums: np.ndarray, margin: np.ndarray) -> np.ndarray:
         variance, slope = _spread(count, sums)
+        has_varied = _has_varied(count, sums)
+        margin = np.where(has_varied, margin, margin / 2)  # half is for the event that it may hide
         varied = self._squared_quantile(count) * (variance / margin + slope) / margin
         unvaried = math.log(1 / self.delta) / np.minimum(HIDDEN_SLIVER, margin / self.event)
-        least = np.where(_has_varied(count, sums), LEAST_SAMPLES, unvaried)
+        # A sample that varies in only a few places is little better.
+        by_skew = _COCHRAN * slope**2 / np.where(has_varied, variance, 1)
+        by_skew = np.clip(by_skew, LEAST_SAMPLES, math.log(1 / self.delta) / HIDDEN_SLIVER)
+        least = np.where(has_varied, by_skew, unvaried)
         return np.asarray(np.maximum(varied, least))
 
     def missed(self, count: np.ndarray, sums: np.ndarray) -> np.ndarray:
@@ -48,7 +55,8 @@ class Normal(NamedTuple):
 
 def standard_errors(count: np.ndarray, sums: np.ndarray) -> np.ndarray:
     mean, square = sums[:2] / count
-    return np.asarray(np.sqrt(np.maximum(square - mean**2, 0) / np.maximum(count - 1, 1)))
+    variance = np.where(_has_varied(count, sums), square - mean**2, 0)
+    return np.asarray(np.sqrt(np.abs(variance) / np.maximum(count - 1, 1)))
 
 
 def _has_varied(count: np.ndarray, sums: np.ndarray) -> np.ndarray:

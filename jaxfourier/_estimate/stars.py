@@ -40,8 +40,11 @@ def stability(arms: jax.Array, centres: jax.Array) -> jax.Array:
 
 
 def shifted_stability(arms: jax.Array, centres: jax.Array, offset: jax.Array) -> jax.Array:
-    """That of f + offset, less offset², beside which float32 would lose what varies."""
-    return stability(arms, centres) + offset * (arms[0] + centres[0])
+    """That of f + offset, less offset², beside which float32 would lose what varies.
+
+    The offset meets only the centre, so the error that it brings is the same for every arm.
+    """
+    return stability(arms, centres) + 2 * offset * centres[0]
 
 
 class Layout(NamedTuple):

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from jaxfourier._certify.learning import Validation
 from jaxfourier._core.outcome import Outcome, Stopped
@@ -21,15 +20,7 @@ from jaxfourier._search.hashed.search import Goal
 
 _FINEST_CLASS = 1 / 64  # the θ whose size class a search starts in; most pass long before it
 _FIRST_THETA = 0.5  # of f's spread; coarse rounds are cheap, and θ is halved from here
-_QUIET = 0.05  # the share of the residual that stands out of a table, at most
 _PROGRAMS = sketch.programs, state.programs, tables.programs
-
-
-class Ending(NamedTuple):
-    """What the rounds leave, by output."""
-
-    latest: dict[int, Spectrum]
-    quiet: set[int]  # those whose last table showed next to nothing over its noise
 
 
 def learn(
@@ -39,8 +30,8 @@ def learn(
     starts: Mapping[int, Spectrum | None],
     saved: Checkpoint,
     reserve: int,
-) -> Ending:
-    """Go on until these outputs pass, or only `reserve` queries are left.
+) -> dict[int, Spectrum]:
+    """Go on until these outputs pass, or only `reserve` queries are left. Returns the last ones.
 
     Whenever nothing of size θ is left, θ is halved, which doubles the guess L1 = ε/2θ.
     """
@@ -87,8 +78,7 @@ def learn(
                 # A first look may miss f's rare values, so its spread is tracked as it goes.
                 spread = math.sqrt(rounds[j].variance(spectrum)) / rounds[j].output.units.scale
                 spreads[j] = spread or spreads[j]
-    tables = {j: rounds[j].buckets for j in outputs if rounds[j].view}
-    return Ending(latest, {j for j, b in tables.items() if b.power_from(0) <= _QUIET * b.residual})
+    return latest
 
 
 def with_long_terms(

@@ -6,7 +6,7 @@ the budget in stages, on `by_rounds` and `by_examples`, until a hypothesis passe
 
 import dataclasses
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from jax.sharding import Mesh
@@ -24,7 +24,7 @@ from jaxfourier._core.storage import PathLike
 from jaxfourier._estimate import estimators
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.transform import fwht
-from jaxfourier._learn import by_examples, by_rounds
+from jaxfourier._learn import by_examples, by_rounds, stalling
 from jaxfourier._learn.learned import Learned, from_validation
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.outputs import collect
@@ -38,10 +38,6 @@ _EXAMPLES = 20_000  # up to here, queries are dearer than the arithmetic of a re
 _FIRST_TRY = 1 / 4  # of the rest of a budget, for rounds that may make the regression needless
 _LEAST_TRY = 2048  # fewer queries hold no round with its screen
 _WHOLE_CUBE = 2**13  # fewer points than rounds and a test would ask
-_STALL_SHARE, _MOST_STALL_POINTS = (
-    1 / 32,
-    2**14,
-)  # of the queries, to see if they have stopped paying
 _PILOT = 256  # points that show f's mean and spread
 
 
@@ -129,46 +125,29 @@ def _from_queries(
     validation.examine(given)
     # A start that explains nothing belongs to another target.
     given = {j: start for j, start in given.items() if validation[j].best.unexplained < 1}
-    quiet = set[int]()
     if validation.open and first_try >= _LEAST_TRY:
         starts, reserve = {j: given.get(j) for j in validation.open}, int(ledger.budget) - first_try
-        quiet = by_rounds.learn(
-            oracle, validation, stream.child("rounds"), starts, saved, reserve
-        ).quiet
+        by_rounds.learn(oracle, validation, stream.child("rounds"), starts, saved, reserve)
     rivals = {j: [validation[j].best.spectrum or None] for j in validation.open}
     queries = int(min(_EXAMPLES, ledger.remaining - validation.reserve))
     if validation.open and queries >= by_examples.LEAST_QUERIES:
         for j, fitted in by_examples.learn(oracle, validation, stream, saved, queries).items():
             rivals[j].append(fitted)
-    # Terms too small to show by now would take more than the rest of the budget to read.
-    _choose(
-        validation, rivals, quiet, int(min(_STALL_SHARE * ledger.asked, _MOST_STALL_POINTS)), quiet
-    )
+    if first_try >= _LEAST_TRY:
+        so_far = {j: _distinct(rivals[j]) for j in validation.open}
+        stalling.stop(oracle, validation, stream.child("stalling"), so_far)
     if guesses := {j: _blend(rivals[j]) for j in validation.open}:
         later = stream.child("later rounds")
-        last, still = by_rounds.learn(oracle, validation, later, guesses, saved, validation.reserve)
+        last = by_rounds.learn(oracle, validation, later, guesses, saved, validation.reserve)
         for j, guess in guesses.items():
             rivals[j] += [guess, last.get(j), _blend([guess, last.get(j)])]
-        _choose(validation, rivals, guesses, 0, still if first_try >= _LEAST_TRY else ())
     if validation.open:
+        validation.choose({j: _distinct(rivals[j]) for j in validation.open})
         raise Stopped(*ledger.out_of_budget())
 
 
-def _choose(
-    validation: Validation,
-    rivals: Mapping[int, Sequence[Spectrum | None]],
-    outputs: Collection[int],
-    points: int,
-    quiet: Collection[int],
-) -> None:
-    """Give the open ones of these outputs their best, and end the quiet ones that have stalled."""
-    distinct = {
-        j: list({id(h): h for h in rivals[j] if h is not None}.values())
-        for j in validation.open
-        if j in outputs
-    }
-    validation.choose(distinct, points)
-    validation.stop_stalled(j for j in distinct if j in quiet)
+def _distinct(spectra: Sequence[Spectrum | None]) -> list[Spectrum]:
+    return list({id(h): h for h in spectra if h is not None}.values())
 
 
 def _blend(spectra: Sequence[Spectrum | None]) -> Spectrum | None:

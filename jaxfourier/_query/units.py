@@ -1,6 +1,7 @@
 """The units in which the device sees f, so that its scale and mean cannot strain float32."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -29,11 +30,12 @@ class Units(NamedTuple):
 
     @classmethod
     def around(cls, values: np.ndarray, exact: type[np.floating]) -> "Units":
-        """Those in which these values lie in [-1, 1], and any that is nearly all of them is 0."""
+        """Those in which these values reach about 1, and any that is nearly all of them is 0."""
         middle = np.sort(values)[len(values) // 16 : len(values) - len(values) // 16]
         offset = float(exact(np.clip(middle.mean(), middle[0], middle[-1])))
         spread = np.abs(values - offset).max() or min(abs(offset), 1.0) or 1.0
-        return cls(offset, float(exact(checks.scale("f's spread", spread))))
+        # Dividing by a power of two is exact, so equal values stay equal however XLA fuses it.
+        return cls(offset, 2.0 ** round(math.log2(checks.scale("f's spread", spread))))
 
     def inward(self, values: np.ndarray) -> np.ndarray:
         """f's values in these units."""

@@ -23,10 +23,7 @@ _BAND, _MARGIN = 0.3, 0.05  # of the data's range: the most room for a band, and
 
 def refuse_many(result: object) -> None:
     if isinstance(result, Outputs):
-        raise ValueError(
-            "this draws one output; pass result[j]. "
-            "plot.coefficients, plot.influences and plot.weight_by_degree draw them all"
-        )
+        raise ValueError("this draws one output; pass result[j]")
 
 
 def spectrum_of(result: Report | Spectrum) -> Spectrum:
@@ -46,9 +43,9 @@ def axes(ax: Axes | None) -> Axes:
 
 
 def limits(values: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> tuple[float, float]:
-    """Those of an axis that holds zero and the values. A band that would dwarf them is cut off."""
-    low, high = np.nanmin(values, initial=0), np.nanmax(values, initial=0)
-    room = _BAND * (high - low) or np.inf
+    """Those of an axis that holds the values. A band that would dwarf them is cut off."""
+    low, high = (np.nanmin(values), np.nanmax(values)) if values.size else (0.0, 0.0)
+    room = _BAND * (high - low or abs(high)) or np.inf
     low = max(np.nanmin(lower, initial=low), low - room)
     high = min(np.nanmax(upper, initial=high), high + room)
     margin = _MARGIN * (high - low) or 1.0
@@ -75,6 +72,6 @@ def bars(ax: Axes | None, labels: list[str], values: np.ndarray, error: Any) -> 
     ax.set_yticks(rows, wrapped, parse_math=False, usetex=False, fontsize="small")
     ax.set_ylim(max(len(rows), 1) - 0.4, -0.6)
     below, above = np.broadcast_to(0 if error is None else error, (2, len(values)))
-    ax.set_xlim(limits(values, values - below, values + above))
+    ax.set_xlim(limits(np.r_[0, values], values - below, values + above))
     ax.axvline(0, color="black", linewidth=0.6)
     return ax

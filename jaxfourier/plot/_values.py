@@ -192,8 +192,8 @@ def concentration(weights: Estimates, ax: Axes | None = None) -> Axes:
     else:
         ax.locator_params(axis="x", integer=True, min_n_ticks=1)
     ax.set(xlabel="degree k", ylabel="weight on |S| ≤ k", title="Fourier concentration")
-    top = limits(weights.values, weights.lower, weights.upper)[1]
-    ax.set(xlim=(0, max(1, degrees[-1])), ylim=(0, top))
+    bottom, top = limits(weights.values, weights.lower, weights.upper)
+    ax.set(xlim=(0, max(1, degrees[-1])), ylim=(max(0, bottom), top))
     ax.legend(loc="lower right")
     return ax
 
