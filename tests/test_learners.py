@@ -262,9 +262,10 @@ def test_a_learner_that_has_stopped_improving_says_so_and_stops():
 
 
 @pytest.mark.many_queries
-@pytest.mark.parametrize(("pairs", "n"), sweep([(7, 30), (7, 16), (6, 40)], (7, 30)))
-def test_a_plateau_before_many_small_terms_is_no_stall(pairs, n):
+@pytest.mark.parametrize("sizes", sweep([(7, 30), (7, 16), (6, 40)], (7, 30)))
+def test_a_plateau_before_many_small_terms_is_no_stall(sizes):
     """The error stays at a quarter until the bent half's thousands of terms come into view."""
+    pairs, n = sizes
     bent = jf.functions.inner_product(pairs)
 
     def f(x):
