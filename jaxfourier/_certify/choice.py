@@ -75,7 +75,7 @@ class Choice:
             [one for one in self._past if 2 * one[0] <= self._ledger.asked],
         )
         is_far = (1 - _GAIN) ** 2 * best.error - 2 * best.standard_error > epsilon
-        if not (old and self._pool and is_far and best.unexplained < 1 - _GAIN):
+        if not (old and self._pool and is_far and best.unexplained < 1):
             return None
         queries, spectrum = old[-1]
         then = self._judged(spectrum, self._pool.measure(spectrum))
