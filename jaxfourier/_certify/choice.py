@@ -70,10 +70,8 @@ class Choice:
         The two meet the pool's points together, so that little noise comes between them. `best`
         must have learned something, and be too far from ε for gains so small to reach it.
         """
-        best, old = (
-            self.best,
-            [one for one in self._past if 2 * one[0] <= self._ledger.asked],
-        )
+        best, asked = self.best, self._ledger.asked
+        old = [(queries, spectrum) for queries, spectrum in self._past if 2 * queries <= asked]
         is_far = (1 - _GAIN) ** 2 * best.error - 2 * best.standard_error > epsilon
         if not (old and self._pool and is_far and best.unexplained < 1):
             return None

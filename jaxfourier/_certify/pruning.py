@@ -37,7 +37,7 @@ class Sequential(NamedTuple):
         members, weight = max(2, bits.ceil_pow2(_MEMBERS / theta)), theta**2
         bets = Bets.on(np.array(_STAKES, np.float32), delta / max(1, n / weight))
         empty = Moments(None, 0.0, 2 / (members * (members - 1)))
-        most = math.ceil(_MOST_GROUPS * bets.evidence[0] / weight)
+        most = math.ceil(_MOST_GROUPS * float(bets.evidence[0]) / weight)
         least = min(float(betting.samples_needed(empty, 1.0, weight, bets)), most)
         return cls(members, bets, math.ceil(least), most)
 

@@ -19,7 +19,7 @@ def label(
     subset: Subset, names: tuple[str, ...] | None, limit: int | None = _SHOWN_VARIABLES
 ) -> str:
     """A subset as "{x0, x3}", cut short after `limit` variables."""
-    names = names and distinct(names)
+    names = names and distinct(tuple(names))
     shown = [printable(names[i]) if names else f"x{i}" for i in subset[:limit]]
     if len(shown) < len(subset):
         shown.append(f"... {len(subset) - len(shown)} more")
@@ -35,7 +35,7 @@ def distinct(names: tuple[str, ...]) -> tuple[str, ...]:
 
 def number(value: float, error: float | None = None) -> str:
     """With four digits, or as many more as show an error of this size beside a large value."""
-    digits = math.ceil(math.log10(abs(value) / error)) + 1 if value and error else 0
+    digits = math.ceil(math.log10(abs(value) / error)) + 1 if error and error < abs(value) else 0
     return f"{value:+.{min(max(digits, 4), 15)}g}"
 
 

@@ -118,19 +118,17 @@ def _packed(subsets: Any, n: int) -> np.ndarray:
 
 def _characters(run: Run, words: np.ndarray) -> Shared:
     """Samples of f χ_S for each subset, and then of f itself."""
-    sizing, means, cubes = run.oracle.sizing, len(words) + 1, run.powers.count > 2
+    sizing, means = run.oracle.sizing, len(words) + 1
     rows = max(4, bits.ceil_pow2(means))  # XLA's product with fewer can be slower
     padded = jax.device_put(bits.pad_words(words, rows, words.shape[1]))
     size = sizing.chunk(run.chunk(), estimators.scoring(sizing, rows))
 
     def query(key: jax.Array, count: int) -> Query:
         points, _ = Uniform.of(key, sizing.n, count, size)
-        return estimators.coefficients_on(sizing, points, padded, np.int32(means), cubes)
+        return estimators.coefficients_on(sizing, points, padded, np.int32(means), run.powers)
 
     def read(totals: np.ndarray) -> np.ndarray:
-        first, *third = np.moveaxis(
-            totals[:, :-2].reshape(len(totals), -1, rows)[..., :means], 1, 0
-        )
+        first, *third = totals[:, :-2].reshape(len(totals), -1, rows)[..., :means].swapaxes(0, 1)
         return np.array([first, np.broadcast_to(totals[:, -1:], first.shape), *third])
 
     return Shared(run.oracle, query, read, means=means, judged=len(words), size=size)

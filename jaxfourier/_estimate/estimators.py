@@ -22,6 +22,7 @@ MAX_CUBE_VALUES = 2**27  # over all outputs, since each may become a term of 12 
 
 # A long float32 dot product may drift. Multiples of this add exactly, and the rest is small.
 _GRAIN = 2.0**-10
+_SQUARES = Powers(2)
 
 
 def sample(sizing: Sizing, key: jax.Array, count: int, subsets: int) -> Uniform:
@@ -52,12 +53,12 @@ def coefficients(sizing: Sizing, key: jax.Array, words: Array, count: Int, sampl
 
 
 def coefficients_on(
-    sizing: Sizing, points: Uniform, words: Array, count: Int, cubes: bool = False
+    sizing: Sizing, points: Uniform, words: Array, count: Int, wanted: Powers = _SQUARES
 ) -> Query:
-    """With `cubes`, the sums of f³ χ_S come after those of f χ_S."""
+    """If a third power is `wanted`, the sums of f³ χ_S come after those of f χ_S."""
     (shared, own), rows = by_output(words, count), words.shape[-2]
-    score = Partial(_with_cubes if cubes else _coefficients, sizing.device, *shared)
-    size, work = (1 + cubes) * rows + 2, scoring(sizing, rows)
+    score = Partial(_coefficients, sizing.device, wanted, *shared)
+    size, work = (wanted.count - 1) * rows + 2, scoring(sizing, rows)
     return summing(sizing, points, points.length, score, size, scoring=work, own=own)
 
 
@@ -69,20 +70,16 @@ def by_output(words: Array, count: Int) -> tuple[tuple[Array, ...], tuple[Array,
 
 def _coefficients(
     device: Device,
+    wanted: Powers,
     words: jax.Array,
     count: Int,
     points: jax.Array,
     values: jax.Array,
-    cubes: bool = False,
 ) -> jax.Array:
     coarse = jnp.round(values / _GRAIN) * _GRAIN
-    weights = [coarse, values - coarse, *([values**3] if cubes else [])]
+    weights = [coarse, values - coarse, *(values**k for k in range(3, wanted.count + 1))]
     parts = correlate(words, count, points, jnp.stack(weights), device)
-    return jnp.concatenate([parts[:, :2].sum(axis=1), parts[:, 2:].ravel(), Powers(2)(values)])
-
-
-def _with_cubes(*arguments: Any) -> jax.Array:
-    return _coefficients(*arguments, cubes=True)  # type: ignore[misc]
+    return jnp.concatenate([parts[:, :2].sum(axis=1), parts[:, 2:].ravel(), _SQUARES(values)])
 
 
 def restriction(
