@@ -29,8 +29,11 @@ class Moments(NamedTuple):
     variance: Numbers
 
     @classmethod
-    def of(cls, samples: np.ndarray) -> "Moments":
-        return cls(len(samples), float(samples.mean()), float(samples.var()))
+    def of(cls, samples: np.ndarray, count: int | None = None) -> "Moments":
+        """With `count`, those of so many samples like these."""
+        return cls(
+            len(samples) if count is None else count, float(samples.mean()), float(samples.var())
+        )
 
     @classmethod
     def from_sums(cls, count: Numbers, total: Numbers, squares: Numbers) -> "Moments":

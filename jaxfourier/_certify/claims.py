@@ -58,7 +58,7 @@ class Unexplained(NamedTuple):
     largest: float
 
     def bound(self, sample: Sample, count: int, delta: float) -> float:
-        errors = Moments.of(self.ceiling.samples(sample.f, sample.h))._replace(count=count)
+        errors = Moments.of(self.ceiling.samples(sample.f, sample.h), count)
         return _over_variance(self.ceiling.upper_bound(errors, delta / 3), sample, count, delta / 3)
 
     def forecast(self, screen: Sample, count: int, delta: float) -> float:
@@ -110,7 +110,7 @@ class ErrorOfMean(NamedTuple):
     def _errors(self, sample: Sample, count: int) -> Moments:
         assert sample.noise is not None
         errors = self.ceiling.samples(sample.f, sample.h) - sample.noise
-        return Moments.of(errors)._replace(count=count)
+        return Moments.of(errors, count)
 
 
 def capped_share(count: int, delta: float) -> float:
@@ -122,6 +122,6 @@ def _over_variance(above: float, sample: Sample, count: int, delta: float) -> fl
     """Divide by a lower bound on Var f."""
     half = len(sample.f) // 2
     gaps = np.square(sample.f[:half] - sample.f[half : 2 * half]) / 2  # their mean is Var f
-    negated = Moments.of(-gaps)._replace(count=count // 2)
+    negated = Moments.of(-gaps, count // 2)
     below = -float(betting.upper_bound(negated, 0.0, Bets.usual(delta)))
     return above / below if below > 0 else math.inf

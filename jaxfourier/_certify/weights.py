@@ -23,13 +23,17 @@ class Weights(NamedTuple):
     upper: np.ndarray
 
 
-def from_band(n: int, distances: np.ndarray, means: np.ndarray, radii: np.ndarray) -> Weights:
-    """Bound the weights, given A(d) within `radii` of `means`. The first distance must be 0."""
+def from_band(kernel: np.ndarray, means: np.ndarray, radii: np.ndarray) -> Weights:
+    """Bound the weights, given A(d) within `radii` of `means`.
+
+    `kernel` is from `krawtchouk`, and its first distance must be 0.
+    """
     from scipy import optimize  # it takes longer to import than the rest of this package
 
     unit = (np.abs(means) + radii).max()  # the solver's tolerances are for numbers near 1
     means, radii = means / unit, radii / unit
-    kernel, columns = krawtchouk(n, distances), _columns(n)
+    n = kernel.shape[1] - 1
+    columns = _columns(n)
     (fitted,) = fit(kernel, means[None], radii)
     # A wider band is still a band, and this one holds the central value.
     radii = np.maximum(radii, np.abs(kernel @ fitted - means))
@@ -57,7 +61,7 @@ def from_band(n: int, distances: np.ndarray, means: np.ndarray, radii: np.ndarra
         return best
 
     lower, upper = np.zeros(n + 1), np.full(n + 1, total)
-    for degree in spaced(n, len(distances) + 1):
+    for degree in spaced(n, len(kernel) + 1):
         gains = (np.arange(n + 1) <= degree).astype(float)
         lower[degree], upper[degree] = -most(-gains, degree), min(total, most(gains, degree))
     # The weight never falls with the degree, which bounds the degrees between those solved.

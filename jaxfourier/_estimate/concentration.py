@@ -86,30 +86,31 @@ def concentration(
         source = _walks(run, stops, PADDING * walks or run.chunk())
         means = run.measure(source, Prior(trust=1 / 2), least=walks)
     names, degrees = tuple(f"degree {k}" for k in range(call.n + 1)), np.arange(call.n + 1)
+    kernel = weights.krawtchouk(call.n, distances)
 
     def estimates(j: int) -> Estimates:
-        columns = _weights(run, distances, means, j)
+        columns = _weights(run, kernel, means, j)
         return run.estimates(columns, means.missed[j, :-1], names, WEIGHTS, degrees)
 
     return collect(run.oracle, map(estimates, range(outputs)))
 
 
-def _weights(run: Run, distances: np.ndarray, means: Means, j: int) -> np.ndarray:
+def _weights(run: Run, kernel: np.ndarray, means: Means, j: int) -> np.ndarray:
     """One output's values, bounds and standard errors.
 
     The walks saw g = f - c, for an offset c. Only the weight at degree 0 differs, by c² + 2c E[g].
     """
-    n, (offset, scale) = run.oracle.n, run.oracle.outputs[j].units
+    offset, scale = run.oracle.outputs[j].units
     values, radii = means.values[j], np.maximum(means.below[j], means.above[j])
     slope = 2 * offset / scale  # the last mean is E[g] times the scale
     shifts = offset**2 + slope * values[-1] + abs(slope) * radii[-1] * np.array([[0], [-1], [1]])
-    ends = shifts + np.array(weights.from_band(n, distances, values[:-1], radii[:-1]))
+    ends = shifts + np.array(weights.from_band(kernel, values[:-1], radii[:-1]))
 
     # The fit is not linear in the means, so its spread comes from a parametric bootstrap.
     covariance = (means.products[j] - np.outer(values, values)) / means.samples[j, 0]
     rng = run.stream.child("refits").generator()
     drawn = rng.multivariate_normal(values, covariance, _REFITS, "ignore", method="eigh")
-    fits = weights.fit(weights.krawtchouk(n, distances), drawn[:, :-1], radii[:-1])
+    fits = weights.fit(kernel, drawn[:, :-1], radii[:-1])
     errors = (np.cumsum(fits, axis=1) + slope * drawn[:, -1:]).std(axis=0, ddof=1)
     return np.array([*np.clip(ends, 0, run.accuracy.bound**2), errors])
 
@@ -127,10 +128,8 @@ def _walks(run: Run, stops: np.ndarray, chunk: float) -> Shared:
 
     def query(key: jax.Array, walks: int) -> Query:
         uniform, chunks = Uniform.of(key, sizing.n, walks, size)
-        design, shape = (
-            Walks(uniform, stops.astype(np.int32), sizing.n),
-            (run.powers.count + means, means),
-        )
+        design = Walks(uniform, stops.astype(np.int32), sizing.n)
+        shape = run.powers.count + means, means
         return summing(sizing, design, chunks, score, *shape, scoring=scoring)
 
     def read(totals: np.ndarray) -> np.ndarray:

@@ -91,8 +91,7 @@ def moments(
     design = Stars(centres, owned, flips, layout.columns, layout.repeats)
     # The row of each answer's centre, among the rows of all the repeats.
     firsts = layout.rows * np.arange(layout.repeats, dtype=np.int32)[:, None]
-    shared, own = ((), own) if sizing.shape else (tuple(each[0] for each in own), ())
-    score = Partial(_moments, Partial(statistic), powers, firsts + owners * (arms + 1), *shared)
+    score = Partial(_moments, Partial(statistic), powers, firsts + owners * (arms + 1))
     shape = powers.count, layout.rows
     return summing(sizing, design, chunks, score, *shape, scoring=SCORING, own=own)
 

@@ -82,6 +82,22 @@ def unpack_subsets(words: ArrayLike, n: int) -> list[Subset]:
     return [tuple(np.flatnonzero(unpack_masks(row, n)).tolist()) for row in np.asarray(words)]
 
 
+def subspace(shift: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """On the host, the packed points shift ⊕ u·basis, in the order of u."""
+    points = shift[None]
+    for row in basis:
+        points = np.concatenate([points, points ^ row])
+    return points
+
+
+def hashed(words: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """On the host, each subset's bucket: bit k tells whether χ_S is -1 at basis[k]."""
+    buckets = np.zeros(len(words), np.int64)
+    for k, row in enumerate(basis):
+        buckets |= np.bitwise_count(words & row).sum(axis=1, dtype=np.int64) % 2 << k
+    return buckets
+
+
 def _as_integer(subset: Iterable[int], n: int) -> int:
     try:
         members = [operator.index(i) for i in subset]

@@ -39,10 +39,7 @@ def stop(
     if not since:
         return
     shift, basis = _subspace(stream, oracle.n, bits.log2(size))
-    points = shift[None]
-    for row in basis:
-        points = np.concatenate([points, points ^ row])
-    tables = oracle.ask(points, validation.chunk)
+    tables = oracle.ask(bits.subspace(shift, basis), validation.chunk)
     for j, queries in since.items():
         best = validation[j].best
         buckets = np.asarray(fwht(tables[j])) / size - _sketch(best.spectrum, shift, basis)
@@ -64,12 +61,8 @@ def _subspace(stream: Stream, n: int, dimension: int) -> tuple[np.ndarray, np.nd
 
 def _sketch(h: Spectrum, shift: np.ndarray, basis: np.ndarray) -> np.ndarray:
     """The transform of h on that subspace, from its terms."""
-
-    def is_odd(point: np.ndarray) -> np.ndarray:
-        return np.asarray(np.bitwise_count(h.words & point).sum(axis=1, dtype=np.int64) % 2)
-
-    buckets = sum(is_odd(row) << k for k, row in enumerate(basis))
-    return np.bincount(buckets, h.values * (1 - 2 * is_odd(shift)), 2 ** len(basis))
+    signs = 1 - 2 * bits.hashed(h.words, shift[None])
+    return np.bincount(bits.hashed(h.words, basis), h.values * signs, 2 ** len(basis))
 
 
 def _is_noise(buckets: np.ndarray, share: float) -> bool:

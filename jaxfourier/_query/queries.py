@@ -71,12 +71,12 @@ class Sum:
     own: tuple[Array, ...] = ()
 
     def add(self, total: jax.Array, index: Int, points: jax.Array, values: jax.Array) -> jax.Array:
-        if self.own:
+        if values.ndim == 1:
+            part = self.score(*(rows[0] for rows in self.own), points, values)
+        elif self.own:
             part = lax.map(lambda row: self.score(*row[0], points, row[1]), (self.own, values))
-        elif values.ndim > 1:  # work on the points alone is then done once
+        else:  # work on the points alone is then done once
             part = jax.vmap(self.score, (None, 0))(points, values)
-        else:
-            part = self.score(points, values)
         return _kahan_step(total, part)
 
     def merge(self, total: jax.Array, part: jax.Array, first: Int, stop: Int) -> jax.Array:

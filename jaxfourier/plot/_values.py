@@ -88,13 +88,11 @@ def influences(
 
 def _influences(result: Estimates | Report | Spectrum) -> tuple[np.ndarray, tuple[str, ...]]:
     if isinstance(result, Estimates):
-        return _measured(result, estimates.INFLUENCES, "influences").values, display.distinct(
-            result.names
-        )
-    spectrum = spectrum_of(result)
-    return spectrum.influences(), display.distinct(
-        estimates.variable_names(spectrum.names, spectrum.n)
-    )
+        values, names = _measured(result, estimates.INFLUENCES, "influences").values, result.names
+    else:
+        spectrum = spectrum_of(result)
+        values, names = spectrum.influences(), estimates.variable_names(spectrum.names, spectrum.n)
+    return values, display.distinct(names)
 
 
 def _largest(values: np.ndarray, top: int) -> np.ndarray:

@@ -152,10 +152,8 @@ def _check_table(players: int) -> None:
 
 def _table(players: np.ndarray, n: int) -> np.ndarray:
     """Every coalition of these players, packed, in the order of a truth table."""
-    points = np.zeros((1, bits.word_count(n)), np.uint32)
-    for single in bits.pack_subsets(players[:, None].tolist(), n):
-        points = np.concatenate([points, points | single])
-    return points
+    empty = np.zeros(bits.word_count(n), np.uint32)
+    return bits.subspace(empty, bits.pack_subsets(players[:, None].tolist(), n))
 
 
 def _pairs(players: int, budget: int, is_checked: bool) -> int:

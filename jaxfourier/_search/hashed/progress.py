@@ -9,6 +9,7 @@ import numpy as np
 from jaxfourier._certify.verdicts import REPORTED
 from jaxfourier._core.results import Measured
 from jaxfourier._core.spectrum import Spectrum
+from jaxfourier._kernels import bits
 from jaxfourier._kernels.polynomial import Polynomial
 from jaxfourier._kernels.shapes import COLUMNS
 from jaxfourier._query.oracle import Oracle
@@ -67,8 +68,7 @@ class Progress:
         variance, scale = self.variance(terms), self.output.units.scale
         words = np.asarray(terms.words)
         rows = np.asarray(self.state.cosets.basis)[0, :b, : words.shape[1]]
-        odd = np.bitwise_count(words[:, None] & rows[None]).sum(axis=2, dtype=np.int64) % 2
-        buckets = odd @ (1 << np.arange(b))
+        buckets = bits.hashed(words, rows)
         # Each term fitted to a bucket takes one of its 32 values' degrees of freedom.
         free = np.maximum(COLUMNS - np.bincount(buckets)[buckets], 1)
         error, values = np.sqrt(self.buckets.energies[buckets] / free), terms.values / scale
