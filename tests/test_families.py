@@ -1,5 +1,6 @@
 """A family of functions as one target: its tables, its common subsets and its curves."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -39,6 +40,24 @@ def test_a_subset_that_is_heavy_anywhere_is_measured_everywhere(found, measured)
         jf.estimate_coefficients(
             FAMILY, 10, jf.influences(FAMILY, 10, key=0, samples=9), key=0, samples=9
         )
+
+
+def test_a_search_and_an_estimate_with_one_key_share_no_noise():
+    draws = []
+
+    def f(x, key):
+        jax.debug.callback(lambda words: draws.append(words.tobytes()), jax.random.key_data(key))
+        return x[0]
+
+    found = jf.kushilevitz_mansour(jf.from_random(f), 2, 0.5, key=0, samples=32)
+    jax.effects_barrier()
+    searched = set(draws)
+    draws.clear()
+    jf.estimate_coefficients(jf.from_random(f), 2, found, key=0, samples=64)
+    jax.effects_barrier()
+    assert len(searched) > 100
+    assert len(draws) >= 64
+    assert not searched & set(draws)
 
 
 def test_a_frame_has_a_row_for_each_output_and_term_or_value(found, measured):

@@ -53,8 +53,10 @@ class Means(NamedTuple):
 
 @contextlib.contextmanager
 def estimating(call: Call, accuracy: Accuracy) -> Iterator["Run"]:
-    with call.open(accuracy.harmless) as oracle:
-        run = Run(oracle, accuracy, Stream.of(call.key).child("means"))
+    # The subsets may be from a search with this key, so even a random f's noise must be new.
+    stream = Stream.of(call.key).child("means")
+    with call.open(accuracy.harmless, stream=stream) as oracle:
+        run = Run(oracle, accuracy, stream)
         if not accuracy.is_bounded:
             run.standardise()
         yield run

@@ -46,7 +46,7 @@ class Call:
     def open(
         self, harmless: Harmless, budget: int | None = None, stream: Stream | None = None
     ) -> Oracle:
-        """`stream` takes the place of the key, where a start has been hashed into it."""
+        """`stream` takes the place of the key, to part this call's draws from another's."""
         ledger = Ledger(self.bound, budget, self.needs_bound, self.progress)
         key = self.key if stream is None else stream
         return Oracle(self.f, self.n, ledger, key=key, harmless=harmless, mesh=self.mesh)
