@@ -7,7 +7,7 @@ from jaxfourier._kernels.transform import fwht
 
 Terms = tuple[np.ndarray, np.ndarray]  # packed subsets, and their values
 
-_MOST_WORDS = 2**25  # of the subsets that are listed at once, which then take about 2 GB to merge
+_MOST_WORDS = 2**25  # of the subsets that are listed at once, which then take 2.4 GB to merge
 
 
 def multiply(first: Terms, second: Terms, n: int) -> Terms:
