@@ -13,15 +13,16 @@ from jaxfourier._adapters.wrappers import (
 from jaxfourier._core.estimates import Estimates
 from jaxfourier._core.outcome import Outcome
 from jaxfourier._core.outputs import Outputs
+from jaxfourier._core.product import Product
 from jaxfourier._core.results import Found
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._estimate.coefficients import (
     estimate_coefficients,
     estimate_restriction,
-    exact_spectrum,
     prefix_energy,
 )
 from jaxfourier._estimate.concentration import concentration
+from jaxfourier._estimate.exact import exact_spectrum
 from jaxfourier._estimate.expectation import expectation
 from jaxfourier._estimate.measures import dominant_parity, influences, noise_stability
 from jaxfourier._estimate.shapley.values import shapley_values
@@ -45,6 +46,7 @@ __all__ = [
     "Learned",
     "Outcome",
     "Outputs",
+    "Product",
     "Spectrum",
     "concentration",
     "dominant_parity",

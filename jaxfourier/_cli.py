@@ -22,6 +22,7 @@ from jaxfourier._core.estimates import variable_names
 from jaxfourier._core.outcome import Outcome
 from jaxfourier._core.outputs import Outputs, output_labels
 from jaxfourier._core.results import Found, Report
+from jaxfourier._core.spectrum import label
 from jaxfourier._host.cache import Cache
 from jaxfourier._host.target import HostTarget
 from jaxfourier._learn.learned import Learned
@@ -212,7 +213,7 @@ def _as_table(result: Report | Outputs[Report], top: int) -> str:
         return "\n\n".join([result.heading(), *tables])
     spectrum = result.spectrum
     rows = [
-        (display.label(s, spectrum.names, None), display.number(c))
+        (label(spectrum, s, None), display.number(c))
         for s, c in spectrum.top(top).to_dict().items()
     ]
     return display.as_text(result.summary(), rows, len(spectrum))

@@ -103,7 +103,7 @@ def test_one_genotype_and_bad_ones():
     assert float(learned.predict("010000")) == pytest.approx(1.5, abs=0.02)
     with pytest.raises(ValueError, match="5 sites"):
         learned.predict(["01000"])
-    for bad in "1000", "01x000", None:
+    for bad in "1000", None:
         with pytest.raises(ValueError, match="row 3; each genotype must be 6 characters"):
             jf.fit([*genotypes[:3], bad, *genotypes[4:]], Y, key=0)
     for numbers in pd.Series(genotypes).astype(int), pd.DataFrame(genotypes).astype(int):
@@ -125,7 +125,7 @@ def test_a_long_table_is_never_copied_whole():
     assert learned.spectrum[3, 999] == pytest.approx(0.25, abs=1e-3)
     x[50_000, 7] = 2
     with pytest.raises(ValueError, match="row 50000, column 7"):
-        jf.fit(x, y, key=0)
+        jf.fit(x, y, jf.Product.biased(1000, 0.5), key=0)
 
 
 def test_max_degree():
@@ -137,14 +137,16 @@ def test_a_bad_cell_is_named_by_row_and_column(cell):
     frame = FORMS["pandas"](X).astype(object)
     frame.iloc[17, 3] = cell
     with pytest.raises(ValueError, match=r"row 17, column 3 \('d'\)"):
-        jf.fit(frame, Y, key=0)
+        jf.fit(frame, Y, jf.Product.biased(6, 0.5), key=0)
+    if str(cell) not in ("2", "0.5", "0"):  # with no space, a third number is a third value
+        with pytest.raises(ValueError, match=r"row 17, column 3 \('d'\)"):
+            jf.fit(frame, Y, key=0)
 
 
 def test_bad_labels_and_shapes():
     for x, y, message in (
         (X, np.where(np.arange(200) == 9, np.nan, Y), "nan at row 9"),
         (X, [None, *np.where(Y > 2, "yes", "no")[1:]], "y is not numeric: it holds .*'(yes|no)'"),
-        (["TTA", "ATA"], Y[:2], "other alphabet"),
         (X, Y[1:], "200 rows"),
         (X[0], Y[:6], "table"),
         (X[:1], Y[:1], "at least 2"),

@@ -49,8 +49,8 @@ def test_a_private_file_stays_private(tmp_path):
 
 
 def test_a_newer_file_asks_for_an_upgrade(tmp_path):
-    (tmp_path / "h").write_text(FIXTURE.read_text().replace('"version": 1', '"version": 3'))
-    with pytest.raises(ValueError, match=r"version 3.*upgrade"):
+    (tmp_path / "h").write_text(FIXTURE.read_text().replace('"version": 1', '"version": 4'))
+    with pytest.raises(ValueError, match=r"version 4.*upgrade"):
         jf.Spectrum.load(tmp_path / "h")
 
 

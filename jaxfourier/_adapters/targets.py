@@ -11,6 +11,7 @@ from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
 from jaxfourier._core.outputs import Outputs
+from jaxfourier._core.product import Product
 from jaxfourier._core.results import static
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._core.storage import Names
@@ -39,9 +40,11 @@ class Formula:
     output_names: Names = static(default=None)
     random: bool = static(default=False)
     needs_signs: bool = static(default=False)  # whether `function` itself reads x as ±1
+    space: Product | None = static(default=None)  # whose values it takes, if it knows
+    variables: int | None = static(default=None)  # of f itself, where the n bits only encode them
 
     def __call__(self, x: ArrayLike, key: jax.Array | None = None) -> jax.Array:
-        x = jnp.asarray(x, jnp.float32)
+        x = jnp.asarray(x, jnp.float32 if self.space is None or self.space.is_signs else jnp.int32)
         if x.ndim != 1 or self.n not in (None, len(x)):
             n = "n" if self.n is None else self.n
             raise ValueError(
@@ -80,7 +83,9 @@ def as_target(f: Function) -> Function:
         names = tuple(map(str, f.player_name_lookup or ())) or None
         return HostTarget(lambda x: as_payoff(f(x < 0)), names=names, n=f.n_players)
     if isinstance(f, Outputs) and isinstance(first := f[0], Spectrum):
-        return Formula(Partial(Outputs.__call__, f), first.n, first.names, f.names)
+        return Formula(
+            Partial(Outputs.__call__, f), first.n, first.names, f.names, space=first.space
+        )
     if not callable(f):
         raise ValueError(
             f"f must be a function of one point, not {type(f).__name__}; for a file pass "
@@ -89,9 +94,8 @@ def as_target(f: Function) -> Function:
     return f
 
 
-def check_target(f: Function, n: int) -> Function:
-    """Check what can be known about f without calling it."""
-    f = as_target(f)
-    if isinstance(own := getattr(f, "n", None), int) and own != n:
-        raise ValueError(f"this target has {own} variables, but n={n}; pass n={own}")
-    return f
+def reads_signs(f: Function) -> bool:
+    """Whether f is one of the library's targets, and known to take only points of ±1."""
+    is_ours = type(f).__module__.startswith("jaxfourier.")
+    is_encoded = getattr(f, "needs_signs", False) or getattr(f, "encoding", "signs") != "signs"
+    return is_ours and (is_encoded or getattr(f, "n", None) is not None)

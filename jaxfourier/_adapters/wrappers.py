@@ -10,9 +10,17 @@ from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
 from jaxfourier._adapters import batched, packed
-from jaxfourier._adapters.targets import Formula, Function, as_pytree, is_random, require_callable
+from jaxfourier._adapters.targets import (
+    Formula,
+    Function,
+    as_pytree,
+    is_random,
+    reads_signs,
+    require_callable,
+)
 from jaxfourier._core import checks, frames
 from jaxfourier._core.half import widened
+from jaxfourier._core.product import Product
 from jaxfourier._core.storage import Names, PathLike
 from jaxfourier._host.cache import Cache
 from jaxfourier._host.target import HostTarget
@@ -178,6 +186,7 @@ def from_batched(
 def from_table(
     table: ArrayLike,
     *,
+    space: Product | None = None,
     names: Sequence[str] | None = None,
     output_names: Sequence[str] | None = None,
 ) -> Function:
@@ -187,6 +196,8 @@ def from_table(
 
     Args:
         table: Real numbers, which are kept as float32, or bools, of which True is -1.
+        space: With one, the table has an axis for each variable, along which go its values, and
+            may have a last axis of outputs. Those of a bit go +1, -1.
         names: A name for each variable.
         output_names: A name for each column; by default, those of a data frame.
 
@@ -196,9 +207,12 @@ def from_table(
         {(1,): 1.0}
     """
     values = widened(frames.as_numbers(table, true=-1))
-    if values.ndim not in (1, 2) or not values.size or len(values) & (len(values) - 1):
+    if space is not None:
+        values = _as_rows(values, space)
+    elif values.ndim not in (1, 2) or not values.size or len(values) & (len(values) - 1):
         raise ValueError(
-            f"a truth table has 2^n rows, each a value or a vector, and not shape {values.shape}"
+            f"a truth table has 2^n rows, each a value or a vector, and not shape {values.shape}; "
+            "for an axis for each variable, pass space="
         )
     if values.dtype.kind not in "biuf":
         raise ValueError(f"a truth table holds real numbers or bools, not {values.dtype}")
@@ -210,9 +224,26 @@ def from_table(
     blur, spread = np.abs(stored - values.astype(float)).max(axis=0), values.std(axis=0)
     if ((blur > 1e-3 * spread) & (spread > 0)).any():
         raise ValueError("float32 would blur this table's values; subtract their mean, or rescale")
+    if space is not None and not space.is_signs:
+        function = Partial(_look_up_positions, jnp.asarray(stored), np.int32(space.shape))
+    else:
+        function = Partial(_look_up, jnp.asarray(stored))
+    if space is not None:
+        return Formula(function, space.n, _names(names), _names(output_names), space=space)
     outputs = _names(getattr(table, "columns", None) if output_names is None else output_names)
-    function = Partial(_look_up, jnp.asarray(stored))
     return Formula(function, bits.log2(len(values)), _names(names), outputs)
+
+
+def _as_rows(values: np.ndarray, space: Product) -> np.ndarray:
+    """With variable 0 running fastest."""
+    if not isinstance(space, Product):
+        raise ValueError(f"space is a Product, such as Product.of(['ACGT'] * 3), not {space!r}")
+    if values.shape[: space.n] != space.shape or values.ndim > space.n + 1 or not values.size:
+        raise ValueError(
+            f"the table of this space has shape {space.shape}, and then any axis of outputs, and "
+            f"not {values.shape}; give each variable an axis, in their order"
+        )
+    return values.reshape(-1, *values.shape[space.n :], order="F")
 
 
 def _wrapped(
@@ -256,9 +287,7 @@ def _on_host(
 
 def _refuse_finished(fn: Function) -> None:
     """Bits and words are never negative, so a function of signs would see one point."""
-    is_ours = type(fn).__module__.startswith("jaxfourier.")
-    is_encoded = getattr(fn, "needs_signs", False) or getattr(fn, "encoding", "signs") != "signs"
-    if is_ours and (is_encoded or getattr(fn, "n", None) is not None):
+    if reads_signs(fn):
         raise ValueError(
             "this target reads points of ±1 already; pass it as it is, and apply from_bits or "
             "from_words once, to the function that reads bits or words"
@@ -275,6 +304,10 @@ def _as_bits(x: jax.Array) -> jax.Array:
 
 def _look_up(table: jax.Array, x: jax.Array) -> jax.Array:
     return table[packed.words_of(x)[0]]
+
+
+def _look_up_positions(table: jax.Array, sizes: jax.Array, x: jax.Array) -> jax.Array:
+    return table[(x * (jnp.cumprod(sizes) // sizes)).sum()]
 
 
 def _names(names: Sequence[str] | None) -> Names:

@@ -29,6 +29,7 @@ class Accuracy:
     power: int
     means: int
     span: int  # of a sample's range, in units of the bound to that power
+    gain: float = 1.0  # the most by which a basis function or a weight then multiplies it
 
     @classmethod
     def of(
@@ -40,6 +41,7 @@ class Accuracy:
         power: int,
         means: int,
         span: int = 2,
+        gain: float = 1.0,
     ) -> "Accuracy":
         if (epsilon is None) == (samples is None):
             raise ValueError("give exactly one of epsilon (the accuracy) and samples (the cost)")
@@ -51,6 +53,7 @@ class Accuracy:
             power,
             max(1, means),
             span,
+            gain,
         )
 
     @property
@@ -67,11 +70,11 @@ class Accuracy:
     def harmless(self) -> Harmless:
         """The gap between two answers at one point that moves a mean by a quarter of its error."""
         if not self.is_bounded:
-            return GROSS._replace(mean=self.epsilon / 4 * (self.power == 1))
+            return GROSS._replace(mean=self.epsilon / self.gain / 4 * (self.power == 1))
         if self.samples:
             error = self.span / 2 * bounds.hoeffding_error(self.samples, self.delta, self.tails)
         else:
-            error = self.epsilon / self.bound**self.power
+            error = self.epsilon / self.gain / self.bound**self.power
         return Harmless(min(error, self.span) * self.bound / (4 * self.power))
 
     @property

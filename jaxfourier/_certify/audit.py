@@ -44,11 +44,12 @@ def gap(
     if share is None:
         share = oracle.harmless.mean / (2 * ledger.bound) or ANY_SHARE
     # An answer that comes back so many times is f's usual one, so a small table needs no more.
-    most = math.ceil(math.log2(1 / delta)) * min(2**oracle.n, ledger.queries)
+    most = math.ceil(math.log2(1 / delta)) * min(oracle.space.size, ledger.queries)
     if verdict != CERTIFIED:
         spare = int(repeats.FIRST_SHARE * ledger.queries) - repeats.FIRST_POINTS
         # A random f has had its twentieth already, and a JAX function is asked each point twice.
-        most = 0 if oracle.is_random else spare if oracle.on_host else spare // 2
+        is_even = oracle.space.is_even  # otherwise a host function's audit has two samples
+        most = 0 if oracle.is_random else spare if oracle.on_host and is_even else spare // 2
     return oracle.audit(min(repeats.points_for(share, delta), most), table) if most > 0 else 0.0
 
 

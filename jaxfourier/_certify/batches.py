@@ -1,4 +1,4 @@
-"""The uniform points on which a learner's hypotheses are measured and tested."""
+"""The random points on which a learner's hypotheses are measured and tested."""
 
 import math
 
@@ -57,4 +57,4 @@ class Batches:
         return self._first + place, self._answers[place]
 
     def points(self, number: int) -> np.ndarray:
-        return self._stream.child(number).words(self.size, bits.word_count(self._oracle.n))
+        return self._oracle.space.draw(self._stream.child(number).generator(), self.size)

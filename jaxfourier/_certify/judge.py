@@ -11,6 +11,7 @@ from jaxfourier._certify.claims import Claim
 from jaxfourier._certify.pool import Pool
 from jaxfourier._certify.sample import Sample
 from jaxfourier._certify.squared_error import Ceiling
+from jaxfourier._core import basis
 from jaxfourier._core.outcome import Outcome, Verdict
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._host import repeats
@@ -94,20 +95,25 @@ class Judge:
         """With f and the hypothesis known at every point, the error is known exactly."""
         self.choice.adopt(Judged.on(spectrum, cube, self.pool.boolean)._replace(standard_error=0.0))
         self.is_bounded = True
-        if len(cube.f) == 2**self._oracle.n and self.best.error <= self.epsilon:
+        if len(cube.f) == self._oracle.space.size and self.best.error <= self.epsilon:
             self._pass(cube, math.ulp(1))
 
     def _claims(self, spectrum: Spectrum) -> list[Claim]:
         """The ways in which this hypothesis's error could be bounded. One is chosen in advance."""
+        space = self._oracle.space
         if self.pool.boolean:
             # `predict` may add the terms in another order, so near zero its sign may differ.
             roundings = min(len(spectrum), len(spectrum) / 32 + 1024)
-            return [claims.WrongSigns(roundings * 2**-23 * spectrum.l1_norm())]
+            # Off a dyadic space it works in float64, with a rounding for each factor too.
+            doubt = roundings * 2**-23 if space.is_dyadic else (len(spectrum) + space.bits) * 2**-44
+            reach = float(np.abs(spectrum.values) @ basis.ceilings(space, spectrum.words))
+            return [claims.WrongSigns(doubt * reach)]
         if not self.is_bounded:
             return [claims.Capped()]
         units, bound = self.pool.units, self._oracle.ledger.bound
-        values, largest = units.terms(spectrum)[1], (bound + abs(units.offset)) / units.scale
-        ceilings = Ceiling.by_l1_norm(values, largest), Ceiling.by_weight(values, largest)
+        (words, values), largest = units.terms(spectrum), (bound + abs(units.offset)) / units.scale
+        reaches = values * basis.ceilings(space, words)
+        ceilings = Ceiling.by_l1_norm(reaches, largest), Ceiling.by_weight(values, largest)
         kind = claims.ErrorOfMean if self._oracle.is_random else claims.Unexplained
         return [kind(ceiling, bound / units.scale) for ceiling in ceilings]
 

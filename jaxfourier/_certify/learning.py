@@ -14,6 +14,7 @@ from jaxfourier._certify.judge import Judge
 from jaxfourier._certify.sample import Sample
 from jaxfourier._core import checks
 from jaxfourier._core.outcome import Stopped
+from jaxfourier._core.product import Product
 from jaxfourier._core.randomness import Key, Stream
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._host.repeats import Harmless
@@ -29,7 +30,7 @@ _LAST_MEASURE = 2048  # points, which give a rate to about a hundredth
 
 def call(
     f: Function,
-    n: int,
+    n: int | Product,
     key: Key,
     delta: float,
     bound: float | None,

@@ -1,17 +1,18 @@
 """The points on which one output's hypotheses are measured, and what they have shown of f."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from jaxfourier._certify.batches import Batches
 from jaxfourier._certify.sample import Sample, is_boolean
+from jaxfourier._core import points
 from jaxfourier._core.spectrum import Spectrum
-from jaxfourier._kernels import polynomial
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.units import Units
 
-_Hypothesis = tuple[polynomial.ForHost, float]  # its other terms, and its constant
+_Hypothesis = tuple[Callable[[np.ndarray], np.ndarray], float]  # its other terms, and its constant
 
 
 class Pool:
@@ -85,10 +86,10 @@ class Pool:
     def _polynomial(self, spectrum: Spectrum) -> _Hypothesis:
         """As in `predict`, the constant is added in float64."""
         words, values = self.units.terms(spectrum)
-        return polynomial.for_host(words[1:], values[1:]), values[0]
+        return points.on_host(words[1:], values[1:], self._oracle.space), values[0]
 
     def _beside(self, h: _Hypothesis, number: int, answers: Sample) -> Sample:
-        predictions = polynomial.on_host(h[0], self._batches.points(number)) + h[1]
+        predictions = h[0](self._batches.points(number)) + h[1]
         return answers._replace(h=self._oracle.wait(predictions))
 
     def _ask(self) -> tuple[int, Sample]:
@@ -101,6 +102,6 @@ class Pool:
 
 
 def _join(batches: list[Sample]) -> Sample:
-    f, h, noise = zip(*batches, strict=True)
+    f, h, noise, _ = zip(*batches, strict=True)
     noises = None if noise[0] is None else np.concatenate(noise)
     return Sample(np.concatenate(f), np.concatenate(h), noises)

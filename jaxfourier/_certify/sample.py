@@ -13,11 +13,13 @@ class Sample(NamedTuple):
     """f and h at the same points.
 
     Of a random target, `f` is a mean of several answers, and `noise` estimates its variance.
+    A whole table has the `chances` of its points, unless they are equal.
     """
 
     f: np.ndarray
     h: np.ndarray
     noise: np.ndarray | None = None
+    chances: np.ndarray | None = None
 
     @classmethod
     def of(cls, answers: np.ndarray) -> "Sample":
@@ -28,26 +30,27 @@ class Sample(NamedTuple):
 
     def wrong(self, doubt: float = 0.0) -> float:
         """The share of wrong signs, counting every h within `doubt` of zero as wrong."""
-        return float(np.mean((self.f != np.where(self.h < 0, -1, 1)) | (np.abs(self.h) < doubt)))
+        return self._mean((self.f != np.where(self.h < 0, -1, 1)) | (np.abs(self.h) < doubt))
 
     @property
     def squares(self) -> np.ndarray:
         """(f - h)², less what float32 cannot resolve; or unbiased samples of (E[f] - h)²."""
         if self.noise is not None:
             return np.square(self.f - self.h) - self.noise
-        centred = self.f - self.f.mean()
+        centred = self.f - self._mean(self.f)
         return np.maximum(np.square(self.f - self.h) - np.square(_RESOLUTION * centred), 0)
 
     @property
     def unexplained(self) -> float:
         """The squared error as a share of f's variance."""
-        residual = float(self.squares.mean())
+        residual = self._mean(self.squares)
         if self.noise is not None:
             # The variance of E[f] counts as no less than what so few points could hide.
             hidden = _HIDDEN * float(self.noise.mean()) / math.sqrt(len(self.f))
             variance = max(float(self.f.var() - self.noise.mean()), hidden)
             return max(residual, 0.0) / variance if variance else float(residual > 0)
-        return residual / float(self.f.var()) if np.ptp(self.f) else float(residual > 0)
+        variance = self._mean(np.square(self.f - self._mean(self.f)))
+        return residual / variance if np.ptp(self.f) and variance else float(residual > 0)
 
     def error(self, boolean: bool) -> float:
         """The error that ε is about: wrong signs, unexplained variance, or that against E[f]."""
@@ -56,7 +59,7 @@ class Sample(NamedTuple):
         return self.wrong() if boolean else self.unexplained
 
     def standard_error(self, boolean: bool) -> float:
-        """Of `error`, if these are uniform points."""
+        """Of `error`, if these are random points."""
         count = len(self.f)
         if self.noise is not None:
             return float(self.squares.std()) / math.sqrt(count)
@@ -68,6 +71,9 @@ class Sample(NamedTuple):
         # The error is a ratio of two means, and this is its first-order change with each point.
         change = self.squares - self.unexplained * np.square(self.f - self.f.mean())
         return float(change.std() / self.f.var()) / math.sqrt(count)
+
+    def _mean(self, each: np.ndarray) -> float:
+        return float(np.average(each, weights=self.chances))
 
 
 def is_boolean(values: np.ndarray) -> bool:

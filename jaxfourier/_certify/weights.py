@@ -26,7 +26,7 @@ class Weights(NamedTuple):
 def from_band(kernel: np.ndarray, means: np.ndarray, radii: np.ndarray) -> Weights:
     """Bound the weights, given A(d) within `radii` of `means`.
 
-    `kernel` is from `krawtchouk`, and its first distance must be 0.
+    `kernel` is from `krawtchouk` or `untouched`, and its first distance must be 0.
     """
     from scipy import optimize  # it takes longer to import than the rest of this package
 
@@ -93,6 +93,13 @@ def krawtchouk(n: int, distances: np.ndarray) -> np.ndarray:
         rows[k + 1] = ((n - 2 * distances) * rows[k] - k * rows[k - 1]) / (n - k)
     rows[n // 2 + 1 :] = (1 - 2 * (distances % 2)) * rows[: n - n // 2][::-1]
     return np.where(np.abs(rows) < _UNDERFLOW, 0, rows).T
+
+
+def untouched(n: int, distances: np.ndarray) -> np.ndarray:
+    """κ[i, k] = C(n - k, d)/C(n, d): the chance that d = distances[i] redraws miss k variables."""
+    left = np.arange(n, 0, -1)
+    rows = np.cumprod(np.maximum(left - distances[:, None], 0) / left, axis=1)
+    return np.c_[np.ones(len(distances)), np.where(rows < _UNDERFLOW, 0, rows)]
 
 
 def spaced(n: int, most: int) -> np.ndarray:

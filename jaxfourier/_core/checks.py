@@ -63,13 +63,18 @@ def relative(name: str, value: object, bound: float) -> float:
     return ratio
 
 
-def correlations(rho: object) -> np.ndarray:
+def correlations(rho: object, on_fair_bits: bool) -> np.ndarray:
     """Return ρ, a number or an array of them from -1 to 1, in float64."""
     if holds_tracer(rho):
         raise NotTraceable("rho cannot be traced")
     rhos = np.asarray(rho)
     if rhos.dtype.kind not in "iuf" or not (np.abs(rhos) <= 1).all():
         raise ValueError(f"rho must hold correlations from -1 to 1, not {rho!r}")
+    if not on_fair_bits and (rhos < 0).any():
+        raise ValueError(
+            f"rho is {rhos.min():g}, but off fair bits it is the chance that a variable is not "
+            "redrawn; give it from 0 to 1"
+        )
     return rhos.astype(np.float64)
 
 

@@ -6,24 +6,11 @@ import html
 import math
 from collections.abc import Sequence
 
-from jaxfourier._kernels.bits import Subset
-
 Row = tuple[str, ...]  # a name, and its numbers as they are to be printed
 
 ROWS = 10  # of a printed table, so that it fits a notebook cell
 _TERM_COLUMNS = "coefficient", "subset"
-_SHOWN_VARIABLES = 8  # of a subset, so that it fits a line
-
-
-def label(
-    subset: Subset, names: tuple[str, ...] | None, limit: int | None = _SHOWN_VARIABLES
-) -> str:
-    """A subset as "{x0, x3}", cut short after `limit` variables."""
-    names = names and distinct(tuple(names))
-    shown = [printable(names[i]) if names else f"x{i}" for i in subset[:limit]]
-    if len(shown) < len(subset):
-        shown.append(f"... {len(subset) - len(shown)} more")
-    return "{" + ", ".join(shown) + "}"
+VARIABLES = 8  # of a subset, so that it fits a line
 
 
 @functools.lru_cache(maxsize=1)  # a table asks for each of its rows

@@ -15,7 +15,10 @@ from jaxfourier._kernels.blocks import EXACT, Array
 
 
 class Terms(NamedTuple):
-    """A spectrum's arrays: all of NumPy, or all of JAX. Degrees have the type of the values."""
+    """A spectrum's arrays: all of NumPy, or all of JAX. Degrees have the type of the values.
+
+    `words` holds the variables of each term, which in `Product.of` several terms may share.
+    """
 
     words: Any
     values: Any

@@ -8,12 +8,11 @@ from typing import Any, Generic, NoReturn, TypeVar, overload
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.typing import ArrayLike
 
 from jaxfourier._core import display, frames, storage
 from jaxfourier._core.outcome import Outcome
 from jaxfourier._core.results import static
-from jaxfourier._core.spectrum import Spectrum
+from jaxfourier._core.spectrum import Spectrum, from_saved, to_save
 
 Result = TypeVar("Result")
 
@@ -101,17 +100,18 @@ class Outputs(Generic[Result]):
         each = [to_frame() for to_frame in self._each("to_frame")]
         return frames.stacked(each, "output", self.names or range(len(self)))
 
-    def __call__(self, x: ArrayLike) -> jax.Array:
-        """Evaluate spectra at points of ±1: [..., n] -> float32[..., outputs]."""
+    def __call__(self, x: Any) -> jax.Array:
+        """Evaluate spectra at points: [..., n] -> float32[..., outputs]."""
         return jnp.stack([spectrum(x) for spectrum in self._spectra("called")], axis=-1)
 
     def save(self, path: storage.PathLike) -> None:
         """Write spectra to one JSON file, atomically. Every later release can `load` it."""
         spectra = self._spectra("saved")
-        if len({(spectrum.n, spectrum.names) for spectrum in spectra}) != 1:
-            raise ValueError("the spectra of one file must share n and names; save each by itself")
-        terms = [spectrum.to_dict() for spectrum in spectra]
-        storage.write(path, storage.Saved(terms, spectra[0].n, spectra[0].names, True, self.names))
+        if len({(spectrum.space, spectrum.names) for spectrum in spectra}) != 1:
+            raise ValueError(
+                "the spectra of one file must share n, space and names; save each alone"
+            )
+        storage.write(path, to_save(spectra)._replace(many=True, output_names=self.names))
 
     @classmethod
     def load(cls, path: storage.PathLike) -> "Outputs[Spectrum]":
@@ -202,5 +202,5 @@ def output_labels(outputs: Outputs[Result]) -> list[str]:
 def load_either(path: storage.PathLike) -> Spectrum | Outputs[Spectrum]:
     """Read a file of one spectrum or of several."""
     with storage.reading(path) as saved:
-        spectra = [Spectrum.from_dict(terms, saved.n, saved.names) for terms in saved.terms]
+        spectra = from_saved(saved)
         return Outputs(tuple(spectra), saved.output_names) if saved.many else spectra[0]

@@ -8,7 +8,9 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxfourier._core import points
+from jaxfourier._core.product import Product
 from jaxfourier._core.results import static
+from jaxfourier._core.space import as_space
 from jaxfourier._core.spectrum import Spectrum, from_words
 
 
@@ -23,7 +25,7 @@ class Padded:
         live: bool[capacity], the rows that hold a result.
         overflow: Whether a node was dropped for want of capacity.
         peak: The largest |f| seen. It is NaN or infinite if f ever was.
-        n: The number of variables.
+        space: The `Product` of the variables, which are `n` in number.
         frontier: int32[n], the live nodes at each level of a prefix search; otherwise None.
         distinct: Whether no two live rows can hold one subset. One that repeats counts once.
 
@@ -39,12 +41,16 @@ class Padded:
     live: jax.Array
     overflow: jax.Array
     peak: jax.Array
-    n: int = static()
+    space: Product = static()
     frontier: jax.Array | None = None
     distinct: bool = static(default=True)
 
+    @property
+    def n(self) -> int:
+        return self.space.n
+
     def __call__(self, x: ArrayLike) -> jax.Array:
-        """The polynomial at points of ±1. The axes of trials, if there are any, come first."""
+        """The polynomial at points. The axes of trials, if there are any, come first."""
         if self.live.ndim > 1:
             return jax.vmap(lambda trial: trial(x))(self)
         words, values = self.words, jnp.where(self.live, self.values, 0)
@@ -53,7 +59,7 @@ class Padded:
             words, values = words[order], values[order]
             repeated = (words[1:] == words[:-1]).all(axis=1)
             values = values.at[1:].set(jnp.where(repeated, 0, values[1:]))
-        return points.on_cube(words, values, self.n, None, x)
+        return points.at(words, values, as_space(self.space), self.space.names, x)
 
     def to_spectrum(self) -> Spectrum:
         """Return the live rows of one trial, on the host."""
@@ -63,4 +69,4 @@ class Padded:
         if not np.isfinite(peak):
             raise ValueError(f"f returned {peak} during this trial; make it finite everywhere")
         subsets, first = np.unique(words[live], axis=0, return_index=True)
-        return from_words(subsets, values[live][first], self.n)
+        return from_words(subsets, values[live][first], self.space, self.space.names)

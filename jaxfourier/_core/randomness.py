@@ -41,7 +41,7 @@ class Stream:
         return key_from_words(self.words(2))
 
     def words(self, *shape: int) -> np.ndarray:
-        """Uniform uint32. One stream always gives the same."""
+        """Drawn uint32. One stream always gives the same."""
         return uniform_words(self.generator(), *shape)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from jaxfourier._core import display
 from jaxfourier._core.outcome import Outcome
-from jaxfourier._core.spectrum import Spectrum, display_rows
+from jaxfourier._core.spectrum import Spectrum, about_space, display_rows
 from jaxfourier._core.tree import SearchTree
 
 
@@ -78,14 +78,17 @@ class Report:
             f"certified: {self._claim()}" if self.certified else f"not certified: {self.reason}",
         ]
 
+    def _heading(self) -> list[str]:
+        return self.summary() + about_space(self.spectrum)
+
     def _rows(self) -> list[display.Row]:
         return display_rows(self.spectrum, getattr(self, "tolerance", None))
 
     def __repr__(self) -> str:
-        return display.as_text(self.summary(), self._rows(), len(self.spectrum))
+        return display.as_text(self._heading(), self._rows(), len(self.spectrum))
 
     def _repr_html_(self) -> str:
-        return display.as_html(self.summary(), self._rows(), len(self.spectrum))
+        return display.as_html(self._heading(), self._rows(), len(self.spectrum))
 
 
 @jax.tree_util.register_dataclass

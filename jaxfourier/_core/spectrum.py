@@ -11,8 +11,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxfourier._core import checks, display, frames, indices, points, product, storage
+from jaxfourier._core import algebra, basis, checks, display, frames, indices, keys, points, storage
+from jaxfourier._core.keys import Term
 from jaxfourier._core.measures import Terms
+from jaxfourier._core.product import Product
+from jaxfourier._core.rebasing import grouped
+from jaxfourier._core.space import Space, as_space, require_fair
+from jaxfourier._core.storage import Names
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.bits import Subset
 
@@ -29,11 +34,16 @@ class Spectrum:
     a gradient in `values`. The rest, like `h + g` and `h * g`, runs on the host, in time about
     linear in the terms, or in their pairs. Build one with `from_dict`.
 
+    Off fair bits, the orthonormal basis of `space` takes the place of χ_S. Where a variable has
+    over two values, a term is a tuple of pairs (i, j): basis function j of variable i.
+
     Attributes:
-        words: uint32[terms, ⌈n/32⌉]; variable i of a subset is bit i % 32 of word i // 32.
+        words: uint32[terms, ⌈n/32⌉]; variable i of a subset is bit i % 32 of word i // 32. A
+            variable of q values takes ⌈log₂ q⌉ bits, which hold its j.
         values: The coefficient of each subset.
         n: The number of variables.
         names: A name for each variable, or None.
+        space: The `Product` of the variables; by default, n fair bits.
 
     Example:
         >>> import jaxfourier as jf
@@ -48,30 +58,36 @@ class Spectrum:
     values: np.ndarray
     n: int = dataclasses.field(metadata={"static": True})
     names: tuple[str, ...] | None = dataclasses.field(default=None, metadata={"static": True})
+    space: Product = dataclasses.field(default=cast(Product, None), metadata={"static": True})
+
+    def __post_init__(self) -> None:
+        is_fair = self.space is None or as_space(self.space).is_fair
+        object.__setattr__(self, "space", as_space(self.n).product if is_fair else self.space)
 
     @classmethod
     def from_dict(
-        cls, terms: Mapping[Subset, float], n: int, names: Sequence[str] | None = None
+        cls, terms: Mapping[Term, float], n: int | Product, names: Sequence[str] | None = None
     ) -> "Spectrum":
         """Build a spectrum from {subset: coefficient}, with variables counted from 0.
 
         Args:
-            terms: The coefficient of each subset, which is a tuple of variables.
-            n: The number of variables.
+            terms: The coefficient of each subset, which is a tuple of variables or of pairs.
+            n: The number of variables, or their `Product`.
             names: A name for each variable.
         """
-        n = checks.variables(n)
+        space = as_space(n)
         values = np.array([float(value) for value in terms.values()])
         if not np.isfinite(values).all():
             subset = list(terms)[np.argmin(np.isfinite(values))]
             raise ValueError(f"the coefficient of {subset} is {terms[subset]}; it must be finite")
-        spectrum = from_words(bits.pack_subsets(terms, n), values, n, check_names(names, n))
+        names = space.product.names if names is None else check_names(names, space.n)
+        spectrum = from_words(keys.pack_single(terms, space), values, space, names)
         if len(spectrum) < len(terms):
             raise ValueError("a subset is listed twice, in different orders; keep one")
         return spectrum
 
-    def to_dict(self) -> dict[Subset, float]:
-        """Return {sorted tuple of variables: coefficient}, largest first."""
+    def to_dict(self) -> dict[Term, float]:
+        """Return {sorted tuple of variables or of pairs: coefficient}, largest first."""
         return dict(zip(self, np.asarray(self.values).tolist(), strict=True))
 
     def to_frame(self) -> Any:
@@ -83,8 +99,8 @@ class Spectrum:
                subset   names  degree  value
             0  (0, 1)  (a, b)       2    0.5
         """
-        subsets, names = list(self), self.names or [f"x{i}" for i in range(self.n)]
-        named = [tuple(names[i] for i in subset) for subset in subsets]
+        subsets = list(self)
+        named = [keys.member_names(subset, self._space, self.names) for subset in subsets]
         return frames.from_columns(
             subset=subsets, names=named, degree=self.degrees, value=self.values
         )
@@ -101,22 +117,24 @@ class Spectrum:
             ...     jf.Spectrum.load(path) == h
             True
         """
-        storage.write(path, storage.Saved([self.to_dict()], self.n, self.names))
+        storage.write(path, to_save([self]))
 
     @classmethod
     def load(cls, path: storage.PathLike) -> "Spectrum":
         """Read a file that `save` wrote. A damaged or newer file raises ValueError."""
         with storage.reading(path) as saved:
             if not saved.many:
-                return cls.from_dict(saved.terms[0], saved.n, saved.names)
+                return from_saved(saved)[0]
         raise ValueError(f"{path} holds the spectra of several outputs; read it with Outputs.load")
 
-    def __call__(self, x: ArrayLike) -> jax.Array:
+    def __call__(self, x: Any) -> jax.Array:
         """Evaluate h at points of ±1: [..., n] -> float32[...]. Named columns go by name.
 
-        Any other point raises or, if it is traced, gives NaN.
+        For `Product.of`, an array of whole numbers holds positions, as f gets them. Anything else
+        holds values, such as "ACGT" or a data frame. Any other point raises or, if it is traced,
+        gives NaN.
         """
-        return points.on_cube(self.words, self.values, self.n, self.names, x)
+        return points.at(self.words, self.values, self._space, self.names, x)
 
     def multilinear(self, x: ArrayLike) -> jax.Array:
         """Σ c(S) Π x_i at real points, with a gradient in x: [..., n] -> float32[...].
@@ -130,7 +148,9 @@ class Spectrum:
             >>> jax.grad(h.multilinear)(jax.numpy.array([0.5, 0.0])).tolist()
             [1.0, 1.0]
         """
-        return points.anywhere(self.words, self.values, self.n, self.names, x)
+        if not self.space.is_signs:
+            raise ValueError(f"multilinear is only for bits, and this is a {self.space}; use h(x)")
+        return points.multilinear(self.words, self.values, self._space, self.names, x)
 
     def __add__(self, other: "Spectrum | ArrayLike") -> "Spectrum":
         """A number is a constant function. Terms that cancel exactly are dropped."""
@@ -138,7 +158,7 @@ class Spectrum:
             return NotImplemented
         other = self._beside(other)
         words, values = np.r_[self.words, other.words], np.r_[self.values, other.values]
-        return from_words(words, values, self.n, self.names)._without_zeros()
+        return self._with(words, values)
 
     __radd__ = __add__
 
@@ -158,8 +178,7 @@ class Spectrum:
         if isinstance(factor, Spectrum):
             both = self, self._beside(factor)
             first, second = ((np.asarray(h.words), np.asarray(h.values, float)) for h in both)
-            terms = product.multiply(first, second, self.n)
-            return from_words(*terms, self.n, self.names)._without_zeros()
+            return self._with(*algebra.multiply(first, second, self._space))
         if not _is_number(factor):
             return NotImplemented
         if checks.holds_tracer(self, factor):
@@ -184,20 +203,23 @@ class Spectrum:
     def __len__(self) -> int:
         return len(self.values)
 
-    def __iter__(self) -> Iterator[Subset]:
-        return iter(bits.unpack_subsets(self.words, self.n))
+    def __iter__(self) -> Iterator[Term]:
+        return iter(keys.unpack(np.asarray(self.words), self._space))
 
-    def __contains__(self, subset: Iterable[int]) -> bool:
+    def __contains__(self, subset: Iterable[Any]) -> bool:
         return bool(self._matches(subset).any())
 
-    def __getitem__(self, subset: Iterable[int]) -> float:
+    def __getitem__(self, subset: Iterable[Any]) -> float:
         """The coefficient of `subset`, or 0.0 if it is not held."""
         return float(np.asarray(self.values)[self._matches(subset)].sum())
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Spectrum):
             return NotImplemented
-        return (self.n, self.names, self.to_dict()) == (other.n, other.names, other.to_dict())
+        return (self.space, self.names) == (
+            other.space,
+            other.names,
+        ) and self.to_dict() == other.to_dict()
 
     def __hash__(self) -> int:
         return hash((self.n, self.names, len(self)))
@@ -205,15 +227,15 @@ class Spectrum:
     def __repr__(self) -> str:
         if type(self.values) is not np.ndarray:
             return f"Spectrum(n={self.n}, values={self.values!r})"
-        return display.as_text([self._heading()], display_rows(self), len(self))
+        return display.as_text(self._heading(), display_rows(self), len(self))
 
     def _repr_html_(self) -> str:
-        return display.as_html([self._heading()], display_rows(self), len(self))
+        return display.as_html(self._heading(), display_rows(self), len(self))
 
     @property
     def degrees(self) -> np.ndarray:
-        """|S| for each term."""
-        return np.bitwise_count(np.asarray(self.words)).sum(axis=1, dtype=np.int64)
+        """The number of variables in each term."""
+        return basis.degrees(self._space, np.asarray(self.words))
 
     def filter(
         self, *, min_magnitude: float = 0.0, min_degree: int = 0, max_degree: int | None = None
@@ -234,8 +256,8 @@ class Spectrum:
         """Keep the `count` largest terms."""
         return self._select(slice(checks.integer("count", count, 0)))
 
-    def restrict(self, fixed: Mapping[int, int]) -> "Spectrum":
-        """Fix variables, as in {3: -1, 5: 1}. The other variables keep their numbers.
+    def restrict(self, fixed: Mapping[Any, Any]) -> "Spectrum":
+        """Fix variables to values, as in {3: -1, 5: 1} or {"site": "A"}. All keep their numbers.
 
         Example:
             >>> import jaxfourier as jf
@@ -243,19 +265,29 @@ class Spectrum:
             >>> h.restrict({1: -1}).to_dict()
             {(0,): 0.5}
         """
-        if not all(value in (-1, 1) for value in fixed.values()):
-            raise ValueError(f"variables can be fixed only to +1 or -1; got {dict(fixed)}")
-        true = [i for i, value in fixed.items() if value == -1]
-        removed, negated = bits.pack_subsets([tuple(fixed), true], self.n)
-        flips = np.bitwise_count(self.words & negated).sum(axis=1) % 2
-        values = np.where(flips, -self.values, self.values)
-        return from_words(self.words & ~removed, values, self.n, self.names)._without_zeros()
+        terms = np.asarray(self.words), np.asarray(self.values, np.float64)
+        return self._with(*algebra.restrict(terms, self._space, self.names, fixed))
 
     def prefix_energy(self, level: int, prefix: Iterable[int]) -> float:
         """Σ c(S)² over the S that agree with `prefix` on the first `level` variables."""
         level, words = node(level, prefix, self.n)
-        decided = bits.pack_masks(np.arange(self.n) < level)
-        return float(np.square(self.values)[(self.words & decided == words).all(axis=1)].sum())
+        decided, held = bits.pack_masks(np.arange(self.n) < level), self._terms().words
+        return float(np.square(self.values)[(held & decided == words).all(axis=1)].sum())
+
+    def weights(self) -> dict[Subset, float]:
+        """{subset of variables: Σ c² over its terms}, largest first: the Efron-Stein decomposition.
+
+        It does not depend on the basis. The empty set holds the mean's square, and the others sum
+        to the variance, of which their shares are the Sobol indices.
+
+        Example:
+            >>> import jaxfourier as jf
+            >>> both = jf.from_table([[0, 0], [0, 1]], space=(space := jf.Product.biased(2, 0.2)))
+            >>> {s: round(w, 4) for s, w in jf.exact_spectrum(both, space).weights().items()}
+            {(0, 1): 0.0256, (0,): 0.0064, (1,): 0.0064, (): 0.0016}
+        """
+        terms = self._terms()
+        return from_words(terms.words, terms.values**2, self.n).to_dict()
 
     def l1_norm(self) -> Measure:
         """Σ |c(S)|."""
@@ -267,9 +299,15 @@ class Spectrum:
         return terms.by_degree(terms.values**2)
 
     def noise_stability(self, rho: ArrayLike) -> Measure:
-        """E[h(x) h(y)] for ρ-correlated x and y, which is Σ ρ^|S| c(S)², for each ρ given."""
-        rhos = jnp.asarray(rho) if checks.holds_tracer(rho) else checks.correlations(rho)
-        return _as_float(self._terms(rho).noise_stability(rhos))
+        """E[h(x) h(y)] for ρ-correlated x and y, which is Σ ρ^|S| c(S)², for each ρ given.
+
+        Off fair bits, ρ is the chance that a variable is not redrawn, so it is at least 0.
+        """
+        is_fair = self._space.is_fair
+        if not checks.holds_tracer(rho):
+            return _as_float(self._terms().noise_stability(checks.correlations(rho, is_fair)))
+        stability = self._terms(rho).noise_stability(rhos := jnp.asarray(rho))
+        return stability if is_fair else jnp.where(rhos >= 0, stability, jnp.nan)
 
     def influences(self) -> Measure:
         """Entry i is Σ c(S)² over S ∋ i: for a ±1 function, the chance that x_i flips it.
@@ -288,12 +326,12 @@ class Spectrum:
 
         For those of a model, `jaxfourier.shapley_values` makes far more of its queries.
         """
-        terms = self._terms()
+        terms = self._game("shapley_values")
         return terms.by_variable(-2 * terms.values * (terms.degrees % 2) / terms.degrees.clip(1))
 
     def banzhaf_values(self) -> Measure:
         """The Banzhaf values, -2 c({i}), of the game in `shapley_values`."""
-        terms = self._terms()
+        terms = self._game("banzhaf_values")
         is_single = (terms.degrees == 1).astype(terms.values.dtype)
         return terms.by_variable(-2 * terms.values * is_single)
 
@@ -312,6 +350,7 @@ class Spectrum:
             >>> jf.Spectrum.from_dict({(0, 1): 1.0}, n=2).interactions("moebius", order=2)
             {(0, 1): 4.0, (0,): -2.0, (1,): -2.0, (): 1.0}
         """
+        self._game("interactions")
         return indices.interactions(self.to_dict(), index, checks.integer("order", order, 0))
 
     def _beside(self, other: "Spectrum | ArrayLike") -> "Spectrum":
@@ -322,11 +361,16 @@ class Spectrum:
                 "jit and grad, or combine their values at points, as in h(x) + g(x)"
             )
         if not isinstance(other, Spectrum):
-            return Spectrum.from_dict({(): float(np.asarray(other))}, self.n, self.names)
+            return Spectrum.from_dict({(): float(np.asarray(other))}, self.space, self.names)
         if self.n != other.n:
             raise ValueError(
                 f"these spectra have {self.n} and {other.n} variables; rebuild the smaller with "
                 "Spectrum.from_dict(h.to_dict(), n)"
+            )
+        if self.space != other.space:
+            raise ValueError(
+                f"these spectra have different spaces, a {self.space} and a {other.space}; "
+                "analyse both in one, as with exact_spectrum(g, h.space)"
             )
         if self.names != other.names:
             raise ValueError(
@@ -335,11 +379,24 @@ class Spectrum:
             )
         return other
 
-    def _terms(self, *more: object) -> Terms:
-        return Terms.of(self.words, self.values, self.n, checks.holds_tracer(self, more))
+    @property
+    def _space(self) -> Space:
+        return as_space(self.space)
 
-    def _matches(self, subset: Iterable[int]) -> np.ndarray:
-        return (np.asarray(self.words) == bits.pack_subsets([subset], self.n)).all(axis=1)
+    def _terms(self, *more: object) -> Terms:
+        subsets = self._space.fields.supports(self.words)
+        return Terms.of(subsets, self.values, self.n, checks.holds_tracer(self, more))
+
+    def _game(self, measure: str) -> Terms:
+        require_fair(self.space, measure, "use weights() or influences()")
+        return self._terms()
+
+    def _matches(self, subset: Iterable[Any]) -> np.ndarray:
+        wanted = keys.pack_single([subset], self._space, least=0)
+        return np.asarray((np.asarray(self.words)[:, None] == wanted).all(axis=2).any(axis=1))
+
+    def _with(self, words: np.ndarray, values: np.ndarray) -> "Spectrum":
+        return from_words(words, values, self._space, self.names)._without_zeros()
 
     def _select(self, rows: np.ndarray | slice) -> "Spectrum":
         words, values = np.asarray(self.words)[rows], np.asarray(self.values)[rows]
@@ -355,29 +412,33 @@ class Spectrum:
             f", led by {value} {label}" for label, value in rows
         )
 
-    def _heading(self) -> str:
-        return (
-            f"Spectrum of {display.count(len(self), 'term')} on {display.count(self.n, 'variable')}"
-        )
+    def _heading(self) -> list[str]:
+        terms, variables = display.count(len(self), "term"), display.count(self.n, "variable")
+        return [f"Spectrum of {terms} on {variables}", *about_space(self)]
 
 
 def from_words(
-    words: np.ndarray, values: np.ndarray, n: int, names: tuple[str, ...] | None = None
+    words: np.ndarray, values: np.ndarray, n: int | Product | Space, names: Names = None
 ) -> Spectrum:
-    """Sum the values of equal subsets and sort by magnitude."""
-    words = np.ascontiguousarray(words, np.uint32)
-    kind = {1: "u4", 2: ">u8"}.get(words.shape[1], f"V{4 * words.shape[1]}")  # numbers sort faster
-    rows = words.view(kind)[:, 0]
-    _, first, group = np.unique(rows, return_index=True, return_inverse=True)
-    totals = np.bincount(group, values, len(first)).astype(np.float64)
-    return by_magnitude(words[first], totals, n, names)
+    """Sum the values of equal terms and sort by magnitude."""
+    distinct, group = grouped(words)
+    totals = np.bincount(group, values, len(distinct)).astype(np.float64)
+    return by_magnitude(distinct, totals, as_space(n), names)
 
 
-def by_magnitude(
-    words: np.ndarray, values: np.ndarray, n: int, names: tuple[str, ...] | None
-) -> Spectrum:
-    """From distinct subsets."""
-    return Spectrum(words, values, n, names)._select(largest_first(values))
+def by_magnitude(words: np.ndarray, values: np.ndarray, space: Space, names: Names) -> Spectrum:
+    """From distinct terms."""
+    return Spectrum(words, values, space.n, names, space.product)._select(largest_first(values))
+
+
+def to_save(spectra: Sequence[Spectrum]) -> storage.Saved:
+    first = spectra[0]
+    space = None if as_space(first.space).is_fair else first.space
+    return storage.Saved([h.to_dict() for h in spectra], first.n, first.names, space=space)
+
+
+def from_saved(saved: storage.Saved) -> list[Spectrum]:
+    return [Spectrum.from_dict(terms, saved.space or saved.n, saved.names) for terms in saved.terms]
 
 
 def largest_first(values: np.ndarray) -> np.ndarray:
@@ -405,7 +466,22 @@ def check_names(names: Sequence[object] | None, n: int) -> tuple[str, ...] | Non
 
 def display_rows(spectrum: Spectrum, error: float | None = None) -> list[display.Row]:
     terms = spectrum.top(display.ROWS).to_dict().items()
-    return [(display.label(s, spectrum.names), display.number(c, error)) for s, c in terms]
+    return [(label(spectrum, s), display.number(c, error)) for s, c in terms]
+
+
+def label(spectrum: Spectrum, term: Term, limit: int | None = display.VARIABLES) -> str:
+    return keys.label(term, as_space(spectrum.space), spectrum.names, limit)
+
+
+def about_space(spectrum: Spectrum) -> list[str]:
+    """Lines to print above a spectrum that is not of fair bits."""
+    space = as_space(spectrum.space)
+    legend = (
+        "x:j[a b] is basis function j of x, negative at a and b; weights() sums them by variables"
+    )
+    return [f"in the basis of a {space.product}"] * (not space.is_fair) + [legend] * (
+        not space.is_binary
+    )
 
 
 def node(level: int, prefix: Iterable[int], n: int) -> tuple[int, np.ndarray]:

@@ -10,10 +10,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jaxfourier._kernels.bits import Subset
+import numpy as np
+
+from jaxfourier._core.keys import Term
+from jaxfourier._core.product import Product
 
 FORMAT = "jaxfourier-spectrum"
-_SINGLE, _MANY = 1, 2  # versions; a single spectrum stays readable by the first release
+# Versions. A file takes the lowest that holds it, so that older releases read what they can.
+_SINGLE, _MANY, _PRODUCT = 1, 2, 3
 
 PathLike = str | os.PathLike[str]
 Names = tuple[str, ...] | None
@@ -22,16 +26,18 @@ Names = tuple[str, ...] | None
 class Saved(NamedTuple):
     """What a file holds."""
 
-    terms: list[dict[Subset, float]]  # of each output
+    terms: list[dict[Term, float]]  # of each output
     n: int
     names: Names
     many: bool = False
     output_names: Names = None
+    space: Product | None = None  # None for fair bits
 
 
 def write(path: PathLike, saved: Saved) -> None:
     """Replace the file in one step, so that a kill leaves either the old file or the new one."""
-    content, version = _content(saved), _MANY if saved.many else _SINGLE
+    content = _content(saved)
+    version = _PRODUCT if saved.space else _MANY if saved.many else _SINGLE
     document = {"format": FORMAT, "version": version, "sha256": _digest(content), **content}
     path = Path(path).resolve()
     if not path.parent.is_dir():
@@ -74,24 +80,46 @@ def _read(path: PathLike) -> Saved:
         raise ValueError(f"it is cut short or is not JSON ({error})") from None
     if not isinstance(document, dict) or document.get("format") != FORMAT:
         raise ValueError("it was not written by Spectrum.save")
-    if (version := document.get("version")) not in (_SINGLE, _MANY):
-        if isinstance(version, int) and version > _MANY:
+    if (version := document.get("version")) not in (_SINGLE, _MANY, _PRODUCT):
+        if isinstance(version, int) and version > _PRODUCT:
             raise _NewerFormat(
-                f"{path} has format version {version}, newer than version {_MANY}, "
+                f"{path} has format version {version}, newer than version {_PRODUCT}, "
                 "which this release reads; upgrade jaxfourier"
             )
         raise ValueError(f"its format version is {version!r}")
     try:
-        many = version == _MANY
+        many = "outputs" in document if version == _PRODUCT else version == _MANY
         listed = document["outputs"] if many else [document["terms"]]
-        terms = [{tuple(subset): float(value) for subset, value in each} for each in listed]
+        terms = [{_term(members): float(value) for members, value in each} for each in listed]
         output_names = document["output_names"] if many else None
-        saved = Saved(terms, document["n"], document["names"], many, output_names)
+        space = _space(**document["space"]) if version == _PRODUCT else None
+        saved = Saved(terms, document["n"], document["names"], many, output_names, space)
         if document["sha256"] != _digest(_content(saved)):
             raise ValueError("its checksum does not match")
         return saved
     except (KeyError, TypeError, OverflowError) as error:
         raise ValueError(f"a field is missing or malformed ({error})") from None
+
+
+def _term(members: Any) -> Term:
+    return tuple(tuple(member) if isinstance(member, list) else member for member in members)
+
+
+def _space(
+    p: Any = None, levels: Any = None, probabilities: Any = None, names: Any = None
+) -> Product:
+    if p is not None:
+        return Product.biased(len(p), p)
+    return Product.of(dict(zip(names, levels, strict=True)) if names else levels, probabilities)
+
+
+def _described(space: Product) -> dict[str, Any]:
+    """The arguments of `_space`."""
+    table = None if space.chances is None else np.asarray(space.chances, np.float64).tolist()
+    if space.is_signs:
+        return {"p": [p for _, p in table or []]}
+    rows = table and [row[:size] for row, size in zip(table, space.shape, strict=True)]
+    return {"levels": space.levels, "probabilities": rows, "names": space.names}
 
 
 class _NewerFormat(ValueError):
@@ -101,7 +129,12 @@ class _NewerFormat(ValueError):
 def _content(saved: Saved) -> dict[str, Any]:
     listed = [list(terms.items()) for terms in saved.terms]
     rest = {"output_names": saved.output_names, "outputs": listed}
-    return {"n": saved.n, "names": saved.names} | (rest if saved.many else {"terms": listed[0]})
+    space = {"space": _described(saved.space)} if saved.space else {}
+    return (
+        {"n": saved.n, "names": saved.names}
+        | space
+        | (rest if saved.many else {"terms": listed[0]})
+    )
 
 
 def _digest(content: dict[str, Any]) -> str:

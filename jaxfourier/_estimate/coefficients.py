@@ -1,4 +1,4 @@
-"""The public estimators of coefficients, restrictions and energies, and the exact spectrum."""
+"""The public estimators of coefficients, restrictions and energies."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -8,39 +8,40 @@ import numpy as np
 from jax.sharding import Mesh
 from jax.typing import ArrayLike
 
-from jaxfourier._adapters.targets import NO_TABLE, Function
+from jaxfourier._adapters.targets import Function
 from jaxfourier._certify import audit
 from jaxfourier._certify.accuracy import Accuracy
-from jaxfourier._core import checks
+from jaxfourier._core import basis, checks, keys
+from jaxfourier._core.basis import Features
 from jaxfourier._core.estimates import Estimates
 from jaxfourier._core.outputs import Outputs
+from jaxfourier._core.product import Product
 from jaxfourier._core.randomness import Key, device_key
 from jaxfourier._core.results import Found, Measured, Report, share_explained
-from jaxfourier._core.spectrum import Spectrum, by_magnitude, largest_first, node
+from jaxfourier._core.space import Space, require_fair
+from jaxfourier._core.spectrum import by_magnitude, largest_first, node
 from jaxfourier._estimate import energies, estimators
 from jaxfourier._estimate.means import Run, estimating
 from jaxfourier._estimate.sources import Shared
 from jaxfourier._kernels import bits
-from jaxfourier._kernels.transform import fwht
 from jaxfourier._query.call import Call
-from jaxfourier._query.designs import Uniform
-from jaxfourier._query.on_host import OnHost
-from jaxfourier._query.oracle import Oracle
+from jaxfourier._query.designs import Drawn
 from jaxfourier._query.outputs import collect, require_scalar, sample_means
 from jaxfourier._query.placement import driver
 from jaxfourier._query.queries import Query
 from jaxfourier._query.units import Output
 
+_MOST_GAIN = 1e9  # of a basis function, whose cube float32 must sum
+_BY_SPECTRUM = "use learn or exact_spectrum, and then the spectrum's own method"
 _FINEST = 2.0**-22  # of the bound: float32 cannot resolve a smaller ε beside such values
-_MEAN_OVER_RANGE = 4  # up to here, a mean costs a float32 transform at most three bits
-_FLOAT64_ROUNDING = 2.0**-52  # of the largest |f|: a smaller coefficient is only rounding
+_FACTOR_ROUNDING = 2.0**-22  # of a basis function in float32, times a value of f less its mean
 
 
 @driver
 def estimate_coefficients(
     f: Function,
-    n: int,
-    subsets: Iterable[Iterable[int]] | Report | Outputs[Any],
+    n: int | Product,
+    subsets: Iterable[Iterable[Any]] | Report | Outputs[Any],
     *,
     key: Key,
     epsilon: float | None = None,
@@ -50,16 +51,18 @@ def estimate_coefficients(
     mesh: Mesh | None = None,
     progress: bool = True,
 ) -> Found | Outputs[Found]:
-    """Estimate the coefficients of K given subsets from one batch of uniform points.
+    """Estimate the coefficients of K given subsets from one batch of random points.
 
     With probability 1 - `delta`, every value is within `tolerance`. Memory does not grow with the
     samples. The other arguments are those of `heavy_coefficients`.
 
     Args:
         subsets: The subsets S, each a tuple of variables from 0. A result or a spectrum stands for
-            its subsets, and an `Outputs` for those of all its outputs.
+            its subsets, and an `Outputs` for those of all its outputs. In a `Product`, a variable
+            stands for each of its basis functions, and a pair (i, j) for one of them.
         epsilon: The accuracy ε of every value. If f has variance V, that takes about
-            (2V/ε² + bound/ε) ln(2K/δ) queries.
+            (2V/ε² + bound/ε) ln(2K/δ) queries. Off fair bits, V is that of f φ_S, and the bound
+            is multiplied by the largest |φ_S|.
         samples: The number of points, in place of `epsilon`. The result is not marked certified,
             and its `tolerance` is the ε that they buy.
         bound: A bound on |f|, or None, as in `expectation`.
@@ -72,22 +75,30 @@ def estimate_coefficients(
         -0.5
     """
     call = Call.of(f, n, key, delta, bound, mesh, progress, needs_bound=False)
-    words = np.unique(_packed(subsets, call.n), axis=0)
-    accuracy = Accuracy.of(call, epsilon, samples, power=1, means=len(words))
+    words = np.unique(_packed(subsets, call.space), axis=0)
+    gain = float(basis.ceilings(call.space, words).max(initial=1))
+    if gain > _MOST_GAIN:
+        raise ValueError(
+            f"a term's function reaches {gain:.2g}, so it rests on points too rare to sample; ask "
+            "for terms of fewer variables"
+        )
+    accuracy = Accuracy.of(call, epsilon, samples, power=1, means=len(words), gain=gain)
     is_proved = accuracy.verdict.is_certified
     if is_proved and checks.relative("epsilon", epsilon, call.bound) < _FINEST:
         accuracy.hoeffding_count()  # refuse the run before any query
     with estimating(call, accuracy) as run:
-        source = _characters(run, words)
+        source = (_characters if call.space.is_dyadic else _in_basis)(run, words)
         prior = run.centre(source)
-        reach = np.maximum(prior.high, -prior.low)  # χ_S gives f either sign
-        means = run.measure(source, prior._replace(low=-reach, high=reach))
+        reach = gain * np.maximum(prior.high, -prior.low)  # χ_S gives f either sign
+        factors = 0 if call.space.is_dyadic else basis.degrees(call.space, words).max(initial=0)
+        bias = float(factors * _FACTOR_ROUNDING)
+        means = run.measure(source, prior._replace(low=-reach, high=reach), bias=bias)
     own = means.of(slice(len(words)))
 
     def found(j: int) -> Found:
         output, errors = run.oracle.outputs[j], own.standard_errors[j]
         values = own.values[j] + output.units.offset * ~words.any(axis=1)
-        terms = by_magnitude(words, values, output.n, output.names)
+        terms = by_magnitude(words, values, output.space, output.names)
         variance = float(means.standard_errors[j, -1] ** 2 * means.samples[j, -1])
         noise = float(np.square(errors).sum()) / max(1, len(words))
         widest = float(np.maximum(own.below[j], own.above[j]).max(initial=0))
@@ -108,12 +119,12 @@ def estimate_coefficients(
     return collect(run.oracle, map(found, range(len(run.oracle.outputs))))
 
 
-def _packed(subsets: Any, n: int) -> np.ndarray:
+def _packed(subsets: Any, space: Space) -> np.ndarray:
     if isinstance(subsets, Outputs):
-        return np.concatenate([_packed(each, n) for each in subsets])
+        return np.concatenate([_packed(each, space) for each in subsets])
     if isinstance(subsets, Estimates):
         raise ValueError("an Estimates holds no subsets; pass the result of a search or a learner")
-    return bits.pack_subsets(subsets.spectrum if isinstance(subsets, Report) else subsets, n)
+    return keys.pack(subsets.spectrum if isinstance(subsets, Report) else subsets, space)
 
 
 def _characters(run: Run, words: np.ndarray) -> Shared:
@@ -121,10 +132,10 @@ def _characters(run: Run, words: np.ndarray) -> Shared:
     sizing, means = run.oracle.sizing, len(words) + 1
     rows = max(4, bits.ceil_pow2(means))  # XLA's product with fewer can be slower
     padded = jax.device_put(bits.pad_words(words, rows, words.shape[1]))
-    size = sizing.chunk(run.chunk(), estimators.scoring(sizing, rows))
+    size, law = sizing.chunk(run.chunk(), estimators.scoring(sizing, rows)), run.law()
 
     def query(key: jax.Array, count: int) -> Query:
-        points, _ = Uniform.of(key, sizing.n, count, size)
+        points, _ = Drawn.of(key, sizing.n, count, size, law)
         return estimators.coefficients_on(sizing, points, padded, np.int32(means), run.powers)
 
     def read(totals: np.ndarray) -> np.ndarray:
@@ -132,6 +143,22 @@ def _characters(run: Run, words: np.ndarray) -> Shared:
         return np.array([first, np.broadcast_to(totals[:, -1:], first.shape), *third])
 
     return Shared(run.oracle, query, read, means=means, judged=len(words), size=size)
+
+
+def _in_basis(run: Run, words: np.ndarray) -> Shared:
+    """The same for f φ_S, whose squares differ from term to term."""
+    sizing, terms = run.oracle.sizing, np.pad(words, ((0, 1), (0, 0)))
+    features, members = Features.in_terms(run.oracle.space, terms)
+    size, law = sizing.chunk(run.chunk(), 2 * members.size), run.law()
+
+    def query(key: jax.Array, count: int) -> Query:
+        points, _ = Drawn.of(key, sizing.n, count, size, law)
+        return estimators.in_basis(sizing, points, features, members, run.powers)
+
+    def read(totals: np.ndarray) -> np.ndarray:
+        return totals.swapaxes(0, 1)
+
+    return Shared(run.oracle, query, read, means=len(terms), judged=len(words), size=size)
 
 
 def from_means(output: Output, words: np.ndarray, means: np.ndarray, samples: int) -> Measured:
@@ -142,54 +169,6 @@ def from_means(output: Output, words: np.ndarray, means: np.ndarray, samples: in
     scale = output.units.scale**2 / max(1, samples - 1)
     variance = float(square - mean**2) * samples * scale
     return Measured(output.spectrum(words, values), float(spread) * scale, variance)
-
-
-@driver
-def exact_spectrum(
-    f: Function, n: int, *, mesh: Mesh | None = None
-) -> Spectrum | Outputs[Spectrum]:
-    """Return every nonzero coefficient, from all 2^n queries and one transform, for n ≤ 26.
-
-    The values are exact for a ±1 function with n ≤ 24. Otherwise they are right to the rounding of
-    f's own type: values that float32 would blur are transformed on the host, in float64.
-
-    Example:
-        >>> import jaxfourier as jf
-        >>> jf.exact_spectrum(lambda x: x.sum() < 0, 3).to_dict()
-        {(0,): 0.5, (1,): 0.5, (2,): 0.5, (0, 1, 2): -0.5}
-    """
-    with Oracle(f, n, mesh=mesh) as oracle:
-        if oracle.is_random:
-            raise ValueError(NO_TABLE)
-        estimators.check_table(oracle.n, 1)  # before the queries that count the outputs
-        estimators.check_table(oracle.n, len(oracle.outputs))
-        if oracle.on_host:
-            tables = oracle.ask(points := np.arange(2**oracle.n, dtype=np.uint32)[:, None], 1)
-        else:
-            query = estimators.truth_table(oracle.sizing, oracle.dtype)
-            tables = np.atleast_2d(oracle.wait(oracle.run(query)))
-        seen = oracle.audit(min(audit.ANY_POINTS, 2**oracle.n), tables)
-        if isinstance(oracle.source, OnHost) and audit.is_blurred(oracle.source, seen, tables):
-            tables = oracle.source.ask_unbooked(points)
-
-    def spectrum(output: Output, table: np.ndarray) -> Spectrum:
-        values = oracle.processes.agree(_all_coefficients(table))
-        rows = np.flatnonzero(values)
-        words, exact = rows.astype(np.uint32)[:, None], values[rows].astype(np.float64)
-        return by_magnitude(words, exact, output.n, output.names)
-
-    return collect(oracle, map(spectrum, oracle.outputs, tables))
-
-
-def _all_coefficients(table: np.ndarray) -> np.ndarray:
-    with np.errstate(over="ignore"):
-        narrow = table.astype(np.float32, copy=False)
-    low, high = float(table.min()), float(table.max())
-    # Beside a large mean, sums in float32 would round away much of what varies.
-    if (narrow == table).all() and max(high, -low) <= _MEAN_OVER_RANGE * (high - low):
-        return np.asarray(estimators.cube_coefficients(narrow))
-    values = np.asarray(fwht(np.divide(table, len(table), dtype=np.float64)))
-    return np.where(np.abs(values) > _FLOAT64_ROUNDING * max(high, -low), values, 0)
 
 
 @driver
@@ -226,7 +205,9 @@ def estimate_restriction(
         >>> jf.estimate_restriction(lambda x: x[0] * x[3], 4, 2, (0,), [1, -1], key=0, epsilon=0.1)
         -1.0
     """
-    call = Call.of(f, n, key, delta, bound, mesh)
+    call = Call.of(
+        f, require_fair(n, "estimate_restriction", _BY_SPECTRUM), key, delta, bound, mesh
+    )
     level, words = node(level, prefix, call.n)
     if not (np.abs(np.asarray(z)) == 1).all():
         raise ValueError("z must hold only +1 and -1")
@@ -274,7 +255,7 @@ def prefix_energy(
         >>> round(jf.prefix_energy(lambda x: x[:2].max(), 40, 1, (0,), key=0, epsilon=0.02), 1)
         0.5
     """
-    call = Call.of(f, n, key, delta, bound, mesh)
+    call = Call.of(f, require_fair(n, "prefix_energy", _BY_SPECTRUM), key, delta, bound, mesh)
     level, words = node(level, prefix, call.n)
     accuracy = Accuracy.of(call, epsilon, samples, power=2, means=1)
     pairs = accuracy.hoeffding_count(queries=2)

@@ -15,6 +15,7 @@ from jaxfourier._certify.sequential import Prior
 from jaxfourier._core import checks
 from jaxfourier._core.estimates import WEIGHTS, Estimates
 from jaxfourier._core.outputs import Outputs
+from jaxfourier._core.product import Product
 from jaxfourier._core.randomness import Key
 from jaxfourier._estimate.means import Means, Run, estimating
 from jaxfourier._estimate.sources import Shared
@@ -22,7 +23,7 @@ from jaxfourier._kernels import bits, blocks
 from jaxfourier._kernels.blocks import EXACT
 from jaxfourier._kernels.device import PADDING
 from jaxfourier._query.call import Call
-from jaxfourier._query.designs import Uniform, Walks
+from jaxfourier._query.designs import Drawn, Walks
 from jaxfourier._query.outputs import collect
 from jaxfourier._query.placement import driver_without_pure_form
 from jaxfourier._query.queries import Powers, Query, summing
@@ -36,7 +37,7 @@ _REFITS = 32  # of the weights, whose spread gives their standard errors to abou
 @driver_without_pure_form()
 def concentration(
     f: Function,
-    n: int,
+    n: int | Product,
     *,
     key: Key,
     epsilon: float | None = None,
@@ -53,7 +54,8 @@ def concentration(
 
     Random walks measure E[f(x) f(y)] at each Hamming distance, and linear programs turn that into
     the bounds. The band is narrowest at the lowest degrees, and shrinks slowly with the queries. A
-    walk takes m = n + 1 queries, or about 64 past n = 128.
+    walk takes m = n + 1 queries, or about 64 past n = 128. Off fair bits a step draws a variable
+    again, which tells less about high degrees than a flip does.
 
     Args:
         epsilon: The accuracy of those autocorrelations, for 2m (bound²/ε)² ln(4m/δ) queries.
@@ -86,7 +88,7 @@ def concentration(
         source = _walks(run, stops, PADDING * walks or run.chunk())
         means = run.measure(source, Prior(trust=1 / 2), least=walks)
     names, degrees = tuple(f"degree {k}" for k in range(call.n + 1)), np.arange(call.n + 1)
-    kernel = weights.krawtchouk(call.n, distances)
+    kernel = (weights.krawtchouk if call.space.is_fair else weights.untouched)(call.n, distances)
 
     def estimates(j: int) -> Estimates:
         columns = _weights(run, kernel, means, j)
@@ -124,11 +126,13 @@ def _walks(run: Run, stops: np.ndarray, chunk: float) -> Shared:
     shares = (paired / paired.sum(axis=1, keepdims=True)).astype(np.float32)
     score = Partial(_products, run.powers, partners, shares)
     scoring, means = len(stops) + sizing.n, len(ends) + 1
+    space = run.oracle.space
     size = bits.floor_pow2(sizing.chunk(chunk * len(stops), scoring) / len(stops))
 
     def query(key: jax.Array, walks: int) -> Query:
-        uniform, chunks = Uniform.of(key, sizing.n, walks, size)
-        design = Walks(uniform, stops.astype(np.int32), sizing.n)
+        starts, chunks = Drawn.of(key, sizing.n, walks, size, space.law)
+        redrawn = None if space.is_fair else space.fields
+        design = Walks(starts, stops.astype(np.int32), space.n, redrawn)
         shape = run.powers.count + means, means
         return summing(sizing, design, chunks, score, *shape, scoring=scoring)
 

@@ -13,11 +13,11 @@ from jaxfourier._kernels import bits, blocks
 from jaxfourier._kernels.blocks import Array, Block, Int
 from jaxfourier._kernels.device import Device, Sizing
 from jaxfourier._kernels.polynomial import by_word, correlate, parities
-from jaxfourier._query.designs import Groups, Pairs, Uniform
+from jaxfourier._query.designs import Drawn, Groups, Pairs
 from jaxfourier._query.queries import Query, summing
 
 
-def by_pairs(sizing: Sizing, points: Uniform, prefixes: Array, count: Int, level: Int) -> Query:
+def by_pairs(sizing: Sizing, points: Drawn, prefixes: Array, count: Int, level: Int) -> Query:
     """float32[len(prefixes), 2]: Σ f(y,z) f(y',z) χ_P(y) χ_P(y')."""
     (shared, own), rows = by_output(prefixes, count), prefixes.shape[-2]
     design = Pairs(points, first_variables(level, sizing.n))
@@ -26,7 +26,7 @@ def by_pairs(sizing: Sizing, points: Uniform, prefixes: Array, count: Int, level
 
 
 def by_groups(
-    sizing: Sizing, points: Uniform, members: int, prefixes: Array, count: Int, level: Int
+    sizing: Sizing, points: Drawn, members: int, prefixes: Array, count: Int, level: Int
 ) -> Query:
     """float32[len(prefixes), 2, 2]: ΣZ and ΣZ², where Z is the mean of the same product over all
     the pairs in a group.

@@ -2,19 +2,24 @@
 
 import dataclasses
 import functools
+import math
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 from jax.tree_util import Partial
 from jax.typing import DTypeLike
 
+from jaxfourier._core.basis import Features
+from jaxfourier._core.space import Space
 from jaxfourier._kernels import bits, blocks, butterflies
 from jaxfourier._kernels.blocks import Array, Int
-from jaxfourier._kernels.device import Device, Sizing
+from jaxfourier._kernels.device import PADDING, Device, Sizing, evenly
+from jaxfourier._kernels.law import Law
 from jaxfourier._kernels.polynomial import correlate
-from jaxfourier._query.designs import Counting, Subspace, Uniform
+from jaxfourier._query.designs import Counting, Drawn, Listed, Subspace
 from jaxfourier._query.queries import Powers, Query, Store, summing
 
 MAX_CUBE_VARIABLES = 26  # 256 MB of float32
@@ -23,11 +28,14 @@ MAX_CUBE_VALUES = 2**27  # over all outputs, since each may become a term of 12 
 # A long float32 dot product may drift. Multiples of this add exactly, and the rest is small.
 _GRAIN = 2.0**-10
 _SQUARES = Powers(2)
+_FACTORS = 2**20  # of terms at points, that are gathered at once
 
 
-def sample(sizing: Sizing, key: jax.Array, count: int, subsets: int) -> Uniform:
-    """Uniform points, in chunks that suit the scoring of so many subsets."""
-    return Uniform.of(key, sizing.n, count, sizing.split(count, scoring(sizing, subsets)))[0]
+def sample(
+    sizing: Sizing, key: jax.Array, count: int, subsets: int, law: Law | None = None
+) -> Drawn:
+    """Random points, in chunks that suit the scoring of so many subsets."""
+    return Drawn.of(key, sizing.n, count, sizing.split(count, scoring(sizing, subsets)), law)[0]
 
 
 def scoring(sizing: Sizing, subsets: int) -> int:
@@ -35,7 +43,7 @@ def scoring(sizing: Sizing, subsets: int) -> int:
     return subsets * bits.word_count(sizing.n)
 
 
-def powers(sizing: Sizing, points: Uniform, wanted: Powers) -> Query:
+def powers(sizing: Sizing, points: Drawn, wanted: Powers) -> Query:
     """Σ f, Σ f² and so on."""
     return summing(sizing, points, points.length, Partial(_of_values, wanted), wanted.count)
 
@@ -53,7 +61,7 @@ def coefficients(sizing: Sizing, key: jax.Array, words: Array, count: Int, sampl
 
 
 def coefficients_on(
-    sizing: Sizing, points: Uniform, words: Array, count: Int, wanted: Powers = _SQUARES
+    sizing: Sizing, points: Drawn, words: Array, count: Int, wanted: Powers = _SQUARES
 ) -> Query:
     """If a third power is `wanted`, the sums of f³ χ_S come after those of f χ_S."""
     (shared, own), rows = by_output(words, count), words.shape[-2]
@@ -82,6 +90,31 @@ def _coefficients(
     return jnp.concatenate([parts[:, :2].sum(axis=1), parts[:, 2:].ravel(), _SQUARES(values)])
 
 
+def in_basis(
+    sizing: Sizing, points: Drawn, features: Features, members: Array, wanted: Powers
+) -> Query:
+    """The sums of the powers of f φ_S, for terms from `Features.in_terms`: [powers, terms]."""
+    score = Partial(_in_basis, wanted, features.for_device(), members)
+    shape = wanted.count, len(members)
+    return summing(sizing, points, points.length, score, *shape, scoring=2 * members.size)
+
+
+def _in_basis(
+    wanted: Powers, features: Features, members: jax.Array, points: jax.Array, values: jax.Array
+) -> jax.Array:
+    columns, size = features.at(points), evenly(len(members), _FACTORS // len(points))
+
+    def of_terms(terms: jax.Array) -> jax.Array:
+        factors = (blocks.take(columns, each) for each in jnp.unstack(terms, axis=1))
+        return wanted(functools.reduce(jnp.multiply, factors, values[None])).T
+
+    groups = jnp.pad(members, ((0, -len(members) % size), (0, 0))).reshape(
+        -1, size, members.shape[1]
+    )
+    sums = lax.map(jax.checkpoint(of_terms, prevent_cse=False), groups)
+    return sums.reshape(-1, wanted.count)[: len(members)].T
+
+
 def restriction(
     sizing: Sizing, key: jax.Array, prefix: Array, level: int, z: Array, samples: int
 ) -> Query:
@@ -90,30 +123,39 @@ def restriction(
     if z.shape != (n - level,):
         raise ValueError(f"z must give a value to each of the last {n - level} variables")
     query = coefficients(sizing, key, prefix[None], np.int32(1), samples)
-    assert isinstance(query.design, Uniform)
+    assert isinstance(query.design, Drawn)
     free, fixed = first_variables(level, n), bits.pack(jnp.pad(z < 0, (level, 0)))
     return query._replace(design=dataclasses.replace(query.design, free=free, fixed=fixed))
 
 
-def check_table(n: int, outputs: int) -> None:
-    if n > MAX_CUBE_VARIABLES:
+def check_table(space: Space, outputs: int) -> None:
+    remedy = "use heavy_coefficients" if space.is_dyadic else "use learn or influences"
+    if space.size > 2**MAX_CUBE_VARIABLES:
         raise ValueError(
-            f"a truth table on {n} variables has 2^{n} rows, over the limit of "
-            f"2^{MAX_CUBE_VARIABLES}; use heavy_coefficients"
+            f"a truth table on {space.n} variables has 2^{math.log2(space.size):.5g} rows, over "
+            f"the limit of 2^{MAX_CUBE_VARIABLES}; {remedy}"
         )
-    if outputs << n > MAX_CUBE_VALUES:
+    if outputs * space.size > MAX_CUBE_VALUES:
         raise ValueError(
-            f"the truth tables of {outputs} outputs on {n} variables are over the limit of "
-            f"{MAX_CUBE_VALUES:,} values; take {MAX_CUBE_VALUES >> n} outputs at a time, or use "
-            "heavy_coefficients"
+            f"the truth tables of {outputs} outputs on {space.n} variables are over the limit of "
+            f"{MAX_CUBE_VALUES:,} values; take {MAX_CUBE_VALUES // space.size} outputs at a time, "
+            f"or {remedy}"
         )
 
 
-def truth_table(sizing: Sizing, dtype: DTypeLike = np.float32) -> Query:
-    """f at all 2^n points."""
-    check_table(n := sizing.n, sizing.outputs)
-    design, table = Counting(min(2**n, sizing.chunk(2**n))), (*sizing.shape, 2**n)
-    return Query(design, 2**n // design.size, Store(bool(sizing.shape)), blocks.zeros(table, dtype))
+def truth_table(sizing: Sizing, space: Space, dtype: DTypeLike = np.float32) -> Query:
+    """f at every point of the space, and then at its first again, up to a whole chunk."""
+    check_table(space, sizing.outputs)
+    is_cube = space.size == 2**space.bits
+    size = min(bits.ceil_pow2(space.size), sizing.chunk(space.size * (1 if is_cube else PADDING)))
+    chunks = -(-space.size // size)
+    design: Counting | Listed = Counting(size)
+    if not is_cube:
+        design = Listed(
+            bits.pad_words(space.points(), chunks * size, bits.word_count(space.bits)), size
+        )
+    table = blocks.zeros((*sizing.shape, chunks * size), dtype)
+    return Query(design, chunks, Store(bool(sizing.shape)), table)
 
 
 def on_subspace(sizing: Sizing, key: jax.Array, dimension: int) -> Query:

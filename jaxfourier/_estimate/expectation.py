@@ -6,12 +6,13 @@ from jax.sharding import Mesh
 from jaxfourier._adapters.targets import Function
 from jaxfourier._certify.accuracy import Accuracy
 from jaxfourier._core.estimates import MEANS, Estimates
+from jaxfourier._core.product import Product
 from jaxfourier._core.randomness import Key
 from jaxfourier._estimate import estimators
 from jaxfourier._estimate.means import estimating
 from jaxfourier._estimate.sources import Shared
 from jaxfourier._query.call import Call
-from jaxfourier._query.designs import Uniform
+from jaxfourier._query.designs import Drawn
 from jaxfourier._query.placement import driver
 from jaxfourier._query.queries import Query
 
@@ -19,7 +20,7 @@ from jaxfourier._query.queries import Query
 @driver
 def expectation(
     f: Function,
-    n: int,
+    n: int | Product,
     *,
     key: Key,
     epsilon: float | None = None,
@@ -29,7 +30,7 @@ def expectation(
     mesh: Mesh | None = None,
     progress: bool = True,
 ) -> Estimates:
-    """Measure E[f] over uniform points: one value for a scalar, or one for each entry of a vector.
+    """Measure E[f] over random points: one value for a scalar, or one for each entry of a vector.
 
     With probability 1 - `delta`, every true mean lies between `lower` and `upper`. A statistic of
     several points is a target on more variables, as in the example. A bool is logical, so True is
@@ -55,10 +56,11 @@ def expectation(
     call = Call.of(f, n, key, delta, bound, mesh, progress, needs_bound=False)
     with estimating(call, Accuracy.of(call, epsilon, samples, power=1, means=1)) as run:
         oracle, sizing = run.oracle, run.oracle.sizing
-        size = sizing.chunk(run.chunk())
+        size, law = sizing.chunk(run.chunk()), run.law()
 
         def query(key: jax.Array, count: int) -> Query:
-            return estimators.powers(sizing, Uniform.of(key, call.n, count, size)[0], run.powers)
+            points, _ = Drawn.of(key, sizing.n, count, size, law)
+            return estimators.powers(sizing, points, run.powers)
 
         source = Shared(
             oracle, query, lambda totals: totals.T[..., None], means=1, judged=1, size=size

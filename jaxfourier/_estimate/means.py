@@ -16,10 +16,11 @@ from jaxfourier._core import checks
 from jaxfourier._core.estimates import Estimates
 from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.randomness import Stream
-from jaxfourier._estimate import looks, normal
+from jaxfourier._estimate import looks, nets, normal
 from jaxfourier._estimate.normal import Normal
 from jaxfourier._estimate.sources import Shared, Source
 from jaxfourier._kernels import bits
+from jaxfourier._kernels.law import Law
 from jaxfourier._query.call import Call
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.outputs import collect
@@ -32,6 +33,7 @@ _TRUST = 7 / 8  # the share of δ for the bet that a pilot suggests
 _CLEAR = 4  # standard errors from zero, at which a pilot's mean is worth taking out
 _FIRST_LOOK = 2**12  # samples that tell what the rest will cost
 _LEAST_EPSILON = 4  # times the allowance for rounding and bias, which would use up a smaller ε
+_DRIFTS = 4  # a sample is of up to two points, and up to twice the size that `Space.drift` takes
 _RESCALE = 2.0**24  # for an output whose sums have overflowed
 
 
@@ -82,11 +84,20 @@ class Run:
     def scales(self) -> np.ndarray:
         return np.array([[output.units.scale] for output in self.oracle.outputs])
 
+    def law(self) -> Law | None:
+        """For the points. They are quasi-random where a fixed count of them is to prove nothing."""
+        space, count = self.oracle.space, self.accuracy.samples
+        fits = 0 < count <= nets.MOST_POINTS and 0 < space.n < nets.MOST_COORDINATES
+        if self.accuracy.is_bounded or space.product.is_signs or not fits:
+            return space.law
+        return space.law_with(nets.scrambled(self.stream.child("net"), space.n, count))
+
     def counts(self) -> tuple[int, int]:
         """About the fewest and the most samples that a mean takes."""
         if self.accuracy.samples:
             return self.accuracy.samples, self.accuracy.samples
-        margin = min(max(float(self._epsilon.min()) / self.accuracy.span, 1e-30), 1)
+        span = self.accuracy.span * self.accuracy.gain
+        margin = min(max(float(self._epsilon.min()) / span, 1e-30), 1)
         least = math.ceil(math.log(1 / self._tail) / margin)
         most = max(least, bounds.hoeffding_samples(2 * margin, self._tail, 1))
         floor = 0 if self.accuracy.is_bounded else normal.LEAST_SAMPLES
@@ -101,7 +112,7 @@ class Run:
         """With no bound to divide by, take each output's centre and scale from a few values."""
         wanted = _PILOT * self.accuracy.samples or _MOST_PILOT
         count = bits.floor_pow2(np.clip(wanted, 2 * _LEAST_PILOT, _MOST_PILOT))
-        points = self.stream.child("pilot").words(count, bits.word_count(self.oracle.n))
+        points = self.oracle.space.draw(self.stream.child("pilot").generator(), count)
         tables = self.oracle.ask(points, min(count, self.oracle.sizing.chunk(count)))
         for output, values in zip(self.oracle.outputs, tables, strict=True):
             output.units = Units.around(values, np.float64 if self.oracle.on_host else np.float32)
@@ -135,6 +146,8 @@ class Run:
 
         `bias` is the samples' own. A product is of values that lie `about` so far from zero.
         """
+        accuracy = self.accuracy
+        bias += _DRIFTS * self.oracle.space.drift(max(accuracy.gain, 1))
         while True:
             rule = self._rule(prior)
             count, totals = self._sample(source, rule, least, bias)
@@ -145,9 +158,9 @@ class Run:
             for output, own in zip(self.oracle.outputs, totals.swapaxes(0, 1), strict=True):
                 scale = output.units.scale * (1 if np.isfinite(own).all() else _RESCALE)
                 output.units = output.units._replace(scale=checks.scale("f's spread", scale))
-        accuracy = self.accuracy
         gap, unit = audit.gap(self.oracle, accuracy.delta, accuracy.verdict), self._unit
         moved = accuracy.power * gap * (self.scales + np.abs(about)) ** (accuracy.power - 1)
+        moved *= accuracy.gain
         radii = (rule.radii(count, sums) + self._rounding(count, sums) + bias) * unit + moved
         errors = normal.standard_errors(count, sums) * unit
         counts = np.broadcast_to(count, errors.shape)

@@ -18,10 +18,12 @@ from jaxfourier._certify.sequential import Prior
 from jaxfourier._core import checks
 from jaxfourier._core.estimates import INFLUENCES, NOISE_STABILITY, Estimates, variable_names
 from jaxfourier._core.outputs import Outputs
+from jaxfourier._core.product import Product
 from jaxfourier._core.randomness import Key, device_key
+from jaxfourier._core.space import require_fair
 from jaxfourier._estimate import stars
 from jaxfourier._estimate.means import estimating
-from jaxfourier._estimate.stars import Layout
+from jaxfourier._estimate.stars import Layout, Steps
 from jaxfourier._host.repeats import Harmless
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.device import PADDING, evenly
@@ -33,13 +35,14 @@ from jaxfourier._query.placement import driver
 from jaxfourier._query.queries import Powers
 
 _ROWS = 64  # of a chunk: the centres then take under 2% of the queries
+_LEAST_GAIN = 1e-9  # so that the samples have a range, even if no variable varies
 _USUAL = 4  # times the least, the samples of an influence to which a chunk is fitted
 
 
 @driver
 def influences(
     f: Function,
-    n: int,
+    n: int | Product,
     *,
     key: Key,
     epsilon: float | None = None,
@@ -51,7 +54,8 @@ def influences(
 ) -> Estimates | Outputs[Estimates]:
     """Measure each variable's influence: `values[i]` is Σ c(S)² over the S that hold i.
 
-    For a Boolean f it is the chance that flipping the variable flips f. Unlike
+    For a Boolean f of fair bits it is the chance that flipping the variable flips f. In any
+    `Product` it is the total Sobol index, times the variance of f. Unlike
     `Spectrum.influences`, it covers the terms that no search would find. With probability
     1 - `delta`, every true influence lies between `lower` and `upper`.
 
@@ -69,23 +73,33 @@ def influences(
         ([1.0, 0.5, 0.5, 0.0], True)
     """
     call = Call.of(f, n, key, delta, bound, mesh, progress, needs_bound=False)
-    random = is_random(f)
-    accuracy = Accuracy.of(call, epsilon, samples, power=2, means=call.n, span=1 + random)
+    random, (steps, weights) = is_random(f), Steps.for_influences(call.space, None)
+    gain = max(float(weights.max(initial=0)), _LEAST_GAIN)
+    accuracy = Accuracy.of(
+        call, epsilon, samples, power=2, means=call.n, span=1 + random, gain=gain
+    )
     with estimating(call, accuracy) as run:
         oracle, (least, most) = run.oracle, run.counts()
         usual = min(_USUAL * least, most)
-        layout = _layout(oracle, call.n, usual, repeats=1 + random, shared=samples is None)
-        source = _Stars(oracle, layout, call.n, stars.influence, flips.one_variable, run.powers)
+        source = _Stars(
+            oracle,
+            _layout(oracle, call.n, usual, repeats=1 + random, shared=samples is None),
+            steps._replace(law=run.law()),
+            weights,
+            stars.influence,
+            flips.one_variable,
+            run.powers,
+        )
         # Most influences are small beside bound². Under ε, a bet on that would cost queries.
-        prior = Prior(-float(random), 1.0, Moments(0, 0.0, 0.0), 0.0 if samples is None else 1 / 2)
-        means = run.measure(source, prior)
+        trust = 0.0 if samples is None else 1 / 2
+        means = run.measure(source, Prior(-gain * random, gain, Moments(0, 0.0, 0.0), trust))
     return run.by_output(means, variable_names(oracle.names, call.n), INFLUENCES, least=0)
 
 
 @driver
 def noise_stability(
     f: Function,
-    n: int,
+    n: int | Product,
     rho: ArrayLike,
     *,
     key: Key,
@@ -98,6 +112,7 @@ def noise_stability(
 ) -> Estimates | Outputs[Estimates]:
     """Measure E[f(x) f(y)] = Σ ρ^|S| c(S)², where y flips each x_i with chance (1 - ρ)/2.
 
+    In any other `Product`, y draws each x_i again with chance 1 - ρ, so ρ is at least 0.
     With probability 1 - `delta`, every true value lies between `lower` and `upper`.
 
     Args:
@@ -115,17 +130,19 @@ def noise_stability(
         [-1.0, 0.5]
     """
     call = Call.of(f, n, key, delta, bound, mesh, progress, needs_bound=False)
-    rhos = np.atleast_1d(checks.correlations(rho))
+    rhos = np.atleast_1d(checks.correlations(rho, call.space.is_fair))
     if rhos.ndim > 1 or not rhos.size:
         raise ValueError(
             f"rho must be one correlation or a list of them, not of shape {rhos.shape}"
         )
     with estimating(call, Accuracy.of(call, epsilon, samples, power=2, means=len(rhos))) as run:
-        oracle, tables = run.oracle, np.array([flips.alias_table(each) for each in rhos])
+        oracle, (steps, share) = run.oracle, Steps.for_stability(call.space)
+        tables = np.array([flips.alias_table(share * (1 - each)) for each in rhos])
         source = _Stars(
             oracle,
             _layout(oracle, len(rhos), run.counts()[1], repeats=1, shared=False),
-            len(rhos),
+            steps,
+            np.ones(len(rhos)),
             stars.stability if run.accuracy.is_bounded else stars.shifted_stability,
             lambda chosen: flips.by_tables(tables[chosen[1:]]),
             run.powers,
@@ -159,8 +176,9 @@ def dominant_parity(
         >>> jf.dominant_parity(lambda x: x[4] * x[17] * x[20:26].max(), 40, 0.9, key=0)
         (4, 17)
     """
+    n = require_fair(n, "dominant_parity", "use learn")
     call = Call.of(f, n, key, delta, bound, mesh)
-    n, margin = call.n, 2 * checks.relative("theta", theta, call.bound) ** 2 - 1
+    margin = 2 * checks.relative("theta", theta, call.bound) ** 2 - 1
     if margin <= 0:
         raise ValueError("theta must exceed bound/√2; below that, use heavy_coefficients")
     pairs = bounds.hoeffding_samples(margin, call.delta, n)
@@ -168,7 +186,8 @@ def dominant_parity(
     with call.open(Harmless(call.bound * margin / 8)) as oracle:
         require_scalar(oracle)
         layout = _layout(oracle, n, pairs, repeats=1, shared=False)
-        source = _Stars(oracle, layout, n, stars.stability, flips.one_variable, Powers(1))
+        steps, ones = Steps.for_influences(call.space, None)
+        source = _Stars(oracle, layout, steps, ones, stars.stability, flips.one_variable, Powers(1))
         # E[f(x) f(x with variable i flipped)] is negative where the subset has i.
         agreements = source.sums(device_key(key), np.arange(n), pairs)[0, 0]
         audit.gap(oracle, call.delta)
@@ -190,10 +209,15 @@ class _Stars:
 
     oracle: Oracle
     layout: Layout
-    means: int
+    steps: Steps
+    weights: np.ndarray  # by which each mean's samples are multiplied
     statistic: stars.Statistic
     flipping: Callable[[np.ndarray], Partial]  # from the mean that each row samples, or -1
     powers: Powers
+
+    @property
+    def means(self) -> int:
+        return len(self.weights)
 
     def chunk(self, active: int) -> int:
         return self.layout.stars_of(self.layout.best_arms(max(1, active))) * self.layout.columns
@@ -218,8 +242,9 @@ class _Stars:
             chosen = np.full(layout.rows, -1, np.int32)
             chosen[places[:, : len(part)]] = part
             rest = self.flipping(chosen), self.statistic, count, self.powers, own
-            return oracle.run(stars.moments(oracle.sizing, key, layout, arms, *rest))
+            return oracle.run(stars.moments(oracle.sizing, key, layout, self.steps, arms, *rest))
 
         totals = np.sum(oracle.wait(list(map(total, parts))), axis=1, dtype=np.float64)
         by_arm = totals.reshape(len(parts), -1, self.powers.count, layout.rows)[..., places].sum(-2)
-        return np.concatenate(by_arm, axis=-1)[..., : len(active)].swapaxes(0, 1)
+        weights = self.weights[active] ** np.arange(1, self.powers.count + 1)[:, None]
+        return (np.concatenate(by_arm, axis=-1)[..., : len(active)] * weights).swapaxes(0, 1)

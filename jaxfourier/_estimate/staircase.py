@@ -5,11 +5,12 @@ the product of the features χ_L, weighted by f, with the features χ_R. Only pa
 before R begins are wanted. With both lists sorted they form a staircase, which a few strips cover.
 
 For a Boolean f a word holds 32 examples, a product is an XOR, and a sum is a count of ones.
+Off fair bits, the features of L and R are products of basis functions, one for each variable.
 """
 
+import collections
 import dataclasses
 import functools
-import itertools
 import math
 from typing import NamedTuple
 
@@ -19,10 +20,14 @@ import numpy as np
 from jax import lax
 from jax.tree_util import Partial
 
+from jaxfourier._core import basis
+from jaxfourier._core.basis import Features
+from jaxfourier._core.space import Space
 from jaxfourier._kernels import bits, blocks, loops
 from jaxfourier._kernels.blocks import EXACT
 from jaxfourier._kernels.device import PADDING, PRODUCTS_PER_OPERATION, Device, Sizing
-from jaxfourier._query.designs import Uniform
+from jaxfourier._kernels.fields import Fields
+from jaxfourier._query.designs import Drawn
 from jaxfourier._query.queries import Query, summing
 
 # Bytes for each subset, and for each word of it, over all the copies that a learner makes.
@@ -39,7 +44,6 @@ _LEAST_POINTS = 256  # in a chunk; with fewer, adding to the total takes longer 
 class Strips:
     """Strip i holds the rows from `ends[i - 1]` to `ends[i]`, and the first `widths[i]` columns."""
 
-    n: int
     ends: tuple[int, ...]
     widths: tuple[int, ...]
 
@@ -54,37 +58,42 @@ class Strips:
 class Staircase(NamedTuple):
     """The subsets up to a degree, laid out as cells of one matrix product."""
 
-    left: np.ndarray  # int32[rows, ⌊d/2⌋]: the variables of each L, padded with n
+    left: np.ndarray  # int32[rows, ⌊d/2⌋]: the places in `Features` of each L, padded with the 1
     right: np.ndarray  # and of each R
     strips: Strips
     places: np.ndarray  # of each subset, among the cells of all the strips
     words: np.ndarray  # the subsets, by degree
+    space: Space
 
     @classmethod
-    def of(cls, n: int, degree: int) -> "Staircase":
-        low, high = degree // 2, degree - degree // 2
-        left, right = _subsets(n - high, low, n), _subsets(n, high, n)
-        last = np.where(left < n, left, -1).max(axis=1, initial=-1)
+    def of(cls, space: Space, degree: int) -> "Staircase":
+        # Variables are counted here without those that have only one value.
+        owners = np.unique(basis.listed(space)[0], return_inverse=True)[1]
+        n, none = space.top_degree, len(owners)
+        low, high = min(degree, n) // 2, -(-min(degree, n) // 2)
+        left, right = _subsets(owners, n - high, low), _subsets(owners, n, high)
+        last = np.r_[owners, -1][left].max(axis=1, initial=-1)
         # An R that is short is the whole subset, so only the empty L may come before it.
-        first = np.where((right < n).all(axis=1), right.min(axis=1, initial=n), 0)
+        first = np.r_[owners, 0][right].min(axis=1, initial=n)
         left, right = (
             left[np.argsort(last, kind="stable")],
             right[np.argsort(-first, kind="stable")],
         )
         widths = np.searchsorted(np.sort(-first), -np.sort(last))
-        strips = _cover(n, widths)
+        strips = _cover(widths)
         room = np.repeat(strips.widths, np.diff((0, *strips.ends)))
         rows = np.repeat(np.arange(len(left), dtype=np.int32), widths)
         columns = np.arange(len(rows)) - (np.cumsum(widths) - widths)[rows]
-        order = np.argsort(_sizes(left, n)[rows] + _sizes(right, n)[columns], kind="stable")
+        order = np.argsort(_sizes(left, none)[rows] + _sizes(right, none)[columns], kind="stable")
         rows, columns = rows[order], columns[order]
-        words = _packed(left, n)[rows] | _packed(right, n)[columns]
-        return cls(left, right, strips, (np.cumsum(room) - room)[rows] + columns, words)
+        words = _packed(left, space)[rows] | _packed(right, space)[columns]
+        return cls(left, right, strips, (np.cumsum(room) - room)[rows] + columns, words, space)
 
     def query(self, sizing: Sizing, key: jax.Array, samples: int, boolean: bool) -> Query:
-        """Σ f χ_S in each cell, and then Σ f², over uniform examples.
+        """Σ f χ_S in each cell, and then Σ f², over random examples.
 
-        The `boolean` form is right if every value is -1, 0 or 1. Otherwise Σ f² is NaN.
+        The `boolean` form is for fair bits, and right if every value is -1, 0 or 1. Otherwise Σ f²
+        is NaN.
         """
         features, device = sizing.outputs * len(self.left) + sum(self.strips.widths), sizing.device
         words = features / (32 if boolean else 1)  # of features, for each example
@@ -92,39 +101,53 @@ class Staircase(NamedTuple):
         scoring = words / sizing.outputs + self.strips.cells / each
         most = max(_LEAST_POINTS, _CPU_FEATURES / words) if device.is_cpu else math.inf
         size = sizing.chunk(min(PADDING * samples, most, device.fitting(4 * words)), scoring)
-        score = Partial(_counts if boolean else _products, self.strips, self.left, self.right)
-        design = Uniform.of(key, sizing.n, samples, size)
+        if boolean:
+            score = Partial(_counts, self.strips, self.space.fields, self.left, self.right)
+        else:
+            singles = self.space.fields if self.space.is_fair else Features.of(self.space).for_device()
+            score = Partial(_products, self.strips, singles, self.left, self.right)
+        design = Drawn.of(key, sizing.n, samples, size, self.space.law)
         return summing(sizing, *design, score, self.strips.cells + 1, scoring=scoring)
 
 
-def count(n: int, degree: int) -> float:
-    """The subsets of at most this degree, or infinity if there are over 1e30."""
-    total = 0
-    for size in range(degree + 1):
-        if (total := total + math.comb(n, size)) > 10**30:
-            return math.inf
-    return total
+def count(space: Space, degree: int) -> float:
+    """The terms of at most this degree, or infinity if there are over 1e30."""
+    if min(degree, space.top_degree) >= 100:  # then there are 2^100 or more
+        return math.inf
+    by_degree, degrees = np.ones(1, object), range(min(degree, 100) + 1)
+    for functions, variables in collections.Counter(space.functions.tolist()).items():
+        factor = np.array([math.comb(variables, k) * functions**k for k in degrees], object)
+        by_degree = np.convolve(by_degree, factor)[: len(degrees)]
+    return total if (total := sum(by_degree)) <= 10**30 else math.inf
 
 
-def check_room(n: int, degree: int, device: Device, outputs: int = 1) -> None:
-    most = device.memory // outputs // (_SUBSET_BYTES + _WORD_BYTES * bits.word_count(n))
-    if (subsets := count(n, degree)) > most:
+def check_room(space: Space, degree: int, device: Device, outputs: int = 1) -> None:
+    most = device.memory // outputs // (_SUBSET_BYTES + _WORD_BYTES * bits.word_count(space.bits))
+    if (subsets := count(space, degree)) > most:
         size = "over 1e30" if subsets == math.inf else f"{subsets:,}"
         each = f" of each of {outputs} outputs" * (outputs > 1)
         raise ValueError(
-            f"degree {degree} has {size} subsets of {n} variables, and this device has the memory "
-            f"for {most:,}{each}; lower degree, or use learn, which needs no low degree"
+            f"degree {degree} has {size} subsets of {space.n} variables, and this device has "
+            f"the memory for {most:,}{each}; lower degree, or use learn, which needs no low degree"
         )
 
 
 def _products(
-    strips: Strips, left: jax.Array, right: jax.Array, points: jax.Array, values: jax.Array
+    strips: Strips,
+    singles: Fields | Features,
+    left: jax.Array,
+    right: jax.Array,
+    points: jax.Array,
+    values: jax.Array,
 ) -> jax.Array:
-    signs = bits.signs(jnp.pad(bits.unpack(points, strips.n).T, ((0, 1), (0, 0))))
+    if isinstance(singles, Features):
+        factors = loops.stored(singles.at(points))
+    else:
+        factors = bits.signs(jnp.pad(bits.unpack(points, singles.bits).T, ((0, 1), (0, 0))))
 
     def features(subsets: jax.Array, weights: jax.Array) -> jax.Array:
         start = jnp.broadcast_to(weights, (len(subsets), len(values)))
-        return functools.reduce(lax.mul, (blocks.take(signs, i) for i in subsets.T), start)
+        return functools.reduce(lax.mul, (blocks.take(factors, i) for i in subsets.T), start)
 
     def strip(start: int, stop: int, width: int) -> jax.Array:
         rows, columns = features(left[start:stop], values), features(right[:width], jnp.float32(1))
@@ -135,11 +158,18 @@ def _products(
 
 
 def _counts(
-    strips: Strips, left: jax.Array, right: jax.Array, points: jax.Array, values: jax.Array
+    strips: Strips,
+    fields: Fields,
+    left: jax.Array,
+    right: jax.Array,
+    points: jax.Array,
+    values: jax.Array,
 ) -> jax.Array:
     values = jnp.pad(values, (0, -len(values) % 32))
     negative, live = (bits.pack_word(each.reshape(32, -1), 0) for each in (values < 0, values != 0))
-    slices = loops.stored(jnp.pad(bits.slices(points)[: strips.n] & live[None], ((0, 1), (0, 0))))
+    slices = loops.stored(
+        jnp.pad(bits.slices(points)[: fields.bits] & live[None], ((0, 1), (0, 0)))
+    )
     total = jnp.square(values).sum(keepdims=True)
 
     def features(subsets: jax.Array, first: jax.Array) -> jax.Array:
@@ -162,7 +192,7 @@ def _counts(
     return jnp.concatenate([*parts, jnp.where(is_boolean, total, jnp.nan)])
 
 
-def _cover(n: int, widths: np.ndarray) -> Strips:
+def _cover(widths: np.ndarray) -> Strips:
     """The cheapest strips over rows of these falling widths, by dynamic programming."""
     steps = np.r_[0, 1 + np.flatnonzero(np.diff(widths)), len(widths)]
     best, came_from = np.zeros(len(steps)), np.zeros(len(steps), int)
@@ -173,25 +203,30 @@ def _cover(n: int, widths: np.ndarray) -> Strips:
     cuts = [len(steps) - 1]
     while cuts[0]:
         cuts.insert(0, int(came_from[cuts[0]]))
-    return Strips(n, tuple(steps[cuts[1:]].tolist()), tuple(widths[steps[cuts[:-1]]].tolist()))
+    return Strips(tuple(steps[cuts[1:]].tolist()), tuple(widths[steps[cuts[:-1]]].tolist()))
 
 
-def _subsets(variables: int, degree: int, padding: int) -> np.ndarray:
-    rows = [
-        subset + (padding,) * (degree - size)
-        for size in range(degree + 1)
-        for subset in itertools.combinations(range(variables), size)
+def _subsets(owners: np.ndarray, variables: int, degree: int) -> np.ndarray:
+    """Up to `degree` features of different ones of the first so many variables, in order."""
+    after, stop = np.searchsorted(owners, owners, "right"), np.searchsorted(owners, variables)
+    sizes, firsts = [np.zeros((1, 0), int)], np.zeros(1, int)
+    for _ in range(degree):
+        counts = stop - firsts
+        added = np.arange(counts.sum()) - np.repeat(np.cumsum(counts) - stop, counts)
+        sizes.append(np.c_[np.repeat(sizes[-1], counts, axis=0), added])
+        firsts = after[added]
+    padded = [
+        np.pad(s, ((0, 0), (0, degree - s.shape[1])), constant_values=len(owners)) for s in sizes
     ]
-    return np.array(rows, np.int32).reshape(len(rows), degree)
+    return np.concatenate(padded, dtype=np.int32)
 
 
-def _sizes(subsets: np.ndarray, n: int) -> np.ndarray:
-    return (subsets < n).sum(axis=1, dtype=np.int8)
+def _sizes(subsets: np.ndarray, none: int) -> np.ndarray:
+    return (subsets < none).sum(axis=1, dtype=np.int8)
 
 
-def _packed(subsets: np.ndarray, n: int) -> np.ndarray:
-    words = np.zeros((len(subsets), bits.word_count(n)), np.uint32)
-    rows, columns = np.nonzero(subsets < n)
-    variables = subsets[rows, columns].astype(np.uint32)
-    np.bitwise_or.at(words, (rows, variables // 32), np.uint32(1) << variables % 32)
-    return words
+def _packed(subsets: np.ndarray, space: Space) -> np.ndarray:
+    variables, numbers = basis.listed(space)
+    rows, columns = np.nonzero(subsets < len(variables))
+    members = subsets[rows, columns]
+    return space.fields.scatter(len(subsets), rows, variables[members], numbers[members])

@@ -1,12 +1,12 @@
 """Influences and noise stability as queries, which run both from the host and inside a trace.
 
-A *star* is a uniform point, its centre, with some copies of it, its arms. Each arm gives one sample
+A *star* is a random point, its centre, with some copies of it, its arms. Each arm gives one sample
 of one value.
 """
 
 import dataclasses
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,9 +16,12 @@ from jax.tree_util import Partial
 
 from jaxfourier._core import checks
 from jaxfourier._core.randomness import Key, traceable_key
+from jaxfourier._core.space import Space
 from jaxfourier._kernels import blocks
 from jaxfourier._kernels.device import Sizing, evenly
-from jaxfourier._query.designs import Stars, Uniform
+from jaxfourier._kernels.fields import Fields
+from jaxfourier._kernels.law import Law
+from jaxfourier._query.designs import Drawn, Stars
 from jaxfourier._query.pure_oracle import PureOracle
 from jaxfourier._query.queries import Powers, Query, summing
 
@@ -47,6 +50,32 @@ def shifted_stability(arms: jax.Array, centres: jax.Array, offset: jax.Array) ->
     return stability(arms, centres) + 2 * offset * centres[0]
 
 
+class Steps(NamedTuple):
+    """Where the centres come from, and whether an arm's variables are flipped or drawn again."""
+
+    law: Law | None
+    fields: Fields
+    redrawn: bool
+
+    @classmethod
+    def for_influences(cls, space: Space, law: Law | None) -> tuple["Steps", Any]:
+        """With the weight by which each variable's samples of `influence` must be multiplied.
+
+        A bit that is drawn again seldom changes, if it is biased. So it is flipped, and weighed by
+        twice the chance of that change.
+        """
+        if not space.is_binary:
+            return cls(law, space.fields, True), np.full(space.n, 2.0)
+        return cls(law, space.fields, False), 4 * space.chances[:, 0] * space.chances[:, 1:].sum(
+            axis=1
+        )
+
+    @classmethod
+    def for_stability(cls, space: Space) -> tuple["Steps", float]:
+        """With the chance of a variable's step, over 1 - ρ."""
+        return cls(space.law, space.fields, not space.is_fair), 1 / (1 + space.is_fair)
+
+
 class Layout(NamedTuple):
     """The shape of a chunk. A column has room for one star of many arms, or for several of few."""
 
@@ -72,6 +101,7 @@ def moments(
     sizing: Sizing,
     key: jax.Array,
     layout: Layout,
+    steps: Steps,
     arms: int,
     flips: Partial,
     statistic: Statistic,
@@ -85,10 +115,12 @@ def moments(
     """
     stars = layout.stars_of(arms)
     owners = np.arange(layout.rows, dtype=np.int32) // (arms + 1)
-    uniform, chunks = Uniform.of(key, sizing.n, count, stars * layout.columns)
-    centres = dataclasses.replace(uniform, size=layout.stars * layout.columns)
+    drawn, chunks = Drawn.of(key, sizing.n, count, stars * layout.columns, steps.law)
+    centres = dataclasses.replace(drawn, size=layout.stars * layout.columns)
     owned = np.where(owners < stars, owners, -1)
-    design = Stars(centres, owned, flips, layout.columns, layout.repeats)
+    design = Stars(
+        centres, owned, flips, steps.fields, layout.columns, layout.repeats, steps.redrawn
+    )
     # The row of each answer's centre, among the rows of all the repeats.
     firsts = layout.rows * np.arange(layout.repeats, dtype=np.int32)[:, None]
     score = Partial(_moments, Partial(statistic), powers, firsts + owners * (arms + 1))
@@ -107,6 +139,7 @@ def _moments(
 def means(
     oracle: PureOracle,
     key: Key,
+    steps: Steps,
     values: jax.Array,
     flipping: Callable[[jax.Array], Partial],
     statistic: Statistic,
@@ -120,9 +153,8 @@ def means(
     layout = Layout(repeats, arms + 1, evenly(samples, room // (arms + 1)), 1)
 
     def of_part(part: jax.Array) -> jax.Array:
-        query = moments(
-            sizing, traceable_key(key), layout, arms, flipping(part), statistic, samples, Powers(1)
-        )
+        rest = flipping(part), statistic, samples, Powers(1)
+        query = moments(sizing, traceable_key(key), layout, steps, arms, *rest)
         return oracle(query)[0].sum(axis=0)[0, 1:] / float(samples)
 
     if len(values) == arms:

@@ -18,7 +18,7 @@ _PARITY = np.uint32(0x1BD11BDA)
 
 
 def words(key: Array, stream: Int, *shape: int) -> jax.Array:
-    """Uniform uint32, for a key's data. Streams count from 0, and each has 2^32 words.
+    """Drawn uint32, for a key's data. Streams count from 0, and each has 2^32 words.
 
     The high counter is ~stream. JAX's own is 0, so these words are none that a user draws.
     """

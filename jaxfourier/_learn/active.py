@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jaxfourier._core.randomness import Stream, uniform_words
+from jaxfourier._core.randomness import Stream
 from jaxfourier._kernels import bits
 from jaxfourier._learn.regression import Regression, search, standardise
 from jaxfourier._learn.ridge import TrainingSet, evaluate
@@ -16,8 +16,8 @@ from jaxfourier._learn.ridge import TrainingSet, evaluate
 Profile = Callable[[np.ndarray], np.ndarray]
 
 _BATCHES = 3  # each is chosen by a newer model, and costs one refit
-_POOL = 16  # uniform points considered for each one asked
-_EXPLORATION = 0.25  # the share of a batch that stays uniform
+_POOL = 16  # random points considered for each one asked
+_EXPLORATION = 0.25  # the share of a batch that is drawn as the examples were
 _TEMPERING = 0.75  # full importance weights (1) cost more in variance than they save in bias
 
 
@@ -46,26 +46,26 @@ def _shared_profile(profiles: list[Profile], pool: np.ndarray) -> tuple[Profile,
 def refine(
     ask: Callable[[np.ndarray], np.ndarray],
     points: np.ndarray,
-    n: int,
     y: np.ndarray,
     first: list[Regression],
     budget: int,
     *,
     stream: Stream,
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Improve `first`, a fit of each row of y to uniform examples, with `budget` more queries.
+    """Improve `first`, a fit of each row of y to random examples, with `budget` more queries.
 
     `ask` maps m packed points to such rows of m values, and m is always a multiple of 8. Returns
-    the masks and values of a model of each output under the uniform distribution.
+    the masks and values of a model of each output under the distribution of their space.
     """
     rng, uniform, weights = stream.generator(), float(len(points)), np.ones(len(points))
-    variables = bits.pack_masks(np.ones(n, bool))
+    coding = first[0].coding
+    n = coding.space.bits
     terms, models = [(fit.masks, fit.values) for fit in first], [fit.model for fit in first]
     batches: list[tuple[float, Profile]] = []
     sizes = 8 * np.diff(np.arange(_BATCHES + 1) * (budget // 8) // _BATCHES)
     for size in sizes[sizes > 0].tolist():
         each = [_error_profile(*h, points, row, weights) for h, row in zip(terms, y, strict=True)]
-        pool = uniform_words(rng, _POOL * size, len(variables)) & variables
+        pool = bits.trimmed(coding.space.draw(rng, _POOL * size), n)
         profile, errors = _shared_profile(each, pool)
         odds = _EXPLORATION + (1 - _EXPLORATION) * errors
         # A race of exponential clocks draws without replacement, in proportion to the odds.
@@ -80,7 +80,7 @@ def refine(
         for j, row in enumerate(y):
             z, mean, scale = standardise(row)
             examples = TrainingSet(points, n, z, np.arange(len(z)), weights / weights.mean())
-            *_, models[j] = search(examples, models[j], max_degree=n)
+            *_, models[j] = search(examples, models[j], coding)
             values = scale * models[j].values
             values[0] += mean
             terms[j] = models[j].masks, values

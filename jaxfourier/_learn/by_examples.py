@@ -9,6 +9,7 @@ from jaxfourier._core.randomness import Stream
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._kernels import bits
 from jaxfourier._learn import active, by_rounds
+from jaxfourier._learn.coding import Coding
 from jaxfourier._learn.regression import Regression, as_spectrum, held_out_error, regress
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._search.checkpoint import Checkpoint
@@ -25,27 +26,37 @@ _SURVEYS, _LEAST_SURVEYS = 1 / 8, 256  # the share of the queries that may go to
 def learn(
     oracle: Oracle, validation: Validation, stream: Stream, saved: Checkpoint, queries: int
 ) -> dict[int, Spectrum]:
-    """Spend half the queries on uniform examples, and the rest where the open outputs' fits err.
+    """Spend half the queries on random examples, and the rest where the open outputs' fits err.
 
     An output stops halfway if its fit passes or is far behind an earlier hypothesis, or if the rest
     of it seems to lie in long terms.
     """
-    n, last = oracle.n, oracle.ledger.queries + queries
+    coding, last = Coding(oracle.space), oracle.ledger.queries + queries
 
     def ask(points: np.ndarray) -> np.ndarray:
         return oracle.ask(oracle.wait(points), CHUNK)
 
-    points = stream.child("examples").words(queries // (2 * CHUNK) * CHUNK, bits.word_count(n))
-    points &= bits.pack_masks(np.ones(n, bool))
+    def hypothesis(j: int, masks: np.ndarray, values: np.ndarray) -> Spectrum:
+        searched = oracle.outputs[j].as_searched()
+        h = as_spectrum(Coding(searched.space), masks, values, y[j], searched.names)
+        return by_rounds.in_basis(h, coding, oracle, validation.epsilon)
+
+    count = queries // (2 * CHUNK) * CHUNK
+    points = bits.trimmed(oracle.space.draw(stream.child("examples").generator(), count), oracle.n)
     validation.calibrate(y := ask(points))
     earlier = {j: validation[j].best.unexplained for j in validation.open}
-    fits = {j: oracle.wait(regress(points, n, y[j], stream=stream.child("split"))) for j in earlier}
-    spectra = {j: as_spectrum(fit.masks, fit.values, y[j], oracle.names) for j, fit in fits.items()}
+    split = stream.child("split")
+    fits = {j: oracle.wait(regress(points, coding, y[j], stream=split)) for j in earlier}
+    spectra = {
+        j: hypothesis(j, fit.masks, fit.values) for j, fit in fits.items()
+    }
     saved.save(spectra)
     left = _judge_halfway(oracle, validation, fits, spectra, y)
     going = [j for j in validation.open if not left[j] > _FAR_BEHIND * earlier[j]]
 
-    if (surveys := _SURVEYS * queries) < _LEAST_SURVEYS:
+    if not oracle.space.is_dyadic:  # where a long parity is many terms
+        long = set[int]()
+    elif (surveys := _SURVEYS * queries) < _LEAST_SURVEYS:
         ran_dry = {j: len(spectra[j]) <= len(points) / _ROWS_PER_TERM for j in going}
         long = {
             j
@@ -61,14 +72,13 @@ def learn(
     refined = active.refine(
         lambda points: ask(points)[going],
         points,
-        n,
         y[going],
         [fits[j] for j in going],
         max(0, last - oracle.ledger.queries),
         stream=stream.child("active"),
     )
     pairs = zip(going, oracle.wait(refined), strict=True)
-    return spectra | {j: as_spectrum(*terms, y[j], oracle.names) for j, terms in pairs}
+    return spectra | {j: hypothesis(j, *terms) for j, terms in pairs}
 
 
 def _judge_halfway(

@@ -3,13 +3,16 @@
 import math
 from collections.abc import Mapping
 
+import numpy as np
+
 from jaxfourier._certify.learning import Validation
 from jaxfourier._core.outcome import Outcome, Stopped
 from jaxfourier._core.randomness import Stream
-from jaxfourier._core.spectrum import Spectrum
+from jaxfourier._core.spectrum import Spectrum, from_words
 from jaxfourier._kernels import sketch
 from jaxfourier._kernels.compiler import compiling
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
+from jaxfourier._learn.coding import Coding
 from jaxfourier._query import tables
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._search.checkpoint import Checkpoint
@@ -20,6 +23,7 @@ from jaxfourier._search.hashed.search import Goal
 
 _FINEST_CLASS = 1 / 64  # the θ whose size class a search starts in; most pass long before it
 _FIRST_THETA = 0.5  # of f's spread; coarse rounds are cheap, and θ is halved from here
+_NEGLIGIBLE = 1e-3  # of ε: the share of the variance that the smallest terms may take away
 _PROGRAMS = sketch.programs, state.programs, tables.programs
 
 
@@ -33,10 +37,13 @@ def learn(
 ) -> dict[int, Spectrum]:
     """Go on until these outputs pass, or only `reserve` queries are left. Returns the last ones.
 
-    Whenever nothing of size θ is left, θ is halved, which doubles the guess L1 = ε/2θ.
+    Whenever nothing of size θ is left, θ is halved, which doubles the guess L1 = ε/2θ. The rounds
+    see f on fair bits, so in any other space they take no `starts`, and only their test is in it.
     """
     thetas, spreads = dict.fromkeys(starts, _FIRST_THETA), dict.fromkeys(starts, 1.0)
     shapes, latest = _shapes(oracle, min(validation.shares)), dict[int, Spectrum]()
+    coding = Coding(oracle.space)
+    starts = starts if oracle.space.is_dyadic else dict.fromkeys(starts)
 
     def goal(j: int) -> Goal:
         floor = min(thetas[j] / 4, validation.shares[j] / 8)
@@ -71,14 +78,26 @@ def learn(
             if any(isinstance(each, Descent) for each in wishes.values()):
                 continue
             spectra = {j: rounds[j].hypothesis(oracle) for j in outputs}
-            saved.save(spectra)
-            validation.examine(spectra)
-            latest |= spectra
+            rebased = {j: in_basis(h, coding, oracle, validation.epsilon) for j, h in spectra.items()}
+            saved.save(rebased)
+            validation.examine(rebased)
+            latest |= rebased
             for j, spectrum in spectra.items():
                 # A first look may miss f's rare values, so its spread is tracked as it goes.
                 spread = math.sqrt(rounds[j].variance(spectrum)) / rounds[j].output.units.scale
                 spreads[j] = spread or spreads[j]
     return latest
+
+
+def in_basis(h: Spectrum, coding: Coding, oracle: Oracle, epsilon: float) -> Spectrum:
+    """From Walsh's functions to the space's, less the many terms that are next to nothing there."""
+    if oracle.space.is_dyadic:
+        return h
+    fits = coding.fitting(h.words, h.values**2)
+    h = from_words(*coding.in_basis(h.words[fits], h.values[fits]), oracle.space, oracle.names)
+    variance = h.weight_by_degree()[1:].sum()
+    tails = np.cumsum(h.values[::-1] ** 2)
+    return h.top(np.count_nonzero(tails > _NEGLIGIBLE * min(epsilon, 1) * variance))
 
 
 def with_long_terms(

@@ -15,6 +15,10 @@ _AS_TEXT = "read genotypes such as 0110 as text, with dtype=str"
 _BLOCK_CELLS = 2**22  # so that a table of any length is never copied whole
 
 
+class NotBits(ValueError):
+    """A table holds something other than bits."""
+
+
 class Rows(NamedTuple):
     """A table of examples, packed. `as_bits` tells whether it was written in 0/1 or bools."""
 
@@ -31,11 +35,10 @@ def read_rows(x: Any, as_bits: bool = False) -> Rows:
     )
     if (genotypes := _genotypes(table)) is not None:
         return _read_genotypes(genotypes)
-    names = tuple(map(str, x.columns)) if hasattr(x, "columns") else None
-    if names and len(set(names)) < len(names):
-        raise ValueError("two columns of x have one name; rename one")
+    names = column_names(x)
     if len(table.shape) != 2 or not table.shape[1]:
-        raise ValueError(
+        is_text = len(table.shape) == 1 and np.asarray(table).dtype.kind in "OSUT"
+        raise (NotBits if is_text else ValueError)(
             f"x must be a table of shape (rows, variables), not {table.shape}; {_AS_TEXT}"
         )
     (rows, n), by_position = table.shape, getattr(table, "iloc", table)
@@ -60,12 +63,25 @@ def read_rows(x: Any, as_bits: bool = False) -> Rows:
             place = f"row {start + row}, column {column}" + (
                 f" ({names[column]!r})" if names else ""
             )
-            raise ValueError(
-                f"x holds {line[column]!r} at {place}; {_ENCODINGS}" + f", or {_AS_TEXT}" * (n == 1)
-            )
+            message = f"x holds {line[column]!r} at {place}; {_ENCODINGS}"
+            if n == 1 and _are_genotypes_as_numbers(table):
+                raise ValueError(f"{message}, or {_AS_TEXT}")
+            raise NotBits(message)
         true = one if as_bits else minus | (one & logical)
         points[start : start + len(true)] = bits.pack_masks(true)
     return Rows(points, n, names, as_bits or all_logical)
+
+
+def column_names(x: Any) -> tuple[str, ...] | None:
+    names = tuple(map(str, x.columns)) if hasattr(x, "columns") else None
+    if names and len(set(names)) < len(names):
+        raise ValueError("two columns of x have one name; rename one")
+    return names
+
+
+def _are_genotypes_as_numbers(column: Any) -> bool:
+    numbers = cells.as_array(column, "x")
+    return numbers.dtype.kind in "iu" and not any(str(k).strip("01") for k in np.unique(numbers))
 
 
 def _genotypes(table: Any) -> list[Any] | None:
@@ -91,9 +107,9 @@ def _read_genotypes(entries: list[Any]) -> Rows:
     words = []
     for row, text in enumerate(texts):
         if len(text) != n or text.strip("01"):
-            raise ValueError(
+            raise NotBits(
                 f"x holds {entries[row]!r} at row {row}; each genotype must be {n} characters of "
-                "0 and 1, with its leading zeros, so recode any other alphabet"
+                "0 and 1, with its leading zeros"
             )
         words.append(int(text[::-1], 2).to_bytes(4 * bits.word_count(n), "little"))
     return Rows(np.frombuffer(b"".join(words), "<u4").reshape(len(words), -1), n, None, True)

@@ -1,5 +1,6 @@
 """`fit`: learning from a user's table of examples, without queries."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -8,15 +9,19 @@ from jaxfourier._certify.sample import is_boolean
 from jaxfourier._core import checks
 from jaxfourier._core.outcome import Outcome
 from jaxfourier._core.outputs import Outputs
+from jaxfourier._core.product import Product
 from jaxfourier._core.randomness import Key, Stream
-from jaxfourier._learn import examples
+from jaxfourier._learn import categories, examples
+from jaxfourier._learn.coding import Coding
 from jaxfourier._learn.learned import Learned
 from jaxfourier._learn.regression import as_spectrum, held_out_error, regress
 from jaxfourier._query.placement import driver_without_pure_form
 
 
 @driver_without_pure_form("learn_low_degree")
-def fit(x: Any, y: Any, *, key: Key, max_degree: int | None = None) -> Learned | Outputs[Learned]:
+def fit(
+    x: Any, y: Any, space: Product | None = None, *, key: Key, max_degree: int | None = None
+) -> Learned | Outputs[Learned]:
     """Fit a sparse hypothesis to examples that you already have, without queries.
 
     It grows terms one variable at a time under a regularised refit, so it finds what trees,
@@ -26,9 +31,11 @@ def fit(x: Any, y: Any, *, key: Key, max_degree: int | None = None) -> Learned |
 
     Args:
         x: A table of ±1, 0/1 or bool, in NumPy, JAX or pandas, or genotypes such as "0110". Bit 1
-            and True count as -1.
+            and True count as -1. Or else sequences such as "ACGT", or columns of any values.
         y: One number or bool for each row. If they are bools, so are the predictions. A table or
             a data frame of several columns gives an `Outputs`.
+        space: The `Product` in whose basis the spectrum is written, and to which its measures
+            refer. By default bits are fair, and other columns are uniform on the values seen.
         key: A JAX key or an int seed, which picks the rows to hold out.
         max_degree: The most variables in a term.
 
@@ -38,32 +45,35 @@ def fit(x: Any, y: Any, *, key: Key, max_degree: int | None = None) -> Learned |
         >>> learned = jf.fit(x, 2 * x[:, 4] + x[:, 4] * x[:, 9], key=0)
         >>> {s: round(c, 2) for s, c in learned.spectrum.top(2).to_dict().items()}
         {(4,): 2.0, (4, 9): 1.0}
+        >>> dna = ["".join(row) for row in np.random.default_rng(0).choice(list("ACGT"), (300, 9))]
+        >>> learned = jf.fit(dna, [4.0 * (row[2] == "G") for row in dna], key=0)
+        >>> learned.spectrum.influences()[:4].round(2).tolist()
+        [0.0, 0.0, 3.0, 0.0]
     """
     stream = Stream.of(key)
     if max_degree is not None:
         max_degree = checks.integer("max_degree", max_degree, 0)
     examples.check_pairing(x, y)
-    rows = examples.read_rows(x)
-    checks.variables(rows.n)
+    rows = categories.read(x, space)
     columns, names = examples.read_labels(y, len(rows.points))
     if not (rows.points != rows.points[:1]).any():
         raise ValueError("fit needs at least 2 different rows, to hold one out; add rows to x")
-    results = tuple(_fit_one(rows, *column, stream, max_degree) for column in columns)
+    coding = Coding(rows.space, math.inf if max_degree is None else max_degree)
+    results = tuple(_fit_one(rows, *column, stream, coding) for column in columns)
     return Outputs(results, names) if len(results) > 1 else results[0]
 
 
 def _fit_one(
-    rows: examples.Rows, values: np.ndarray, logical: bool, stream: Stream, max_degree: int | None
+    rows: categories.Table, values: np.ndarray, logical: bool, stream: Stream, coding: Coding
 ) -> Learned:
-    points, n, names, as_bits = rows
-    fitted = regress(points, n, values, stream=stream, max_degree=max_degree)
+    fitted = regress(rows.points, coding, values, stream=stream, are_drawn=False)
     boolean = is_boolean(values)
     error, standard_error, unexplained = held_out_error(fitted, values, boolean)
     return Learned(
-        as_spectrum(fitted.masks, fitted.values, values, names),
+        as_spectrum(fitted.coding, fitted.masks, fitted.values, values, rows.names),
         Outcome.UNTESTED,
         0,
-        "given rows prove nothing about the rest of the cube",
+        "given rows prove nothing about the points that they leave out",
         max(0.0, 1 - unexplained),
         error=error,
         standard_error=standard_error,
@@ -71,6 +81,7 @@ def _fit_one(
         epsilon=None,
         delta=None,
         history=tuple(fitted.history),
-        trained_on_bits=as_bits,
+        trained_on_bits=rows.as_bits,
+        trained_on_values=not rows.space.product.is_signs,
         predicts_bools=logical,
     )

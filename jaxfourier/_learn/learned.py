@@ -10,10 +10,13 @@ import numpy as np
 
 from jaxfourier._certify.judge import Judge
 from jaxfourier._certify.learning import Validation
+from jaxfourier._core import points
+from jaxfourier._core import values as reading
 from jaxfourier._core.outcome import Verdict
 from jaxfourier._core.results import Report, static
-from jaxfourier._kernels import bits, polynomial
-from jaxfourier._learn import examples
+from jaxfourier._core.space import as_space
+from jaxfourier._kernels import bits
+from jaxfourier._learn import categories, examples
 from jaxfourier._query.oracle import Oracle
 
 
@@ -44,6 +47,8 @@ class Learned(Report):
             the points seen, and is not printed.
         random: Whether f was a random target. h and `explained` then describe E[f].
         trained_on_bits: Whether `fit` was given 0/1 or bool rows, and not ±1.
+        trained_on_values: Whether `fit` was given other values, so that `predict` reads whole
+            numbers as values too, and not as positions.
         predicts_bools: Whether `fit` was given bool labels, so that `predict` returns bools.
 
     Example:
@@ -61,6 +66,7 @@ class Learned(Report):
     history: tuple[tuple[int, float], ...] = static()
     capped: float = static(default=0.0)
     trained_on_bits: bool = static(default=False)
+    trained_on_values: bool = static(default=False)
     predicts_bools: bool = static(default=False)
     unbounded: bool = static(default=False)
 
@@ -68,8 +74,9 @@ class Learned(Report):
         """The sign of h if `boolean`, with +1 at a tie, and otherwise h itself.
 
         `x` is one point or a batch, in any form that `fit` takes. If it holds only ones, it is
-        read as the training data was. The result is NumPy's float64, or under jit float32. After
-        `fit` to bools it is bool, with True for -1.
+        read as the training data was. After `learn` in a `Product.of`, it is as for `h(x)`. The
+        result is NumPy's float64, or under jit float32. After `fit` to bools it is bool, with True
+        for -1.
 
         Example:
             >>> import jaxfourier as jf
@@ -77,22 +84,35 @@ class Learned(Report):
             >>> learned.predict([[1, 1, -1], [-1, 1, -1]]).tolist()
             [-1.0, 1.0]
         """
-        h = self.spectrum
+        h, space = self.spectrum, as_space(self.spectrum.space)
         if isinstance(x, jax.core.Tracer):
-            numbers = x.astype(jnp.float32)
-            bits_given = self.trained_on_bits or x.dtype == bool
-            as_bits = ~(numbers < 0).any() if bits_given else (numbers == 0).any()
-            values = h(jnp.where(as_bits, numbers > 0, numbers < 0))
+            values = self._traced(x)
             if self.predicts_bools:
                 return values < 0
             return bits.signs(values < 0) if self.boolean else values
-        points, shape = examples.read_points(x, h.n, h.names, self.trained_on_bits)
+        if h.space.is_signs:
+            packed, shape = examples.read_points(x, h.n, h.names, self.trained_on_bits)
+            categories.refuse_impossible(packed, space, h.names)
+        else:
+            positions = reading.positions(x, space, h.names, self.trained_on_values)
+            rows, shape = positions.reshape(-1, h.n), positions.shape[:-1]
+            packed = space.fields.by_blocks(space.fields.pack, rows)
         # A large mean would swamp the other terms in float32.
         rest = h.filter(min_degree=1)
-        sums = polynomial.on_host(polynomial.for_host(rest.words, rest.values), points) + h[()]
+        sums = points.on_host(rest.words, rest.values, space)(packed) + h[()]
         if self.predicts_bools:
             return (sums < 0).reshape(shape)
         return (np.where(sums < 0, -1.0, 1.0) if self.boolean else sums).reshape(shape)
+
+    def _traced(self, x: jax.Array) -> jax.Array:
+        h, space = self.spectrum, as_space(self.spectrum.space)
+        if not h.space.is_signs:
+            positions = reading.positions(x, space, h.names, self.trained_on_values)
+            return points.at_positions(h.words, h.values, space, h.names, positions)
+        numbers = x.astype(jnp.float32)
+        bits_given = self.trained_on_bits or x.dtype == bool
+        as_bits = ~(numbers < 0).any() if bits_given else (numbers == 0).any()
+        return h(jnp.where(as_bits, numbers > 0, numbers < 0))
 
     def _claim(self) -> str:
         assert self.delta is not None

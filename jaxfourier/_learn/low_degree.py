@@ -15,10 +15,11 @@ from jaxfourier._certify.verdicts import CHOSEN_SAMPLES
 from jaxfourier._core import checks
 from jaxfourier._core.outcome import Outcome, Stopped
 from jaxfourier._core.outputs import Outputs
+from jaxfourier._core.product import Product
 from jaxfourier._core.randomness import Key, Stream
+from jaxfourier._core.space import Space
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._estimate import staircase
-from jaxfourier._kernels import bits
 from jaxfourier._kernels.device import LEAST_CHUNK, PADDING, PRODUCTS_PER_OPERATION
 from jaxfourier._learn.learned import Learned, from_validation
 from jaxfourier._query.oracle import Oracle
@@ -63,7 +64,7 @@ def lmn_degree(size: int, depth: int, alpha: float) -> int:
 @driver
 def learn_low_degree(
     f: Function,
-    n: int,
+    n: int | Product,
     epsilon: float | None = None,
     *,
     key: Key,
@@ -75,11 +76,12 @@ def learn_low_degree(
     mesh: Mesh | None = None,
     progress: bool = True,
 ) -> Learned | Outputs[Learned]:
-    """Learn f from uniform examples alone, by estimating every coefficient up to a degree.
+    """Learn f from random examples alone, by estimating every coefficient up to a degree.
 
     The guarantee and the other arguments are those of `learn`. A degree with K subsets takes
     4K/ε examples, and K times as many operations, as matrix products. If the budget buys fewer
-    examples, the estimates are shrunk towards zero as far as their noise calls for.
+    examples, the estimates are shrunk towards zero as far as their noise calls for. In a `Product`
+    they come from it, and the coefficients are in its basis (Furst, Jackson and Smith 1991).
 
     Args:
         degree: The one degree to try. By default it rises from 0 until the test passes, or the
@@ -96,25 +98,25 @@ def learn_low_degree(
         79
     """
     call = learning.call(f, n, key, delta, bound, mesh, progress)
-    n, delta = call.n, call.delta
+    space, delta = call.space, call.delta
     if epsilon is None and (samples is None or degree is None):
         raise ValueError("give epsilon (the error), or both samples and degree")
     if budget is not None:
         checks.integer("budget", budget, MIN_BUDGET)
     if degree is not None:
-        degree = min(checks.integer("degree", degree, 0), n)
+        degree = min(checks.integer("degree", degree, 0), space.top_degree)
     if samples is not None:
         samples = checks.integer("samples", samples, 1)
     tolerated = _ANY_EPSILON if epsilon is None else learning.check_epsilon(epsilon, call)
     guessing, testing = freshness.streams(Stream.of(key))
     with call.open(learning.harmless(tolerated), budget) as oracle:
         if degree is None and samples is not None:
-            degree = _highest_degree(n, samples * tolerated / _EXAMPLES)
+            degree = _highest_degree(space, samples * tolerated / _EXAMPLES)
         if degree is not None:
-            staircase.check_room(n, degree, oracle.device)  # a refusal comes before any query
+            staircase.check_room(space, degree, oracle.device)  # a refusal comes before any query
             if samples is None and budget is None:
-                checks.affordable(_examples(n, degree, tolerated), "pass budget= or samples=")
-            staircase.check_room(n, degree, oracle.device, len(oracle.outputs))
+                checks.affordable(_examples(space, degree, tolerated), "pass budget= or samples=")
+            staircase.check_room(space, degree, oracle.device, len(oracle.outputs))
         validation = Validation(oracle, testing, tolerated, delta)
         with keeping_work(oracle) as ending:
             if samples is not None:
@@ -138,7 +140,7 @@ def _from_samples(
         )
     validation.calibrate(None)
     queries, boolean = min(max(samples, _LEAST_MEASURE), _MOST_MEASURE), oracle.is_logical
-    is_long = samples >= _MOST_MEASURE and _is_worth_bits(oracle.n, degree, samples)
+    is_long = samples >= _MOST_MEASURE and _is_worth_bits(oracle.space, degree, samples)
     if is_long and not boolean:  # a few of those queries tell if f is Boolean
         boolean = is_boolean(_pilot(oracle, validation, stream))
         queries -= oracle.ledger.queries
@@ -152,11 +154,12 @@ def _from_samples(
 
 def _climb(oracle: Oracle, validation: Validation, stream: Stream, only: int | None) -> None:
     """Estimate and test one degree after another, or `only` one, until all outputs pass."""
-    n, ledger, seconds = oracle.n, oracle.ledger, 0.0
+    space, ledger, seconds = oracle.space, oracle.ledger, 0.0
+    n = space.top_degree
     validation.calibrate(pilot := _pilot(oracle, validation, stream))
     for degree in range(n + 1) if only is None else [only]:
         share = min(validation.shares[j] for j in validation.open)
-        wanted = max(_examples(n, degree, share), validation.screen_size)
+        wanted = max(_examples(space, degree, share), validation.screen_size)
         samples = int(min(wanted, _affordable(oracle, validation)))
         if samples < 1:
             raise _finish(validation, *ledger.out_of_budget())
@@ -165,7 +168,7 @@ def _climb(oracle: Oracle, validation: Validation, stream: Stream, only: int | N
         # The last examples serve the next degree too, since its noise is shrunk away.
         more = only is None and samples < wanted and degree < n
         top = degree + (
-            more and staircase.count(n, degree + 1) <= min(_SPARSE * samples, _FREE_SUBSETS)
+            more and staircase.count(space, degree + 1) <= min(_SPARSE * samples, _FREE_SUBSETS)
         )
         ledger.expect(ledger.queries + samples)
         arguments = stream.child(degree), top, samples, is_boolean(pilot)
@@ -179,8 +182,8 @@ def _climb(oracle: Oracle, validation: Validation, stream: Stream, only: int | N
 
 
 def _pilot(oracle: Oracle, validation: Validation, stream: Stream) -> np.ndarray:
-    shape = 64 if oracle.ledger.budget > 512 else 16, bits.word_count(oracle.n)
-    return oracle.ask(stream.child("pilot").words(*shape), validation.chunk)
+    count = 64 if oracle.ledger.budget > 512 else 16
+    return oracle.ask(oracle.space.draw(stream.child("pilot").generator(), count), validation.chunk)
 
 
 def _check_step(
@@ -188,11 +191,11 @@ def _check_step(
 ) -> float:
     """The seconds that the climb's next degree should take, unless it is one to stop before."""
     try:
-        staircase.check_room(oracle.n, degree, oracle.device, len(validation.open))
+        staircase.check_room(oracle.space, degree, oracle.device, len(validation.open))
     except ValueError as error:
         reason = f"no lower degree passed the test, and {error}"
         raise _finish(validation, Outcome.OUT_OF_ROOM, reason) from None
-    subsets = staircase.count(oracle.n, degree)
+    subsets = staircase.count(oracle.space, degree)
     one = dataclasses.replace(oracle.sizing, outputs=1)  # so that each climbs as it would alone
     seconds = samples * one.seconds(subsets / PRODUCTS_PER_OPERATION)
     if degree > 1 and seconds > max(_PATIENT_SECONDS, _FAR_LONGER * so_far):
@@ -210,12 +213,12 @@ def _finish(validation: Validation, outcome: Outcome, reason: str) -> Stopped:
     return Stopped(outcome, reason)
 
 
-def _examples(n: int, degree: int, epsilon: float) -> int:
-    return math.ceil(_EXAMPLES * min(staircase.count(n, degree), 1e30) / epsilon)
+def _examples(space: Space, degree: int, epsilon: float) -> int:
+    return math.ceil(_EXAMPLES * min(staircase.count(space, degree), 1e30) / epsilon)
 
 
-def _highest_degree(n: int, subsets: float) -> int:
-    return next((d for d in range(n) if staircase.count(n, d + 1) > subsets), n)
+def _highest_degree(space: Space, subsets: float) -> int:
+    return next((d for d in range(space.n) if staircase.count(space, d + 1) > subsets), space.n)
 
 
 def _affordable(oracle: Oracle, validation: Validation) -> float:
@@ -235,8 +238,8 @@ def _estimate(
     shrunk: bool,
 ) -> dict[int, Spectrum]:
     """`boolean` is a guess. If an example refutes it, they are all asked again."""
-    stairs = staircase.Staircase.of(oracle.n, degree)
-    ends = [int(staircase.count(oracle.n, size)) for size in range(degree)]
+    stairs = staircase.Staircase.of(oracle.space, degree)
+    ends = [int(staircase.count(oracle.space, size)) for size in range(degree)]
 
     def spectrum(j: int, means: np.ndarray) -> Spectrum:
         output, values = oracle.outputs[j], means[stairs.places]
@@ -250,7 +253,7 @@ def _estimate(
         query = functools.partial(stairs.query, key=stream.key(), samples=samples, boolean=boolean)
         return sample_means(oracle, query, samples, outputs)
 
-    boolean &= _is_worth_bits(oracle.n, degree, samples)
+    boolean &= _is_worth_bits(oracle.space, degree, samples)
     boolean &= all(oracle.outputs[j].units == Units() for j in outputs)
     boolean &= oracle.is_logical or _ROOM_TO_REDO * samples <= oracle.ledger.remaining
     means = estimate(boolean)
@@ -259,8 +262,8 @@ def _estimate(
     return dict(zip(outputs, map(spectrum, outputs, means), strict=True))
 
 
-def _is_worth_bits(n: int, degree: int, samples: int) -> bool:
-    return samples * staircase.count(n, degree) >= _LEAST_PRODUCTS
+def _is_worth_bits(space: Space, degree: int, samples: int) -> bool:
+    return space.is_fair and samples * staircase.count(space, degree) >= _LEAST_PRODUCTS
 
 
 def _garrote(z: np.ndarray) -> np.ndarray:

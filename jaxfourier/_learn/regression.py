@@ -14,6 +14,7 @@ from jaxfourier._certify.sample import Sample
 from jaxfourier._core.randomness import Stream
 from jaxfourier._core.spectrum import Spectrum, from_words
 from jaxfourier._kernels import bits
+from jaxfourier._learn.coding import Coding
 from jaxfourier._learn.prior import shrink
 from jaxfourier._learn.ridge import BLOCK, TrainingSet, evaluate
 
@@ -36,7 +37,8 @@ _COPIES = 8  # rows for each distinct point, from which the points seen are all 
 class Regression:
     """y ≈ Σ values[t] χ_masks[t], fitted to all rows. The first term is the constant."""
 
-    masks: np.ndarray  # bool[terms, n], distinct
+    coding: Coding
+    masks: np.ndarray  # bool[terms, bits], distinct
     values: np.ndarray  # float64[terms]
     held_out: np.ndarray  # row numbers; empty if all rows are one point
     held_out_predictions: np.ndarray  # by a model that saw neither those rows nor their copies
@@ -80,7 +82,7 @@ def solve(
     return Model(masks, prior, values, kept, inflation, residual, free_rows, selection, error)
 
 
-def _advance(examples: TrainingSet, model: Model, leads: np.ndarray, max_degree: int) -> Model:
+def _advance(examples: TrainingSet, model: Model, leads: np.ndarray, coding: Coding) -> Model:
     """Choose terms afresh, among the model's and the neighbours of its strongest and of `leads`."""
     masks, terms = model.masks, len(model.masks)
     strength = np.r_[0, model.values[1:] / model.standard_error] ** 2
@@ -91,7 +93,7 @@ def _advance(examples: TrainingSet, model: Model, leads: np.ndarray, max_degree:
 
     # An edge flips one variable of one parent. Candidates are the terms, then the edges' ends.
     sources, flips = np.concatenate([masks, parents]), 1 - 2 * parents
-    allowed = (parents.sum(axis=1, keepdims=True) + flips <= max_degree) & (examples.variances > 0)
+    allowed = coding.allows_flips(parents) & (examples.variances > 0)
     parent, variable = np.nonzero(allowed)
     source, sign = np.r_[:terms, terms + parent], flips[parent, variable]
     degree = sources.sum(axis=1)[source] + np.r_[np.zeros(terms, int), sign]
@@ -134,15 +136,17 @@ def _advance(examples: TrainingSet, model: Model, leads: np.ndarray, max_degree:
     chosen = np.r_[0, unique[best]]
     masks, new = sources[source[chosen]], np.flatnonzero(chosen >= terms)
     masks[new, variable[chosen[new] - terms]] ^= True
-    return solve(examples, masks, np.r_[0, prior[best]] / model.free_rows, selection.sum())
+    prior = np.r_[0, prior[best]] / model.free_rows
+    fits = coding.fitting(bits.pack_masks(masks), prior)
+    return solve(examples, masks[fits], prior[fits], selection.sum())
 
 
-def _find_leads(examples: TrainingSet, model: Model, max_degree: int) -> np.ndarray:
+def _find_leads(examples: TrainingSet, model: Model, most_bits: float) -> np.ndarray:
     """Subsets next to a pair or triple that stands out in the residual, with no relatives' help."""
     singles = np.eye(examples.n, dtype=bool)
     # Each scan reads as many rows as its allowance of multiplications covers.
-    scans = [(singles, 2**36)] if max_degree >= 2 else []
-    if max_degree >= 3 and 3 <= examples.n <= 256:
+    scans = [(singles, 2**36)] if most_bits >= 2 else []
+    if most_bits >= 3 and 3 <= examples.n <= 256:
         i, j = np.triu_indices(examples.n, 1)
         scans.append((singles[i] | singles[j], 2**32))
     leads = singles[:0]
@@ -163,7 +167,7 @@ def _find_leads(examples: TrainingSet, model: Model, max_degree: int) -> np.ndar
 
 
 def search(
-    examples: TrainingSet, start: Model | None, max_degree: int, rounds: int = MAX_ROUNDS
+    examples: TrainingSet, start: Model | None, coding: Coding, rounds: int = MAX_ROUNDS
 ) -> Iterator[Model]:
     """Yield ever better models, as judged by the table alone. The last has no negligible terms."""
     none = np.zeros((0, examples.n), bool)
@@ -174,10 +178,10 @@ def search(
     best, stalls = model, 0
     for _ in range(rounds):
         # After two rounds without progress, look further afield once, then stop.
-        leads = _find_leads(examples, model, max_degree) if stalls == 2 else none
+        leads = _find_leads(examples, model, coding.most_bits) if stalls == 2 else none
         if stalls >= 2 and not len(leads):
             break
-        model = _advance(examples, model, leads, max_degree)
+        model = _advance(examples, model, leads, coding)
         # Generalised cross-validation: the error to expect on new rows, where y has variance 1.
         before, after = (m.standard_error**2 * examples.rows for m in (best, model))
         progress = (
@@ -201,41 +205,49 @@ def standardise(y: np.ndarray) -> tuple[np.ndarray, float, float]:
 
 
 def regress(
-    points: np.ndarray, n: int, y: np.ndarray, *, stream: Stream, max_degree: int | None = None
+    points: np.ndarray, coding: Coding, y: np.ndarray, *, stream: Stream, are_drawn: bool = True
 ) -> Regression:
     """Fit at most `MAX_TERMS` Fourier terms to packed points, zero past n, and finite values y.
 
     A fifth of the distinct points is held out from a first model, and steers none of its choices.
     The final model carries on from the first, on all rows. `stream` draws the split.
+    Unless they `are_drawn` from the coding's space, the rows are a user's table.
     """
     z, mean, scale = standardise(y)
-    max_degree = n if max_degree is None else max_degree
+    n = coding.space.bits
     whole_rows = points.view(f"V{4 * points.shape[1]}").ravel()
     first, point = np.unique(whole_rows, return_index=True, return_inverse=True)[1:]
     rng = stream.generator()
     # A table that covers its cube many times over has no unseen points, only unseen rows.
     mixed = np.bitwise_or.reduce(points) ^ np.bitwise_and.reduce(points)
     varying = int(np.bitwise_count(mixed).sum())
-    covered = varying and len(y) >= _COPIES * len(first) >= _COPIES * 2**varying
-    units = np.arange(len(y)) if covered else point
+    covered = varying and len(y) >= _COPIES * len(first) >= _COPIES * min(
+        2**varying, coding.space.size
+    )
+    # Where chances are unequal, the copies of a drawn point are its weight.
+    is_weighted = are_drawn and not coding.space.is_even
+    units = np.arange(len(y)) if covered or is_weighted else point
     count = units.max() + 1
     is_held = (rng.permutation(count) < min((count + 3) // 5, _MAX_HELD_OUT))[units]
     held_out = np.flatnonzero(is_held)
 
     # Copies of a row say nothing new about other points, so they count once, with their mean.
     # But where nearly all rows are copies, the points seen are the ones worth fitting closely.
-    if len(y) >= _COPIES * len(first):
+    if is_weighted or len(y) >= _COPIES * len(first):
         rows, labels = rng.permutation(len(y)), z
     else:
         rows, labels = rng.permutation(first), (np.bincount(point, z) / np.bincount(point))[point]
     training = rows[~is_held[rows]]
+    if not are_drawn:  # a learner goes on to choose further points by these terms
+        coding = coding.by_effect(points[training], labels[training])
+        points = coding.written(points)
     stages = [(training[:_SEARCH_ROWS], MAX_ROUNDS)]
     if is_long := len(training) > _SEARCH_ROWS:
         stages.append((training, 2))
 
     model, history, predictions = None, [], np.zeros(0)
     for part, rounds in stages:
-        improvements = search(TrainingSet(points, n, labels, part), model, max_degree, rounds)
+        improvements = search(TrainingSet(points, n, labels, part), model, coding, rounds)
         for model in improvements:
             if len(held_out):
                 predictions = evaluate(model.masks, model.values, points[held_out])
@@ -243,17 +255,22 @@ def regress(
                 history.append((len(model.masks), float(error)))
     # The held-out rows add little to a long table, and may change everything in a short one.
     rounds = 0 if is_long else 2 if len(rows) > BLOCK else MAX_ROUNDS
-    *_, model = search(TrainingSet(points, n, labels, rows), model, max_degree, rounds)
+    *_, model = search(TrainingSet(points, n, labels, rows), model, coding, rounds)
     values = scale * model.values
     values[0] += mean
-    return Regression(model.masks, values, held_out, mean + scale * predictions, history, model)
+    predictions = mean + scale * predictions
+    return Regression(coding, model.masks, values, held_out, predictions, history, model)
 
 
 def as_spectrum(
-    masks: np.ndarray, values: np.ndarray, y: np.ndarray, names: tuple[str, ...] | None
+    coding: Coding,
+    masks: np.ndarray,
+    values: np.ndarray,
+    y: np.ndarray,
+    names: tuple[str, ...] | None,
 ) -> Spectrum:
     """A model always has a constant term, which goes if it is only rounding."""
-    spectrum = from_words(bits.pack_masks(masks), values, masks.shape[1], names)
+    spectrum = from_words(*coding.in_basis(bits.pack_masks(masks), values), coding.space, names)
     is_zero = abs(spectrum[()]) <= _ZERO_CONSTANT * standardise(y)[2]
     return spectrum.filter(min_degree=int(is_zero))
 

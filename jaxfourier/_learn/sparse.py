@@ -5,6 +5,7 @@ the budget in stages, on `by_rounds` and `by_examples`, until a hypothesis passe
 """
 
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 
@@ -13,23 +14,25 @@ from jax.sharding import Mesh
 
 from jaxfourier._adapters.targets import Function
 from jaxfourier._certify import freshness, learning
+from jaxfourier._certify.judge import Judge
 from jaxfourier._certify.learning import MIN_BUDGET, Validation
 from jaxfourier._certify.sample import Sample
 from jaxfourier._core import checks
 from jaxfourier._core.outcome import Stopped
 from jaxfourier._core.outputs import Outputs
+from jaxfourier._core.points import on_host
+from jaxfourier._core.product import Product
 from jaxfourier._core.randomness import Key, Stream
 from jaxfourier._core.spectrum import Spectrum, from_words
 from jaxfourier._core.storage import PathLike
-from jaxfourier._estimate import estimators
-from jaxfourier._kernels import bits
+from jaxfourier._estimate import estimators, exact
 from jaxfourier._kernels.transform import fwht
 from jaxfourier._learn import by_examples, by_rounds, stalling
 from jaxfourier._learn.learned import Learned, from_validation
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.outputs import collect
 from jaxfourier._query.placement import driver_without_pure_form
-from jaxfourier._query.units import ROUNDING
+from jaxfourier._query.units import ROUNDING, Output
 from jaxfourier._search.checkpoint import Beginning, Checkpoint, Start
 from jaxfourier._search.stopping import keeping_work
 
@@ -38,13 +41,14 @@ _EXAMPLES = 20_000  # up to here, queries are dearer than the arithmetic of a re
 _FIRST_TRY = 1 / 4  # of the rest of a budget, for rounds that may make the regression needless
 _LEAST_TRY = 2048  # fewer queries hold no round with its screen
 _WHOLE_CUBE = 2**13  # fewer points than rounds and a test would ask
+_MOST_TABLE = 2**21  # values, each of which may become a term
 _PILOT = 256  # points that show f's mean and spread
 
 
 @driver_without_pure_form("learn_low_degree or jaxfourier.pure.heavy_coefficients")
 def learn(
     f: Function,
-    n: int,
+    n: int | Product,
     epsilon: float,
     *,
     key: Key,
@@ -61,7 +65,8 @@ def learn(
     With probability at least 1 - δ, a result that is marked `certified` has error at most ε. If
     every value seen is ±1, the error is the chance of a wrong sign. Otherwise it is the share of
     the variance left unexplained. No test can rule out a huge value of f on a sliver of the cube,
-    so without `bound` the claim leaves out the worst points, whose share is `capped`.
+    so without `bound` the claim leaves out the worst points, whose share is `capped`. In a
+    `Product`, all of these are under its distribution.
 
     For a random target, the error is the mean of (E[f] - h)² in f's own scale, and `bound` is 1 by
     default. If f returns a vector, the result is an `Outputs`.
@@ -87,11 +92,11 @@ def learn(
     call = learning.call(f, n, key, delta, bound, mesh, progress)
     epsilon = learning.check_epsilon(epsilon, call)
     budget = DEFAULT_BUDGET if budget is None else checks.integer("budget", budget, MIN_BUDGET)
-    beginning = Beginning.read(n, start, checkpoint, mesh)
+    beginning = Beginning.read(call.space, start, checkpoint, mesh)
     stream = freshness.salted(Stream.of(key), beginning.spectra)
     with call.open(learning.harmless(epsilon), budget, stream) as oracle:
         saved, (guessing, testing) = Checkpoint(oracle, beginning), freshness.streams(stream)
-        by_cube = 2**oracle.n <= min(budget, _WHOLE_CUBE) and not oracle.is_random
+        by_cube = oracle.space.size <= min(budget, _WHOLE_CUBE) and not oracle.is_random
         chunk = by_examples.CHUNK if by_cube or budget <= _EXAMPLES else 0
         validation = Validation(oracle, testing, epsilon, call.delta, chunk)
         with keeping_work(oracle) as ending:
@@ -117,10 +122,12 @@ def _from_queries(
 ) -> None:
     """Each stage adds a rival to those before it, so a larger budget has all that a smaller has."""
     ledger, first_try = oracle.ledger, int(_FIRST_TRY * (oracle.ledger.budget - _EXAMPLES))
+    if not oracle.space.is_dyadic:  # the examples come from the space, and the rounds do not
+        first_try = 0
     given = {j: dataclasses.replace(h, names=oracle.names) for j, h in enumerate(saved.starts) if h}
     if given or first_try >= _LEAST_TRY:
         count = min(_PILOT, int(ledger.budget) // 128 * by_examples.CHUNK)
-        pilot = stream.child("pilot").words(count, bits.word_count(oracle.n))
+        pilot = oracle.space.draw(stream.child("pilot").generator(), count)
         validation.calibrate(oracle.ask(pilot, validation.chunk))
     validation.examine(given)
     # A start that explains nothing belongs to another target.
@@ -133,9 +140,14 @@ def _from_queries(
     if validation.open and queries >= by_examples.LEAST_QUERIES:
         for j, fitted in by_examples.learn(oracle, validation, stream, saved, queries).items():
             rivals[j].append(fitted)
+        if not oracle.space.is_dyadic:  # otherwise the rounds start from it, and are examined
+            validation.examine({j: h for j in validation.open if (h := rivals[j][-1])})
     if first_try >= _LEAST_TRY:
         so_far = {j: _distinct(rivals[j]) for j in validation.open}
         stalling.stop(oracle, validation, stream.child("stalling"), so_far)
+    if validation.open and _is_worth_a_table(oracle):
+        _from_cube(oracle, validation)
+        return
     if guesses := {j: _blend(rivals[j]) for j in validation.open}:
         later = stream.child("later rounds")
         last = by_rounds.learn(oracle, validation, later, guesses, saved, validation.reserve)
@@ -144,6 +156,12 @@ def _from_queries(
     if validation.open:
         validation.choose({j: _distinct(rivals[j]) for j in validation.open})
         raise Stopped(*ledger.out_of_budget())
+
+
+def _is_worth_a_table(oracle: Oracle) -> bool:
+    """The rounds read fair bits more cheaply, but any other space only by the way."""
+    most = min(oracle.ledger.remaining / 2, _MOST_TABLE / len(oracle.outputs))
+    return not (oracle.space.is_dyadic or oracle.is_random) and oracle.space.size <= most
 
 
 def _distinct(spectra: Sequence[Spectrum | None]) -> list[Spectrum]:
@@ -158,22 +176,38 @@ def _blend(spectra: Sequence[Spectrum | None]) -> Spectrum | None:
     words, values = (
         np.concatenate(parts) for parts in zip(*((h.words, h.values) for h in given), strict=True)
     )
-    return from_words(words, values / len(given), given[-1].n, given[-1].names)
+    return from_words(words, values / len(given), given[-1].space, given[-1].names)
 
 
 def _from_cube(oracle: Oracle, validation: Validation) -> None:
     """Read the whole truth table, so that both the hypothesis and its error are exact."""
-    points = np.arange(2**oracle.n, dtype=np.uint32)[:, None]
-    validation.calibrate(tables := oracle.ask(points, by_examples.CHUNK))
-    for output, judge, values in zip(oracle.outputs, validation.judges, tables, strict=True):
-        table = output.units.inward(values).astype(np.float32)
-        coefficients = np.asarray(estimators.cube_coefficients(table))
-        kept = np.abs(coefficients) > ROUNDING * table.std()
-        kept[0] = True
-        spectrum = output.spectrum(points[kept], coefficients[kept])
-        spectrum = spectrum.filter(min_magnitude=ROUNDING * values.std() or math.ulp(0))
-        # Beside a huge mean even float64 rounds the constant, so judge the terms as returned.
-        words, returned = judge.pool.units.terms(spectrum)
-        h = fwht(np.bincount(words[:, 0], returned, len(points)))
-        judge.test_everywhere(spectrum, Sample(judge.pool.units.inward(values), np.asarray(h)))
+    space, points = oracle.space, oracle.space.points()
+    chunk = max(
+        by_examples.CHUNK, oracle.sizing.chunk(space.size / 16) * (space.size > _WHOLE_CUBE)
+    )
+    validation.calibrate(tables := oracle.ask(points, chunk))
+    for j in validation.open:
+        test = _test_fair_table if space.is_dyadic else _test_table
+        test(oracle.outputs[j], validation[j], points, tables[j])
     validation.audit(tables)
+
+
+def _test_fair_table(output: Output, judge: Judge, points: np.ndarray, values: np.ndarray) -> None:
+    table = output.units.inward(values).astype(np.float32)
+    coefficients = np.asarray(estimators.cube_coefficients(table))
+    kept = np.abs(coefficients) > ROUNDING * table.std()
+    kept[0] = True
+    spectrum = output.spectrum(points[kept], coefficients[kept])
+    spectrum = spectrum.filter(min_magnitude=ROUNDING * values.std() or math.ulp(0))
+    # Beside a huge mean even float64 rounds the constant, so judge the terms as returned.
+    words, returned = judge.pool.units.terms(spectrum)
+    h = fwht(np.bincount(words[:, 0], returned, len(points)))
+    judge.test_everywhere(spectrum, Sample(judge.pool.units.inward(values), np.asarray(h)))
+
+
+def _test_table(output: Output, judge: Judge, points: np.ndarray, values: np.ndarray) -> None:
+    space, units = output.space, judge.pool.units
+    spectrum = exact.as_spectrum(exact.all_coefficients(values, space), output)
+    h = on_host(*units.terms(spectrum), space)(points)
+    chances = functools.reduce(np.kron, space.product.probabilities[::-1])
+    judge.test_everywhere(spectrum, Sample(units.inward(values), h, chances=chances))

@@ -32,6 +32,8 @@ def stop(
     # A small cube can be read whole, noise and all, and a random target's noise averages away.
     if not rivals or size >= 2**oracle.n or size * len(oracle.outputs) > _MOST_VALUES:
         return
+    if not oracle.space.is_dyadic:  # a sketch shows noise only under the uniform distribution
+        return
     if oracle.is_random or size > ledger.remaining - 2 * validation.reserve:
         return
     validation.choose(rivals, int(min(_LOOK_BACK * ledger.asked, _MOST_POINTS)))

@@ -6,14 +6,15 @@ import math
 
 import numpy as np
 
-from jaxfourier._core.randomness import Stream, uniform_words
+from jaxfourier._core.randomness import Stream
+from jaxfourier._core.space import Space
 from jaxfourier._core.storage import Names
 from jaxfourier._host import independence, repeats
 from jaxfourier._host.cache import Cache
 from jaxfourier._host.kept import Kept
 from jaxfourier._host.repeats import Harmless, Limits
 from jaxfourier._host.target import HostTarget
-from jaxfourier._kernels import bits
+from jaxfourier._host.used import Used
 from jaxfourier._query.ledger import Ledger
 
 # A random f is asked in so many batches, so that a draw which one of them shares weighs little.
@@ -28,8 +29,8 @@ _USUAL = 1024  # answers that show the spread of a fixed f
 class Caller:
     """Calls f on packed points, and gives float64[points, outputs]."""
 
-    def __init__(self, target: HostTarget, n: int, ledger: Ledger) -> None:
-        self.target, self.n, self.ledger = target, n, ledger
+    def __init__(self, target: HostTarget, space: Space, ledger: Ledger) -> None:
+        self.target, self.space, self.n, self.ledger = target, space, space.bits, ledger
         self.outputs = 0  # until f has answered
         self.columns: Names = None
 
@@ -61,6 +62,7 @@ class FixedAnswers:
     def __init__(self, caller: Caller, harmless: Harmless, stream: Stream) -> None:
         self._caller, self._harmless, self._rng = caller, harmless, stream.generator()
         self._kept, self._is_checked = Kept(caller.n), False
+        self._used = None if caller.space.is_even else Used(self._rng)
         # f may have changed since the last call, so it must match the file again.
         self.cache = caller.target.cache and Cache(caller.target.cache.path, harmless)
 
@@ -76,20 +78,27 @@ class FixedAnswers:
         for batch in np.split(points, range(size, len(points), size)):
             before = ledger.queries
             parts.append(self._kept.answer(batch, query))
+            if self._used:
+                self._used.add(batch, parts[-1])
             ledger.reused += len(batch) - (ledger.queries - before)
             if checks and not self._is_checked:
                 self._is_checked = True
-                self.audit(int(min(repeats.FIRST_POINTS, ledger.for_checks)))
+                self.audit(
+                    int(min(repeats.FIRST_POINTS, ledger.for_checks) / self.audit_queries(1))
+                )
         return np.concatenate(parts)
 
     def audit_queries(self, points: int) -> int:
-        return points
+        return 2 * points if self._used else points
 
     def audit(self, points: int, booked: bool = True) -> float:
         """Ask f itself again, for some of the answers so far. Returns the gap that they show."""
         if not points:
             return 0.0
-        asked, values = self._kept.sample(points, self._rng)
+        gap = self._ask_again(*self._kept.sample(points, self._rng), booked)
+        return max(gap, self._ask_again(*self._used.sample(points), booked)) if self._used else gap
+
+    def _ask_again(self, asked: np.ndarray, values: np.ndarray, booked: bool) -> float:
         usual = np.r_[values, self._kept.sample(min(self._kept.count, _USUAL), self._rng)[1]]
         limits, caller = Limits(self._harmless, self._caller.ledger.bound, usual), self._caller
         cache = self.cache if self.cache and self.cache.served else None
@@ -139,7 +148,7 @@ class RandomAnswers:
         return max(_LEAST_ROWS, self._caller.ledger.committed // _BATCHES)
 
     def _test(self, pairs: int) -> None:
-        for point in uniform_words(self._rng, pairs, bits.word_count(self._caller.n)):
+        for point in self._caller.space.draw(self._rng, pairs):
             self._test_at(point)
 
     def _test_at(self, point: np.ndarray) -> None:

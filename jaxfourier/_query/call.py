@@ -7,7 +7,9 @@ from jax.sharding import Mesh
 
 from jaxfourier._adapters.targets import Function
 from jaxfourier._core import checks
+from jaxfourier._core.product import Product
 from jaxfourier._core.randomness import Key, Stream
+from jaxfourier._core.space import Space, as_space
 from jaxfourier._host.repeats import Harmless
 from jaxfourier._query.ledger import Ledger
 from jaxfourier._query.oracle import Oracle
@@ -18,7 +20,7 @@ class Call:
     """The options of docs/conventions.md. With no bound, `bound` is infinite."""
 
     f: Function
-    n: int
+    space: Space
     key: Key
     delta: float
     bound: float
@@ -30,7 +32,7 @@ class Call:
     def of(
         cls,
         f: Function,
-        n: int,
+        n: int | Product | Space,
         key: Key,
         delta: float,
         bound: float | None,
@@ -39,9 +41,13 @@ class Call:
         *,
         needs_bound: bool = True,
     ) -> "Call":
-        n, delta = checks.variables(n), checks.probability(delta)
+        space, delta = as_space(n), checks.probability(delta)
         bound = checks.scale("bound", bound) if needs_bound or bound is not None else math.inf
-        return cls(f, n, key, delta, bound, mesh, progress, needs_bound)
+        return cls(f, space, key, delta, bound, mesh, progress, needs_bound)
+
+    @property
+    def n(self) -> int:
+        return self.space.n
 
     def open(
         self, harmless: Harmless, budget: int | None = None, stream: Stream | None = None
@@ -49,4 +55,4 @@ class Call:
         """`stream` takes the place of the key, to part this call's draws from another's."""
         ledger = Ledger(self.bound, budget, self.needs_bound, self.progress)
         key = self.key if stream is None else stream
-        return Oracle(self.f, self.n, ledger, key=key, harmless=harmless, mesh=self.mesh)
+        return Oracle(self.f, self.space, ledger, key=key, harmless=harmless, mesh=self.mesh)

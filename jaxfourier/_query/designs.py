@@ -12,11 +12,18 @@ from jax import lax
 from jaxfourier._core.results import static
 from jaxfourier._kernels import bits, blocks, loops, sketch, threefry
 from jaxfourier._kernels.blocks import Array, Int
+from jaxfourier._kernels.fields import Fields
+from jaxfourier._kernels.law import Law
 from jaxfourier._kernels.shapes import COLUMNS
 from jaxfourier._kernels.sketch import Cosets
 
 # From a chunk's index to uint32[size, words], and bool[size]: which points are not padding.
 Chunks = Callable[[jax.Array], tuple[jax.Array, jax.Array]]
+
+
+# No chunk's index reaches this stream of a key. Being a multiple of every net's length, it starts
+# again at a net's first point.
+_FAR_STREAMS = np.int32(-(2**31))
 
 
 class Design(Protocol):
@@ -32,8 +39,8 @@ class Design(Protocol):
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class Uniform:
-    """Independent points, uniform on the variables in `free` and equal to `fixed` elsewhere."""
+class Drawn:
+    """Random points, uniform or from a `law` on the bits in `free`, and `fixed` elsewhere."""
 
     key: jax.Array
     free: Array
@@ -41,16 +48,24 @@ class Uniform:
     last: Array  # the index of the last chunk, and how many of its points are wanted
     skipped: Int  # chunks of the key's stream that come before these
     size: int = static()
+    law: Law | None = None
 
     @classmethod
-    def of(cls, key: jax.Array, n: int, count: int, size: int) -> tuple["Uniform", int]:
-        """Return `count` points of the whole cube, and the number of chunks that they fill."""
+    def of(
+        cls, key: jax.Array, n: int, count: int, size: int, law: Law | None = None
+    ) -> tuple["Drawn", int]:
+        """Return `count` points of n bits, and the number of chunks that they fill."""
         chunks = -(-count // size)
         if chunks >= 2**31:
             raise ValueError(f"{count:.2g} samples are too many to index; ask for fewer")
         none = np.zeros(bits.word_count(n), np.uint32)
         last = np.array([chunks - 1, count - (chunks - 1) * size], np.int32)
-        return cls(key, ~none, none, last, np.int32(0), size), chunks
+        return cls(key, ~none, none, last, np.int32(0), size, law), chunks
+
+    def redraws(self) -> "Drawn":
+        """As many other points, from which variables take new values."""
+        law = self.law and self.law.for_redraws()
+        return dataclasses.replace(self, skipped=_FAR_STREAMS, law=law)
 
     @property
     def length(self) -> Int:
@@ -60,7 +75,10 @@ class Uniform:
     def chunks(self, width: int) -> Chunks:
         def chunk(index: jax.Array) -> tuple[jax.Array, jax.Array]:
             key, stream = jax.random.key_data(self.key), self.skipped + index
-            words = threefry.words(key, stream, self.size, width)
+            if self.law is None:
+                words = threefry.words(key, stream, self.size, width)
+            else:
+                words = self.law.draw(key, stream, self.size)
             wanted = (index < self.last[0]) | (lax.iota(np.int32, self.size) < self.last[1])
             return (words & self.free[None]) | self.fixed[None], wanted
 
@@ -72,7 +90,7 @@ class Uniform:
 class Pairs:
     """Uniform points, each followed by a copy with `redrawn` drawn again."""
 
-    uniform: Uniform
+    uniform: Drawn
     redrawn: Array
 
     @property
@@ -94,7 +112,7 @@ class Pairs:
 class Groups:
     """Uniform points as [members, groups]. A group's members differ only in `redrawn`."""
 
-    uniform: Uniform  # of whole chunks
+    uniform: Drawn  # of whole chunks
     redrawn: Array
     members: int = static()
 
@@ -115,23 +133,31 @@ class Groups:
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Walks:
-    """From each uniform point, flip the variables in a random order, and ask at each stop."""
+    """From each point, flip the variables in a random order, and ask at each stop.
 
-    uniform: Uniform
+    With `redrawn`, the fields of the variables, each is drawn again instead.
+    """
+
+    starts: Drawn
     stops: Array  # int32: how many are flipped by then
     n: int = static()
+    redrawn: Fields | None = None
 
     @property
     def size(self) -> int:
-        return self.uniform.size * len(self.stops)
+        return self.starts.size * len(self.stops)
 
     def chunks(self, width: int) -> Chunks:
         def chunk(index: jax.Array) -> tuple[jax.Array, jax.Array]:
-            starts, wanted = self.uniform.chunks(width)(index)
-            keys = jax.random.split(jax.random.fold_in(self.uniform.key, index), len(starts))
+            starts, wanted = self.starts.chunks(width)(index)
+            keys = jax.random.split(jax.random.fold_in(self.starts.key, index), len(starts))
             variables = lax.iota(np.int32, self.n)
             turns = jax.vmap(jax.random.permutation, (0, None))(keys, variables)
-            points = starts[:, None] ^ bits.pack(turns[:, None] < self.stops[None, :, None])
+            flipped = bits.pack(turns[:, None] < self.stops[None, :, None])
+            if self.redrawn is not None:
+                others, _ = self.starts.redraws().chunks(width)(index)
+                flipped = self.redrawn.covering(flipped) & (starts ^ others)[:, None]
+            points = starts[:, None] ^ flipped
             return points.reshape(self.size, width), jnp.repeat(wanted, len(self.stops))
 
         return chunk
@@ -140,16 +166,18 @@ class Walks:
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Stars:
-    """Uniform centres with some variables flipped, as [repeats, rows, columns].
+    """Random centres with some variables flipped or `redrawn`, as [repeats, rows, columns].
 
     Each column has centres of its own. Which rows share one, and what they flip, are traced.
     """
 
-    centres: Uniform
+    centres: Drawn
     owners: Array  # int32[rows]: the centre of each row within its column, or -1 for padding
     flips: Callable[[jax.Array, int, int], jax.Array]  # see flips.py
+    fields: Fields
     columns: int = static()
     repeats: int = static()
+    redrawn: bool = static()
 
     @property
     def size(self) -> int:
@@ -157,11 +185,14 @@ class Stars:
 
     def chunks(self, width: int) -> Chunks:
         def chunk(index: jax.Array) -> tuple[jax.Array, jax.Array]:
-            centres, wanted = (
-                blocks.take(each.reshape(-1, self.columns, *each.shape[1:]), self.owners)
-                for each in self.centres.chunks(width)(index)
-            )
-            flipped = self.flips(jax.random.fold_in(self.centres.key, index), self.columns, width)
+            def by_row(each: jax.Array) -> jax.Array:
+                return blocks.take(each.reshape(-1, self.columns, *each.shape[1:]), self.owners)
+
+            centres, wanted = map(by_row, self.centres.chunks(width)(index))
+            key, n = jax.random.fold_in(self.centres.key, index), len(self.fields.widths)
+            flipped = self.fields.covering(self.flips(key, self.columns, bits.word_count(n)))
+            if self.redrawn:
+                flipped &= centres ^ by_row(self.centres.redraws().chunks(width)(index)[0])
             points = centres ^ flipped
             wanted &= (self.owners >= 0)[:, None]
             return jnp.tile(points.reshape(-1, width), (self.repeats, 1)), jnp.tile(

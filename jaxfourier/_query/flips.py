@@ -1,4 +1,4 @@
-"""What each row of a `Stars` design flips: one variable, or each with some chance.
+"""What each row of a `Stars` design flips or redraws: one variable, or each with some chance.
 
 Each is a callable pytree, from (key, columns, width) to uint32[rows, columns, width].
 """
@@ -24,9 +24,9 @@ def _one_variable(variables: Array, key: jax.Array, columns: int, width: int) ->
     return bits.singletons(jnp.asarray(variables), width)[:, None]
 
 
-def by_coins(rho: jax.Array) -> Partial:
-    """Row 0 flips nothing, and row r + 1 each variable with chance (1 - rho[r])/2."""
-    return Partial(_by_coins, (1 - rho) / 2)
+def by_coins(chances: jax.Array) -> Partial:
+    """Row 0 flips nothing, and row r + 1 each variable with chances[r]."""
+    return Partial(_by_coins, chances)
 
 
 def _by_coins(chances: jax.Array, key: jax.Array, columns: int, width: int) -> jax.Array:
@@ -35,7 +35,7 @@ def _by_coins(chances: jax.Array, key: jax.Array, columns: int, width: int) -> j
 
 
 def by_tables(tables: np.ndarray) -> Partial:
-    """As `by_coins`, from the `alias_table` of each ρ, with an eighth of the random work."""
+    """As `by_coins`, from the `alias_table` of each chance, with an eighth of the random work."""
     return Partial(_by_tables, tables)
 
 
@@ -52,12 +52,12 @@ def _after_centre(flipped: jax.Array) -> jax.Array:
     return jnp.pad(flipped, ((1, 0), (0, 0), (0, 0)))
 
 
-def alias_table(rho: float) -> np.ndarray:
+def alias_table(chance: float) -> np.ndarray:
     """uint32[256]: Walker's table for the flips of eight variables, built by Vose's method.
 
     A cell holds the chance of keeping its own byte, above the byte to take otherwise.
     """
-    ones, chance = np.bitwise_count(np.arange(256)), (1 - rho) / 2
+    ones = np.bitwise_count(np.arange(256))
     masses = (256 * chance**ones * (1 - chance) ** (8 - ones)).tolist()
     light, heavy = ([i for i in range(256) if (masses[i] < 1) == side] for side in (True, False))
     table = np.arange(256, dtype=np.uint32)  # a cell that is never filled is its own alias

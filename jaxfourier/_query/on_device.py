@@ -12,6 +12,7 @@ import numpy as np
 
 from jaxfourier._adapters.targets import Function
 from jaxfourier._core.randomness import Stream
+from jaxfourier._core.space import Space
 from jaxfourier._host.repeats import Harmless
 from jaxfourier._kernels.blocks import Array
 from jaxfourier._kernels.device import Device
@@ -39,7 +40,7 @@ class OnDevice:
     def __init__(
         self,
         target: Function,
-        n: int,
+        space: Space,
         ledger: Ledger,
         harmless: Harmless,
         noise: Stream,
@@ -49,7 +50,7 @@ class OnDevice:
         self._noise, self._draws = noise, 0  # each query of a random f draws from its own child
         mesh, device = processes.mesh, processes.agree(Device.current())
         target = jax.tree.map(placement.gather, target)
-        self._traced = traced = trace(target, n)
+        self._traced = traced = trace(target, space.bits)
         self._unsettled = reads.check(traced)
         fills.check(traced, self._unsettled)
         sizing, batch = demand.sizes(traced, device)
@@ -59,7 +60,7 @@ class OnDevice:
         )
         self.device, self.dtype = sizing.device, self._evaluator.dtype
         self.is_logical = traced.dtype == bool
-        self._target, self.runs_python = target, demand.of(traced).calls_host
+        self._target, self._space, self.runs_python = target, space, demand.of(traced).calls_host
         # A random callback may answer as it likes.
         self._is_doubtful = (
             not traced.is_random if self.runs_python else two_ways.is_batched(traced)
@@ -148,7 +149,7 @@ class OnDevice:
         if not (size := min(points, two_ways.POINTS)):
             return 0.0
         if self._two_ways is None or self._two_ways.size != size:
-            arguments = self._target, self._traced, size, self._harmless, self._noise
+            arguments = self._target, self._traced, self._space, size, self._harmless, self._noise
             self._two_ways = two_ways.TwoWays(*arguments)
         with self._ledger.checking():
             self._ledger.charge(2 * points * self.runs_python)

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from jaxfourier._core.randomness import Stream
+from jaxfourier._core.space import Space
 from jaxfourier._core.storage import Names
 from jaxfourier._host.repeats import Harmless
 from jaxfourier._host.target import HostTarget
@@ -29,10 +30,10 @@ class OnHost:
     dtype, is_logical, runs_python, peak = np.dtype(np.float64), False, True, NO_PEAK
 
     def __init__(
-        self, target: HostTarget, n: int, ledger: Ledger, harmless: Harmless, stream: Stream
+        self, target: HostTarget, space: Space, ledger: Ledger, harmless: Harmless, stream: Stream
     ) -> None:
-        self._n, self._ledger, self._batch_size = n, ledger, target.batch_size
-        self._caller = Caller(target, n, ledger)
+        self._n, self._ledger, self._batch_size = space.bits, ledger, target.batch_size
+        self._caller = Caller(target, space, ledger)
         kind = RandomAnswers if target.random else FixedAnswers
         self.answers: RandomAnswers | FixedAnswers = kind(self._caller, harmless, stream)
         self.device = Device.current().for_host_function()
@@ -42,9 +43,8 @@ class OnHost:
         """Only an answer tells the count of outputs, so this asks a few points if need be."""
         if not self._caller.outputs:
             count = int(min(_FIRST_POINTS, self._ledger.budget))
-            self.answers.ask(
-                Stream.of(0).child("first").words(count, bits.word_count(self._n)), False
-            )
+            rng = Stream.of(0).child("first").generator()
+            self.answers.ask(self._caller.space.draw(rng, count), False)
         return Sizing(self.device, self._n, outputs=self._caller.outputs)
 
     @property

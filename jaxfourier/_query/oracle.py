@@ -8,10 +8,12 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from jaxfourier._adapters.targets import Function, check_target, is_random
-from jaxfourier._core import checks
+from jaxfourier._adapters.spaces import in_space
+from jaxfourier._adapters.targets import Function, is_random
 from jaxfourier._core.outputs import check_output_names
+from jaxfourier._core.product import Product
 from jaxfourier._core.randomness import Key, Stream
+from jaxfourier._core.space import Space, as_space
 from jaxfourier._core.spectrum import check_names
 from jaxfourier._host.repeats import FOR_EXACT, Harmless
 from jaxfourier._host.target import HostTarget
@@ -34,29 +36,31 @@ class Oracle:
 
     Use it as a context manager: leaving drops the trace of f. A scalar f is one with a single
     output. `key` fixes the noise of a random f, and `harmless` follows from the accuracy asked for.
+    `n` counts the bits of a packed point, and `space.n` the variables.
     """
 
     def __init__(
         self,
         f: Function,
-        n: int,
+        n: int | Product | Space,
         ledger: Ledger | None = None,
         *,
         key: Key | Stream = 0,
         harmless: Harmless = FOR_EXACT,
         mesh: Mesh | None = None,
     ) -> None:
-        self.ledger, self.n = ledger or Ledger(), checks.variables(n)
-        target, noise = check_target(f, self.n), Stream.of(key).child("noise")
-        self.names = check_names(getattr(target, "names", None), self.n)
+        self.ledger, self.space = ledger or Ledger(), as_space(n)
+        self.n, target = self.space.bits, in_space(f, self.space)
+        names, noise = getattr(target, "names", None), Stream.of(key).child("noise")
+        self.names = self.space.product.names or check_names(names, self.space.n)
         self.output_names = getattr(target, "output_names", None)
         self.on_host, self.is_random = isinstance(target, HostTarget), is_random(target)
         self.processes = Processes(mesh)
         self.source: OnHost | OnDevice
         if not isinstance(target, HostTarget):
-            self.source = OnDevice(target, self.n, self.ledger, harmless, noise, self.processes)
+            self.source = OnDevice(target, self.space, self.ledger, harmless, noise, self.processes)
         elif mesh is None:
-            self.source = OnHost(target, self.n, self.ledger, harmless, noise)
+            self.source = OnHost(target, self.space, self.ledger, harmless, noise)
         else:
             raise ValueError("a host function runs on the host, not on a mesh; leave mesh out")
         self.device, self.dtype = self.source.device, self.source.dtype
@@ -83,7 +87,7 @@ class Oracle:
     def outputs(self) -> tuple[Output, ...]:
         """Each output of f, with the units in which the device sees it."""
         units = Units(scale=self.ledger.bound) if self.ledger.bound < math.inf else Units()
-        return tuple(Output(self.n, self.names, units) for _ in range(self.sizing.outputs))
+        return tuple(Output(self.space, self.names, units) for _ in range(self.sizing.outputs))
 
     def run(self, query: Query) -> jax.Array:
         """Queue a query, and return its total, in the outputs' units."""
@@ -108,6 +112,6 @@ class Oracle:
 
         Returns the gap that they show, and raises unless it is harmless. It raises `Stopped`, and
         asks nothing, if the budget has no room. A result that rests on one whole table gives it,
-        as [outputs, 2^n] in f's own scale.
+        as [outputs, points] in f's own scale.
         """
         return self.source.audit(points, table)

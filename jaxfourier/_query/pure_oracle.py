@@ -11,9 +11,11 @@ import jax.numpy as jnp
 from jax.tree_util import Partial
 
 from jaxfourier._adapters import packed
-from jaxfourier._adapters.targets import NO_TABLE, Function, check_target
-from jaxfourier._core import checks
+from jaxfourier._adapters.spaces import in_space
+from jaxfourier._adapters.targets import NO_TABLE, Function
+from jaxfourier._core.product import Product
 from jaxfourier._core.randomness import Key, Stream, traceable_key
+from jaxfourier._core.space import Space, as_space
 from jaxfourier._host.target import HostTarget
 from jaxfourier._kernels import loops
 from jaxfourier._kernels.blocks import Array, Int
@@ -53,11 +55,13 @@ class PureOracle:
         return self.sizing.n
 
     @classmethod
-    def of(cls, f: Function, n: int, key: Key | None, takes_many: bool = False) -> "PureOracle":
-        n = checks.variables(n)
-        if isinstance(f := check_target(f, n), HostTarget):
+    def of(
+        cls, f: Function, n: int | Product | Space, key: Key | None, takes_many: bool = False
+    ) -> "PureOracle":
+        space = as_space(n)
+        if isinstance(f := in_space(f, space), HostTarget):
             raise ValueError("jaxfourier.pure takes only JAX functions; use the plain function")
-        traced = trace(f, n)
+        traced = trace(f, space.bits)
         fills.check(traced, reads.check(traced))
         two_ways.check_batches(f, traced)
         if traced.outputs > 1 and not takes_many:

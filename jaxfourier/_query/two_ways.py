@@ -12,6 +12,7 @@ from jaxfourier._adapters import batched, packed
 from jaxfourier._adapters.targets import Function
 from jaxfourier._core import checks
 from jaxfourier._core.randomness import Stream, uniform_words
+from jaxfourier._core.space import Space, as_space
 from jaxfourier._host.repeats import GROSS, Harmless, Limits
 from jaxfourier._kernels import bits
 from jaxfourier._query.evaluators import DeviceEvaluator
@@ -31,17 +32,25 @@ def check_batches(f: Function, traced: Traced) -> None:
         checks.holds_tracer(traced.arrays) or demand.of(traced).calls_host
     ):
         with jax.core.eval_context(), jax.disable_jit(False):
-            TwoWays(f, traced, POINTS, GROSS, Stream.of(0)).audit(POINTS, math.inf, None)
+            TwoWays(f, traced, as_space(traced.n), POINTS, GROSS, Stream.of(0)).audit(
+                POINTS, math.inf, None
+            )
 
 
 class TwoWays:
-    """Asks uniform points as the oracle does, and again all in one real batch."""
+    """Asks random points as the oracle does, and again all in one real batch."""
 
     def __init__(
-        self, f: Function, traced: Traced, size: int, harmless: Harmless, stream: Stream
+        self,
+        f: Function,
+        traced: Traced,
+        space: Space,
+        size: int,
+        harmless: Harmless,
+        stream: Stream,
     ) -> None:
         self.size, self._harmless, self._rng = size, harmless, stream.child("audit").generator()
-        self._traced, each = traced, tracing.with_jax_leaves(f)
+        self._traced, self._space, each = traced, space, tracing.with_jax_leaves(f)
 
         def both(*inputs: jax.Array) -> jax.Array:
             # A random f has the same key both times.
@@ -58,9 +67,12 @@ class TwoWays:
     def audit(self, count: int, bound: float, table: np.ndarray | None) -> float:
         """The gap at so many points, from each other and from any table. It must be harmless."""
         n, rng, parts = self._traced.n, self._rng, []
-        points = uniform_words(rng, count, bits.word_count(n))
-        if table is not None:
-            points[:, 0] = np.resize(rng.choice(2**n, min(count, 2**n), replace=False), count)
+        if table is None:
+            points, rows = self._space.draw(rng, count), np.zeros(count, int)
+        else:
+            size = table.shape[1]
+            rows = np.resize(rng.choice(size, min(count, size), replace=False), count)
+            points = self._space.points(rows)
         for launch in np.split(points, count // self.size):
             noise = [uniform_words(rng, self.size, 2)] * self._traced.is_random
             forms = packed.host_forms(bits.unpack_signs(launch, n))
@@ -69,10 +81,10 @@ class TwoWays:
         values = np.where(values, -1.0, 1.0) if values.dtype == bool else values.astype(np.float64)
         first, again = values.swapaxes(0, 1).reshape(2, count, -1)
         is_finite = np.isfinite(first).all(axis=1)  # the other points are for the ledger to report
-        points, first, again = points[is_finite], first[is_finite], again[is_finite]
+        rows, first, again = rows[is_finite], first[is_finite], again[is_finite]
         limits = Limits(self._harmless, bound, first)
         gap = limits.gap(first, again)
-        return gap if table is None else limits.gap(table[:, points[:, 0]].T.astype(float), first)
+        return gap if table is None else limits.gap(table[:, rows].T.astype(float), first)
 
 
 def _run(

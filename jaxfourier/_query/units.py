@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxfourier._core import checks
+from jaxfourier._core.space import Space, as_space
 from jaxfourier._core.spectrum import Spectrum, from_words
 from jaxfourier._kernels.blocks import Array
 
@@ -46,7 +47,7 @@ class Units(NamedTuple):
         words, values = np.asarray(spectrum.words), np.asarray(spectrum.values)
         empty = ~words.any(axis=1)
         constant = values[empty].sum() - self.offset
-        rest = from_words(words[~empty], values[~empty], spectrum.n)
+        rest = from_words(words[~empty], values[~empty], spectrum.space)
         words = np.concatenate([np.zeros((1, words.shape[1]), np.uint32), rest.words])
         return words, np.append(constant, rest.values) / self.scale
 
@@ -55,7 +56,7 @@ class Units(NamedTuple):
 class Output:
     """One output of f. A learner or an estimator may set its units from the first values."""
 
-    n: int
+    space: Space
     names: tuple[str, ...] | None  # of the variables
     units: Units
 
@@ -63,12 +64,16 @@ class Output:
         """Terms in its units, as a spectrum of f itself."""
         offset, scale = self.units
         values = np.asarray(values, np.float64) * scale + offset * ~words.any(axis=1)
-        return from_words(words, values, self.n, self.names)
+        return from_words(words, values, self.space, self.names)
 
     @property
     def nothing(self) -> Spectrum:
         """The spectrum with no terms."""
-        return Spectrum.from_dict({}, self.n, self.names)
+        return Spectrum.from_dict({}, self.space.product, self.names)
+
+    def as_searched(self) -> "Output":
+        """The hashed search sees f on the bits of its packed points, as if they were fair."""
+        return self if self.space.is_dyadic else Output(as_space(self.space.bits), None, self.units)
 
 
 def stacked(outputs: Sequence[Output], taken: Array | None = None) -> np.ndarray:

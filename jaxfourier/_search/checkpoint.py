@@ -10,8 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from jax.sharding import Mesh
 
-from jaxfourier._core import checks, display
+from jaxfourier._core import display
 from jaxfourier._core.outputs import Outputs, load_either
+from jaxfourier._core.space import Space
 from jaxfourier._core.spectrum import Spectrum, from_words
 from jaxfourier._core.storage import PathLike
 from jaxfourier._query.agreement import Processes
@@ -32,7 +33,9 @@ class Beginning(NamedTuple):
     given: Start
 
     @classmethod
-    def read(cls, n: int, start: Start, path: PathLike | None, mesh: Mesh | None) -> "Beginning":
+    def read(
+        cls, space: Space, start: Start, path: PathLike | None, mesh: Mesh | None
+    ) -> "Beginning":
         if not all(isinstance(each, Spectrum) for each in _listed(start)):
             raise ValueError(
                 f"start must be a spectrum, such as found.spectrum, not {type(start).__name__}"
@@ -48,9 +51,14 @@ class Beginning(NamedTuple):
         if not any(_listed(saved)):
             sources["start"] = start
         for source, given in sources.items():
-            if others := {spectrum.n for spectrum in _listed(given)} - {checks.variables(n)}:
+            if others := {spectrum.n for spectrum in _listed(given)} - {space.n}:
                 raise ValueError(
-                    f"{source} has {others.pop()} variables, but n={n}; use another, or none"
+                    f"{source} has {others.pop()} variables, but n={space.n}; use another, or none"
+                )
+            if spaces := {spectrum.space for spectrum in _listed(given)} - {space.product}:
+                raise ValueError(
+                    f"{source} is in another space, a {spaces.pop()}, than this {space.product}; "
+                    "use another, or none"
                 )
         return cls(path, saved, *sources.popitem())
 
@@ -67,7 +75,7 @@ class Checkpoint:
         self._oracle, self.is_kept = oracle, path is not None
         self._path, self._failed = path if oracle.processes.is_first else None, False
         # A path that cannot be written fails before any work, and in every process.
-        nothing = Spectrum.from_dict({}, oracle.n)
+        nothing = Spectrum.from_dict({}, oracle.space.product)
         if failure := oracle.processes.agree(self._write(nothing if saved is None else saved)):
             raise failure
         self.starts = _by_output(oracle, source, given)
@@ -129,4 +137,4 @@ def merged(earlier: Spectrum, later: Spectrum, error: float) -> Spectrum:
     dropped = np.abs(new) <= _CANCELLED * np.abs(old)
     carried = standing & (dropped | (standing.sum() > len(later)))
     kept = carried | (new != 0)
-    return from_words(subsets[kept], np.where(carried, old, new)[kept], later.n, later.names)
+    return from_words(subsets[kept], np.where(carried, old, new)[kept], later.space, later.names)

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from jaxfourier._certify import pruning
 from jaxfourier._core import checks
+from jaxfourier._core.product import Product
+from jaxfourier._core.space import require_dyadic
 from jaxfourier._kernels import bits, polynomial
 from jaxfourier._kernels.device import Device, Sizing
 from jaxfourier._kernels.shapes import Shapes
@@ -34,7 +36,7 @@ class Cost(NamedTuple):
 
 
 def predict_cost(
-    n: int,
+    n: int | Product,
     theta: float,
     delta: float = 0.01,
     *,
@@ -52,7 +54,7 @@ def predict_cost(
     target has no truth table to read, so it takes what it would at a larger n.
 
     Args:
-        n: The number of variables.
+        n: The number of variables, or their `Product`.
         theta: The threshold θ.
         delta: The chance δ that a certified result is wrong.
         bound: A bound on |f|.
@@ -65,7 +67,7 @@ def predict_cost(
         >>> f"{jf.predict_cost(256, 0.045, search='kushilevitz_mansour').queries:.0e}"
         '5e+08'
     """
-    n, delta = checks.variables(n), checks.probability(delta)
+    n, delta = require_dyadic(n, "a search").bits, checks.probability(delta)
     ratio = checks.relative("theta", theta, bound)
     sizing = Sizing(Device.current(), n)
     if search == "kushilevitz_mansour":

@@ -90,10 +90,12 @@ class _Sieve:
         """It empties the sieve."""
         subsets, values = map(np.concatenate, zip(*self._terms, strict=True))
         self._terms.clear()
-        frontier = _frontier(subsets[np.abs(values) >= verdicts.REPORTED * theta], output.n)
-        words = subsets.view(np.uint32).reshape(-1, 2)[:, : bits.word_count(output.n)]
+        frontier = _frontier(
+            subsets[np.abs(values) >= verdicts.REPORTED * theta], output.space.bits
+        )
+        words = subsets.view(np.uint32).reshape(-1, 2)[:, : bits.word_count(output.space.bits)]
         values *= (scale := output.units.scale)
-        terms = by_magnitude(words, values, output.n, output.names)
+        terms = by_magnitude(words, values, output.space, output.names)
         measured = Measured(terms, 0.0, self.variance * scale**2)
         return Finding(measured, standing.verdict, frontier, gap=standing.gap)
 

@@ -10,8 +10,10 @@ from jaxfourier._certify.heavy import RESOLUTION
 from jaxfourier._core import checks
 from jaxfourier._core.outcome import Outcome
 from jaxfourier._core.outputs import Outputs
+from jaxfourier._core.product import Product
 from jaxfourier._core.randomness import Key, Stream
 from jaxfourier._core.results import Found, Pruning
+from jaxfourier._core.space import require_dyadic
 from jaxfourier._core.storage import PathLike
 from jaxfourier._estimate.estimators import MAX_CUBE_VARIABLES
 from jaxfourier._host.repeats import Harmless
@@ -33,7 +35,7 @@ _TRIAL = 1 / 32  # of a long reading of the cube: the queries that a search may 
 @driver
 def heavy_coefficients(
     f: Function,
-    n: int,
+    n: int | Product,
     theta: float,
     *,
     key: Key,
@@ -59,7 +61,8 @@ def heavy_coefficients(
     Args:
         f: A pure JAX function from one point, float32[n] of ±1, to a scalar or a vector; or a
             target made by an adapter such as `from_numpy`. A bool is logical: True counts as -1.
-        n: The number of variables.
+        n: The number of variables, or their `Product`. For a search, each must have 2^k equally
+            likely values, which cost as k bits do.
         theta: The threshold θ.
         key: A JAX key or an int seed.
         delta: The chance δ that a certified result is wrong.
@@ -77,9 +80,9 @@ def heavy_coefficients(
         >>> found.certified, sorted(found.spectrum)
         (True, [(7,), (7, 40), (7, 40, 41), (7, 41)])
     """
-    call = Call.of(f, n, key, delta, bound, mesh, progress)
+    call = Call.of(f, require_dyadic(n, "heavy_coefficients"), key, delta, bound, mesh, progress)
     ratio, delta = checks.relative("theta", theta, call.bound), call.delta
-    beginning = Beginning.read(n, start, checkpoint, mesh)
+    beginning = Beginning.read(call.space, start, checkpoint, mesh)
     stream = freshness.salted(Stream.of(key), beginning.spectra)
     with call.open(Harmless(verdicts.HARMLESS * theta), budget, stream) as oracle:
         _cube(oracle, Sizing(oracle.device, oracle.n), ratio, delta)  # refuse before any query

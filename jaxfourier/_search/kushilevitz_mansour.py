@@ -7,8 +7,10 @@ from jaxfourier._adapters.targets import Function
 from jaxfourier._certify import audit, pruning, verdicts
 from jaxfourier._core import checks, randomness
 from jaxfourier._core.outputs import Outputs
+from jaxfourier._core.product import Product
 from jaxfourier._core.randomness import Key
 from jaxfourier._core.results import Found, Pruning
+from jaxfourier._core.space import require_dyadic
 from jaxfourier._core.tree import SearchTree
 from jaxfourier._estimate import estimators
 from jaxfourier._estimate.coefficients import from_means
@@ -23,7 +25,7 @@ from jaxfourier._search import prefix
 @driver
 def kushilevitz_mansour(
     f: Function,
-    n: int,
+    n: int | Product,
     theta: float,
     *,
     key: Key,
@@ -50,14 +52,15 @@ def kushilevitz_mansour(
         >>> sorted(found.spectrum), found.frontier
         ([(1,), (1, 2), (1, 2, 3), (1, 3)], (1, 1, 2, 4, 4, 4))
     """
-    call = Call.of(f, n, key, delta, bound, mesh, progress)
-    n, ratio, delta = call.n, checks.relative("theta", theta, call.bound), call.delta
+    call = Call.of(f, require_dyadic(n, "kushilevitz_mansour"), key, delta, bound, mesh, progress)
+    bits, delta = call.space.bits, call.delta
+    ratio = checks.relative("theta", theta, call.bound)
 
     def plan_for(outputs: int) -> pruning.PrefixPlan:
-        plan = pruning.plan(n, ratio, delta, samples, outputs)
+        plan = pruning.plan(bits, ratio, delta, samples, outputs)
         if samples is None:
             remedy = "use heavy_coefficients, or choose the pairs for each level with samples="
-            checks.affordable(plan.queries(n), remedy)
+            checks.affordable(plan.queries(bits), remedy)
         return plan
 
     plan_for(1)  # a refusal comes before any query

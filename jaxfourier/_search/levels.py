@@ -16,7 +16,7 @@ from jaxfourier._estimate import energies, estimators
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.blocks import Array, Int, Real
 from jaxfourier._kernels.device import Sizing
-from jaxfourier._query.designs import Groups, Uniform
+from jaxfourier._query.designs import Drawn, Groups
 from jaxfourier._query.queries import Evaluate, Peak
 
 _STEP = 1 / 2  # of the groups that refute an empty node: what is drawn between two looks
@@ -46,7 +46,7 @@ _Look = tuple[Scores, Int, Peak]  # with the chunk at which the next look comes
 class Textbook:
     """The same count of pairs at every level."""
 
-    points: Uniform
+    points: Drawn
     theta: Real
     pairs: Real
 
@@ -57,7 +57,7 @@ class Textbook:
         return cls(estimators.sample(sizing, key, 2 * pairs, capacity), theta, np.float32(pairs))
 
     def score(
-        self, evaluate: Evaluate, points: Uniform, parents: Parents, peak: Peak
+        self, evaluate: Evaluate, points: Drawn, parents: Parents, peak: Peak
     ) -> tuple[Scores, Peak]:
         prefixes, size, variable = parents
         query = energies.by_pairs(evaluate.sizing, points, prefixes, size, variable + 1)
@@ -75,7 +75,7 @@ class Textbook:
 class UntilDecided:
     """Groups of points, until each node reaches θ²/2 or is proved to be under θ²."""
 
-    points: Uniform  # the most that a level takes
+    points: Drawn  # the most that a level takes
     theta: Real
     bets: Bets
     step: Int | None  # chunks between two looks; None if each look is of one chunk
@@ -90,12 +90,12 @@ class UntilDecided:
         is_whole = size >= _FIRST_STEPS * _STEP * plan.least * plan.members
         step = 1 if is_whole else step
         looks = max(_FIRST_STEPS, -(-plan.most * plan.members // (step * size)))
-        points, _ = Uniform.of(key, sizing.n, looks * step * size, size)
+        points, _ = Drawn.of(key, sizing.n, looks * step * size, size)
         between = None if is_whole else np.int32(step)
         return cls(points, theta, plan.bets, between, plan.members)
 
     def score(
-        self, evaluate: Evaluate, points: Uniform, parents: Parents, peak: Peak
+        self, evaluate: Evaluate, points: Drawn, parents: Parents, peak: Peak
     ) -> tuple[Scores, Peak]:
         prefixes, size, variable = parents
         step, first = (1, 1) if self.step is None else (self.step, _FIRST_STEPS * self.step)

@@ -15,7 +15,7 @@ from jaxfourier._estimate import estimators
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.blocks import Int, Real
 from jaxfourier._kernels.device import Sizing
-from jaxfourier._query.designs import Uniform
+from jaxfourier._query.designs import Drawn
 from jaxfourier._query.queries import NO_PEAK, Evaluate, Peak
 from jaxfourier._search.levels import Parents, Rule, Scores, Textbook, UntilDecided
 
@@ -41,7 +41,7 @@ class Task:
     """A search's settings. One program serves every θ and count of samples of a size class."""
 
     rule: Rule  # each level draws its points anew
-    leaves: Uniform
+    leaves: Drawn
     capacity: int = static()
 
     @classmethod
@@ -95,7 +95,7 @@ def init(n: int, capacity: int, shape: tuple[int, ...]) -> State:
     )
 
 
-def step(state: State, variable: Int, points: Uniform, evaluate: Evaluate, rule: Rule) -> State:
+def step(state: State, variable: Int, points: Drawn, evaluate: Evaluate, rule: Rule) -> State:
     """Score both children of each live node, and keep the best."""
     parents = Parents(state.prefixes, state.size, variable)
     scores, peak = rule.score(evaluate, points, parents, state.peak)

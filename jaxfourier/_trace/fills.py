@@ -57,7 +57,8 @@ def check(traced: Traced, unsettled: set[int], points: int = LEAST_POINTS) -> No
             # A callback that does not repeat itself is the audit's to report.
             if not is_plain(filled) and is_plain(np.asarray(run(inputs, 0 * salts), float)):
                 raise ValueError(
-                    f"f reads an index outside x at some points, but n={traced.n}; {reads.REMEDY}"
+                    f"f reads an index outside x at some points, but n={traced.variables}; "
+                    + reads.REMEDY
                 )
 
 

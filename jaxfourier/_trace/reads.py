@@ -55,8 +55,8 @@ def check(traced: Traced) -> set[int]:
         else:
             values.append(arrays[step])
     if isinstance(stray := read(traced.output), Stray):
-        n, length = traced.n, stray.length
-        if not traced.reads_signs and length == bits.word_count(n):
+        n, length = traced.variables, stray.length
+        if not traced.reads_signs and n == traced.n and length == bits.word_count(n):
             raise ValueError(
                 f"f reads word {stray.at}, but n={n} makes {display.count(length, 'word')}; "
                 "variable i is bit i % 32 of word i // 32, so check the index and n"

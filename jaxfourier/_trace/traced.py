@@ -38,6 +38,7 @@ class Traced:
     dtype: np.dtype  # of f's value
     outputs: int
     context: Hashable  # under which JAX's caches hold f's inner functions as they are now
+    variables: int  # as the user counts them; `n` counts the bits of a packed point
 
     @property
     def n(self) -> int:

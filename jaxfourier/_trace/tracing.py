@@ -16,7 +16,7 @@ from jax.extend import core
 from jax.tree_util import Partial
 
 from jaxfourier._adapters import packed
-from jaxfourier._adapters.targets import Function, as_pytree, is_random
+from jaxfourier._adapters.targets import Formula, Function, as_pytree, is_random
 from jaxfourier._core.randomness import key_from_words
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.blocks import Array
@@ -37,7 +37,8 @@ def of_inputs(f: Callable[..., object], inputs: Inputs) -> Traced:
     """As `trace`, for any shape of points. The inputs are those of `answer`."""
     leaves, tree = jax.tree.flatten(f)
     held = {i: leaf for i, leaf in enumerate(leaves) if is_array(leaf)}
-    n, changed = inputs[0].shape[-1], list[int]()
+    n, changed = f.variables if isinstance(f, Formula) else None, list[int]()
+    n = inputs[0].shape[-1] if n is None else n
 
     def call(inputs: tuple[jax.Array, ...], arrays: dict[int, jax.Array]) -> list[object]:
         model = jax.tree.unflatten(tree, [arrays.get(i, leaf) for i, leaf in enumerate(leaves)])
@@ -70,8 +71,8 @@ def of_inputs(f: Callable[..., object], inputs: Inputs) -> Traced:
     if older := {i: copy for i, ref in places.items() if (copy := ref()) is not None}:
         for i, array in zip(older, copies.renewed(list(older.values())), strict=True):
             flat.arrays[i] = array
-    arrays = tuple(flat.arrays)
-    return Traced(tuple(flat.steps), result, arrays, inputs, output.dtype, output.size, context)
+    steps, arrays = tuple(flat.steps), tuple(flat.arrays)
+    return Traced(steps, result, arrays, inputs, output.dtype, output.size, context, n)
 
 
 def _as_called(f: Function, *inputs: jax.Array) -> object:
@@ -91,7 +92,7 @@ def _real(value: object, n: int) -> jax.Array:
     if not is_vector or jnp.issubdtype(arrays.dtype, jnp.complexfloating):
         shapes = jax.tree.map(lambda a: f"{a.dtype}{list(a.shape)}", arrays)
         raise ValueError(
-            f"f must map one point, float32[{n}], to a real scalar or a vector of them, but it "
+            f"f must map one point of {n} variables to a real scalar or a vector of them, but it "
             f"returns {shapes}; join the outputs with jnp.stack, or flatten them with ravel"
         )
     return arrays

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxfourier._core import checks, display
+from jaxfourier._core import checks
+from jaxfourier._core.keys import Term
 from jaxfourier._core.outputs import Outputs, output_labels
 from jaxfourier._core.results import Found
-from jaxfourier._kernels.bits import Subset
+from jaxfourier._core.spectrum import label as term_label
 from jaxfourier.plot._drawing import axes, label_ticks, limits, spectrum_of
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ _LEGEND_COLUMNS = 40
 def coefficients(outputs: Outputs[Any], ax: Axes | None, top: int) -> Axes:
     """The subsets that are largest in any output. A search that did not find one leaves a gap."""
     spectra = list(map(spectrum_of, outputs))
-    top, largest = checks.integer("top", top, 0), dict[Subset, float]()
+    top, largest = checks.integer("top", top, 0), dict[Term, float]()
     for spectrum in spectra:
         for subset, value in spectrum.top(top).to_dict().items():
             largest[subset] = max(abs(value), largest.get(subset, 0.0))
@@ -35,7 +36,7 @@ def coefficients(outputs: Outputs[Any], ax: Axes | None, top: int) -> Axes:
         ]
     )
     errors = np.array([[getattr(result, "tolerance", None) or 0.0] for result in outputs])
-    labels = [display.label(subset, spectra[0].names) for subset in subsets]
+    labels = [term_label(spectra[0], subset) for subset in subsets]
     ax = _draw(ax, outputs, values, labels, errors)
     ax.set(ylabel="coefficient", title=f"The {len(subsets)} largest coefficients of any output")
     return ax

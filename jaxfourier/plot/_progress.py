@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jaxfourier._core import display
+from jaxfourier._core import keys
 from jaxfourier._core.results import Found
+from jaxfourier._core.space import as_space
 from jaxfourier._core.tree import Node
+from jaxfourier._kernels import bits
 from jaxfourier._kernels.bits import Subset
 from jaxfourier._learn.learned import Learned, error_kind
 from jaxfourier.plot._drawing import BLUE, GREY, ORANGE, axes, refuse_many
@@ -100,7 +102,9 @@ def search_tree(found: Found, ax: Axes | None = None) -> Axes:
     ax.scatter(np.r_[0, x[live]], np.r_[0, y[live]], sizes, color=BLUE, label=label, zorder=3)
     ax.scatter(x[~live], y[~live], 14, color=GREY, marker="x", linewidths=0.8, label="pruned")
     if x.max() <= _LABELLED_LEVELS and np.ptp(y) < _LABELLED_ROWS:
-        prefixes = [display.label(node.prefix, found.spectrum.names) for node in nodes]
+        space = as_space(found.spectrum.space)  # a prefix is a subset of its bits
+        terms = keys.unpack(bits.pack_subsets([node.prefix for node in nodes], space.bits), space)
+        prefixes = [keys.label(term, space, found.spectrum.names) for term in terms]
         if max(map(len, prefixes)) * x.max() > _LABEL_COLUMNS:
             prefixes = ["".join("01"[i in n.prefix] for i in range(n.level)) for n in nodes]
         digits = max(2, 1 - int(np.floor(np.log10((found.theta or 1) ** 2))))

@@ -10,7 +10,7 @@ from jaxfourier._core import checks, display, estimates
 from jaxfourier._core.estimates import Estimates
 from jaxfourier._core.outputs import Outputs, output_labels
 from jaxfourier._core.results import Report
-from jaxfourier._core.spectrum import Spectrum
+from jaxfourier._core.spectrum import Spectrum, label
 from jaxfourier.plot import _curves
 from jaxfourier.plot._drawing import BLUE, axes, bars, label_ticks, limits, refuse_many, spectrum_of
 
@@ -45,7 +45,7 @@ def coefficients(
         return _curves.coefficients(result, ax, top)
     spectrum = spectrum_of(result)
     terms = spectrum.top(top).to_dict()
-    labels = [display.label(subset, spectrum.names, 14) for subset in terms]
+    labels = [label(spectrum, subset, 14) for subset in terms]
     ax = bars(ax, labels, np.array(list(terms.values())), getattr(result, "tolerance", None))
     ax.set(xlabel="coefficient", title=f"Largest {len(terms)} of {len(spectrum):,} coefficients")
     return ax
@@ -180,10 +180,8 @@ def concentration(weights: Estimates, ax: Axes | None = None) -> Axes:
     """
     _measured(weights, estimates.WEIGHTS, "concentration")
     ax, degrees = axes(ax), np.arange(len(weights.values))
-    label = f"bounds, with {display.probability(weights.delta, weights.bound)}"
-    ax.fill_between(
-        degrees, weights.lower, weights.upper, color=BLUE, alpha=0.25, lw=0, label=label
-    )
+    text = f"bounds, with {display.probability(weights.delta, weights.bound)}"
+    ax.fill_between(degrees, weights.lower, weights.upper, color=BLUE, alpha=0.25, lw=0, label=text)
     ax.plot(degrees, weights.values, color=BLUE, label="estimate")
     if len(degrees) > _LINEAR_DEGREES:
         ax.set_xscale("symlog", linthresh=10)

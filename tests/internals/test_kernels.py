@@ -11,6 +11,7 @@ from jax.extend.random import threefry_2x32
 
 import jaxfourier as jf
 from jaxfourier import functions
+from jaxfourier._core.space import as_space
 from jaxfourier._estimate import staircase
 from jaxfourier._kernels import bits, polynomial, runs, shapes, sketch, threefry
 from jaxfourier._kernels.compiler import Kernel
@@ -118,11 +119,13 @@ def test_ctrl_c_while_compiling_still_returns(monkeypatch):
 
 def test_the_strips_waste_little_and_a_t4_holds_ten_million_subsets(shape_for):
     for n, degree in (100, 3), (60, 4):
-        assert staircase.Staircase.of(n, degree).strips.cells < 2 * staircase.count(n, degree)
+        assert staircase.Staircase.of(as_space(n), degree).strips.cells < 2 * staircase.count(
+            as_space(n), degree
+        )
     shape_for("gpu")
     for n, degree in (392, 3), (126, 4), (24, 13):
-        assert staircase.count(n, degree) > 1e7
-        staircase.check_room(n, degree, Device.current())
+        assert staircase.count(as_space(n), degree) > 1e7
+        staircase.check_room(as_space(n), degree, Device.current())
 
 
 @pytest.mark.parametrize("stats", [None, {}, {"bytes_limit": 0}])

@@ -34,7 +34,7 @@ def test_a_groups_score_is_the_mean_over_its_pairs(each_form):
         return 0.5 * x[0] * x[5] + 0.3 * x[1] * x[2] + 0.2 * x[2] * x[7]
 
     asker, prefixes = oracle.Oracle(f, 8), np.array([[0b01], [0b10]] * 4, np.uint32)
-    points, _ = designs.Uniform.of(jax.random.key(0), 8, 64, 64)
+    points, _ = designs.Drawn.of(jax.random.key(0), 8, 64, 64)
     query = energies.by_groups(asker.sizing, points, 4, prefixes, np.int32(2), np.int32(3))
     x = cube(8)[np.asarray(query.design.chunks(1)(0)[0])[:, 0] % 256].reshape(4, 16, 8)
     assert (x[..., 3:] == x[:1, :, 3:]).all()

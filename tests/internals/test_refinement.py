@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 from jaxfourier._core.randomness import Stream
+from jaxfourier._core.space import as_space
 from jaxfourier._kernels import bits
 from jaxfourier._learn import regression
 from jaxfourier._learn.active import refine
+from jaxfourier._learn.coding import Coding
 from jaxfourier.benchmark.workloads import decision_tree
 from tests.helpers import polynomial
 from tests.test_regression import PLANTED, distance, fit, points
@@ -23,8 +25,9 @@ def terms(masks, values):
     return {tuple(np.flatnonzero(m).tolist()): v for m, v in zip(masks, values, strict=True)}
 
 
-def regress(x, y, **options):
-    return regression.regress(bits.pack_masks(x < 0), x.shape[1], y, **options)
+def regress(x, y, max_degree=np.inf, **options):
+    coding = Coding(as_space(x.shape[1]), max_degree)
+    return regression.regress(bits.pack_masks(x < 0), coding, y, **options)
 
 
 def test_a_table_of_one_point_gives_its_mean(rng):
@@ -67,7 +70,7 @@ def refined(f, x, budget):
         return f(1.0 - 2 * bits.unpack_masks(batch, n))[None]
 
     first = regress(x, y, stream=STREAM)
-    (model,) = refine(ask, bits.pack_masks(x < 0), n, y[None], [first], budget, stream=STREAM)
+    (model,) = refine(ask, bits.pack_masks(x < 0), y[None], [first], budget, stream=STREAM)
     found = terms(*model)
     assert all(size > 0 and size % 8 == 0 for size in sizes)
     assert sum(sizes) == budget // 8 * 8

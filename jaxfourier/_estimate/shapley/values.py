@@ -12,6 +12,7 @@ from jaxfourier._core.estimates import SHAPLEY_VALUES, Estimates, variable_names
 from jaxfourier._core.outcome import Outcome
 from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.randomness import Key, Stream
+from jaxfourier._core.space import require_fair
 from jaxfourier._estimate import estimators
 from jaxfourier._host import repeats
 from jaxfourier._host.target import HostTarget
@@ -65,6 +66,7 @@ def shapley_values(
     n = getattr(f, "n", None) if n is None else n
     if n is None and not (n := len(getattr(f, "names", None) or ())):
         raise ValueError("this target does not know its number of players; pass n")
+    n = require_fair(n, "shapley_values", "use influences, or the weights() of a spectrum")
     with Oracle(f, n, Ledger(budget=budget, progress=progress), key=key) as oracle:
         if oracle.is_random:
             raise ValueError(

@@ -34,10 +34,11 @@ class Rounds:
     def begin(
         cls, oracle: Oracle, stream: Stream, shapes: Shapes, starts: Mapping[int, Spectrum | None]
     ) -> "Rounds":
-        terms = {j: _first_terms(oracle.outputs[j], start) for j, start in starts.items()}
+        outputs = {j: oracle.outputs[j].as_searched() for j in starts}
+        terms = {j: _first_terms(outputs[j], start) for j, start in starts.items()}
         shapes = shapes.holding(terms=2 * max(len(values) for _, values in terms.values()))
         states = {j: state.init(*own, shapes, oracle.spares) for j, own in terms.items()}
-        each = {j: Progress(oracle.outputs[j], states[j], len(terms[j][1])) for j in terms}
+        each = {j: Progress(outputs[j], states[j], len(terms[j][1])) for j in terms}
         return cls(each, shapes, stream)
 
     def __getitem__(self, output: int) -> Progress:
@@ -140,5 +141,5 @@ class Rounds:
 def _first_terms(output: Output, start: Spectrum | None) -> tuple[np.ndarray, np.ndarray]:
     offset, scale = output.units
     if start is None or np.abs(start.values).max(initial=0) > abs(offset) + _FOREIGN * scale:
-        start = Spectrum.from_dict({(): offset}, output.n)
+        start = Spectrum.from_dict({(): offset}, output.space.product)
     return output.units.terms(start)

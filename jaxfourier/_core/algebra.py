@@ -1,0 +1,87 @@
+"""The terms of a product of two spectra, and of a spectrum with some variables fixed."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from jaxfourier._core import basis, checks
+from jaxfourier._core import values as reading
+from jaxfourier._core.rebasing import MOST_TERMS, Rebasing, Terms
+from jaxfourier._core.space import Space
+from jaxfourier._kernels import bits
+from jaxfourier._kernels.transform import fwht
+
+_MOST_WORDS = 2**25  # of the subsets that are listed at once, which then take 2.4 GB to merge
+
+
+def restrict(
+    terms: Terms, space: Space, names: tuple[str, ...] | None, fixed: Mapping[int | str, Any]
+) -> Terms:
+    """Each fixed variable's function becomes its value there. A term may be listed many times."""
+    (words, values), fields = terms, space.fields
+    variables = np.array([_variable(name, space, names) for name in fixed], int)
+    if len(set(variables)) < len(variables):
+        raise ValueError(f"a variable is fixed twice in {dict(fixed)}; keep one")
+    if space.product.is_signs and not all(value in (-1, 1) for value in fixed.values()):
+        raise ValueError(f"variables can be fixed only to +1 or -1; got {dict(fixed)}")
+    for i, value in zip(variables, fixed.values(), strict=True):
+        (position,) = reading.locate(reading.Column.of([value]), space, i, names)
+        functions = fields.unpack(words, np.array([i]))[:, 0]
+        values = values * basis.of_variable(space, i)[functions, position]
+    return words & ~fields.covering(bits.pack_subsets([variables], space.n)), values
+
+
+def _variable(name: int | str, space: Space, names: tuple[str, ...] | None) -> int:
+    if not isinstance(name, str):
+        return checks.integer("each variable", name, 0, space.n - 1)
+    if (count := (names or ()).count(name)) != 1:
+        raise ValueError(f"{count} variables are named {name!r}; give a number, from 0")
+    return (names or ()).index(name)
+
+
+def multiply(first: Terms, second: Terms, space: Space) -> Terms:
+    """A term may be listed many times. Other bases multiply by way of Walsh's."""
+    if space.is_dyadic:
+        return _convolve(first, second, space.bits)
+
+    def rebased(rebasing: Rebasing, terms: Terms) -> Terms:
+        if not rebasing.fitting(*terms).all():
+            raise ValueError(
+                f"this product could have over {MOST_TERMS:,} terms; keep the largest with h.top, "
+                "or multiply values, h(x) * g(x)"
+            )
+        return rebasing(*terms)
+
+    first, second = (rebased(Rebasing(space, to_walsh=True), terms) for terms in (first, second))
+    return rebased(Rebasing(space), _convolve(first, second, space.bits))
+
+
+def _convolve(first: Terms, second: Terms, n: int) -> Terms:
+    """χ_S χ_T = χ_(S ⊕ T): pair by pair, or through the table of the bits in use if it is less."""
+    (words, values), (others, factors) = first, second
+    pairs, most = len(values) * len(factors), _MOST_WORDS // words.shape[1]
+    used = np.flatnonzero(bits.unpack_masks(np.bitwise_or.reduce(np.r_[words, others]), n))
+    if min(pairs, 2 ** len(used)) > most:
+        raise ValueError(
+            f"this product has {pairs:,} pairs of terms in {len(used):,} variables, over the "
+            f"limit of {most:,}; keep the largest terms with h.top, or multiply values, h(x) * g(x)"
+        )
+    if pairs > 2 ** len(used):
+        return _by_table(first, second, used, n)
+    return (words[:, None] ^ others).reshape(-1, words.shape[1]), np.outer(values, factors).ravel()
+
+
+def _by_table(first: Terms, second: Terms, used: np.ndarray, n: int) -> Terms:
+    def table(words: np.ndarray, values: np.ndarray) -> np.ndarray:
+        rows = sum((words[:, i // 32] >> i % 32 & 1) << k for k, i in enumerate(used.tolist()))
+        return np.asarray(fwht(np.bincount(rows, values, 2 ** len(used))))
+
+    values = np.asarray(fwht(table(*first) * table(*second) / 2 ** len(used)))
+    # No term exceeds the product of the two L2 norms. Far under that lies only rounding.
+    largest = np.linalg.norm(first[1]) * np.linalg.norm(second[1])
+    rows = np.flatnonzero(~(np.abs(values) <= len(used) * np.finfo(float).eps * largest))
+    words = np.zeros((len(rows), bits.word_count(n)), np.uint32)
+    for k, i in enumerate(used.tolist()):
+        words[:, i // 32] |= (rows >> k & 1).astype(np.uint32) << i % 32
+    return words, values[rows]

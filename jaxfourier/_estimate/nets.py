@@ -1,0 +1,38 @@
+"""Sobol's quasi-random points, for a `Law`. They spread more evenly than independent ones do."""
+
+import functools
+
+import numpy as np
+
+from jaxfourier._core.randomness import Stream
+
+# SciPy's table has so many coordinates, and takes a step for each point to give their generators.
+MOST_COORDINATES, MOST_POINTS = 21201, 2**24
+
+
+def scrambled(stream: Stream, n: int, count: int) -> np.ndarray:
+    """A `Law.net` for so many points, each of which is uniform by itself.
+
+    The scramble is Matoušek's (1998). The variables take their coordinates in a random order, so
+    that no f meets the same flaw of the net under every key.
+    """
+    order = np.r_[0, 1 + stream.child("order").generator().permutation(n)]
+    generators = _generators(n + 1, max(1, (count - 1).bit_length()))[:, order]
+    below, scrambled = stream.child("scramble").words(32, n + 1), np.zeros_like(generators)
+    for bit in range(32):  # each bit flips some of those below it
+        scrambled ^= (generators >> bit & 1) * (below[bit] & (1 << bit) - 1 | 1 << bit)
+    return np.r_[stream.child("shift").words(1, n + 1), scrambled]
+
+
+@functools.lru_cache(maxsize=4)
+def _generators(coordinates: int, depth: int) -> np.ndarray:
+    """uint32[depth, coordinates]: the points of the sequence whose numbers are powers of two."""
+    from scipy.stats import qmc  # it takes longer to import than the rest of this package
+
+    sequence, rows = qmc.Sobol(coordinates, scramble=False, bits=32), []
+    sequence.random(1)
+    for k in range(depth):
+        rows.append(sequence.random(1)[0] * 2**32)
+        if k + 1 < depth:
+            sequence.fast_forward(2**k - 1)
+    return np.array(rows).astype(np.uint32)

@@ -1,0 +1,96 @@
+"""Reading a table of sequences or categories for `fit`, and the space of the values in it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jaxfourier._core import alphabets, points, values
+from jaxfourier._core.alphabets import Alphabet
+from jaxfourier._core.product import Product
+from jaxfourier._core.space import Space, as_space
+from jaxfourier._core.storage import Names
+from jaxfourier._core.values import Column
+from jaxfourier._kernels import bits
+from jaxfourier._learn import examples
+
+_FEW = 32  # values, which are taken for an alphabet however few the rows are
+
+
+class Table(NamedTuple):
+    """Examples in their space. `as_bits` tells whether bits were written in 0/1 or bools."""
+
+    points: np.ndarray  # packed
+    space: Space
+    names: Names
+    as_bits: bool = False
+
+
+def read(x: Any, product: Product | None) -> Table:
+    """With no space given, bits are fair, and any other table is uniform on the values seen."""
+    if product is None:
+        try:
+            rows = examples.read_rows(x)
+            return Table(rows.points, as_space(rows.n), rows.names, rows.as_bits)
+        except examples.NotBits:
+            return _with_values_seen(values.as_table(x))
+    if not isinstance(product, Product):
+        raise ValueError(f"space is a Product, such as Product.of(['ACGT'] * 8), not {product!r}")
+    space = as_space(product)
+    if product.is_signs:
+        rows = examples.read_rows(x)
+        if rows.n != space.n:
+            raise ValueError(f"x has {rows.n} variables, but the space has {space.n}; match them")
+        refuse_impossible(rows.points, space, rows.names)
+        return Table(rows.points, space, rows.names, rows.as_bits)
+    names = product.names or (examples.column_names(x) if np.shape(x)[1:] == (space.n,) else None)
+    if (positions := values.positions(x, space, names, as_values=True)).ndim != 2:
+        raise ValueError(f"x must be a table of shape (rows, {space.n}), or a list of sequences")
+    return Table(space.fields.by_blocks(space.fields.pack, positions), space, names)
+
+
+def refuse_impossible(packed: np.ndarray, space: Space, names: Names) -> None:
+    """Packed bits must not be where their chance is 0."""
+    if not space.chances.all():
+        points.refuse_impossible(bits.unpack_masks(packed, space.n).view(np.uint8), space, names)
+
+
+def _with_values_seen(table: Any) -> Table:
+    columns, names, given = values.sequences(table), None, None
+    if columns is None:
+        table = table if table.ndim == 2 else np.asarray(table)[:, None]
+        names, given = examples.column_names(table), values.columns_of(table)
+        columns = list(map(Column.of, given))
+    levels = [
+        _seen(column, given and given[i], alphabets.describe(i, names, "column"))
+        for i, column in enumerate(columns)
+    ]
+    space = as_space(Product.of(dict(zip(names, levels, strict=True)) if names else levels))
+    positions = np.stack([values.locate(c, space, i, names) for i, c in enumerate(columns)], axis=1)
+    return Table(space.fields.by_blocks(space.fields.pack, positions), space, names)
+
+
+def _seen(column: Column, cells: Any, name: str) -> Alphabet:
+    """In the order of a categorical column's categories, and otherwise sorted."""
+    seen, rows = set(column.values), len(column.places)
+    if None in seen:
+        raise ValueError(
+            f"x lacks a value at row {column.first_row(None)}, {name}; drop the row, or give a "
+            "name to what is missing"
+        )
+    if len(seen) > max(_FEW, rows / 2):
+        raise ValueError(
+            f"{name} has {len(seen):,} different values in {rows:,} rows; drop a label, bin a "
+            "measurement, as with pd.qcut, give sequences as the only column, or pass space="
+        )
+    categories = getattr(getattr(cells, "dtype", None), "categories", None)
+    if categories is not None:
+        return tuple(
+            each for each in dict.fromkeys(Column.of(categories).in_order()) if each in seen
+        )
+    texts = [value for value in column.values if isinstance(value, str)]
+    if 0 < len(texts) < len(column.values):
+        raise ValueError(
+            f"x holds {texts[0]!r} at row {column.first_row(texts[0])}, {name}, among numbers; "
+            "mend it, or make the whole column text"
+        )
+    return tuple(sorted(seen))  # type: ignore[type-var]

@@ -1,0 +1,82 @@
+"""The regression works on bits. A `Coding` writes each value in bits, and its terms back again."""
+
+import dataclasses
+import functools
+import math
+
+import numpy as np
+
+from jaxfourier._core.rebasing import Rebasing, Terms
+from jaxfourier._core.space import Space
+from jaxfourier._kernels import bits
+
+_CLEAR = 3  # standard deviations of χ², from which a variable's values differ in their effects
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Coding:
+    """Terms are given as masks of bits, bool[terms, bits]."""
+
+    space: Space
+    max_degree: float = math.inf  # in variables
+    codes: tuple[np.ndarray, ...] | None = None  # of each variable's positions, if not themselves
+
+    def by_effect(self, points: np.ndarray, y: np.ndarray) -> "Coding":
+        """Number each variable's values by their mean y, so that values which act alike share bits.
+
+        y has variance 1. Where the means differ only by noise, the order stays as it is.
+        """
+        if self.space.is_binary:
+            return self
+
+        def codes(i: int, size: int) -> np.ndarray:
+            positions = self.space.fields.unpack(points, np.array([i]))[:, 0]
+            sums, counts = (np.bincount(positions, each, size) for each in (y - y.mean(), None))
+            effects, freedom = sums / (counts + 1), np.count_nonzero(counts) - 1
+            is_clear = effects @ sums > freedom + _CLEAR * math.sqrt(2 * freedom)
+            return np.argsort(np.argsort(-effects * (is_clear and size > 2), kind="stable"))
+
+        shape = self.space.product.shape
+        return dataclasses.replace(self, codes=tuple(map(codes, range(len(shape)), shape)))
+
+    def written(self, points: np.ndarray) -> np.ndarray:
+        """Packed points, with codes in the place of positions."""
+        if self.codes is None:
+            return points
+        fields, codes = self.space.fields, np.concatenate(self.codes).astype(np.int32)
+        firsts = np.cumsum((0, *self.space.product.shape))[:-1]
+        return np.asarray(
+            fields.by_blocks(
+                lambda block: fields.pack(codes[firsts + fields.unpack(block)]), points
+            )
+        )
+
+    @property
+    def most_bits(self) -> float:
+        """In a term."""
+        return self.max_degree * max((1, *self.space.fields.widths))
+
+    def allows_flips(self, masks: np.ndarray) -> np.ndarray:
+        """For each term and bit, whether flipping the bit keeps the term within `max_degree`."""
+        if self.max_degree >= self.space.n:
+            return np.ones_like(masks)
+        fields = self.space.fields
+        counts = np.bitwise_count(fields.unpack(bits.pack_masks(masks))).astype(np.int32)
+        before = counts[:, fields.owners]
+        change = (before == 0).astype(np.int32) - (masks & (before == 1))
+        return np.asarray(np.count_nonzero(counts, axis=1)[:, None] + change <= self.max_degree)
+
+    def fitting(self, words: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Which packed terms to keep, so that they are not too many in the space's basis."""
+        return (
+            self._rebasing.fitting(words, weights) if self._rebasing else np.ones(len(words), bool)
+        )
+
+    def in_basis(self, words: np.ndarray, values: np.ndarray) -> Terms:
+        return self._rebasing(words, values) if self._rebasing else (words, values)
+
+    @functools.cached_property
+    def _rebasing(self) -> Rebasing | None:
+        if self.space.is_dyadic and self.codes is None:
+            return None
+        return Rebasing(self.space, self.codes)
