@@ -7,7 +7,9 @@ import sys
 from bench import (
     audit,
     beside_hand,
+    dna,
     learning,
+    letters,
     means,
     measures,
     outputs,
@@ -15,6 +17,7 @@ from bench import (
     scaling,
     searching,
     shapley,
+    spaces,
     t4,
     waiting,
 )
@@ -48,6 +51,10 @@ SECTIONS = {
     "shapley-sizes": shapley.sizes,
     "long-table": learning.long_table,
     "fit": learning.models,
+    "letters": letters.section,
+    "dna": dna.section,
+    "sobol": spaces.sobol,
+    "biased": spaces.biased,
     "trials": scaling.trials,
     "billions": scaling.billions,
     "cube": scaling.whole_cube,

@@ -13,11 +13,10 @@ MOST_COORDINATES, MOST_POINTS = 21201, 2**24
 def scrambled(stream: Stream, n: int, count: int) -> np.ndarray:
     """A `Law.net` for so many points, each of which is uniform by itself.
 
-    The scramble is Matoušek's (1998). The variables take their coordinates in a random order, so
-    that no f meets the same flaw of the net under every key.
+    The scramble is Matoušek's (1998). The first coordinate, which is the most even beside all the
+    others, is the spare one.
     """
-    order = np.r_[0, 1 + stream.child("order").generator().permutation(n)]
-    generators = _generators(n + 1, max(1, (count - 1).bit_length()))[:, order]
+    generators = _generators(n + 1, max(1, (count - 1).bit_length()))
     below, scrambled = stream.child("scramble").words(32, n + 1), np.zeros_like(generators)
     for bit in range(32):  # each bit flips some of those below it
         scrambled ^= (generators >> bit & 1) * (below[bit] & (1 << bit) - 1 | 1 << bit)

@@ -24,14 +24,17 @@ class Coding:
     def by_effect(self, points: np.ndarray, y: np.ndarray) -> "Coding":
         """Number each variable's values by their mean y, so that values which act alike share bits.
 
-        y has variance 1. Where the means differ only by noise, the order stays as it is.
+        y has variance 1, and the order starts from its longer tail, whatever its sign. Where the
+        means differ only by noise, the order stays as it is.
         """
         if self.space.is_binary:
             return self
+        y = y - y.mean()
+        y *= np.sign(np.sum(y**3)) or 1
 
         def codes(i: int, size: int) -> np.ndarray:
             positions = self.space.fields.unpack(points, np.array([i]))[:, 0]
-            sums, counts = (np.bincount(positions, each, size) for each in (y - y.mean(), None))
+            sums, counts = (np.bincount(positions, each, size) for each in (y, None))
             effects, freedom = sums / (counts + 1), np.count_nonzero(counts) - 1
             is_clear = effects @ sums > freedom + _CLEAR * math.sqrt(2 * freedom)
             return np.argsort(np.argsort(-effects * (is_clear and size > 2), kind="stable"))
