@@ -16,7 +16,7 @@ from bench.isolate import Capped, installed, isolated
 from jaxfourier.benchmark.timing import markdown, timed
 
 RIGHT = 0.05  # the most of the weight that a right answer may misplace
-PEER_SECONDS = 200
+PEER_SECONDS, PEER_GIGABYTES = 100, 8
 
 
 class Case(NamedTuple):
@@ -60,9 +60,12 @@ class Case(NamedTuple):
 
 CASES = {
     "pairs": Case(30, 10, 2),
-    "long": Case(200, 10, 2),
     "triples": Case(60, 6, 3),
     "noisy": Case(40, 6, 2, noise=0.5),
+    "many": Case(100, 60, 2),
+    "long": Case(200, 10, 2),
+    "long, noisy": Case(200, 10, 2, noise=0.5),
+    "gene": Case(1000, 20, 2),
 }
 
 
@@ -116,17 +119,23 @@ def _peer(case, b, repeats):
     _, (terms, seconds) = timed(run), timed(run)
     weights = _weights((tuple(np.flatnonzero(k).tolist()), c) for k, c in terms.items())
     misplaced = case.misplaced(weights)
-    return {"peer b": b, "peer queries": sum(counts), "peer misplaced": misplaced, "peer, s": seconds}
+    return {
+        "peer b": b,
+        "peer queries": sum(counts),
+        "peer misplaced": misplaced,
+        "peer, s": seconds,
+    }
 
 
 def _smallest_right(case):
     """The peer's first sketch, in the order of their sizes, whose answer is right."""
-    sizes = [(b, repeats) for b in range(2, 8) for repeats in ((1, 3) if case.noise else (1,))]
+    sizes = [(b, repeats) for b in range(3, 8) for repeats in ((1, 3) if case.noise else (1,))]
+    peer = {}
     for size in sizes:
         try:
-            peer = isolated(_peer, case, *size, seconds=PEER_SECONDS)
+            peer = isolated(_peer, case, *size, seconds=PEER_SECONDS, gigabytes=PEER_GIGABYTES)
         except Capped as cap:
-            return {"peer, s": str(cap)}
+            return peer | {"peer, s": f"then {cap}"}
         if peer["peer misplaced"] <= RIGHT:
             break
     return peer

@@ -1,5 +1,6 @@
 """`fit` on fitness landscapes with many letters a site, beside ridge regression and LightGBM."""
 
+import functools
 from pathlib import Path
 
 import numpy as np
@@ -20,7 +21,7 @@ def _fit(letters, y, rest, seed):
 
 
 def _ridge(letters, y, rest, seed):
-    """On indicators of single letters and of pairs, with the penalty of least leave-one-out error."""
+    """On indicators of letters and of pairs, with the penalty of least leave-one-out error."""
 
     def kernel(rows):
         matches = sum(a[:, None] == b for a, b in zip(rows.T, letters.T, strict=True))
@@ -57,7 +58,8 @@ def scores(path, seed, methods):
     letters, y = np.array(list(map(list, table.genotype))), table.fitness.to_numpy()
     result = {"rows": rows}
     for name in methods:
-        predicted, seconds = timed(lambda: METHODS[name](letters[:rows], y[:rows], letters[rows:], seed))  # noqa: B023
+        run = functools.partial(METHODS[name], letters[:rows], y[:rows], letters[rows:], seed)
+        predicted, seconds = timed(run)
         result |= {name: r_squared(predicted, y[rows:]), f"{name}, s": seconds}
     return result
 

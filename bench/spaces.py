@@ -41,7 +41,11 @@ MODELS = {
     "Ishigami": (3, _ishigami, _ishigami_indices),
     "g-function": (8, lambda u: _g_factors(u).prod(axis=1), _g_indices),
     # Both methods give the first variables the best coordinates. Here those matter least.
-    "g-function, reversed": (8, lambda u: _g_factors(u[:, ::-1]).prod(axis=1), lambda grid: _g_indices(grid)[::-1]),
+    "g-function, reversed": (
+        8,
+        lambda u: _g_factors(u[:, ::-1]).prod(axis=1),
+        lambda grid: _g_indices(grid)[::-1],
+    ),
 }
 
 
@@ -69,7 +73,9 @@ def _errors(name, levels, samples, with_peer):
     (n, model, indices), grid = MODELS[name], (np.arange(levels) + 0.5) / levels
     row = {"model": name, "levels": levels, "samples": samples}
     for label, method in [("", _ours)] + [("SALib ", _salib)] * with_peer:
-        values, queries = zip(*(method(model, n, grid, samples, key) for key in range(KEYS)), strict=True)
+        values, queries = zip(
+            *(method(model, n, grid, samples, key) for key in range(KEYS)), strict=True
+        )
         error = float(np.sqrt(np.mean((np.array(values) - indices(grid)) ** 2)))
         row |= {f"{label}queries": max(queries), f"{label}error": error}
     return row

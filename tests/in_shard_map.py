@@ -44,6 +44,10 @@ def penalty(weights, key):
         pure.estimate_coefficients(f, N, [(0,), (1, 2)], key=key, samples=9000).values.sum()
         + pure.expectation(f, N, key=key, samples=9000)
         + pure.influences(f, N, key=key, samples=50).sum()
+        + pure.influences(f, jf.Product.of([range(3)] * N), key=key, samples=50).sum()
+        + pure.estimate_coefficients(
+            f, jf.Product.biased(N, 0.3), [(0,)], key=key, samples=50
+        ).values[0]
         + pure.noise_stability(f, N, 0.5, key=key, samples=9000)
         + jnp.abs(pure.sketch(f, N, 4, key=key)).sum()
     )

@@ -49,6 +49,19 @@ def results(mesh):
     numbers["words"] = jf.heavy_coefficients(packed, 64, 0.3, **options).spectrum[0, 35]
     numbers["value"] = float(runs["heavy"].spectrum(np.ones((999, 64)))[0])
     numbers["parity"] = len(jf.dominant_parity(jf.functions.parity(5), 5, 0.9, **options))
+    letters = jf.Product.of([range(3), range(5)] * 6, [[0.2, 0.3, 0.5], None] * 6)
+
+    def both(x):
+        return x[0] + x[11] > 3
+
+    numbers["biased"] = jf.influences(
+        tribes, jf.Product.biased(18, 0.3), epsilon=0.05, **options
+    ).upper[1]
+    numbers["letters"] = jf.influences(both, letters, samples=512, bound=None, **options).upper[0]
+    numbers["basis"] = jf.estimate_coefficients(
+        both, letters, [(0,)], samples=999, **options
+    ).spectrum.l1_norm()
+    numbers["learned"] = jf.learn(both, letters, 0.1, budget=1024, **options).spectrum[()]
     return numbers
 
 

@@ -75,6 +75,7 @@ def weighted(x):
 
 
 CIRCUIT = functions.random_circuit(9, 5, 2, key=0)
+LETTERS = jf.Product.of([range(3), range(20), range(2)])
 PURE_FORMS = {
     "hashed": lambda key: pure.heavy_coefficients(
         weighted, 200, 0.1, key=key, capacity=512, rounds=2
@@ -88,6 +89,12 @@ PURE_FORMS = {
         pure.dominant_parity(weighted, 200, key=key, samples=9),
         pure.exact_spectrum(functions.dnf(9, [{0: 1}]), 9),
         pure.exact_spectrum(CIRCUIT, 9),
+    ),
+    "letters": lambda key: (
+        pure.learn_low_degree(jnp.sum, LETTERS, key=key, degree=2, samples=99),
+        pure.estimate_coefficients(jnp.sum, LETTERS, [(0, 1)], key=key, samples=99),
+        pure.noise_stability(jnp.sum, LETTERS, 0.5, key=key, samples=9),
+        pure.exact_spectrum(jnp.sum, LETTERS),
     ),
 }
 

@@ -144,7 +144,30 @@ def test_a_differential_linear_correlation():
 
 
 def test_the_recipes_for_experiments_are_short():
-    assert [len(code.splitlines()) < 15 for code in blocks(RECIPES)[6:]] == [True] * 5
+    assert [len(code.splitlines()) < 15 for code in blocks(RECIPES)[6:11]] == [True] * 5
+
+
+@pytest.mark.many_queries
+def test_the_threshold_for_triangles():
+    names = run(blocks(RECIPES)[11])
+    upper = np.triu(np.random.default_rng(0).random((20_000, 16, 16)) < names["ps"][7], 1)
+    truth = (upper @ upper & upper).any(axis=(1, 2)).mean()
+    assert 0.3 < truth < 0.7
+    assert [names[each][7] for each in ("chance", "integral")] == pytest.approx(
+        [truth] * 2, abs=0.04
+    )
+
+
+@pytest.mark.many_queries
+def test_the_sites_and_pairs_of_a_protein(data):
+    shutil.copy(data / "landscapes" / "letters" / "Wu2016_GB1.csv.gz", ".")
+    names = run(blocks(RECIPES)[12])
+    rows, weights = names["rows"], names["weights"]
+    # The table is 93% complete, so a site's weight is about the variance of its letters' means.
+    for site in range(4):
+        means = rows.fitness.groupby(rows.genotype.str[site]).mean()
+        assert weights[str((site,))] == pytest.approx(means.var(ddof=0), rel=0.15)
+    assert weights.index[0] == "(2, 3)"
 
 
 def test_the_api_page_names_everything_public():

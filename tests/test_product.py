@@ -28,7 +28,7 @@ SPACE = Product.of(
 )
 FIXTURES = Path(__file__).parent / "fixtures"
 SAVED = jf.Spectrum.from_dict({(): 0.5, ((0, 3), (1, 2)): -0.25, ((3, 1),): 1e-9}, SPACE)
-SAVED_BITS = jf.Spectrum.from_dict({(0, 2): 0.1}, Product.biased(3, [0.1, 0, 0.7]), "a b c".split())
+SAVED_BITS = jf.Spectrum.from_dict({(0, 2): 0.1}, Product.biased(3, [0.1, 0, 0.7]), ["a", "b", "c"])
 
 
 def near(truth, tolerance=1e-6):
@@ -58,7 +58,8 @@ def test_a_spectrum_is_its_function_on_the_host_and_in_a_trace(table):
     h, x, truth = jf.exact_spectrum(table.f, table.space), table.points, table.values.ravel()
     for values in h(x), jax.jit(h.__call__)(x), jax.jit(lambda h, x: jax.vmap(h)(x))(h, x):
         np.testing.assert_allclose(values, truth, atol=1e-4)
-    assert float(h(x[7])) == pytest.approx(truth[7], abs=1e-5)  # too few points for a table
+    few = h.top(3)  # too few terms for a table
+    np.testing.assert_allclose(few(x[7:9]), jax.jit(few.__call__)(x[7:9]), atol=1e-5)
     traced = jax.jit(lambda h: (h.influences(), h.noise_stability(0.3)))(h)
     np.testing.assert_allclose(traced[0], table.influences(), atol=1e-5)
     assert float(traced[1]) == pytest.approx(table.stability(0.3), abs=1e-5)
@@ -116,7 +117,7 @@ def test_fair_bits_are_one_space_however_they_are_written(tmp_path):
     f = jf.functions.majority(3)
     h = jf.exact_spectrum(f, Product.biased(3, [0.5] * 3))
     assert h == jf.exact_spectrum(f, 3) == jf.exact_spectrum(f, h.space)
-    assert h.weights() == {s: 0.25 for s in h}
+    assert h.weights() == dict.fromkeys(h, 0.25)
     assert h.shapley_values().sum() == pytest.approx(-2)
     h.save(tmp_path / "h")
     assert json.loads((tmp_path / "h").read_text())["version"] == 1
@@ -227,7 +228,9 @@ def test_bad_spaces_are_refused_by_variable(make, message):
 def test_a_product_is_a_pytree():
     assert jax.jit(lambda space: space)(SPACE) == SPACE == pickle.loads(pickle.dumps(SPACE))
     assert Product.of(["AB"], [{"B": 0.5, "A": 0.5}]) == Product.of(["AB"]) != Product.of(["BA"])
-    spaces = jax.tree.map(lambda *each: np.stack(each), *(Product.biased(3, p) for p in (0, 0.5, 1)))
+    spaces = jax.tree.map(
+        lambda *each: np.stack(each), *(Product.biased(3, p) for p in (0, 0.5, 1))
+    )
     means = jax.vmap(lambda space: jf.pure.expectation(jnp.sum, space, key=0, samples=4000))(spaces)
     np.testing.assert_allclose(means, [3, 0, -3], atol=0.1)
 

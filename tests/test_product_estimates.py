@@ -87,7 +87,9 @@ def test_closed_forms(f, p, truth):
     assert holds(jf.noise_stability(f, space, [0, 1], key=0, epsilon=0.02), [mean**2, 1], 0.02)
     # A monotone f has the coefficient Inf/σ at each variable.
     found = jf.estimate_coefficients(f, space, [(0,), (f.n - 1,)], key=0, epsilon=0.01)
-    np.testing.assert_allclose(found.spectrum.values, influence / np.sqrt(4 * p * (1 - p)), atol=0.01)
+    np.testing.assert_allclose(
+        found.spectrum.values, influence / np.sqrt(4 * p * (1 - p)), atol=0.01
+    )
 
 
 def test_the_influence_of_a_rare_bit_costs_no_more_than_that_of_a_fair_one():
@@ -227,7 +229,9 @@ def test_the_pure_forms_on_letters_with_traced_chances():
     np.testing.assert_allclose(stability, list(map(table.stability, RHOS)), atol=0.01)
     truth = table.coefficients()
     low = pure.learn_low_degree(table.f, table.space, degree=2, **options)
-    again = jax.jit(lambda words: pure.estimate_coefficients(table.f, table.space, words, **options))
+    again = jax.jit(
+        lambda words: pure.estimate_coefficients(table.f, table.space, words, **options)
+    )
     for h in low, again(low.words):
         wanted = {s: c for s, c in truth.items() if len(s) <= 2}
         assert h.to_spectrum().to_dict() == pytest.approx(wanted, abs=0.02)
@@ -247,7 +251,9 @@ def test_a_gradient_in_p_raises_and_one_in_f_does_not():
     slope = jax.jit(jax.grad(energy), static_argnums=2)(2.0, 0.3, pure.influences)
     assert float(slope) == pytest.approx(2 * 2 * 0.84, rel=1e-4)
     with pytest.raises(ValueError, match=r"cannot be traced.*pure\.expectation"):
-        jax.vmap(lambda p: jf.expectation(jnp.min, Product.biased(2, p), key=0, samples=9))(jnp.ones(2))
+        jax.vmap(lambda p: jf.expectation(jnp.min, Product.biased(2, p), key=0, samples=9))(
+            jnp.ones(2)
+        )
 
 
 def motifs(x):
@@ -298,5 +304,5 @@ def test_the_pure_search_on_dna():
 )
 def test_the_searches_name_the_calls_that_take_other_spaces(space):
     for search in jf.heavy_coefficients, jf.kushilevitz_mansour:
-        with pytest.raises(ValueError, match="power of two.*use learn, learn_low_degree"):
+        with pytest.raises(ValueError, match=r"power of two.*use learn, learn_low_degree"):
             search(jnp.min, space, 0.5, key=0)

@@ -123,7 +123,10 @@ def test_the_shares_of_a_protein_landscape_are_those_of_its_sites():
     np.testing.assert_allclose(learned.spectrum.influences(), table.influences(), 0.03)
     predictions = learned.predict(spelled(table.points, AMINO))
     assert np.mean((predictions - table.values.ravel()) ** 2) < 0.01
-    assert jf.fit(spelled(x, AMINO), x[:, 0] * x[:, 1], key=0, max_degree=1).spectrum.degrees.max() == 1
+    assert (
+        jf.fit(spelled(x, AMINO), x[:, 0] * x[:, 1], key=0, max_degree=1).spectrum.degrees.max()
+        == 1
+    )
 
 
 def test_two_letters_give_the_predictions_of_their_bits(data):

@@ -69,9 +69,9 @@ def _choices(term: Iterable[Any], space: Space) -> list[list[tuple[int, int]]]:
         raise ValueError(f"term {term!r} must hold distinct variables from 0 to {space.n - 1}")
     for i, *j in members:
         if j and not 1 <= j[0] <= space.functions[i]:
+            functions = display.count(int(space.functions[i]), "basis function")
             raise ValueError(
-                f"variable {i} has {display.count(int(space.functions[i]), 'basis function')}, counted "
-                f"from 1, so there is no term {term!r}"
+                f"variable {i} has {functions}, counted from 1, so {term!r} is no term"
             )
     return [[(i, k) for k in j or range(1, space.functions[i] + 1)] for i, *j in members]
 

@@ -22,6 +22,7 @@ from jaxfourier._kernels.polynomial import Polynomial, evaluate
 
 _FACTORS = 2**22  # gathered at once: 16 MB
 _MOST_TABLE = 2**26  # points
+_PREPARING = 1000  # points that take as long as it does to prepare a term for them
 _NO_GRADIENT = (
     "h(x) is defined only at points of +1 and -1, so it has no gradient in x; use "
     "h.multilinear(x), the same polynomial at any real point"
@@ -108,7 +109,7 @@ def on_host(words: np.ndarray, values: np.ndarray, space: Space) -> Callable[[An
 
     def h(points: np.ndarray) -> np.ndarray:
         work = space.size * sum(space.product.shape) if space.size <= _MOST_TABLE else math.inf
-        way = by_table if work <= len(values) * len(points) else by_terms
+        way = by_table if work <= len(values) * (len(points) + _PREPARING) else by_terms
         return np.asarray(space.fields.by_blocks(way(), points))
 
     return h

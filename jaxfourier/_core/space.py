@@ -88,7 +88,7 @@ class Space:
     def law_with(self, net: np.ndarray | None) -> Law:
         return Law((self._tails * law.STEPS).round().astype(np.uint32), self.fields, net)
 
-    def drift(self, ceiling: float) -> float:
+    def rounding_bias(self, ceiling: float) -> float:
         """How far the device's rounding of the chances can move the mean of a function of a point.
 
         The function has a mean square of at most 1, and never exceeds the ceiling.

@@ -33,7 +33,7 @@ _TRUST = 7 / 8  # the share of δ for the bet that a pilot suggests
 _CLEAR = 4  # standard errors from zero, at which a pilot's mean is worth taking out
 _FIRST_LOOK = 2**12  # samples that tell what the rest will cost
 _LEAST_EPSILON = 4  # times the allowance for rounding and bias, which would use up a smaller ε
-_DRIFTS = 4  # a sample is of up to two points, and up to twice the size that `Space.drift` takes
+_BIASES = 4  # a sample is of up to two points, and up to twice what `Space.rounding_bias` takes
 _RESCALE = 2.0**24  # for an output whose sums have overflowed
 
 
@@ -147,7 +147,7 @@ class Run:
         `bias` is the samples' own. A product is of values that lie `about` so far from zero.
         """
         accuracy = self.accuracy
-        bias += _DRIFTS * self.oracle.space.drift(max(accuracy.gain, 1))
+        bias += _BIASES * self.oracle.space.rounding_bias(max(accuracy.gain, 1))
         while True:
             rule = self._rule(prior)
             count, totals = self._sample(source, rule, least, bias)

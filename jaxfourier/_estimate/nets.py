@@ -13,8 +13,8 @@ MOST_COORDINATES, MOST_POINTS = 21201, 2**24
 def scrambled(stream: Stream, n: int, count: int) -> np.ndarray:
     """A `Law.net` for so many points, each of which is uniform by itself.
 
-    The scramble is Matoušek's (1998). The first coordinate, which is the most even beside all the
-    others, is the spare one.
+    It takes a random linear scramble and a random shift. The first coordinate, which is the most
+    even beside all the others, is the spare one.
     """
     generators = _generators(n + 1, max(1, (count - 1).bit_length()))
     below, scrambled = stream.child("scramble").words(32, n + 1), np.zeros_like(generators)

@@ -104,7 +104,9 @@ class Staircase(NamedTuple):
         if boolean:
             score = Partial(_counts, self.strips, self.space.fields, self.left, self.right)
         else:
-            singles = self.space.fields if self.space.is_fair else Features.of(self.space).for_device()
+            singles = (
+                self.space.fields if self.space.is_fair else Features.of(self.space).for_device()
+            )
             score = Partial(_products, self.strips, singles, self.left, self.right)
         design = Drawn.of(key, sizing.n, samples, size, self.space.law)
         return summing(sizing, *design, score, self.strips.cells + 1, scoring=scoring)

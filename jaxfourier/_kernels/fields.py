@@ -12,6 +12,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jaxfourier._kernels import bits
 
@@ -57,11 +58,30 @@ class Fields:
 
     def pack(self, fields: Any) -> Any:
         """int[..., n] -> uint32[..., words]."""
-        if self.is_one_bit_each:
-            return _packed(fields != 0)
-        places = np.arange(self.bits) - self.starts[self.owners]
-        spread = _columns(fields, self.owners) >> _row(places.astype(fields.dtype), fields)
-        return _packed(spread & 1 != 0)
+        if self.is_one_bit_each or not self.bits:
+            return _packed(fields[..., : self.bits] != 0)
+        variables, shifts = self._by_word
+        parts = _columns(fields.astype(np.uint32), variables.ravel())
+        left, right = (
+            _row(np.maximum(s, 0).astype(np.uint32).ravel(), parts) for s in (shifts, -shifts)
+        )
+        parts = (parts << left >> right).reshape(*fields.shape[:-1], *variables.shape)
+        if isinstance(parts, np.ndarray):
+            return np.bitwise_or.reduce(parts, axis=-1)
+        return lax.reduce_or(parts, [parts.ndim - 1])
+
+    @functools.cached_property
+    def _by_word(self) -> tuple[np.ndarray, np.ndarray]:
+        """int[words, most]: the variables that reach each word, and where in it each begins.
+
+        Those after its last begin past its end, so a shift takes them out.
+        """
+        held, firsts = np.unique(self.owners), np.arange(0, self.bits, 32)
+        low, high = np.searchsorted(held, self.owners[[firsts, np.r_[firsts[1:], self.bits] - 1]])
+        variables = held[
+            np.minimum(low[:, None] + np.arange(1 + (high - low).max()), len(held) - 1)
+        ]
+        return variables, self.starts[variables] - firsts[:, None]
 
     def scatter(
         self, count: int, rows: np.ndarray, variables: np.ndarray, fields: np.ndarray

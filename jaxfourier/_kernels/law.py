@@ -50,7 +50,10 @@ class Law:
         else:
             net, rows = jnp.asarray(self.net)[:, 1:], stream * size + lax.iota(np.int32, size)
             uniform = loops.stored(sketch.span(net[None, 1:], rows) ^ net[:1])
-        return self.fields.pack(invert(self.tails, uniform >> 1))
+        positions = invert(self.tails, uniform >> 1)
+        return self.fields.pack(
+            positions if self.fields.is_one_bit_each else loops.stored(positions)
+        )
 
     def for_redraws(self) -> "Law":
         """A net's spare coordinate redraws every variable, since they are redrawn one at a time."""

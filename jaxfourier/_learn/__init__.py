@@ -2,7 +2,8 @@
 
 - `sparse` is `learn`, whose stages are `by_rounds`, `by_examples` and `active`.
 - `low_degree` is `learn_low_degree`.
-- `fit` learns from a user's table, which `examples` and `cells` read.
-- `regression`, with `ridge` and `prior`, serves both `fit` and `by_examples`.
+- `fit` learns from a user's table, which `examples` and `cells` read if it holds bits, and
+  `categories` otherwise.
+- `regression`, with `ridge`, `prior` and `coding`, serves both `fit` and `by_examples`.
 - `learned` is the result of them all.
 """

@@ -47,9 +47,7 @@ def learn(
     earlier = {j: validation[j].best.unexplained for j in validation.open}
     split = stream.child("split")
     fits = {j: oracle.wait(regress(points, coding, y[j], stream=split)) for j in earlier}
-    spectra = {
-        j: hypothesis(j, fit.masks, fit.values) for j, fit in fits.items()
-    }
+    spectra = {j: hypothesis(j, fit.masks, fit.values) for j, fit in fits.items()}
     saved.save(spectra)
     left = _judge_halfway(oracle, validation, fits, spectra, y)
     going = [j for j in validation.open if not left[j] > _FAR_BEHIND * earlier[j]]

@@ -78,7 +78,9 @@ def learn(
             if any(isinstance(each, Descent) for each in wishes.values()):
                 continue
             spectra = {j: rounds[j].hypothesis(oracle) for j in outputs}
-            rebased = {j: in_basis(h, coding, oracle, validation.epsilon) for j, h in spectra.items()}
+            rebased = {
+                j: in_basis(h, coding, oracle, validation.epsilon) for j, h in spectra.items()
+            }
             saved.save(rebased)
             validation.examine(rebased)
             latest |= rebased
@@ -97,7 +99,7 @@ def in_basis(h: Spectrum, coding: Coding, oracle: Oracle, epsilon: float) -> Spe
     h = from_words(*coding.in_basis(h.words[fits], h.values[fits]), oracle.space, oracle.names)
     variance = h.weight_by_degree()[1:].sum()
     tails = np.cumsum(h.values[::-1] ** 2)
-    return h.top(np.count_nonzero(tails > _NEGLIGIBLE * min(epsilon, 1) * variance))
+    return h.top(int(np.sum(tails > _NEGLIGIBLE * min(epsilon, 1) * variance)))
 
 
 def with_long_terms(
