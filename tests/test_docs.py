@@ -163,11 +163,11 @@ def test_the_sites_and_pairs_of_a_protein(data):
     shutil.copy(data / "landscapes" / "letters" / "Wu2016_GB1.csv.gz", ".")
     names = run(blocks(RECIPES)[12])
     rows, weights = names["rows"], names["weights"]
-    # The table is 93% complete, so a site's weight is about the variance of its letters' means.
-    for site in range(4):
-        means = rows.fitness.groupby(rows.genotype.str[site]).mean()
-        assert weights[str((site,))] == pytest.approx(means.var(ddof=0), rel=0.15)
-    assert weights.index[0] == "(2, 3)"
+    # The table is nearly complete, so the variance of the cells' means is about their sets' weight.
+    for sites in [(0,), (1,), (2,), (3,), (0, 2), (2, 3)]:
+        means = rows.fitness.groupby([rows.genotype.str[i] for i in sites]).mean()
+        within = weights[list({str(sites), *(str((i,)) for i in sites)})].sum()
+        assert within == pytest.approx(means.var(ddof=0), rel=0.15)
 
 
 def test_the_api_page_names_everything_public():

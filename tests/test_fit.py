@@ -103,8 +103,8 @@ def test_one_genotype_and_bad_ones():
     assert float(learned.predict("010000")) == pytest.approx(1.5, abs=0.02)
     with pytest.raises(ValueError, match="5 sites"):
         learned.predict(["01000"])
-    for bad in "1000", None:
-        with pytest.raises(ValueError, match="row 3; each genotype must be 6 characters"):
+    for bad, remedy in ("1000", "each genotype must be 6 characters"), (None, "drop the row"):
+        with pytest.raises(ValueError, match=f"row 3; {remedy}"):
             jf.fit([*genotypes[:3], bad, *genotypes[4:]], Y, key=0)
     for numbers in pd.Series(genotypes).astype(int), pd.DataFrame(genotypes).astype(int):
         with pytest.raises(ValueError, match="dtype=str"):

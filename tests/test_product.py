@@ -98,6 +98,14 @@ def test_a_term_of_tiny_weight_is_still_the_function_at_a_rare_point():
     np.testing.assert_allclose(h([[-1] * 18, [1] + [-1] * 17]), [1, 0], atol=1e-6)
 
 
+@pytest.mark.parametrize("p", [0.01, 1e-12])
+def test_a_product_keeps_its_digits_at_small_chances(p):
+    h = jf.Spectrum.from_dict({tuple(range(8)): 1.0}, space := Product.biased(99, p))
+    skew = -(1 - 2 * p) / np.sqrt(p * (1 - p))  # φ² = 1 + skew φ
+    assert (h * h).to_dict() == pytest.approx({s: skew ** len(s) for s in h * h})
+    assert (len(h * h), h * jf.Spectrum.from_dict({(): 1.0}, space)) == (256, h)
+
+
 def test_rounding_adds_no_terms():
     space = Product.of([range(5), range(3), range(20)], [None, [0.1, 0.2, 0.7], None])
     assert set(jf.exact_spectrum(lambda x: x[0] + x[2], space).weights()) == {(), (0,), (2,)}
@@ -210,7 +218,7 @@ def test_spaces_do_not_mix():
         (lambda: Product.of(["AB", "ABC"], [[0.5, 0.5]] * 2), "variable 1 has 3 values"),
         (lambda: Product.of(["AB"] * 3, [0.5, 0.5]), "each of the 3 variables"),
         (lambda: Product.of({"a": "AB"}, {"b": [0.5, 0.5]}), "no variable named 'b'"),
-        (lambda: Product.of({"a": "AB", "b": "ABA"}), r"1 \('b'\) has the value 'A' 2 times"),
+        (lambda: Product.of({"a": "AB", "b": "ABA"}), r"1 \('b'\) repeats the value 'A'"),
         (lambda: Product.of(["AB", []]), "variable 1 has no values"),
         (lambda: Product.of([[0, np.nan]]), "variable 0 has NaN"),
         (lambda: Product.of([3, 4]), r"variable 0 needs a list.*range\(3\)"),
@@ -233,6 +241,11 @@ def test_a_product_is_a_pytree():
     )
     means = jax.vmap(lambda space: jf.pure.expectation(jnp.sum, space, key=0, samples=4000))(spaces)
     np.testing.assert_allclose(means, [3, 0, -3], atol=0.1)
+
+
+def test_a_series_of_chances_goes_by_its_index():
+    for chances in pd.Series(list("yyyx")).value_counts(normalize=True), pd.Series([0.25, 0.75]):
+        assert Product.of(["xy"], [chances]).probabilities[0].tolist() == [0.25, 0.75]
 
 
 def test_tables_may_have_outputs():

@@ -166,6 +166,38 @@ def test_the_audit_weighs_a_point_by_its_uses():
             jf.expectation(jf.from_numpy(f), Product.biased(400, 0.001), key=key, epsilon=0.02)
 
 
+def test_the_audit_of_a_table_weighs_its_points_too():
+    rng, space = np.random.default_rng(0), Product.biased(13, 0.001)
+
+    def f(x):
+        return np.where((x > 0).all(axis=-1), rng.choice([-1, 1], x.shape[:-1]), x[..., 0]).astype(
+            np.float32
+        )
+
+    def called_back(x):
+        return jax.pure_callback(
+            f, jax.ShapeDtypeStruct((), np.float32), x, vmap_method="expand_dims"
+        )
+
+    for target, key in itertools.product([jf.from_numpy(f), called_back], range(3)):
+        with pytest.raises(ValueError, match="does not repeat itself"):
+            jf.learn(target, space, 0.05, key=key)
+
+
+def test_a_gap_between_two_answers_counts_by_the_size_of_the_basis_function():
+    rng = np.random.default_rng(0)
+    f = jf.from_numpy(lambda x: x[:, 0] / 2 + rng.choice([-1e-4, 1e-4], len(x)))
+    found = jf.estimate_coefficients(f, Product.biased(30, 0.01), [(0,)], key=0, epsilon=0.02)
+    assert found.tolerance > 0.02 + 9 * 0.8e-4
+
+
+def test_many_variables_take_independent_points():
+    """Among 256 of Sobol's, the last variable would move with the one that redraws it."""
+    space = Product.of(["ACGT"] * 160)
+    measured = jf.influences(lambda x: x[159] // 2, space, key=0, samples=256, bound=None)
+    assert holds(measured, 0.25 * np.eye(160)[159])
+
+
 def test_a_negative_correlation_raises():
     for form in jf.noise_stability, pure.noise_stability:
         with pytest.raises(ValueError, match="from 0 to 1"):

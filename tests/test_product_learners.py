@@ -71,6 +71,12 @@ def test_a_small_space_is_read_whole(shape):
     assert learned.spectrum.weights() == pytest.approx(table.weights())
 
 
+@pytest.mark.parametrize("space", [Product.biased(6, 0.1), Product.of([range(5)] * 2)], ids=str)
+def test_a_constant_is_learned(space):
+    learned = jf.learn(lambda x: 0.3, space, 0.01, key=0)
+    assert (learned.certified, list(learned.spectrum)) == (True, [()])
+
+
 @pytest.mark.slow
 @pytest.mark.many_queries
 @pytest.mark.parametrize("bound", [1, None])
@@ -164,6 +170,8 @@ def test_columns_of_text_categories_numbers_and_bools():
     assert float(learned.predict(x.iloc[5])) == pytest.approx(y[5], abs=0.03)
     with pytest.raises(ValueError, match=r"column 0 \('colour'\) holds 'pink' at row 0"):
         learned.predict(x.assign(colour="pink"))
+    with pytest.raises(ValueError, match="lacks the column 'size'"):
+        learned.predict(x[["colour"]])
     one = jf.fit(x[["colour"]], y, key=0)
     assert one.predict(x[["colour"]]).shape == one.predict(x.colour).shape == y.shape
 
@@ -190,6 +198,22 @@ def test_a_given_space_sets_the_measures():
         jf.fit(x, x[:, 0], Product.biased(6, 0), key=0)
 
 
+def test_a_value_that_no_row_holds_is_predicted_as_the_mean_of_the_others():
+    x = spelled(draw(Product.of(["abc", "abc"]), 300), "abc")
+    learned = jf.fit(x, [9.0 * (row == "ab") for row in x], Product.of(["abcd", "abcde"]), key=0)
+    np.testing.assert_allclose(learned.predict(["ab", "db", "ae", "dd"]), [9, 3, 3, 1], atol=0.05)
+
+
+def test_one_column_of_short_labels_is_one_variable():
+    for x in (
+        pd.Series(["WT", "KO", "OE"] * 50),
+        pd.Series(["a1", "a2", "b1", "b2"] * 9, dtype="category"),
+    ):
+        for form in x, x.to_frame():
+            assert jf.fit(form, x == x[0], key=0).spectrum.space.levels == (tuple(sorted(set(x))),)
+    assert jf.fit(["AA", "AC", "CA", "CC"] * 9, range(36), key=0).spectrum.n == 2
+
+
 def test_noise_is_not_explained_by_the_order_of_the_letters():
     rng, x = np.random.default_rng(0), spelled(draw(Product.of([AMINO] * 6), 300), AMINO)
     assert max(jf.fit(x, rng.normal(size=300), key=key).explained for key in range(6)) < 0.05
@@ -209,6 +233,7 @@ def test_tables_that_are_no_categories_are_refused():
     for bad, message in (
         (x.assign(colour=[None, *x.colour[1:]]), r"row 0, column 0 \('colour'\)"),
         (x.assign(mass=np.linspace(0, 1, 400)), r"column 5 \('mass'\) has 400 different values"),
+        (x.to_dict("records"), r"pd\.DataFrame\(x\)"),
         (["ACGT"] * 399 + ["ACG"], "row 399; each genotype must be 4 characters"),
     ):
         with pytest.raises(ValueError, match=message):

@@ -23,8 +23,8 @@ def in_space(f: Function, space: Space) -> Function:
     if isinstance(home := getattr(f, "space", None), Product):
         if (home.is_signs, home.levels) != (product.is_signs, product.levels):
             raise ValueError(
-                f"this target is on a {home}, whose values are not those of the {product} that "
-                "was given; pass its own space, f.space, or one with the same values"
+                f"this target is on a {home}, and the {product} that was given has other values, "
+                "or the same in another order; pass its own space, f.space"
             )
     elif reads_signs(f) and not product.is_signs:
         raise ValueError(

@@ -12,6 +12,7 @@ import numpy as np
 from jaxfourier._certify.verdicts import CERTIFIED
 from jaxfourier._core.outcome import Stopped, Verdict
 from jaxfourier._host import repeats
+from jaxfourier._query.answers import UNEVEN_AUDIT
 from jaxfourier._query.on_host import OnHost
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.units import ROUNDING
@@ -48,8 +49,8 @@ def gap(
     if verdict != CERTIFIED:
         spare = int(repeats.FIRST_SHARE * ledger.queries) - repeats.FIRST_POINTS
         # A random f has had its twentieth already, and a JAX function is asked each point twice.
-        is_even = oracle.space.is_even  # otherwise a host function's audit has two samples
-        most = 0 if oracle.is_random else spare if oracle.on_host and is_even else spare // 2
+        on_host = 1 if oracle.space.is_even else UNEVEN_AUDIT
+        most = 0 if oracle.is_random else spare // (on_host if oracle.on_host else 2)
     return oracle.audit(min(repeats.points_for(share, delta), most), table) if most > 0 else 0.0
 
 

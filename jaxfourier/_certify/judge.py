@@ -133,6 +133,6 @@ class Judge:
 
     def _pass(self, seen: Sample, least_share: float) -> None:
         """So few answers, however wrong within f's range, add at most ε/4 to the error."""
-        relative = 1.0 if self.pool.boolean else float(seen.f.var() / (np.ptp(seen.f) or 1) ** 2)
+        relative = 1.0 if self.pool.boolean else seen.variance / float(np.ptp(seen.f) or 1) ** 2
         self.pool.clear()
         self.passed, self.doubted = True, max(self.epsilon / 4 * relative, least_share)

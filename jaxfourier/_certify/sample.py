@@ -49,8 +49,12 @@ class Sample(NamedTuple):
             hidden = _HIDDEN * float(self.noise.mean()) / math.sqrt(len(self.f))
             variance = max(float(self.f.var() - self.noise.mean()), hidden)
             return max(residual, 0.0) / variance if variance else float(residual > 0)
-        variance = self._mean(np.square(self.f - self._mean(self.f)))
-        return residual / variance if np.ptp(self.f) and variance else float(residual > 0)
+        return residual / self.variance if np.ptp(self.f) and self.variance else float(residual > 0)
+
+    @property
+    def variance(self) -> float:
+        """Of f."""
+        return self._mean(np.square(self.f - self._mean(self.f)))
 
     def error(self, boolean: bool) -> float:
         """The error that ε is about: wrong signs, unexplained variance, or that against E[f]."""

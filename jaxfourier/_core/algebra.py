@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from jaxfourier._core import basis, checks
+from jaxfourier._core import alphabets, basis, checks
 from jaxfourier._core import values as reading
-from jaxfourier._core.rebasing import MOST_TERMS, Rebasing, Terms
+from jaxfourier._core.rebasing import Terms, grouped, rounded_product
 from jaxfourier._core.space import Space
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.transform import fwht
@@ -26,7 +26,7 @@ def restrict(
     if space.product.is_signs and not all(value in (-1, 1) for value in fixed.values()):
         raise ValueError(f"variables can be fixed only to +1 or -1; got {dict(fixed)}")
     for i, value in zip(variables, fixed.values(), strict=True):
-        (position,) = reading.locate(reading.Column.of([value]), space, i, names)
+        (position,) = reading.locate(reading.Column.of([alphabets.plain(value)]), space, i, names)
         functions = fields.unpack(words, np.array([i]))[:, 0]
         values = values * basis.of_variable(space, i)[functions, position]
     return words & ~fields.covering(bits.pack_subsets([variables], space.n)), values
@@ -35,26 +35,44 @@ def restrict(
 def _variable(name: int | str, space: Space, names: tuple[str, ...] | None) -> int:
     if not isinstance(name, str):
         return checks.integer("each variable", name, 0, space.n - 1)
-    if (count := (names or ()).count(name)) != 1:
-        raise ValueError(f"{count} variables are named {name!r}; give a number, from 0")
+    if (names or ()).count(name) != 1:
+        known = f" or one name of {alphabets.listed(names)}" if names else ""
+        raise ValueError(f"{name!r} does not name one variable; give a number from 0{known}")
     return (names or ()).index(name)
 
 
 def multiply(first: Terms, second: Terms, space: Space) -> Terms:
-    """A term may be listed many times. Other bases multiply by way of Walsh's."""
+    """A term may be listed many times."""
     if space.is_dyadic:
         return _convolve(first, second, space.bits)
+    from scipy import sparse  # it takes a while to import
 
-    def rebased(rebasing: Rebasing, terms: Terms) -> Terms:
-        if not rebasing.fitting(*terms).all():
+    def check(count: int) -> None:
+        if count > (most := _MOST_WORDS // 8 // first[0].shape[1]):
             raise ValueError(
-                f"this product could have over {MOST_TERMS:,} terms; keep the largest with h.top, "
-                "or multiply values, h(x) * g(x)"
+                f"this product takes over {most:,} terms to work out; keep the largest terms with "
+                "h.top, or multiply values, h(x) * g(x)"
             )
-        return rebasing(*terms)
 
-    first, second = (rebased(Rebasing(space, to_walsh=True), terms) for terms in (first, second))
-    return rebased(Rebasing(space), _convolve(first, second, space.bits))
+    # Each pair of terms side by side. Where both hold a variable, the left takes their product.
+    check(len(first[1]) * len(second[1]))
+    left, right = np.repeat(first[0], len(second[1]), 0), np.tile(second[0], (len(first[1]), 1))
+    values, fields = np.outer(first[1], second[1]).ravel(), space.fields
+    used = (fields.unpack(np.bitwise_or.reduce(w, keepdims=True)) > 0 for w, _ in (first, second))
+    for i in np.flatnonzero(np.logical_and(*used)).tolist():
+        a, b = (fields.unpack(words, np.array([i]))[:, 0] for words in (left, right))
+        both, own, phi = (a > 0) & (b > 0), fields.each_value(i), basis.of_variable(space, i)
+        pairs, pair = np.unique(a[both] * len(phi) + b[both], return_inverse=True)
+        rests, group = grouped(np.c_[left[both] ^ own[a[both]], right[both] ^ own[b[both]]])
+        check(int(np.sum(~both)) + max(len(rests), len(pairs)) * len(phi))
+        products = phi[pairs // len(phi)] * phi[pairs % len(phi)] * space.product.probabilities[i]
+        table = sparse.csr_array((values[both], (group, pair)), (len(rests), len(pairs)))
+        table = rounded_product(table, rounded_product(products, phi.T))  # E[φ_a φ_b φ_c]
+        rows, columns = np.nonzero(table)
+        kept, others = np.split(rests[rows], 2, axis=1)
+        left, right = np.r_[left[~both], kept | own[columns]], np.r_[right[~both], others]
+        values = np.r_[values[~both], table[rows, columns]]
+    return left | right, values
 
 
 def _convolve(first: Terms, second: Terms, n: int) -> Terms:

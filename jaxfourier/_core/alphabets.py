@@ -53,7 +53,7 @@ def checked(values: Any, variable: str) -> Alphabet:
         raise ValueError(f"{variable} has NaN as a value; give it a name, such as 'missing'")
     ((value, count),) = collections.Counter(alphabet).most_common(1)
     if count > 1:
-        raise ValueError(f"{variable} has the value {value!r} {count} times; list each once")
+        raise ValueError(f"{variable} repeats the value {value!r}; list each once")
     return alphabet
 
 
@@ -61,8 +61,10 @@ def chances(given: Any, alphabet: Alphabet, variable: str) -> Any:
     """One variable's: from a list, a dict by value or None. Traced ones have only a shape."""
     if given is None:
         return np.full(len(alphabet), 1 / len(alphabet))
-    if isinstance(given, Mapping):
+    if hasattr(given, "items"):  # a pandas Series goes by its index, unless that only counts
         given = {plain(value): chance for value, chance in given.items()}
+        if given.keys() != set(alphabet) and list(given) == list(range(len(alphabet))):
+            given = dict(zip(alphabet, given.values(), strict=True))
         if given.keys() != set(alphabet):
             raise ValueError(
                 f"give {variable} a chance for each of {listed(alphabet)}, and no more"

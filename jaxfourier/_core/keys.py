@@ -63,7 +63,7 @@ def _choices(term: Iterable[Any], space: Space) -> list[list[tuple[int, int]]]:
     except TypeError:
         members = [()]
     if not all(len(member) in (1, 2) for member in members):
-        raise ValueError(f"a term is a tuple of variables, or of pairs of ints; got {term!r}")
+        raise ValueError(f"a term lists variables by number, or pairs of numbers; got {term!r}")
     variables = {member[0] for member in members}
     if len(variables) < len(members) or not all(0 <= i < space.n for i in variables):
         raise ValueError(f"term {term!r} must hold distinct variables from 0 to {space.n - 1}")

@@ -124,10 +124,7 @@ def _by_terms(
     features, members = Features.in_terms(space, words)
     heads, group = rebasing.grouped(np.pad(members[:, :-1], ((0, 0), (1, 0))))
     shape = len(heads), len(features.variables) + 1
-    matrix, size = (
-        sparse.csr_array((values, (group, members[:, -1])), shape),
-        _FACTORS // max(shape),
-    )
+    matrix = sparse.csr_array((values, (group, members[:, -1])), shape)
 
     def of_block(points: np.ndarray) -> np.ndarray:
         columns = features.at(points)
@@ -137,9 +134,8 @@ def _by_terms(
         return np.asarray(sums.sum(axis=0))
 
     def h(points: np.ndarray) -> np.ndarray:
-        return np.concatenate(
-            list(map(of_block, np.array_split(points, 1 + len(points) // max(1, size))))
-        )
+        blocks = np.array_split(points, 1 + len(points) // max(1, _FACTORS // max(shape)))
+        return np.concatenate(list(map(of_block, blocks)))
 
     return h
 

@@ -94,8 +94,10 @@ class Product:
                 "levels has a list of values for each variable, as in ['ACGT'] * n or "
                 f"[range(3)] * n, and is not {levels!r}"
             )
-        names = tuple(map(str, levels)) if isinstance(levels, Mapping) else None
-        lists = list(levels.values() if isinstance(levels, Mapping) else levels)
+        by_name = dict(levels.items()) if hasattr(levels, "items") else None
+        names, lists = (
+            (tuple(map(str, by_name)), list(by_name.values())) if by_name else (None, list(levels))
+        )
         labels = [alphabets.describe(i, names) for i in range(checks.variables(len(lists)))]
         checked = tuple(map(alphabets.checked, lists, labels))
         if (bits := sum((len(each) - 1).bit_length() for each in checked)) > checks.MAX_VARIABLES:
@@ -104,7 +106,7 @@ class Product:
                 f"{checks.MAX_VARIABLES:,}; use fewer variables or fewer values"
             )
         if probabilities is None or not checked:
-            return cls(None, checked, names or None, False)
+            return cls(None, checked, names, False)
         given = _by_variable(probabilities, names, len(lists))
         rows, most = list(map(alphabets.chances, given, checked, labels)), max(map(len, checked))
         xp = jnp if checks.holds_tracer(rows) else np
@@ -147,6 +149,7 @@ class Product:
             )
         sizes = _span(self.shape or [0])
         values = "equally likely values" if is_even else "values of unequal chances"
+        values = "value" if sizes == "1" else values
         return f"Product of {display.count(self.n, 'variable')} with {sizes} {values}"
 
     @functools.cached_property
@@ -184,7 +187,7 @@ def _equal_chances(product: Product) -> np.ndarray:
 
 
 def _by_variable(probabilities: Any, names: tuple[str, ...] | None, n: int) -> list[Any]:
-    if isinstance(probabilities, Mapping):
+    if hasattr(probabilities, "items"):
         given = {str(name): row for name, row in probabilities.items()}
         if unknown := [name for name in given if name not in (names or ())]:
             raise ValueError(f"levels has no variable named {unknown[0]!r}; name them alike")

@@ -1,11 +1,12 @@
-"""Moving terms between a space's basis and Walsh's functions of its packed points.
+"""Moving terms from Walsh's functions of a space's packed points to the space's own basis.
 
-The searches and the regression work in the second. A term is a product of one function for each
-variable, so it can be written in the other basis exactly, though often as many terms.
+The searches and the regression work in the first. A term is a product of one function for each
+variable, so it can be written in the second exactly, though often as many terms.
 """
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -21,23 +22,22 @@ _ROUNDING = 2.0**-46  # of the sum of its parts' magnitudes: a smaller sum is ze
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Rebasing:
-    """From Walsh's functions to the space's basis, or else `to_walsh`."""
+    """Call it on terms that are `fitting`."""
 
     space: Space
     codes: Sequence[np.ndarray] | None = None  # what each position is written as, if not as itself
-    to_walsh: bool = False
+    seen: Sequence[np.ndarray] | None = None  # at other positions, a term takes its mean over these
     _matrices: dict[int, np.ndarray] = dataclasses.field(default_factory=dict)
 
     def matrix(self, i: int) -> np.ndarray:
-        """A row for each old function of variable i, in terms of the new ones."""
+        """A row for each of Walsh's functions of variable i, in the space's basis."""
         if i not in self._matrices:
             own, chances = basis.of_variable(self.space, i), self.space.product.probabilities[i]
             codes = np.arange(len(chances)) if self.codes is None else self.codes[i]
             walsh = basis.walsh(np.arange(2 ** self.space.fields.widths[i]), codes)
-            if self.to_walsh:
-                self._matrices[i] = _product(own, np.linalg.inv(walsh[: len(own)]))
-            else:
-                self._matrices[i] = _product(walsh, (own * chances).T)
+            if self.seen is not None and not (seen := self.seen[i]).all():
+                walsh[:, ~seen] = np.average(walsh[:, seen], 1, chances[seen], keepdims=True)
+            self._matrices[i] = rounded_product(walsh, (own * chances).T)
         return self._matrices[i]
 
     def fitting(self, words: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -63,13 +63,12 @@ class Rebasing:
         used = fields.unpack(np.bitwise_or.reduce(words, keepdims=True))[0]
         for i in np.flatnonzero(used).tolist():
             matrix, old = self.matrix(i), fields.unpack(words, np.array([i]))[:, 0]
-            new = np.arange(max(matrix.shape))
-            own, held = fields.scatter(len(new), new, np.full(len(new), i), new), old > 0
+            own, held = fields.each_value(i), old > 0
             rests, group = grouped(words[held] ^ own[old[held]])
             table = np.bincount(
                 group * len(matrix) + old[held], values[held], len(rests) * len(matrix)
             )
-            table = _product(table.reshape(len(rests), len(matrix)), matrix)
+            table = rounded_product(table.reshape(len(rests), len(matrix)), matrix)
             rows, columns = np.nonzero(table)
             words = np.r_[words[~held], rests[rows] | own[columns]]
             values = np.r_[values[~held], table[rows, columns]]
@@ -87,7 +86,7 @@ def grouped(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return words[first], group
 
 
-def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+def rounded_product(left: Any, right: np.ndarray) -> np.ndarray:
     """A matrix product, with exact zeros where only rounding is left."""
     product = left @ right
-    return np.where(np.abs(product) > _ROUNDING * (np.abs(left) @ np.abs(right)), product, 0)
+    return np.where(np.abs(product) > _ROUNDING * (abs(left) @ np.abs(right)), product, 0)

@@ -2,6 +2,7 @@
 
 import collections
 import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -13,6 +14,7 @@ from jaxfourier._core.alphabets import Alphabet, Value
 from jaxfourier._core.half import widened
 from jaxfourier._core.space import Space
 
+FEW = 32  # values, which are taken for an alphabet however few the rows are
 _ALIGNED = 0.9  # texts of which this share have one length are sequences, and the rest are slips
 
 
@@ -45,8 +47,16 @@ def _value(cell: Any) -> Value:
     return (value.strip() or None) if isinstance(value, str) else value
 
 
+def refuse_dicts(x: Any) -> None:
+    if isinstance(x[0] if isinstance(x, list) and x else x, Mapping):
+        raise ValueError(
+            "x is a dict, or a list of them; pass pd.DataFrame(x), or pd.Series(x) for one point"
+        )
+
+
 def as_table(x: Any) -> Any:
     """A frame or an array. A list keeps the type of each cell, where NumPy would make all text."""
+    refuse_dicts(x)
     if hasattr(x, "shape"):
         return x.toarray() if hasattr(x, "toarray") else x if hasattr(x, "iloc") else np.asarray(x)
     try:
@@ -65,15 +75,28 @@ def sequences(table: Any, sites: int | None = None) -> list[Column] | None:
     if not (lengths := collections.Counter(map(len, filter(None, texts)))):
         return None
     ((usual, count),) = lengths.most_common(1)
-    if sites is None and count < _ALIGNED * len(texts) and 2 * len(set(texts)) <= len(texts):
-        return None  # the words of one category
+    if sites is None and _are_words(table, texts, count):
+        return None
     sites = sites or usual
     if wrong := [row for row, text in enumerate(texts) if len(text) != sites]:
+        if not texts[wrong[0]]:
+            raise ValueError(f"x holds {entries[wrong[0]]!r} at row {wrong[0]}; drop the row")
         raise ValueError(
             f"x holds {entries[wrong[0]]!r} at row {wrong[0]}; each genotype must be {sites} "
             "characters long, so align them, with '-' for a gap, and keep any leading zeros"
         )
     return list(map(Column.of, np.array(texts, f"U{sites}").view("U1").reshape(-1, sites).T))
+
+
+def _are_words(table: Any, texts: list[str], aligned: int) -> bool:
+    """Whether these texts are the values of one category, such as "WT" and "KO"."""
+    distinct, dtype = set(texts), (table if table.ndim == 1 else columns_of(table)[0]).dtype
+    if 2 * len(distinct) > len(texts):
+        return False
+    # Sequences that repeat are still many enough to tell the effects of their letters apart.
+    effects = sum(len(set(letters)) - 1 for letters in zip(*distinct, strict=False))
+    is_few = len(distinct) <= FEW and (len(distinct) <= effects or hasattr(dtype, "categories"))
+    return is_few or aligned < _ALIGNED * len(texts)
 
 
 def columns_of(table: Any) -> list[Any]:
@@ -97,7 +120,8 @@ def positions(x: Any, space: Space, names: tuple[str, ...] | None, as_values: bo
     if space.n == 1 and not hasattr(table, "iloc") and table.shape[-1:] != (1,):
         table = table[..., None]
     is_point = is_named_row or (table.shape == (space.n,) and _is_one_point(table, levels))
-    if is_point or space.n == 1 or (columns := sequences(table, space.n)) is None:
+    has_a_variable = not set(names or ()).isdisjoint(map(str, getattr(table, "columns", ())))
+    if is_point or has_a_variable or space.n == 1 or (columns := sequences(table, space.n)) is None:
         shape, table = table.shape[:-1], frames.by_name(table, names)
         if table.shape[-1:] != (space.n,):
             raise ValueError(f"x must have shape (..., {space.n}), not {table.shape}")
@@ -126,11 +150,10 @@ def locate(
     levels, name = space.product.levels[i], alphabets.describe(i, names, "column")
     known: dict[Any, int] = {k: k for k in range(len(levels))}
     if not are_positions:
-        # Text may spell a number, and the other way round. Beside text, a number is a position.
+        # A number may come as text or in float32. Beside text, a number is a position.
         is_text = all(isinstance(level, str) and not level.isdigit() for level in levels)
-        spelled = {
-            _value(spell(level)): k for spell in (str, _value) for k, level in enumerate(levels)
-        }
+        forms = str, _value, lambda v: float(np.float32(v)) if isinstance(v, float) else v
+        spelled = {_value(form(level)): k for form in forms for k, level in enumerate(levels)}
         known = (known if is_text else {}) | spelled | {level: k for k, level in enumerate(levels)}
     found = [known.get(value, known.get(str(value))) for value in column.values]
     for value, position in zip(column.values, found, strict=True):

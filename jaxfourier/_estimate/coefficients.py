@@ -108,7 +108,7 @@ def estimate_coefficients(
             run.oracle.ledger.queries,
             run.reason(own.missed[j]),
             share_explained(terms, Measured(terms, noise, variance)),
-            tolerance=accuracy.epsilon + own.gap if accuracy.epsilon else widest,
+            tolerance=accuracy.epsilon + gain * own.gap if accuracy.epsilon else widest,
             delta=call.delta,
             theta=None,
             bound=call.bound,

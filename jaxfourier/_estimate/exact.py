@@ -66,14 +66,9 @@ def as_spectrum(coefficients: np.ndarray, output: Output) -> Spectrum:
 
 def all_coefficients(table: np.ndarray, space: Space) -> np.ndarray:
     """In the order of the table's rows."""
-    low, high = float(table.min()), float(table.max())
     if not space.is_dyadic:
-        matrices = basis.analysis(space)
-        values = basis.along_axes(table.astype(np.float64, copy=False), matrices)
-        # Each coefficient has a rounding of its own. A tiny one may be all of f at a rare point.
-        sizes = basis.along_axes(np.abs(table, dtype=np.float64), list(map(np.abs, matrices)))
-        sizes *= _FLOAT64_ROUNDING * sum(space.product.shape)
-        return np.where(np.abs(values) > sizes, values, 0)
+        return _in_basis(table, space)
+    low, high = float(table.min()), float(table.max())
     with np.errstate(over="ignore"):
         narrow = table.astype(np.float32, copy=False)
     # Beside a large mean, sums in float32 would round away much of what varies.
@@ -81,3 +76,15 @@ def all_coefficients(table: np.ndarray, space: Space) -> np.ndarray:
         return np.asarray(estimators.cube_coefficients(narrow))
     values = np.asarray(fwht(np.divide(table, len(table), dtype=np.float64)))
     return np.where(np.abs(values) > _FLOAT64_ROUNDING * max(high, -low), values, 0)
+
+
+def _in_basis(table: np.ndarray, space: Space) -> np.ndarray:
+    """What varies is transformed apart from f's likeliest value, which would round it away."""
+    matrices, usual = basis.analysis(space), float(table[space.rows(space.chances.argmax(axis=1))])
+    varying = np.subtract(table, usual, dtype=np.float64)
+    values = basis.along_axes(varying, matrices)
+    values[0] += usual
+    # Each coefficient has a rounding of its own. A tiny one may be all of f at a rare point.
+    sizes = basis.along_axes(np.abs(varying, out=varying), list(map(np.abs, matrices)))
+    sizes *= _FLOAT64_ROUNDING * sum(space.product.shape)
+    return np.where(np.abs(values) > sizes, values, 0)

@@ -87,8 +87,7 @@ class Run:
     def law(self) -> Law | None:
         """For the points. They are quasi-random where a fixed count of them is to prove nothing."""
         space, count = self.oracle.space, self.accuracy.samples
-        fits = 0 < count <= nets.MOST_POINTS and 0 < space.n < nets.MOST_COORDINATES
-        if self.accuracy.is_bounded or space.product.is_signs or not fits:
+        if self.accuracy.is_bounded or space.product.is_signs or not nets.serves(space.n, count):
             return space.law
         return space.law_with(nets.scrambled(self.stream.child("net"), space.n, count))
 

@@ -6,8 +6,12 @@ import numpy as np
 
 from jaxfourier._core.randomness import Stream
 
-# SciPy's table has so many coordinates, and takes a step for each point to give their generators.
-MOST_COORDINATES, MOST_POINTS = 21201, 2**24
+_MOST_POINTS = 2**24  # SciPy takes a step for each point to give their generators
+
+
+def serves(n: int, count: int) -> bool:
+    """With more variables than this, some two would move together, which no interval shows."""
+    return 0 < n * n < count <= _MOST_POINTS
 
 
 def scrambled(stream: Stream, n: int, count: int) -> np.ndarray:

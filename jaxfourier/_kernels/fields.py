@@ -94,6 +94,11 @@ class Fields:
         np.bitwise_or.at(words, (rows, word + 1), (shifted >> 32).astype(np.uint32))
         return words[:, :-1].copy()
 
+    def each_value(self, variable: int) -> np.ndarray:
+        """uint32[2^width, words]: row j has j in this variable's field, and no other bit."""
+        values = np.arange(2 ** self.widths[variable])
+        return self.scatter(len(values), values, np.full(len(values), variable), values)
+
     def supports(self, terms: Any) -> Any:
         """The variables of each term, as packed subsets of the n."""
         if self.is_one_bit_each:

@@ -13,8 +13,6 @@ from jaxfourier._core.values import Column
 from jaxfourier._kernels import bits
 from jaxfourier._learn import examples
 
-_FEW = 32  # values, which are taken for an alphabet however few the rows are
-
 
 class Table(NamedTuple):
     """Examples in their space. `as_bits` tells whether bits were written in 0/1 or bools."""
@@ -27,6 +25,7 @@ class Table(NamedTuple):
 
 def read(x: Any, product: Product | None) -> Table:
     """With no space given, bits are fair, and any other table is uniform on the values seen."""
+    values.refuse_dicts(x)
     if product is None:
         try:
             rows = examples.read_rows(x)
@@ -57,8 +56,10 @@ def refuse_impossible(packed: np.ndarray, space: Space, names: Names) -> None:
 def _with_values_seen(table: Any) -> Table:
     columns, names, given = values.sequences(table), None, None
     if columns is None:
-        table = table if table.ndim == 2 else np.asarray(table)[:, None]
-        names, given = examples.column_names(table), values.columns_of(table)
+        names, given = (
+            examples.column_names(table),
+            values.columns_of(table) if table.ndim == 2 else [table],
+        )
         columns = list(map(Column.of, given))
     levels = [
         _seen(column, given and given[i], alphabets.describe(i, names, "column"))
@@ -77,7 +78,7 @@ def _seen(column: Column, cells: Any, name: str) -> Alphabet:
             f"x lacks a value at row {column.first_row(None)}, {name}; drop the row, or give a "
             "name to what is missing"
         )
-    if len(seen) > max(_FEW, rows / 2):
+    if len(seen) > max(values.FEW, rows / 2):
         raise ValueError(
             f"{name} has {len(seen):,} different values in {rows:,} rows; drop a label, bin a "
             "measurement, as with pd.qcut, give sequences as the only column, or pass space="

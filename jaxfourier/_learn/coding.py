@@ -20,27 +20,30 @@ class Coding:
     space: Space
     max_degree: float = math.inf  # in variables
     codes: tuple[np.ndarray, ...] | None = None  # of each variable's positions, if not themselves
+    seen: tuple[np.ndarray, ...] | None = None  # which of them some row holds, if maybe not all
 
-    def by_effect(self, points: np.ndarray, y: np.ndarray) -> "Coding":
+    def for_table(self, points: np.ndarray, y: np.ndarray, training: np.ndarray) -> "Coding":
         """Number each variable's values by their mean y, so that values which act alike share bits.
 
         y has variance 1, and the order starts from its longer tail, whatever its sign. Where the
-        means differ only by noise, the order stays as it is.
+        means differ only by noise, the order stays as it is. Only the `training` rows' y is read.
         """
         if self.space.is_binary:
             return self
-        y = y - y.mean()
+        y = y[training] - y[training].mean()
         y *= np.sign(np.sum(y**3)) or 1
 
-        def codes(i: int, size: int) -> np.ndarray:
+        def of_variable(i: int, size: int) -> tuple[np.ndarray, np.ndarray]:
             positions = self.space.fields.unpack(points, np.array([i]))[:, 0]
-            sums, counts = (np.bincount(positions, each, size) for each in (y, None))
+            sums, counts = (np.bincount(positions[training], each, size) for each in (y, None))
             effects, freedom = sums / (counts + 1), np.count_nonzero(counts) - 1
-            is_clear = effects @ sums > freedom + _CLEAR * math.sqrt(2 * freedom)
-            return np.argsort(np.argsort(-effects * (is_clear and size > 2), kind="stable"))
+            is_clear = size > 2 and effects @ sums > freedom + _CLEAR * math.sqrt(2 * freedom)
+            order = np.argsort(-effects * is_clear, kind="stable")
+            return np.argsort(order), np.bincount(positions, minlength=size) > 0
 
         shape = self.space.product.shape
-        return dataclasses.replace(self, codes=tuple(map(codes, range(len(shape)), shape)))
+        codes, seen = zip(*map(of_variable, range(len(shape)), shape), strict=True)
+        return dataclasses.replace(self, codes=codes, seen=seen)
 
     def written(self, points: np.ndarray) -> np.ndarray:
         """Packed points, with codes in the place of positions."""
@@ -82,4 +85,4 @@ class Coding:
     def _rebasing(self) -> Rebasing | None:
         if self.space.is_dyadic and self.codes is None:
             return None
-        return Rebasing(self.space, self.codes)
+        return Rebasing(self.space, self.codes, self.seen)

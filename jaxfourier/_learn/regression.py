@@ -221,9 +221,8 @@ def regress(
     # A table that covers its cube many times over has no unseen points, only unseen rows.
     mixed = np.bitwise_or.reduce(points) ^ np.bitwise_and.reduce(points)
     varying = int(np.bitwise_count(mixed).sum())
-    covered = varying and len(y) >= _COPIES * len(first) >= _COPIES * min(
-        2**varying, coding.space.size
-    )
+    cube = min(2**varying, coding.space.size)
+    covered = varying and len(y) >= _COPIES * len(first) >= _COPIES * cube
     # Where chances are unequal, the copies of a drawn point are its weight.
     is_weighted = are_drawn and not coding.space.is_even
     units = np.arange(len(y)) if covered or is_weighted else point
@@ -239,7 +238,7 @@ def regress(
         rows, labels = rng.permutation(first), (np.bincount(point, z) / np.bincount(point))[point]
     training = rows[~is_held[rows]]
     if not are_drawn:  # a learner goes on to choose further points by these terms
-        coding = coding.by_effect(points[training], labels[training])
+        coding = coding.for_table(points, labels, training)
         points = coding.written(points)
     stages = [(training[:_SEARCH_ROWS], MAX_ROUNDS)]
     if is_long := len(training) > _SEARCH_ROWS:

@@ -14,7 +14,7 @@ from jaxfourier._host.cache import Cache
 from jaxfourier._host.kept import Kept
 from jaxfourier._host.repeats import Harmless, Limits
 from jaxfourier._host.target import HostTarget
-from jaxfourier._host.used import Used
+from jaxfourier._kernels import bits
 from jaxfourier._query.ledger import Ledger
 
 # A random f is asked in so many batches, so that a draw which one of them shares weighs little.
@@ -24,6 +24,7 @@ _NOISE_SHARE = 1 / 8  # of its queries go to that audit
 _SUSPICIOUS, _FURTHER_PAIRS = 3, 64  # evidence for which the audit goes on, and how far
 _ROUNDING = 1e-5  # of the bound: rounding may follow a row's place, and so look like old noise
 _USUAL = 1024  # answers that show the spread of a fixed f
+UNEVEN_AUDIT = 3  # the most queries for each point of an audit, where chances are unequal
 
 
 class Caller:
@@ -62,7 +63,6 @@ class FixedAnswers:
     def __init__(self, caller: Caller, harmless: Harmless, stream: Stream) -> None:
         self._caller, self._harmless, self._rng = caller, harmless, stream.generator()
         self._kept, self._is_checked = Kept(caller.n), False
-        self._used = None if caller.space.is_even else Used(self._rng)
         # f may have changed since the last call, so it must match the file again.
         self.cache = caller.target.cache and Cache(caller.target.cache.path, harmless)
 
@@ -78,8 +78,6 @@ class FixedAnswers:
         for batch in np.split(points, range(size, len(points), size)):
             before = ledger.queries
             parts.append(self._kept.answer(batch, query))
-            if self._used:
-                self._used.add(batch, parts[-1])
             ledger.reused += len(batch) - (ledger.queries - before)
             if checks and not self._is_checked:
                 self._is_checked = True
@@ -89,14 +87,20 @@ class FixedAnswers:
         return np.concatenate(parts)
 
     def audit_queries(self, points: int) -> int:
-        return 2 * points if self._used else points
+        return points if self._caller.space.is_even else UNEVEN_AUDIT * points
 
     def audit(self, points: int, booked: bool = True) -> float:
         """Ask f itself again, for some of the answers so far. Returns the gap that they show."""
         if not points:
             return 0.0
         gap = self._ask_again(*self._kept.sample(points, self._rng), booked)
-        return max(gap, self._ask_again(*self._used.sample(points), booked)) if self._used else gap
+        if self._caller.space.is_even:
+            return gap
+        # A few points may hold most of the chance, so more are drawn by it.
+        drawn = bits.trimmed(self._caller.space.draw(self._rng, points), self._caller.n)
+        with self._caller.ledger.checking():
+            values = self.ask(drawn, checks=False)
+        return max(gap, self._ask_again(drawn, values, booked))
 
     def _ask_again(self, asked: np.ndarray, values: np.ndarray, booked: bool) -> float:
         usual = np.r_[values, self._kept.sample(min(self._kept.count, _USUAL), self._rng)[1]]

@@ -67,12 +67,13 @@ class TwoWays:
     def audit(self, count: int, bound: float, table: np.ndarray | None) -> float:
         """The gap at so many points, from each other and from any table. It must be harmless."""
         n, rng, parts = self._traced.n, self._rng, []
-        if table is None:
-            points, rows = self._space.draw(rng, count), np.zeros(count, int)
-        else:
-            size = table.shape[1]
-            rows = np.resize(rng.choice(size, min(count, size), replace=False), count)
-            points = self._space.points(rows)
+        space = self._space
+        points, rows = space.draw(rng, count), np.zeros(count, int)
+        if table is not None and space.is_even:
+            rows = np.resize(rng.choice(space.size, min(count, space.size), replace=False), count)
+            points = space.points(rows)
+        elif table is not None:
+            rows = space.rows(space.fields.unpack(points))
         for launch in np.split(points, count // self.size):
             noise = [uniform_words(rng, self.size, 2)] * self._traced.is_random
             forms = packed.host_forms(bits.unpack_signs(launch, n))

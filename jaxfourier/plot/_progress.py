@@ -123,7 +123,8 @@ def search_tree(found: Found, ax: Axes | None = None) -> Axes:
             )
     ax.margins(x=0.1, y=0.25)
     ax.locator_params(axis="x", integer=True)
-    ax.set(xlabel="level (variables decided)", yticks=[], title="The search tree")
+    decided = "variables" if found.spectrum.space.is_signs else "bits"
+    ax.set(xlabel=f"level ({decided} decided)", yticks=[], title="The search tree")
     ax.legend(loc="upper left", ncols=2)
     return ax
 
