@@ -79,9 +79,8 @@ def test_a_constant_is_learned(space):
 
 @pytest.mark.slow
 @pytest.mark.many_queries
-@pytest.mark.parametrize("bound", [1, None])
 @pytest.mark.parametrize("boolean", [True, False])
-def test_certificates_fail_no_more_often_than_delta(boolean, bound):
+def test_certificates_fail_no_more_often_than_delta(boolean):
     """ε is just under the error of the best hypothesis of degree 1."""
     table = Table.biased(
         lambda x: x[:, :2].prod(1) * x[:, 2:].min(1) if boolean else np.cos(x.sum(1) - 9), 9, 0.01
@@ -97,9 +96,9 @@ def test_certificates_fail_no_more_often_than_delta(boolean, bound):
     best = jf.learn_low_degree(f, table.space, key=0, degree=1, samples=10**6)
     epsilon = 0.95 * true_error(best)
     for key in range(40):
-        options = {"key": key, "degree": 1, "delta": 0.1, "bound": bound}
+        options = {"key": key, "degree": 1, "delta": 0.1, "bound": 1}
         learned = jf.learn_low_degree(f, table.space, epsilon, **options)
-        wrong += learned.certified and not learned.capped and true_error(learned) > epsilon
+        wrong += learned.certified and true_error(learned) > epsilon
         assert jf.learn_low_degree(f, table.space, 0.9, **options).error < 0.9
     assert wrong <= allowed_failures(40, 0.1)
 

@@ -27,6 +27,8 @@ class Product:
     page on product spaces fixes the basis to which coefficients refer.
 
     Attributes:
+        chances: Its one leaf: `probabilities` as [n, most values], or None if none were given.
+        is_signs: Whether f gets ±1, as from `biased`, and not positions.
         levels: The values of each variable. Those of a bit are (1, -1).
         names: A name for each variable, or None.
 
@@ -38,10 +40,10 @@ class Product:
         ({(0,): 0.1875, (): 0.0625}, 1.0)
     """
 
-    chances: Any  # [n, most values], padded with zeros; None if all are equally likely
+    chances: Any
     levels: tuple[Alphabet, ...] = dataclasses.field(metadata=_STATIC)
     names: tuple[str, ...] | None = dataclasses.field(metadata=_STATIC)
-    is_signs: bool = dataclasses.field(metadata=_STATIC)  # whether f gets ±1, and not positions
+    is_signs: bool = dataclasses.field(metadata=_STATIC)
 
     @classmethod
     def biased(cls, n: int, p: ArrayLike) -> "Product":

@@ -205,9 +205,8 @@ def estimate_restriction(
         >>> jf.estimate_restriction(lambda x: x[0] * x[3], 4, 2, (0,), [1, -1], key=0, epsilon=0.1)
         -1.0
     """
-    call = Call.of(
-        f, require_fair(n, "estimate_restriction", _BY_SPECTRUM), key, delta, bound, mesh
-    )
+    n = require_fair(n, "estimate_restriction", _BY_SPECTRUM)
+    call = Call.of(f, n, key, delta, bound, mesh)
     level, words = node(level, prefix, call.n)
     if not (np.abs(np.asarray(z)) == 1).all():
         raise ValueError("z must hold only +1 and -1")

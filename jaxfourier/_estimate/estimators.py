@@ -108,9 +108,8 @@ def _in_basis(
         factors = (blocks.take(columns, each) for each in jnp.unstack(terms, axis=1))
         return wanted(functools.reduce(jnp.multiply, factors, values[None])).T
 
-    groups = jnp.pad(members, ((0, -len(members) % size), (0, 0))).reshape(
-        -1, size, members.shape[1]
-    )
+    padded = jnp.pad(members, ((0, -len(members) % size), (0, 0)))
+    groups = padded.reshape(-1, size, members.shape[1])
     sums = lax.map(jax.checkpoint(of_terms, prevent_cse=False), groups)
     return sums.reshape(-1, wanted.count)[: len(members)].T
 
@@ -151,9 +150,8 @@ def truth_table(sizing: Sizing, space: Space, dtype: DTypeLike = np.float32) -> 
     chunks = -(-space.size // size)
     design: Counting | Listed = Counting(size)
     if not is_cube:
-        design = Listed(
-            bits.pad_words(space.points(), chunks * size, bits.word_count(space.bits)), size
-        )
+        points = bits.pad_words(space.points(), chunks * size, bits.word_count(space.bits))
+        design = Listed(points, size)
     table = blocks.zeros((*sizing.shape, chunks * size), dtype)
     return Query(design, chunks, Store(bool(sizing.shape)), table)
 

@@ -40,9 +40,8 @@ def exact_spectrum(
     with Oracle(f, n, mesh=mesh) as oracle:
         if oracle.is_random:
             raise ValueError(NO_TABLE)
-        estimators.check_table(
-            space := oracle.space, 1
-        )  # before the queries that count the outputs
+        space = oracle.space
+        estimators.check_table(space, 1)  # before the queries that count the outputs
         estimators.check_table(space, len(oracle.outputs))
         if oracle.on_host:
             tables = oracle.ask(space.points(), 1)

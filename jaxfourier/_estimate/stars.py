@@ -66,9 +66,8 @@ class Steps(NamedTuple):
         """
         if not space.is_binary:
             return cls(law, space.fields, True), np.full(space.n, 2.0)
-        return cls(law, space.fields, False), 4 * space.chances[:, 0] * space.chances[:, 1:].sum(
-            axis=1
-        )
+        first, second = space.chances[:, 0], space.chances[:, 1:].sum(axis=1)
+        return cls(law, space.fields, False), 4 * first * second
 
     @classmethod
     def for_stability(cls, space: Space) -> tuple["Steps", float]:

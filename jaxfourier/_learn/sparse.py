@@ -26,6 +26,7 @@ from jaxfourier._core.randomness import Key, Stream
 from jaxfourier._core.spectrum import Spectrum, from_words
 from jaxfourier._core.storage import PathLike
 from jaxfourier._estimate import estimators, exact
+from jaxfourier._kernels.device import PADDING
 from jaxfourier._kernels.transform import fwht
 from jaxfourier._learn import by_examples, by_rounds, stalling
 from jaxfourier._learn.learned import Learned, from_validation
@@ -159,7 +160,7 @@ def _from_queries(
 
 
 def _is_worth_a_table(oracle: Oracle) -> bool:
-    """The rounds read fair bits more cheaply, but any other space only by the way."""
+    """The rounds do not sample a space that is not dyadic, so there a table that fits is surer."""
     most = min(oracle.ledger.remaining / 2, _MOST_TABLE / len(oracle.outputs))
     return not (oracle.space.is_dyadic or oracle.is_random) and oracle.space.size <= most
 
@@ -182,9 +183,8 @@ def _blend(spectra: Sequence[Spectrum | None]) -> Spectrum | None:
 def _from_cube(oracle: Oracle, validation: Validation) -> None:
     """Read the whole truth table, so that both the hypothesis and its error are exact."""
     space, points = oracle.space, oracle.space.points()
-    chunk = max(
-        by_examples.CHUNK, oracle.sizing.chunk(space.size / 16) * (space.size > _WHOLE_CUBE)
-    )
+    is_long = space.size > _WHOLE_CUBE
+    chunk = oracle.sizing.chunk(PADDING * space.size) if is_long else by_examples.CHUNK
     validation.calibrate(tables := oracle.ask(points, chunk))
     for j in validation.open:
         test = _test_fair_table if space.is_dyadic else _test_table

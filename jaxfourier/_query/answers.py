@@ -81,9 +81,8 @@ class FixedAnswers:
             ledger.reused += len(batch) - (ledger.queries - before)
             if checks and not self._is_checked:
                 self._is_checked = True
-                self.audit(
-                    int(min(repeats.FIRST_POINTS, ledger.for_checks) / self.audit_queries(1))
-                )
+                queries = min(repeats.FIRST_POINTS, ledger.for_checks)
+                self.audit(int(queries / self.audit_queries(1)))
         return np.concatenate(parts)
 
     def audit_queries(self, points: int) -> int:

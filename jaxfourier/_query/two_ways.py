@@ -32,9 +32,8 @@ def check_batches(f: Function, traced: Traced) -> None:
         checks.holds_tracer(traced.arrays) or demand.of(traced).calls_host
     ):
         with jax.core.eval_context(), jax.disable_jit(False):
-            TwoWays(f, traced, as_space(traced.n), POINTS, GROSS, Stream.of(0)).audit(
-                POINTS, math.inf, None
-            )
+            two_ways = TwoWays(f, traced, as_space(traced.n), POINTS, GROSS, Stream.of(0))
+            two_ways.audit(POINTS, math.inf, None)
 
 
 class TwoWays:
