@@ -210,7 +210,8 @@ def test_one_column_of_short_labels_is_one_variable():
     ):
         for form in x, x.to_frame():
             assert jf.fit(form, x == x[0], key=0).spectrum.space.levels == (tuple(sorted(set(x))),)
-    assert jf.fit(["AA", "AC", "CA", "CC"] * 9, range(36), key=0).spectrum.n == 2
+    for few in ["AA", "AC", "CA", "GC"], ["AAAA", "ACAC", "CACA", "AAAA"]:
+        assert jf.fit(few * 9, range(36), key=0).spectrum.n == len(few[0])
 
 
 def test_noise_is_not_explained_by_the_order_of_the_letters():

@@ -93,9 +93,10 @@ def _are_words(table: Any, texts: list[str], aligned: int) -> bool:
     distinct, dtype = set(texts), (table if table.ndim == 1 else columns_of(table)[0]).dtype
     if 2 * len(distinct) > len(texts):
         return False
-    # Sequences that repeat are still many enough to tell the effects of their letters apart.
-    effects = sum(len(set(letters)) - 1 for letters in zip(*distinct, strict=False))
-    is_few = len(distinct) <= FEW and (len(distinct) <= effects or hasattr(dtype, "categories"))
+    # Sequences that repeat have two letters a site, or are enough to tell their effects apart.
+    others = [len(set(letters)) - 1 for letters in zip(*distinct, strict=False)]
+    are_sites = len(distinct) > sum(others) or (len(distinct) > 2 and max(others) == 1)
+    is_few = len(distinct) <= FEW and (hasattr(dtype, "categories") or not are_sites)
     return is_few or aligned < _ALIGNED * len(texts)
 
 

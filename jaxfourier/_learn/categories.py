@@ -41,7 +41,8 @@ def read(x: Any, product: Product | None) -> Table:
             raise ValueError(f"x has {rows.n} variables, but the space has {space.n}; match them")
         refuse_impossible(rows.points, space, rows.names)
         return Table(rows.points, space, rows.names, rows.as_bits)
-    names = product.names or (examples.column_names(x) if np.shape(x)[1:] == (space.n,) else None)
+    x = values.as_table(x)
+    names = product.names or (examples.column_names(x) if x.shape[1:] == (space.n,) else None)
     if (positions := values.positions(x, space, names, as_values=True)).ndim != 2:
         raise ValueError(f"x must be a table of shape (rows, {space.n}), or a list of sequences")
     return Table(space.fields.by_blocks(space.fields.pack, positions), space, names)
