@@ -25,11 +25,15 @@ def restrict(
         raise ValueError(f"a variable is fixed twice in {dict(fixed)}; keep one")
     if space.product.is_signs and not all(value in (-1, 1) for value in fixed.values()):
         raise ValueError(f"variables can be fixed only to +1 or -1; got {dict(fixed)}")
+    rests = words & ~fields.covering(bits.pack_subsets([variables], space.n))
+    if space.is_fair:  # all at once, since a random restriction fixes thousands
+        true = bits.pack_subsets([variables[[bool(v == -1) for v in fixed.values()]]], space.n)
+        return rests, np.where(np.bitwise_count(words & true).sum(axis=1) % 2, -values, values)
     for i, value in zip(variables, fixed.values(), strict=True):
         (position,) = reading.locate(reading.Column.of([alphabets.plain(value)]), space, i, names)
         functions = fields.unpack(words, np.array([i]))[:, 0]
         values = values * basis.of_variable(space, i)[functions, position]
-    return words & ~fields.covering(bits.pack_subsets([variables], space.n)), values
+    return rests, values
 
 
 def _variable(name: int | str, space: Space, names: tuple[str, ...] | None) -> int:

@@ -23,6 +23,8 @@ from jaxfourier._kernels.bits import Subset
 
 Measure = Any  # a float or a NumPy array; in a trace, a JAX array
 
+_LEGEND = "x:j[a b] is basis function j of x, negative at a and b; weights() sums them by variables"
+
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -476,12 +478,8 @@ def label(spectrum: Spectrum, term: Term, limit: int | None = display.VARIABLES)
 def about_space(spectrum: Spectrum) -> list[str]:
     """Lines to print above a spectrum that is not of fair bits."""
     space = as_space(spectrum.space)
-    legend = (
-        "x:j[a b] is basis function j of x, negative at a and b; weights() sums them by variables"
-    )
-    return [f"in the basis of a {space.product}"] * (not space.is_fair) + [legend] * (
-        not space.is_binary
-    )
+    lines = [] if space.is_fair else [f"in the basis of a {space.product}"]
+    return lines if space.is_binary else [*lines, _LEGEND]
 
 
 def node(level: int, prefix: Iterable[int], n: int) -> tuple[int, np.ndarray]:

@@ -49,8 +49,9 @@ class Fields:
         if self.is_one_bit_each and variables is None:
             return _flags(words, self.bits).astype(np.int32)
         chosen = slice(None) if variables is None else variables
-        widths, last = np.array(self.widths, np.uint32)[chosen], bits.word_count(self.bits) - 1
-        word, place = np.divmod(self.starts[:-1][chosen].astype(np.uint32), 32)
+        starts, ends = np.array([self.starts[:-1][chosen], self.starts[1:][chosen]], np.uint32)
+        (word, place), widths = np.divmod(starts, 32), ends - starts
+        last = bits.word_count(self.bits) - 1
         fields = _columns(words, np.minimum(word, last)) >> _row(place, words)
         if (place + widths > 32).any():
             fields |= _columns(words, np.minimum(word + 1, last)) << _row(32 - place, words)

@@ -74,9 +74,9 @@ class Coding:
 
     def fitting(self, words: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """Which packed terms to keep, so that they are not too many in the space's basis."""
-        return (
-            self._rebasing.fitting(words, weights) if self._rebasing else np.ones(len(words), bool)
-        )
+        if self._rebasing is None:
+            return np.ones(len(words), bool)
+        return self._rebasing.fitting(words, weights)
 
     def in_basis(self, words: np.ndarray, values: np.ndarray) -> Terms:
         return self._rebasing(words, values) if self._rebasing else (words, values)
