@@ -1,9 +1,10 @@
-"""Games of real models whose Shapley values are known. Needs scikit-learn.
+"""Games of real models whose Shapley values and interactions are known. Needs scikit-learn.
 
 A game maps coalitions, bool[m, n], to m payoffs.
 """
 
 import functools
+import itertools
 import math
 import warnings
 from collections.abc import Callable
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 from sklearn import datasets, ensemble, linear_model, neural_network, svm
 
 TABLES = Path(__file__).parents[2] / "shared" / "data" / "games"
@@ -20,6 +22,7 @@ class Game(NamedTuple):
     n: int
     payoffs: Callable[[np.ndarray], np.ndarray]
     values: np.ndarray
+    pairs: np.ndarray | None = None  # their Shapley interactions, in the order of `combinations`
 
 
 def coalitions(n):
@@ -27,52 +30,65 @@ def coalitions(n):
 
 
 def of_table(table):
-    """The values come from the definition."""
+    """The values and the interactions come from the definition."""
     table, n = np.asarray(table, float), len(table).bit_length() - 1
-    present = coalitions(n)
-    weights = np.array([1 / (n * math.comb(n - 1, size)) for size in range(n)])
-    without = [np.flatnonzero(~column) for column in present.T]
-    values = [
-        weights[present[rows].sum(axis=1)] @ (table[rows | 1 << i] - table[rows])
-        for i, rows in enumerate(without)
-    ]
-    return Game(n, lambda chosen: table[chosen @ (1 << np.arange(n))], np.array(values))
+    cube = table.reshape([2] * n).T
+
+    def of_sets(size):
+        others = n - size
+        weights = np.array([1 / ((others + 1) * math.comb(others, r)) for r in range(others + 1)])
+        weights = weights[coalitions(others).sum(axis=1)]
+        gains = (
+            functools.reduce(lambda part, i: np.diff(part, axis=i), players, cube)
+            for players in itertools.combinations(range(n), size)
+        )
+        return np.array([weights @ each.reshape(-1) for each in gains])
+
+    return Game(n, lambda chosen: table[chosen @ (1 << np.arange(n))], of_sets(1), of_sets(2))
+
+
+def of_leaves(n, leaves, payoffs=None):
+    """A leaf pays a prize if some players are present and others absent, which has a closed form."""
+    values, pairs = np.zeros(n), np.zeros((n, n))
+    for prize, present, absent in leaves:
+        for size, found in (1, values), (2, pairs):
+            for players in itertools.combinations(sorted({*present, *absent}), size):
+                a, b = len({*present} - {*players}), len({*absent} - {*players})
+                found[players] += prize * (-1) ** (len(absent) - b) * special.beta(a + 1, b + 1)
+
+    def by_leaves(chosen):
+        return sum(c * (chosen[:, [*a]].all(1) & ~chosen[:, [*b]].any(1)) for c, a, b in leaves)
+
+    return Game(n, payoffs or by_leaves, values, pairs[np.triu_indices(n, 1)])
 
 
 def of_trees(trees, scale, x, baseline):
-    """A leaf pays if a players are present and b absent, and those share it in closed form."""
-    x, baseline, values = np.float32(x), np.float32(baseline), np.zeros(len(x))
+    x, baseline = np.float32(x), np.float32(baseline)
 
-    def visit(tree, node, present, absent):
+    def leaves(tree, node, present, absent):
         i, children = tree.feature[node], (tree.children_right[node], tree.children_left[node])
         if children[0] < 0:
-            a, b = len(present), len(absent)
-            share = scale * tree.value[node, 0, 0] / math.comb(a + b, a)
-            values[list(present)] += share / max(a, 1)
-            values[list(absent)] -= share / max(b, 1)
+            yield scale * tree.value[node, 0, 0], present, absent
             return
         shown, hidden = (children[int(row[i] <= tree.threshold[node])] for row in (x, baseline))
         if i not in absent:
-            visit(tree, shown, present | {i} if shown != hidden else present, absent)
+            yield from leaves(tree, shown, present | {i} if shown != hidden else present, absent)
         if i in absent or (i not in present and shown != hidden):
-            visit(tree, hidden, present, absent | {i})
+            yield from leaves(tree, hidden, present, absent | {i})
 
     def payoffs(chosen):
         rows = np.where(chosen, x, baseline)
         return scale * sum(tree.predict(rows)[:, 0] for tree in trees)
 
-    for tree in trees:
-        visit(tree, 0, set(), set())
-    return Game(len(x), payoffs, values)
+    listed = [leaf for tree in trees for leaf in leaves(tree, 0, set(), set())]
+    return of_leaves(len(x), listed, payoffs)
 
 
 def of_conjunctions(n, count=200):
     """Random sets of up to seven players, each of which shares a prize if it is whole."""
-    rng, values = np.random.default_rng(0), np.zeros(n)
+    rng = np.random.default_rng(0)
     prizes = [(rng.permutation(n)[: rng.integers(1, 8)], rng.normal()) for _ in range(count)]
-    for players, prize in prizes:
-        values[players] += prize / len(players)
-    return Game(n, lambda chosen: sum(c * chosen[:, s].all(axis=1) for s, c in prizes), values)
+    return of_leaves(n, [(prize, players, ()) for players, prize in prizes])
 
 
 def _trees(load, kind, depth, row):
@@ -137,11 +153,24 @@ def _data_valuation():
     return of_table([0.1, *(right[np.arange(200), each].mean() for each in winners)])
 
 
-PUBLIC = {
-    name: lambda name=name: of_table(np.load(TABLES / f"{name}.npy"))
-    for name in ("adult_local14", "sentiment14", "vit16")
-    if TABLES.is_dir()
-}
+def _forest_labels():
+    """Whether a forest gives one wine its own class, against a wine of another."""
+    x, y = datasets.load_wine(return_X_y=True)
+    model = ensemble.RandomForestClassifier(30, random_state=0).fit(x, y)
+    return of_table(model.predict(np.where(coalitions(13), x[0], x[100])) == y[0])
+
+
+def _public(*names):
+    return {
+        name: lambda name=name: of_table(np.load(TABLES / f"{name}.npy"))
+        for name in names
+        if TABLES.is_dir()
+    }
+
+
+PUBLIC = _public("adult_local14", "sentiment14", "vit16")
+# No constant of the estimator may be chosen on these.
+HELD_OUT = _public("resnet14", "bike_valuation15")
 TREES = {
     f"{data} {kind}": functools.partial(_trees, load, kind, depth, 0)
     for data, load in [("cancer", datasets.load_breast_cancer), ("digits", datasets.load_digits)]
@@ -159,4 +188,12 @@ OTHERS = {
     "cancer shallow": functools.partial(_trees, datasets.load_breast_cancer, "boosting", 3, 40),
     "digits deep": functools.partial(_trees, datasets.load_digits, "boosting", 6, 7),
 }
-GAMES = PUBLIC | TREES | OTHERS
+# Games that a few rare coalitions decide, on which intervals fail most easily.
+RARE = {
+    "AND of 25": lambda: of_leaves(30, [(1, range(25), ())]),
+    "council": lambda: of_table(coalitions(15)[:, :5].all(1) & (coalitions(15).sum(1) >= 9)),
+    "gloves": lambda: of_leaves(14, [(1, [0], ()), (-1, [0], range(1, 14))]),
+    "large airport": lambda: of_leaves(30, [(i + 1, [i], range(i + 1, 30)) for i in range(30)]),
+    "forest labels": _forest_labels,
+}
+GAMES = PUBLIC | HELD_OUT | TREES | OTHERS | RARE
