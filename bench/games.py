@@ -48,7 +48,7 @@ def of_table(table):
 
 
 def of_leaves(n, leaves, payoffs=None):
-    """A leaf pays a prize if some players are present and others absent, which has a closed form."""
+    """A leaf pays a prize if some players are present and others absent: a closed form."""
     values, pairs = np.zeros(n), np.zeros((n, n))
     for prize, present, absent in leaves:
         for size, found in (1, values), (2, pairs):

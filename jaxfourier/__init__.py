@@ -25,7 +25,7 @@ from jaxfourier._estimate.concentration import concentration
 from jaxfourier._estimate.exact import exact_spectrum
 from jaxfourier._estimate.expectation import expectation
 from jaxfourier._estimate.measures import dominant_parity, influences, noise_stability
-from jaxfourier._estimate.shapley.values import shapley_values
+from jaxfourier._estimate.shapley.calls import interactions, shapley_values
 from jaxfourier._kernels.transform import fwht
 from jaxfourier._learn.fit import fit
 from jaxfourier._learn.learned import Learned
@@ -66,6 +66,7 @@ __all__ = [
     "fwht",
     "heavy_coefficients",
     "influences",
+    "interactions",
     "kushilevitz_mansour",
     "learn",
     "learn_low_degree",

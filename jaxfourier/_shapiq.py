@@ -1,4 +1,4 @@
-"""`to_shapiq`: converting a spectrum or Shapley values to the result type of the shapiq library."""
+"""`to_shapiq`: converting a spectrum or estimated indices to the result type of shapiq."""
 
 import itertools
 import math
@@ -24,8 +24,8 @@ def to_shapiq(
     pass to those plots. It needs the extra `shapiq`.
 
     Args:
-        spectrum: The spectrum of the game, or the result of `shapley_values`, whose queries become
-            the `estimation_budget`.
+        spectrum: The spectrum of the game, or the result of `shapley_values` or `interactions`,
+            which has its own index and order, and whose queries become the `estimation_budget`.
         index: "SV", "SII", "k-SII", "STII", "FSII", "BV", "BII", "FBII" or "Moebius". For a
             spectrum, the default is "k-SII".
         order: The size of the largest interaction: 1 for "SV" and "BV", and by default 2 otherwise.
@@ -37,20 +37,12 @@ def to_shapiq(
         >>> [float(values[(player,)]) for player in range(3)]
         [0.5, 0.5, 0.0]
     """
-    if isinstance(spectrum, Estimates) and spectrum.title == SHAPLEY_VALUES:
-        if index not in (None, "SV") or order not in (None, 1):
-            raise ValueError("these are Shapley values only; for interactions, learn a spectrum")
-        baseline = spectrum.baseline or 0.0
-        values: dict[Subset, float] = {(i,): v for i, v in enumerate(spectrum.values.tolist())}
-        values[()] = baseline
-        spent = {"estimated": bool(np.any(spectrum.upper > spectrum.lower))}
-        return _convert(
-            values, "SV", 1, baseline, spectrum.names, **spent, estimation_budget=spectrum.queries
-        )
+    if isinstance(spectrum, Estimates) and spectrum.subsets:
+        return _of_estimates(spectrum, spectrum.subsets, index, order)
     if not isinstance(spectrum, Spectrum):
         raise ValueError(
-            "to_shapiq takes a Spectrum or the result of shapley_values; from another result, pass "
-            "result.spectrum, and of several outputs, pick one with result[j]"
+            "to_shapiq takes a Spectrum or the result of shapley_values or interactions; from "
+            "another result, pass result.spectrum, and of several outputs, pick one with result[j]"
         )
     index = "k-SII" if index is None else index
     if index not in _INDICES:
@@ -62,6 +54,28 @@ def to_shapiq(
     values = spectrum.interactions(_INDICES[index], order)
     baseline = values.get((), 0.0) if index == "FBII" else float(np.sum(spectrum.values))
     return _convert(values, index, order, baseline, variable_names(spectrum.names, spectrum.n))
+
+
+def _of_estimates(
+    found: Estimates, subsets: tuple[Subset, ...], index: str | None, order: int | None
+) -> Any:
+    largest, baseline = len(subsets[-1]), found.baseline or 0.0
+    own = ["SV"] * (found.title == SHAPLEY_VALUES) + ["BV"] * (
+        (found.index, largest) == ("banzhaf", 1)
+    )
+    own += [short for short, name in indices.SHAPIQ_NAMES.items() if name == found.index]
+    if index not in (None, *own) or order not in (None, largest):
+        raise ValueError(
+            f"these are {own[0]} of order {largest}; for others, call "
+            "interactions(f, index=..., order=...), or learn a spectrum"
+        )
+    values = {(): baseline} | dict(zip(subsets, found.values.tolist(), strict=True))
+    names = found.names[: subsets[-1][-1] + 1]
+    spent = {
+        "estimated": bool(np.any(found.upper > found.lower)),
+        "estimation_budget": found.queries,
+    }
+    return _convert(values, index or own[0], largest, baseline, names, **spent)
 
 
 def _convert(

@@ -7,9 +7,10 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxfourier._core import display, frames
+from jaxfourier._core import display, frames, indices
 from jaxfourier._core.outcome import Outcome
 from jaxfourier._core.results import static
+from jaxfourier._kernels.bits import Subset
 
 # The titles, which also tell one kind of estimate from another.
 MEANS = "The mean of f"
@@ -29,10 +30,11 @@ class Estimates:
     Attributes:
         values: The estimates.
         lower: A bound under each. With probability 1 - `delta`, all the bounds hold at once.
-            With no `bound` that is approximate. Those of Shapley values are only estimates, of a
-            95% interval for each.
+            With no `bound` that is approximate. For Shapley values and interactions they are a 95%
+            interval for each.
         upper: A bound over each.
         standard_errors: How much each value varies with the key, as estimated from its own sample.
+            For Shapley values and interactions, the interval's half-width over 1.96.
         names: What each number is of.
         title: What they all are.
         certified: Whether the accuracy that was asked for was proved. It is not where the caller
@@ -43,7 +45,10 @@ class Estimates:
         delta: The chance of failure that was asked for.
         at: The degree or the ρ of each value; None where it has neither.
         bound: The bound on |f|; infinite if there was none.
-        baseline: For Shapley values, the payoff of the empty coalition; otherwise None.
+        baseline: For Shapley values and interactions, the payoff of the empty coalition; otherwise
+            None.
+        subsets: For those, the players of each value, as a sorted tuple; otherwise None.
+        index: For those, the name of the index; otherwise None.
 
     Example:
         >>> import jaxfourier as jf
@@ -65,6 +70,8 @@ class Estimates:
     at: np.ndarray | None = None
     baseline: float | None = static(default=None)
     bound: float = static(default=math.inf)
+    subsets: tuple[Subset, ...] | None = static(default=None)
+    index: str | None = static(default=None)
 
     @property
     def certified(self) -> bool:
@@ -84,7 +91,8 @@ class Estimates:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Estimates):
             return NotImplemented
-        return all(map(np.array_equal, vars(self).values(), vars(other).values()))
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return all(a == b if isinstance(a, tuple) else np.array_equal(a, b) for a, b in pairs)
 
     def __hash__(self) -> int:
         return hash((self.names, self.title, self.queries))
@@ -126,6 +134,12 @@ class Estimates:
             return display.printable(names[i]), *numbers, f"{self.standard_errors[i]:.2g}"
 
         return list(map(row, order))
+
+
+def index_title(name: str, order: int) -> str:
+    if order == 1 and indices.most_that_add_up(name, order):
+        return SHAPLEY_VALUES
+    return f"The {name} index of each set of up to {display.count(order, 'player')}"
 
 
 def variable_names(names: tuple[str, ...] | None, n: int) -> tuple[str, ...]:

@@ -78,6 +78,7 @@ _WEIGHTS: dict[str, Callable[[int, int, int], _Weight]] = {
     "banzhaf": lambda s, t, k: s == t,
     "faith-banzhaf": lambda s, t, k: s <= k,
 }
+_EFFICIENT = "k-shapley", "shapley-taylor", "faith-shapley"
 SHAPIQ_NAMES = {
     "SII": "shapley",
     "k-SII": "k-shapley",
@@ -89,18 +90,34 @@ SHAPIQ_NAMES = {
 }
 
 
-def interactions(terms: dict[Subset, float], index: str, order: int) -> dict[Subset, float]:
-    """The index of each set of up to `order` players that some term feeds, largest first."""
+def named(index: str) -> str:
+    """The library's name for an index, which may be given by shapiq's."""
     name = {short.lower(): long for short, long in SHAPIQ_NAMES.items()}.get(
         str(index).lower(), index
     )
     if name not in _WEIGHTS:
         raise ValueError(f"index must be one of {', '.join(map(repr, _WEIGHTS))}, not {index!r}")
-    weight = functools.cache(lambda s, t: float(_WEIGHTS[name](s, t, order)))
+    return name
+
+
+def weight(name: str, s: int, t: int, order: int) -> Fraction:
+    """Of a term of s players, in the index of t of them."""
+    return Fraction(_WEIGHTS[name](s, t, order))
+
+
+def most_that_add_up(name: str, order: int) -> int:
+    """The indices of the sets up to this size add up to v(all) - v(none). If none do, it is 0."""
+    return order if name in _EFFICIENT else int(name == "shapley")
+
+
+def interactions(terms: dict[Subset, float], index: str, order: int) -> dict[Subset, float]:
+    """The index of each set of up to `order` players that some term feeds, largest first."""
+    name = named(index)
+    weight_of = functools.cache(lambda s, t: float(weight(name, s, t, order)))
     shares, count = [], 0
     for subset, value in terms.items():
         for size in range(min(order, len(subset)) + 1):
-            if share := weight(len(subset), size) * value:
+            if share := weight_of(len(subset), size) * value:
                 shares.append((subset, size, share))
                 count += math.comb(len(subset), size)
             if count > MAX_CONTRIBUTIONS:

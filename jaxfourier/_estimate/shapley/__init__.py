@@ -1,8 +1,10 @@
-"""Shapley values from few queries, by a Bayesian model of the game that runs on the host.
+"""Shapley values and interactions from few queries, by a Bayesian model that runs on the host.
 
-A *pair* is a coalition with its complement. Only the gap between their payoffs bears on the values.
+A *pair* is a coalition with its complement. It measures the game's odd and even parts.
 
-- `values` is the public call. `design` chooses the pairs, from random ones that `pairs` draws.
-- `posterior` turns payoffs into values. Its model is a Gaussian `process`, whose parameters
-  `evidence` fits, and a few sparse `terms`.
+- `calls` is the public face. `design` chooses the pairs, from random ones that `pairs` draws.
+- `index` applies an interaction index to the games that a model is made of.
+- A `model` is a `linear` one in sparse `terms` and `guided` games. Its `remainder` is a Gaussian
+  `process`, whose parameters `evidence` fits.
+- `posterior` turns payoffs into estimates, and `held_out` checks them without the model.
 """

@@ -1,4 +1,4 @@
-"""Choosing pairs one by one, each to cut the Shapley values' variance most under the usual process.
+"""Choosing pairs: of the sizes on which an index has its weight, and there the most telling.
 
 The choice reads no answer, so all outputs share it.
 """
@@ -8,12 +8,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
+from jaxfourier._core import indices
 from jaxfourier._estimate.shapley import evidence, pairs
+from jaxfourier._estimate.shapley.index import Index
 
 _MOST_PAIRS, _MOST_PLAYERS = 2560, 256  # for the process, whose time is cubic in both
 _OUTWEIGHED = 16  # from this many times its pairs, a regression on all does as well without it
 _CANDIDATES, _LEAST_POOL = 6, 1000  # for each pair that is chosen
-_FOR_SINGLES = 4  # pairs for each player, from which each is asked alone, where games often jump
+# From 3n pairs each player is asked alone, since a margin of 3/pairs would no longer excuse one.
+_FOR_SINGLES = 3
+_EVENLY = 0.1  # of the pairs go to all sizes alike, whatever the index
 _ROUNDS, _LEAST_BATCH = 12, 64  # a round takes products of matrices, and then steps on vectors
 
 
@@ -24,28 +28,37 @@ class Selection(NamedTuple):
     for_process: np.ndarray  # the rows that it is fitted to. If not all, the pairs are random.
 
 
-def choose(n: int, count: int, rng: np.random.Generator) -> Selection:
-    """`count` pairs for n players: the most telling, or random ones past the process's limits."""
+def choose(index: Index, count: int, rng: np.random.Generator) -> Selection:
+    """`count` pairs: the most telling, or random ones past the process's limits."""
+    n = index.n
+    weights = (1 - _EVENLY) * index.by_size + _EVENLY / n
     if n > _MOST_PLAYERS or count > _OUTWEIGHED * _MOST_PAIRS:
-        return Selection(pairs.draw(n, count, rng), np.zeros(0, int))
-    if count > _MOST_PAIRS:
-        drawn = pairs.draw(n, count, rng)
+        return Selection(pairs.draw(weights, count, rng), np.zeros(0, int))
+    taken = min(count, _MOST_PAIRS)
+    drawn = pairs.draw(weights, count, rng)
+    if not indices.most_that_add_up(index.name, index.order):  # it is not of Shapley's family
+        return Selection(drawn, np.linspace(0, count - 1, taken).round().astype(int))
+    whole = max(pairs.filled(weights, taken), 1 + (taken >= _FOR_SINGLES * n))
+    if count > taken:
         sizes = drawn.sum(axis=1)
         places = np.arange(count) - np.searchsorted(sizes, sizes)  # each within its size
-        pool = np.sort(np.argsort(places, kind="stable")[: _CANDIDATES * _MOST_PAIRS])
-        return Selection(drawn, pool[_most_telling(drawn[pool], _MOST_PAIRS, rng)])
-    drawn = pairs.draw(n, min(2 ** (n - 1), max(_LEAST_POOL, _CANDIDATES * count)), rng)
-    best = drawn[_most_telling(drawn, count, rng)]
-    return Selection(best if pairs.spans(best) else pairs.draw(n, count, rng), np.arange(count))
+        pool = np.sort(np.argsort(places, kind="stable")[: _CANDIDATES * taken])
+        return Selection(drawn, pool[_most_telling(drawn[pool], whole, taken, rng)])
+    pool = pairs.draw(weights, min(2 ** (n - 1), max(_LEAST_POOL, _CANDIDATES * count)), rng)
+    best = pool[_most_telling(pool, whole, count, rng)]
+    return Selection(best if pairs.spans(best) else drawn, np.arange(count))
 
 
-def _most_telling(pool: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Rows of a pool that is in order of size. A round sees new ones, and the last one's best."""
+def _most_telling(pool: np.ndarray, whole: int, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Rows of a pool that is in order of size: all of the sizes under `whole`, and then one by one
+    that which cuts the Shapley values' variance most. A round sees new ones, and the last's best.
+    """
     n = pool.shape[1]
     usual = evidence.usual(n)
     x = 1.0 - 2 * pool
-    with_values = usual.with_values(x) - 2 * usual.additive * x
-    sure = int((pool.sum(axis=1) <= (count >= _FOR_SINGLES * n)).sum())
+    (players,) = Index("shapley", 1, n).blocks(1)
+    with_values = usual.with_indices(x, players) - 2 * usual.lowest * x
+    sure = int((pool.sum(axis=1) < whole).sum())
     rounds = min(_ROUNDS, -(-count // _LEAST_BATCH))
     arrivals = np.array_split(sure + rng.permutation(len(pool) - sure), rounds)
     quotas = map(len, np.array_split(range(count - sure), rounds))
@@ -54,7 +67,7 @@ def _most_telling(pool: np.ndarray, count: int, rng: np.random.Generator) -> np.
     waiting = np.arange(sure)
     for new, quota in zip(arrivals, quotas, strict=True):
         seen = np.r_[waiting, new]
-        additive = usual.additive * x[seen]
+        additive = usual.lowest * x[seen]
         before = usual.covariance(x[chosen], x[seen]) + x[chosen] @ additive.T
         before = linalg.solve_triangular(factor, before, lower=True, check_finite=False)
         covariance = usual.among(x[seen]) + x[seen] @ additive.T - before.T @ before

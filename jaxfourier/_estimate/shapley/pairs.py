@@ -12,9 +12,9 @@ _BLOCKS = 4  # with fewer blocks to an order, they would be nearly each other's 
 _SURE = 32  # this many pairs beyond 2n tell all additive games apart, but for a tiny chance
 
 
-def draw(n: int, count: int, rng: np.random.Generator) -> np.ndarray:
-    """bool[count, n]: distinct pairs, as many of each size, with the empty coalition first."""
-    shares = _shares(n, count, rng)
+def draw(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """bool[count, n]: distinct pairs, by a weight for each size up to n, the empty one first."""
+    n, shares = len(weights) - 1, _shares(weights, count, rng)
     while True:
         pairs = np.concatenate([_of_size(n, size, m, rng) for size, m in enumerate(shares) if m])
         if spans(pairs):
@@ -27,7 +27,13 @@ def spans(pairs: np.ndarray) -> bool:
     return count >= 2 * n + _SURE or np.linalg.matrix_rank(1.0 - 2 * pairs) == n
 
 
-def distinct(masks: np.ndarray) -> np.ndarray:
+def filled(weights: np.ndarray, count: int) -> int:
+    """The smallest size of which `draw` does not take every pair."""
+    wanted, room = _wanted(weights, count)
+    return int(np.argmin(np.r_[wanted >= room, False]))
+
+
+def _distinct(masks: np.ndarray) -> np.ndarray:
     """The first row of each kind, in order."""
     packed = bits.pack_masks(masks)
     return np.sort(np.unique(packed.view(f"V{4 * packed.shape[1]}"), return_index=True)[1])
@@ -37,19 +43,24 @@ def _population(n: int, size: int) -> int:
     return math.comb(n, size) // (2 if 2 * size == n else 1)
 
 
-def _shares(n: int, count: int, rng: np.random.Generator) -> list[int]:
-    """A size that has too few pairs gives all it has, and the others share the rest."""
+def _wanted(weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Of each size, and how many it has. One with too few gives all, and the rest is shared."""
+    n = len(weights) - 1
     sizes = np.arange(n // 2 + 1)
     room = np.array([min(_population(n, size), count) for size in sizes.tolist()])
-    weights, is_whole = np.where(2 * sizes == n, 0.5, 1.0), sizes == 0
+    weights, is_whole = (weights + weights[::-1])[sizes] / (1 + (2 * sizes == n)), sizes == 0
     while True:
         each = (count - room[is_whole].sum()) / (weights[~is_whole].sum() or 1)
         wanted = np.where(is_whole, room, each * weights)
         if not (wanted > room).any():
-            # One random offset rounds them all, and keeps their sum.
-            edges = np.floor(np.cumsum(wanted) + rng.uniform(0.01, 0.99))
-            return np.diff(edges, prepend=0).astype(int).tolist()
+            return wanted, room
         is_whole |= wanted > room
+
+
+def _shares(weights: np.ndarray, count: int, rng: np.random.Generator) -> list[int]:
+    """One random offset rounds them all, and keeps their sum."""
+    edges = np.floor(np.cumsum(_wanted(weights, count)[0]) + rng.uniform(0.01, 0.99))
+    return np.diff(edges, prepend=0).astype(int).tolist()
 
 
 def _of_size(n: int, size: int, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -64,7 +75,7 @@ def _of_size(n: int, size: int, count: int, rng: np.random.Generator) -> np.ndar
     while len(masks) < count:
         masks = np.concatenate([masks, _blocks(n, size, count - len(masks), rng)])
         masks = masks == masks[:, :1] if 2 * size == n else masks
-        masks = masks[distinct(masks)]
+        masks = masks[_distinct(masks)]
     return masks
 
 

@@ -1,4 +1,4 @@
-"""A Gaussian process for the odd part of a game, y(x) = (v(x) - v(-x))/2, and its Shapley values.
+"""A Gaussian process for the odd or the even part of a game, y(x) = (v(x) ± v(-x))/2.
 
 x is float64[pairs, n], with -1 for the players present. docs/algorithms.md lists the four parts.
 """
@@ -8,19 +8,20 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
+from jaxfourier._estimate.shapley.index import Block
+
+PARITIES = ODD, EVEN = -1, 1  # a part's parity: y(-x) = parity · y(x)
 JITTER = 1e-7  # of y's mean square: the least roughness, which keeps a covariance invertible
-_MOST_NODES = 34  # exact up to n = 64; past that, the integrands are still nearly of low degree
 
 
 class Scales(NamedTuple):
     """Variances, in units of y's mean square, and then three numbers that shape the parts."""
 
-    additive: float
+    lowest: float  # of degree 1 in the odd part, and of degree 0 in the even one
     interactions: float
     drift: float  # of each player's effect, with the coalition's size
-    shift: float  # of all their effects together
+    shift: float  # of the payoff, with the size alone
     rough: float
     length: float  # of depth, over which a drift is forgotten
     growth: float  # of the roughness, for each unit of depth
@@ -29,107 +30,85 @@ class Scales(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Process:
-    """A prior over the odd parts of games."""
+    """A prior over one part of a game. The methods leave out its lowest degree."""
 
+    parity: int
     scales: Scales
     shares: np.ndarray  # how much each player matters; they add up to 1
 
     @property
-    def additive(self) -> np.ndarray:
-        """The variance of each coefficient of degree 1. The methods leave that part out."""
-        return self.scales.additive * self.shares
+    def lowest(self) -> np.ndarray:
+        """The variance of each coefficient of the lowest degree."""
+        return self.scales.lowest * (self.shares if self.parity == ODD else np.ones(1))
 
     def covariance(self, x: np.ndarray, others: np.ndarray) -> np.ndarray:
         """Between pairs, without the rough part, which only a pair shares with itself."""
-        scales, overlap = self.scales, (x * self.shares) @ others.T
-        drift = scales.drift * overlap + scales.shift * np.outer(x.mean(1), others.mean(1))
-        drift *= self._nearness(depths(x), depths(others))
-        return drift + scales.interactions / math.sinh(scales.reach) * np.sinh(
-            scales.reach * overlap
-        )
+        overlap, (drift, shift) = (x * self.shares) @ others.T, self.by_sizes()
+        cells = np.ix_(sizes(x), sizes(others))
+        interactions = self.series(self.scales.reach * overlap) / self.series(self.scales.reach)
+        return drift[cells] * overlap + shift[cells] + self.scales.interactions * interactions
 
     def among(self, x: np.ndarray) -> np.ndarray:
         """The whole covariance of distinct pairs."""
         covariance = self.covariance(x, x)
-        covariance[np.diag_indices(len(x))] += self._roughness(depths(x))
+        covariance[np.diag_indices(len(x))] += self.roughness()[sizes(x)] + JITTER
         return covariance
 
-    def with_values(self, x: np.ndarray) -> np.ndarray:
-        """[pairs, n]: the covariance of y with each Shapley value."""
-        n, sizes, scales = len(self.shares), (x < 0).sum(axis=1), self.scales
-        # A subset S gives 1/|S| to each member, which is the integral of τ^(|S| - 1).
-        nodes, weights, slopes, base = self._quadrature()
-        tilts = nodes[:, None] * slopes
-        up, down = np.log1p(tilts), np.log1p(-tilts)
-        products = weights * np.exp((x @ (up - down).T + (up + down).sum(axis=1)) / 2)
-        others = np.where(x > 0, products @ (1 / (1 + tilts)), products @ (1 / (tilts - 1)))
-        effects = scales.drift * self.shares * x + scales.shift * x.mean(axis=1, keepdims=True) / n
-        drift = values_of_drift(effects, self._nearness(depths(x), depths_by_size(n)))
-        shapley = joining(n)
-        own = 2 * np.where(x < 0, shapley[sizes - 1, None], -shapley[sizes, None])
-        return drift - base * slopes * others + self._roughness(depths(x))[:, None] * own
-
-    def of_values(self) -> np.ndarray:
-        """The variance of each Shapley value."""
-        n, scales = len(self.shares), self.scales
-        nodes, weights, slopes, base = self._quadrature()
-        tilts = np.outer(nodes, (nodes + 1) / 2).reshape(-1, 1) * slopes
-        products = np.outer(weights, weights).reshape(-1) * np.exp(np.log1p(tilts).sum(axis=1))
-        interactions = base * slopes * (products @ (1 / (1 + tilts)))
-        nearness = self._nearness(*[depths_by_size(n)] * 2)
-        inner, mixed, ends = (
-            nearness[1:-1, 1:-1].sum(),
-            2 * nearness[0, 1:-1].sum(),
-            4 * nearness[0, 0] / n**2,
+    def with_indices(self, x: np.ndarray, block: Block) -> np.ndarray:
+        """[pairs, subsets]: the covariance of y with the index of each subset."""
+        level, (drift, shift), (slopes, base) = block.level, self.by_sizes(), self._slopes()
+        rough = (self.roughness() + JITTER)[:, None] * level.of_pair(level.each, self.parity)
+        by_size = rough + (shift @ level.by_size[0])[:, None]
+        return (
+            block.of_products(slopes, x, base * level.weights_of(self.parity))
+            + block.of_drifts(self.shares * x, drift[sizes(x)])
+            + block.lookup(by_size, x < 0)
         )
-        own, other = (inner * each**2 - 2 * mixed * each / n for each in (-2 / n, 2 / n / (n - 1)))
-        drift = scales.drift * (self.shares * own + (1 - self.shares) * other + ends)
-        shapley = joining(n)
-        rough = 2 / n * (np.roll(shapley, 1) + shapley) @ self._roughness(depths_by_size(n))
-        return interactions + drift + scales.shift * ends + rough
 
-    def _quadrature(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, float]:
-        """Nodes and weights on [-1, 1]. An odd S has the variance base · Π_S slopes."""
+    def of_indices(self, block: Block) -> np.ndarray:
+        """The variance of the index of each subset."""
+        level, (drift, shift), (slopes, base) = block.level, self.by_sizes(), self._slopes()
+        squares = base * level.weights_of(self.parity) ** 2
+        interactions = block.of_products(slopes, np.ones((1, len(slopes))), squares)[0]
+        alone, member, other = level.by_size
+        share = block.inside(self.shares)
+        drifts = share * (member @ drift @ member) + (1 - share) * (other @ drift @ other)
+        rough = (self.roughness() + JITTER) @ (
+            level.masses * level.of_pair(level.each, self.parity)
+        )
+        return interactions + drifts + alone @ shift @ alone + rough.sum()
+
+    def series(self, u: np.ndarray | float) -> np.ndarray | float:
+        """The terms of exp(u) that have this parity, but for the constant."""
+        return np.sinh(u) if self.parity == ODD else np.cosh(u) - 1
+
+    def by_sizes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The covariances of the drift and of the shift, between any two sizes of coalition.
+
+        If the game grows rougher with depth, as one with a threshold does, so do they.
+        """
+        n, scales = len(self.shares), self.scales
+        depth, mean = depths(n), np.linspace(1, -1, n + 1)
+        exponent = max(scales.growth, 0) * (depth[:, None] + depth) / 2
+        near = np.exp(exponent - np.abs(depth[:, None] - depth) / scales.length)
+        drift, shift = (near * np.outer(mean, mean), near)[:: self.parity]
+        return scales.drift * drift, scales.shift * shift
+
+    def roughness(self) -> np.ndarray:
+        """For each size of coalition."""
+        return self.scales.rough * np.exp(self.scales.growth * depths(len(self.shares)))
+
+    def _slopes(self) -> tuple[np.ndarray, float]:
+        """The coefficient of a set S has the variance base · Π_S slopes."""
         weights, scales = self.scales.reach * self.shares, self.scales
-        base = scales.interactions * np.cosh(weights).prod() / math.sinh(scales.reach)
-        nodes, sizes = special.roots_legendre(min(len(weights) // 2 + 2, _MOST_NODES))
-        return nodes, sizes, np.tanh(weights), base
-
-    def _nearness(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        """If the game grows rougher with depth, as one with a threshold does, so does the drift."""
-        n, scales = len(self.shares), self.scales
-        leans = centred(first, n)[:, None] + centred(second, n)
-        return np.exp(
-            max(scales.growth, 0) * leans / 2 - np.abs(first[:, None] - second) / scales.length
-        )
-
-    def _roughness(self, depth: np.ndarray) -> np.ndarray:
-        scales = self.scales
-        return scales.rough * np.exp(scales.growth * centred(depth, len(self.shares))) + JITTER
+        base = scales.interactions * np.cosh(weights).prod() / self.series(scales.reach)
+        return np.tanh(weights), float(base)
 
 
-def depths(x: np.ndarray) -> np.ndarray:
-    """How far a pair lies from the empty and the full coalition: log(1 + its smaller size)."""
-    return np.log1p((x.shape[1] - np.abs(x.sum(axis=1))) / 2)
+def sizes(x: np.ndarray) -> np.ndarray:
+    return (x < 0).sum(axis=1)
 
 
-def depths_by_size(n: int) -> np.ndarray:
-    sizes = np.arange(n + 1)
-    return np.log1p(np.minimum(sizes, n - sizes))
-
-
-def centred(depth: np.ndarray, n: int) -> np.ndarray:
-    return depth - math.log1p(n / 4)
-
-
-def values_of_drift(effects: np.ndarray, profiles: np.ndarray) -> np.ndarray:
-    """[games, n]: the Shapley values of (effects · x) times profile[size], a row for each game."""
-    n = effects.shape[1]
-    mean = effects.mean(axis=1, keepdims=True)
-    inner, ends = profiles[:, 1:-1].sum(axis=1), profiles[:, 0] + profiles[:, -1]
-    return 2 / (n - 1) * inner[:, None] * (mean - effects) - ends[:, None] * mean
-
-
-def joining(n: int) -> np.ndarray:
-    """Entry s is Shapley's weight on a player who joins s others. The last, for s = n, is 0."""
-    return np.r_[special.beta(np.arange(1, n + 1), np.arange(n, 0, -1)), 0]
+def depths(n: int) -> np.ndarray:
+    """How far each size lies from the empty and the full coalition, on a log scale, 0 at n/4."""
+    return np.log1p(np.minimum(np.arange(n + 1), np.arange(n, -1, -1))) - math.log1p(n / 4)

@@ -1,5 +1,6 @@
-"""`shapley_values`: it asks the coalitions that a budget buys, and builds the result."""
+"""`shapley_values` and `interactions`: they ask the coalitions that a budget buys."""
 
+import itertools
 import math
 
 import numpy as np
@@ -7,8 +8,8 @@ from threadpoolctl import threadpool_limits
 
 from jaxfourier._adapters.targets import Function, as_target
 from jaxfourier._certify import audit
-from jaxfourier._core import checks
-from jaxfourier._core.estimates import SHAPLEY_VALUES, Estimates, variable_names
+from jaxfourier._core import checks, indices
+from jaxfourier._core.estimates import Estimates, index_title, variable_names
 from jaxfourier._core.outcome import Outcome
 from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.randomness import Key, Stream
@@ -23,12 +24,13 @@ from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.outputs import collect
 from jaxfourier._query.placement import driver_without_pure_form
 
-_MISSES, _NORMAL_QUANTILE = 0.05, 1.96  # a 95% interval, and its half-width in standard errors
+_MISSES = 0.05
 _MOST_PLAYERS = 4096  # the regression's time is cubic in them
 _MOST_CELLS = 2**27  # queries times players: the regression holds a few copies of half as many
+_MOST_SUBSETS, _MOST_WORK = 2**18, 2**30  # the second is queries times subsets
 _CHECK_SHARE = 1 / 50  # of the budget past the least, for the check that f repeats itself
 _RECHECKED = 1 / 8  # of a cached table, so that the cache still spares most of it
-_ESTIMATED = "the bounds are 95% intervals under a fitted model"
+_ESTIMATED = "the bounds are 95% intervals, each on its own"
 _EXACT = "every coalition was asked, so the values are exact"
 
 
@@ -39,12 +41,12 @@ def shapley_values(
     """Estimate the Shapley values of the game in which x_i = -1 means that player i is present.
 
     They add up to v(all) - v(none), and `baseline` is v(none). `lower` and `upper` are 95%
-    intervals: estimates, and never a certificate. With a budget of 2^n the values are exact, and so
-    are those of an additive game from about 2n queries, which is the least.
+    intervals, which have no width only if every coalition was asked, as at a budget of 2^n. The
+    values of an additive game are exact from 2n queries, which is the least.
 
-    Coalitions are asked with their complements, none twice, and a Gaussian process with a few
-    sparse terms is fitted to the gaps, on the host. For each output that takes about a second at a
-    budget of 2000.
+    It is `interactions` of order 1. Coalitions are asked with their complements, none twice, and a
+    Gaussian process with a few sparse terms is fitted to them, on the host. For each output that
+    takes about a second at a budget of 2000.
 
     Args:
         f: Any target that is not random, such as one from `from_masking`, or a shapiq `Game`.
@@ -60,53 +62,117 @@ def shapley_values(
         >>> found.values[-2:].round(6).tolist(), found.baseline
         ([24.0, 120.0], 0.0)
     """
-    from jaxfourier._estimate.shapley import design, posterior  # SciPy is slow to import
+    return _explain("shapley_values", f, n, "shapley", 1, budget, key, progress)
+
+
+@driver_without_pure_form()
+def interactions(
+    f: Function,
+    n: int | None = None,
+    *,
+    index: str = "k-shapley",
+    order: int = 2,
+    budget: int,
+    key: Key,
+    progress: bool = True,
+) -> Estimates | Outputs[Estimates]:
+    """Estimate an interaction index for every set of 1 to `order` players, from one set of queries.
+
+    The game, the intervals and the budget are as in `shapley_values`. The result lists the sets in
+    `subsets`, by size and then by player. For "k-shapley", "shapley-taylor" and "faith-shapley" the
+    values add up to v(all) - v(none). With a budget of 2^n they are exact.
+
+    The time grows with the budget times the sets: about two seconds for the pairs of 40 players at
+    a budget of 2000. Over 2^18 sets, or 2^30 in that product, are refused before any query.
+
+    Args:
+        f: Any target that `shapley_values` takes.
+        n: The number of players, if f does not know it.
+        index: One that `Spectrum.interactions` takes: "k-shapley", "shapley", "shapley-taylor",
+            "faith-shapley", "banzhaf", "faith-banzhaf" or "moebius", or shapiq's name for it.
+        order: The size of the largest sets.
+        budget: The most queries to make.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> f = jf.from_masking(lambda r: r[:, 0] + r[:, 1] * r[:, 2], x=[1, 2, 3], baseline=0)
+        >>> found = jf.interactions(f, budget=8, key=0)
+        >>> {subset: v for subset, v in zip(found.subsets, found.values.tolist()) if v}
+        {(0,): 1.0, (1, 2): 6.0}
+    """
+    order = checks.integer("order", order, 1)
+    return _explain("interactions", f, n, indices.named(index), order, budget, key, progress)
+
+
+def _explain(
+    caller: str,
+    f: Function,
+    n: int | None,
+    name: str,
+    order: int,
+    budget: int,
+    key: Key,
+    progress: bool,
+) -> Estimates | Outputs[Estimates]:
+    from jaxfourier._estimate.shapley import design, index, posterior  # SciPy is slow to import
 
     f, budget = as_target(f), checks.integer("budget", budget, 1)
     n = getattr(f, "n", None) if n is None else n
     if n is None and not (n := len(getattr(f, "names", None) or ())):
         raise ValueError("this target does not know its number of players; pass n")
-    n = require_fair(n, "shapley_values", "use influences, or the weights() of a spectrum")
+    n = require_fair(n, caller, "use influences, or the weights() of a spectrum")
+    order = min(order, checks.integer("n", n, 1))
+    _check_subsets(n, order)
     with Oracle(f, n, Ledger(budget=budget, progress=progress), key=key) as oracle:
         if oracle.is_random:
             raise ValueError(
-                "shapley_values needs one value for each coalition; average f over a sample "
+                f"{caller} needs one value for each coalition; average f over a sample "
                 "that is drawn once, outside it"
             )
         players = np.setdiff1d(np.arange(oracle.n), f.idle if isinstance(f, HostTarget) else ())
-        reason = _ESTIMATED
+        of_players, reason = index.Index(name, order, len(players)), _ESTIMATED
         if budget >= 2 ** len(players):
             _check_table(len(players))
             payoffs, reason = _ask_all(oracle, _table(players, oracle.n))
-            fits = [posterior.of_table(row) for row in payoffs]
+            fits = [
+                posterior.Values(index.of_table(of_players, row), np.zeros(1)) for row in payoffs
+            ]
         else:
-            count = _pairs(len(players), budget, oracle.source.runs_python)
+            count = _pairs(len(players), len(of_players.sizes), budget, oracle.source.runs_python)
             rng = Stream.of(key).child("pairs").generator()
             with _on_one_thread():
-                chosen = design.choose(len(players), count, rng)
+                chosen = design.choose(of_players, count, rng)
             present = np.zeros((2, count, oracle.n), bool)
             present[:, :, players] = chosen.pairs, ~chosen.pairs
             oracle.ledger.expect(budget)
             payoffs = _ask(oracle, bits.pack_masks(present.reshape(2 * count, -1)))
             with _on_one_thread():
-                fits = [posterior.of_pairs(chosen, row.reshape(2, count)) for row in payoffs]
-    names = variable_names(oracle.names, oracle.n)
+                fits = [
+                    posterior.of_pairs(of_players, chosen, row.reshape(2, count)) for row in payoffs
+                ]
+    sizes, names = range(1, order + 1), variable_names(oracle.names, oracle.n)
+    subsets = tuple(s for size in sizes for s in itertools.combinations(range(oracle.n), size))
+    labels = tuple(" & ".join(names[i] for i in subset) for subset in subsets)
+    # No index depends on a player who changes nothing, and a set that holds one has the index 0.
+    is_active = np.fromiter(map(set(players.tolist()).issuperset, subsets), bool)
 
     def estimates(fit: posterior.Values, baseline: float) -> Estimates:
-        values, errors = np.zeros((2, oracle.n))
-        values[players], errors[players] = fit
+        values, margins = np.zeros((2, len(subsets)))
+        values[is_active], margins[is_active] = fit
         return Estimates(
             values=values,
-            lower=values - _NORMAL_QUANTILE * errors,
-            upper=values + _NORMAL_QUANTILE * errors,
-            standard_errors=errors,
-            names=names,
-            title=SHAPLEY_VALUES,
+            lower=values - margins,
+            upper=values + margins,
+            standard_errors=margins / posterior.NORMAL_QUANTILE,
+            names=labels,
+            title=index_title(name, order),
             outcome=Outcome.UNTESTED,
             queries=oracle.ledger.queries,
             reason=reason,
             delta=_MISSES,
             baseline=baseline,
+            subsets=subsets,
+            index=name,
         )
 
     return collect(oracle, map(estimates, fits, payoffs[:, 0].tolist()))
@@ -143,6 +209,20 @@ def _on_one_thread() -> threadpool_limits:
     return threadpool_limits(1, "blas")
 
 
+def _check_subsets(n: int, order: int) -> None:
+    def fits(players: int, order: int) -> bool:
+        counts = itertools.accumulate(math.comb(players, size) for size in range(1, order + 1))
+        return all(count <= _MOST_SUBSETS for count in counts)
+
+    if order > 1 and not fits(n, order):
+        lower = next(size for size in itertools.count(1) if not fits(n, size + 1))
+        fewer = next(players for players in itertools.count(1) if not fits(players + 1, order))
+        raise ValueError(
+            f"{n:,} players have over {_MOST_SUBSETS:,} subsets up to order {order}; use "
+            f"order={lower}, or join them into at most {fewer} with from_masking(..., groups=...)"
+        )
+
+
 def _check_table(players: int) -> None:
     if players > estimators.MAX_CUBE_VARIABLES:
         raise ValueError(
@@ -158,7 +238,7 @@ def _table(players: np.ndarray, n: int) -> np.ndarray:
     return bits.subspace(empty, bits.pack_subsets(players[:, None].tolist(), n))
 
 
-def _pairs(players: int, budget: int, is_checked: bool) -> int:
+def _pairs(players: int, subsets: int, budget: int, is_checked: bool) -> int:
     if players > _MOST_PLAYERS:
         raise ValueError(
             f"{players:,} players are over the limit of {_MOST_PLAYERS:,}; join them with "
@@ -168,9 +248,11 @@ def _pairs(players: int, budget: int, is_checked: bool) -> int:
         raise ValueError(
             f"budget={budget} is too small for {players} players; use at least {least}"
         )
-    if budget > (most := _MOST_CELLS // players):
+    if budget > (most := min(_MOST_CELLS // players, _MOST_WORK // subsets)):
         exact = f", or 2^{players} for exact values" * (players <= estimators.MAX_CUBE_VARIABLES)
-        raise ValueError(f"budget={budget:,} is too large to fit; use at most {most:,}{exact}")
+        raise ValueError(
+            f"budget={budget:,} is too large to fit {subsets:,} values; use at most {most:,}{exact}"
+        )
     wanted = math.ceil(_CHECK_SHARE * (budget - 2 * players))
     check = int(min(wanted, repeats.FIRST_POINTS, repeats.FIRST_SHARE * budget))
     return (budget - is_checked * check) // 2

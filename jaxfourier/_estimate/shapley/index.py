@@ -1,0 +1,193 @@
+"""An interaction index as a linear map, and its closed forms on the games that make up a model.
+
+Every index is *cardinal*: for a set T it is Σ_r p[r] Δ_r, where Δ_r is the mean of the discrete
+derivative along T over the coalitions of r other players. x is -1 where a player is present.
+"""
+
+import dataclasses
+import functools
+import itertools
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+
+import numpy as np
+from scipy import special
+
+from jaxfourier._core import indices
+
+_BLOCK_CELLS = 2**20  # rows times subsets that are worked on at once
+_DEGREES = 48  # of a product of factors 1 + a·x; with Σ|a| under 15, the rest is under 1e-11 of it
+
+
+@dataclasses.dataclass(frozen=True)
+class Index:
+    """The index of every set of 1 to `order` players out of n."""
+
+    name: str
+    order: int
+    n: int
+
+    @property
+    def levels(self) -> list["Level"]:
+        return [_level(self, size) for size in range(1, min(self.order, self.n) + 1)]
+
+    @functools.cached_property
+    def sizes(self) -> np.ndarray:
+        """Of each subset."""
+        counts = [math.comb(self.n, size) for size in range(1, self.order + 1)]
+        return np.repeat(np.arange(1, self.order + 1), counts)
+
+    @property
+    def by_size(self) -> np.ndarray:
+        """The share of the index's weight on the coalitions of each size."""
+        masses = np.array([np.abs(level.masses).sum(axis=1) for level in self.levels])
+        return (masses / masses.sum(axis=1, keepdims=True)).mean(axis=0)
+
+    def blocks(self, rows: int) -> Iterator["Block"]:
+        """All the subsets, by size and then by player, few enough at once to cross with rows."""
+        for level in self.levels:
+            subsets = itertools.combinations(range(self.n), level.size)
+            while some := list(itertools.islice(subsets, -(-_BLOCK_CELLS // rows))):
+                yield Block(level, np.array(some))
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Level:
+    """What the subsets of one size share."""
+
+    size: int
+    weights: np.ndarray  # [d]: the index of a character on the subset and d other players
+    masses: np.ndarray  # [c, j]: the total weight of the coalitions of c players, j of them inside
+    densities: np.ndarray  # [c, j]: the weight of one of those, times the coalitions of size c
+
+    @functools.cached_property
+    def each(self) -> np.ndarray:
+        """[c, j]: the weight of one such coalition."""
+        sizes = np.arange(len(self.masses))
+        return self.densities / special.binom(sizes[-1], sizes)[:, None]
+
+    def reads(self, parity: int) -> bool:
+        return bool(self.weights_of(parity).any())
+
+    def weights_of(self, parity: int) -> np.ndarray:
+        """Those of the odd characters, for parity -1, or of the even ones, for +1."""
+        return self.weights * ((-1) ** (self.size + np.arange(len(self.weights))) == parity)
+
+    @staticmethod
+    def of_pair(table: np.ndarray, parity: int) -> np.ndarray:
+        """The entry of each coalition, plus `parity` times that of its complement."""
+        return table + parity * table[::-1, ::-1]
+
+    @functools.cached_property
+    def by_size(self) -> np.ndarray:
+        """[3, c]: the index of 1, of a member's x and of another's, on the coalitions of size c."""
+        sizes, inside = np.indices(self.masses.shape)
+        others = max(len(self.weights) - 1, 1)
+        means = 0 * sizes + 1, 1 - 2 * inside / self.size, 1 - 2 * (sizes - inside) / others
+        return (self.masses * means).sum(axis=2)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Block:
+    """Some subsets of one size. A method returns the indices of some games: [games, subsets]."""
+
+    level: Level
+    subsets: np.ndarray  # int[subsets, size]
+
+    def inside(self, amounts: np.ndarray) -> np.ndarray:
+        """The sum over each subset of an amount for each player, which is the last axis."""
+        return functools.reduce(np.add, (amounts[..., members] for members in self.subsets.T))
+
+    def lookup(self, table: np.ndarray, present: np.ndarray) -> np.ndarray:
+        """The entries of a table like `Level.each` for some coalitions."""
+        return table[present.sum(axis=1)[:, None], self.inside(present.astype(np.int8))]
+
+    def of_players(self, n: int) -> np.ndarray:
+        """Of the games x_i."""
+        is_own = (np.arange(n)[:, None] == self.subsets[:, 0]) & (self.level.size == 1)
+        return self.level.weights[0] * is_own
+
+    def of_drifts(self, effects: np.ndarray, profiles: np.ndarray) -> np.ndarray:
+        """Of the games (effects · x) times profile[the coalition's size]."""
+        _, member, other = self.level.by_size @ profiles.T
+        return (member - other)[:, None] * self.inside(effects) + (other * effects.sum(1))[:, None]
+
+    def of_products(self, slopes: np.ndarray, x: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Σ weights[|S| - |T|] Π_S slopes·x over the S ⊇ T, for each row of x.
+
+        With a level's weights, that is the index of the game y ↦ Π (1 + slopes·x·y). The sum over
+        each degree is a coefficient of Π (1 + slopes·x·z), which values on the unit circle give.
+        """
+        n, weights = len(slopes), weights[:_DEGREES]
+        half = (len(weights) + 1) // 2  # the lower half of the circle has the conjugate values
+        nodes = np.exp(1j * np.pi * (np.arange(half) + 0.5) / half)
+        quadrature = weights @ nodes ** -np.arange(len(weights))[:, None] / half
+        signed = np.r_[slopes, -slopes][:, None]
+        logs, ratios = np.log(1 + signed * nodes), signed / (1 + signed * nodes)
+        whole = quadrature * np.exp((np.c_[x > 0, x < 0] @ logs.view(float)).view(complex))
+        # Subsets that differ only in their last player share a row of one matrix product.
+        heads, head = np.unique(self.subsets[:, :-1], axis=0, return_inverse=True)
+        lasts, last = np.unique(self.subsets[:, -1], return_inverse=True)
+        products, places = whole[:, None], np.arange(n) + n * (x < 0)
+        for members in heads.T:
+            products = products * ratios[places[:, members]]
+        ends = ratios[np.r_[lasts, n + lasts]].conj().view(float)
+        sums = (products.reshape(-1, half).view(float) @ ends.T).reshape(len(x), -1)
+        columns = 2 * len(lasts) * head.reshape(-1) + last
+        return np.where(
+            x[:, self.subsets[:, -1]] > 0, sums[:, columns], sums[:, columns + len(lasts)]
+        )
+
+
+def of_table(index: Index, payoffs: np.ndarray) -> np.ndarray:
+    """From the payoff of every coalition, with player i as bit i of its place."""
+    coefficients, degrees = payoffs.astype(float), np.bitwise_count(np.arange(len(payoffs)))
+    for i in range(index.n):
+        absent, present = coefficients.reshape(-1, 2, 1 << i).swapaxes(0, 1)
+        absent[:], present[:] = absent / 2 + present / 2, absent / 2 - present / 2
+    values = [np.zeros(0)]
+    for level in index.levels:
+        sums = coefficients * np.r_[np.zeros(level.size), level.weights][degrees]
+        for i in range(index.n):
+            absent, present = sums.reshape(-1, 2, 1 << i).swapaxes(0, 1)
+            absent += present
+        subsets = itertools.combinations([1 << i for i in range(index.n)], level.size)
+        values.append(sums[list(map(sum, subsets))])
+    return np.concatenate(values)
+
+
+@functools.lru_cache(64)
+def _level(index: Index, size: int) -> Level:
+    others = index.n - size
+    weights = [indices.weight(index.name, size + d, size, index.order) for d in range(others + 1)]
+    shares = _shares(weights)
+    masses, densities = np.zeros((2, index.n + 1, size + 1))
+    for j, (r, share) in itertools.product(range(size + 1), enumerate(shares)):
+        # C(n, r + j)/C(n - size, r), in small numbers.
+        ratio = (
+            math.perm(index.n, size) / math.perm(r + j, j) / math.perm(index.n - r - j, size - j)
+        )
+        masses[r + j, j], densities[r + j, j] = share * math.comb(size, j), share * ratio
+    signs = (-1) ** (size - np.arange(size + 1))
+    return Level(size, (-2) ** size * np.array(weights, float), signs * masses, signs * densities)
+
+
+def _shares(weights: list[Fraction]) -> list[float]:
+    """p, from Σ_r p[r] y^r = 2^-N Σ_d weights[d] C(N, d) (1 - y)^d (1 + y)^(N - d).
+
+    In integers, as its terms cancel. With (1 - y)/(1 + y) = 2/(1 + y) - 1, it is two Taylor shifts.
+    """
+    top, unit = len(weights) - 1, math.lcm(*(weight.denominator for weight in weights))
+    signed = [(-1) ** d * math.comb(top, d) * int(w * unit) for d, w in enumerate(weights)]
+    in_ratio = [(-2) ** d * each for d, each in enumerate(_shifted(signed))]
+    return [each / (unit << top) for each in _shifted(in_ratio[::-1])]
+
+
+def _shifted(coefficients: list[int]) -> list[int]:
+    """Those of q(z + 1), from those of q(z), the constant first."""
+    rest, shifted = coefficients[::-1], []
+    while rest:
+        *rest, remainder = itertools.accumulate(rest)
+        shifted.append(remainder)
+    return shifted
