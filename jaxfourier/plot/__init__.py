@@ -4,6 +4,7 @@ They need the extra `plot`, which is imported only when one is called.
 """
 
 from jaxfourier.plot._progress import frontier, learning_curve, search_tree
+from jaxfourier.plot._text import text
 from jaxfourier.plot._values import (
     coefficients,
     concentration,
@@ -22,5 +23,6 @@ __all__ = [
     "noise_stability",
     "search_tree",
     "shapley_values",
+    "text",
     "weight_by_degree",
 ]

@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+import reprlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from jaxfourier._adapters.masking.groups import owners_of
 from jaxfourier._adapters.masking.inputs import read
 from jaxfourier._adapters.targets import Function, require_callable
 from jaxfourier._adapters.wrappers import from_numpy
+from jaxfourier._core import display
 from jaxfourier._core.storage import PathLike
 from jaxfourier._host.target import HostTarget, as_payoff, as_rows
 
@@ -28,6 +30,7 @@ def from_masking(
     baseline: Any,
     *,
     groups: Any = None,
+    weights: Any = None,
     batch_size: int = 4096,
     names: Sequence[str] | None = None,
     output_names: Sequence[str] | None = None,
@@ -41,13 +44,16 @@ def from_masking(
 
     Args:
         model: The function to explain. A query costs it one row for each row of the background.
-        x: An array; a row of a data frame, whose columns name the variables; or a row of a SciPy
-            sparse matrix. The model gets batches of the same kind.
+        x: An array; a row of a data frame, whose columns name the variables; a row of a SciPy
+            sparse matrix; or a string, whose entries are its words. The model gets batches of the
+            same kind, and of strings a list.
         baseline: A value, or one for each entry. With one more leading axis than x, or as a frame,
             it is a background sample, and the game is the model's mean over its rows.
+            For a string it is what replaces a hidden word, and "" drops it.
         groups: Makes one variable of several entries. It is a dict from each name to columns, flat
             indices or a bool mask; a list of those; or an array with a label for each entry, or
             for each pixel of an image. An entry in no group is always present.
+        weights: One for each row of the background, in its order. They need not add up to 1.
         batch_size: The most rows in one call of `model`.
         names: A name for each variable; by default, those of the columns or of the groups.
         output_names: A name for each output, if `model` returns a vector for each row.
@@ -58,10 +64,15 @@ def from_masking(
         >>> f = jf.from_masking(lambda rows: rows[:, 0] * rows[:, 1], x=[3, 2], baseline=0)
         >>> jf.shapley_values(f, budget=4, key=0).values.tolist()
         [3.0, 3.0]
+        >>> f = jf.from_masking(lambda texts: [len(text) for text in texts], "a good film", "-")
+        >>> jf.shapley_values(f, budget=8, key=0).values.tolist()
+        [0.0, 3.0, 3.0]
     """
     require_callable(model)
     inputs = read(x, baseline)
     owners, own_names = owners_of(groups, inputs)
+    weights = _weights(weights, inputs.background)
+    used = np.flatnonzero(weights)  # the model never sees the other rows
     n = int(owners.max(initial=-1)) + 1
     is_untyped = hasattr(x, "iloc") and x.ndim == 1 and not hasattr(baseline, "columns")
 
@@ -75,12 +86,12 @@ def from_masking(
 
     def masked(points: np.ndarray) -> Any:
         shown = np.pad(points < 0, ((0, 0), (0, 1)), constant_values=True)[:, owners]
-        if inputs.background == 1:
-            return ask(shown, np.zeros(len(points), int))
-        pairs = np.arange(len(points) * inputs.background)
+        if len(used) == 1:
+            return ask(shown, used.repeat(len(points)))
+        pairs = np.arange(len(points) * len(used))
         batches = np.split(pairs, range(most, len(pairs), most))
-        parts = [ask(shown[b // inputs.background], b % inputs.background) for b in batches]
-        return _mean(parts, list(map(len, batches)), len(points))
+        parts = [ask(shown[b // len(used)], used[b % len(used)]) for b in batches]
+        return _mean(parts, list(map(len, batches)), weights[used])
 
     target = from_numpy(
         masked,
@@ -91,13 +102,29 @@ def from_masking(
     )
     most = max(1, min(target.batch_size, _MOST_CELLS // max(1, len(owners))))
     idle = tuple(np.setdiff1d(np.arange(n), owners[inputs.varying]).tolist())
-    return dataclasses.replace(target, n=n, idle=idle, batch_size=max(1, most // inputs.background))
+    return dataclasses.replace(target, n=n, idle=idle, batch_size=max(1, most // len(used)))
 
 
-def _mean(parts: list[Any], counts: list[int], points: int) -> Any:
+def _weights(weights: Any, rows: int) -> np.ndarray:
+    """With the largest at 1, so that their sum cannot overflow."""
+    given = np.ones(rows) if weights is None else np.asarray(weights)
+    if given.shape != (rows,):
+        raise ValueError(
+            f"weights has shape {given.shape}, and baseline has {display.count(rows, 'row')}; "
+            "give one weight for each row"
+        )
+    is_real = given.dtype.kind in "biuf" and np.isfinite(given).all()
+    if not is_real or given.min() < 0 or not given.any():
+        raise ValueError(
+            f"weights is {reprlib.repr(weights)}; give finite numbers, none negative and not all 0"
+        )
+    return given.astype(float) / given.max()
+
+
+def _mean(parts: list[Any], counts: list[int], weights: np.ndarray) -> Any:
     """Over the background, for each point. A frame keeps its columns."""
     rows = np.concatenate(list(map(as_rows, parts, counts)))
-    means = rows.reshape(points, -1, rows.shape[1]).mean(axis=1)
+    means = np.average(rows.reshape(-1, len(weights), rows.shape[1]), axis=1, weights=weights)
     return (
         type(parts[0])(means, columns=parts[0].columns) if hasattr(parts[0], "columns") else means
     )

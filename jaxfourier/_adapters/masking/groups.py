@@ -64,7 +64,8 @@ def _entries(
     elif members.dtype == bool and members.shape == shape[-members.ndim :]:  # channels first
         members = np.arange(size).reshape(shape)[..., members]
     elif columns and set(members.ravel().tolist()) <= set(columns):
-        members = np.array([columns.index(each) for each in members.ravel().tolist()], int)
+        named = set(members.ravel().tolist())
+        members = np.flatnonzero([column in named for column in columns])
     if (
         not members.size
         or members.dtype.kind not in "iu"

@@ -1,6 +1,7 @@
-"""A model's inputs, mixed from x and a background: arrays, sparse rows and data frames."""
+"""A model's inputs, mixed from x and a background: arrays, sparse rows, frames and texts."""
 
 import contextlib
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -21,7 +22,7 @@ class Inputs(NamedTuple):
 def read(x: Any, baseline: Any) -> Inputs:
     """Check x and the baseline, and choose how to mix them from the kind of x."""
     kind = _of_frame if hasattr(x, "iloc") else _of_sparse if hasattr(x, "tocsr") else _of_array
-    inputs = kind(x, baseline)
+    inputs = (_of_text if isinstance(x, str) else kind)(x, baseline)
     if not inputs.background:
         raise ValueError("baseline has no rows; give at least one")
     return inputs
@@ -61,6 +62,29 @@ def _of_array(x: Any, baseline: Any) -> Inputs:
 
     varying = np.flatnonzero((absent != present).any(axis=0))
     return Inputs(present.shape, None, varying, len(absent), mix)
+
+
+def _of_text(x: str, baseline: Any) -> Inputs:
+    """The white space stays as it is, but a word that vanishes takes that before it along."""
+    if not (words := x.split()):
+        raise ValueError("x has no words; give a text with at least one")
+    before, *gaps, after = re.split(r"\S+", x)
+    fillers = np.array(baseline, object)
+    if not all(isinstance(filler, str) for filler in fillers.flat):
+        raise ValueError(
+            f"baseline is what replaces a hidden word, so it must be text, not {baseline!r}; "
+            'give "" to drop the word, or the model\'s mask token'
+        )
+    listed = _of_array(np.array(words, object), fillers)
+
+    def joined(row: list[str]) -> str:
+        pieces = (gap + word for gap, word in zip(["", *gaps], row, strict=True) if word)
+        return before + "".join(pieces).lstrip() + after
+
+    def mix(shown: np.ndarray, rows: np.ndarray) -> list[str]:
+        return list(map(joined, listed.mix(shown, rows).tolist()))
+
+    return listed._replace(columns=tuple(words), mix=mix)
 
 
 def _of_sparse(x: Any, baseline: Any) -> Inputs:

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from jaxfourier._adapters.targets import Function, as_target
 from jaxfourier._certify import audit
-from jaxfourier._core import checks, indices
+from jaxfourier._core import checks, display, indices
 from jaxfourier._core.estimates import Estimates, index_title, variable_names
 from jaxfourier._core.outcome import Outcome
 from jaxfourier._core.outputs import Outputs
@@ -152,7 +152,8 @@ def _explain(
                 ]
     sizes, names = range(1, order + 1), variable_names(oracle.names, oracle.n)
     subsets = tuple(s for size in sizes for s in itertools.combinations(range(oracle.n), size))
-    labels = tuple(" & ".join(names[i] for i in subset) for subset in subsets)
+    apart = display.distinct(names)
+    labels = names + tuple(" & ".join(apart[i] for i in subset) for subset in subsets[oracle.n :])
     # No index depends on a player who changes nothing, and a set that holds one has the index 0.
     is_active = np.fromiter(map(set(players.tolist()).issuperset, subsets), bool)
 

@@ -1,0 +1,106 @@
+"""A text with its words coloured by their values, and the pairs of them that interact."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from jaxfourier._core import checks, display
+from jaxfourier._core.estimates import Estimates
+from jaxfourier.plot._drawing import BLUE, ORANGE, axes, refuse_many
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_FONT, _LINE, _GAP = 11, 1.8, 0.55  # in points, and then in units of that
+_HEADING = 50  # points that a new figure leaves for its title and margins
+_DARKEST = 0.7  # black stays readable on it
+_ROUNDING = 1e-6  # of the largest value: an exact result has such dust in place of zeros
+
+
+def text(found: Estimates, ax: Axes | None = None, *, top: int = 10) -> Axes:
+    """The words in order, blue where a word's value is positive and orange where it is negative.
+
+    Under them come the largest pairs whose 95% intervals leave out zero. A word that occurs twice
+    is told apart there by its place, as in "the[3]".
+
+    Args:
+        found: The result of `jf.shapley_values`, or of `jf.interactions` for the pairs too.
+        ax: The axes to draw on, where the type shrinks to fit; by default, those of a new figure.
+        top: The most pairs.
+
+    Example:
+        >>> import jaxfourier as jf
+        >>> from matplotlib.figure import Figure
+        >>> f = jf.from_masking(lambda texts: ["not bad" in t for t in texts], "not bad", "")
+        >>> ax = jf.plot.text(jf.interactions(f, budget=4, key=0), Figure().add_subplot())
+        >>> [each.get_text() for each in ax.texts]
+        ['not', 'bad', 'not & bad: +1']
+    """
+    refuse_many(found)
+    if not isinstance(found, Estimates) or not found.subsets:
+        raise ValueError("this draws the result of jf.shapley_values or jf.interactions")
+    sizes = np.array(list(map(len, found.subsets)))
+    words, margins = np.flatnonzero(sizes == 1), (found.upper - found.lower) / 2
+    strengths = np.abs(found.values)
+    clear = np.flatnonzero((sizes == 2) & (strengths > margins + _ROUNDING * strengths.max()))
+    pairs = clear[np.argsort(-strengths[clear], kind="stable")[: checks.integer("top", top, 0)]]
+    labels = [found.names[i] for i in words] + [
+        f"{found.names[i]}: {found.values[i]:+.3g}" + f" ± {margins[i]:.2g}" * bool(margins[i])
+        for i in pairs
+    ]
+    labels, shown = list(map(display.printable, labels)), np.r_[words, pairs]
+
+    is_new, ax = ax is None, axes(ax)
+    width, height = np.multiply(ax.get_window_extent().size, 72 / ax.figure.dpi)
+    size, widths = float(_FONT), _widths(labels[: len(words)])
+    if is_new:
+        height = size * _places(widths, width / size, len(pairs))[-1, 1]
+        ax.figure.set_figheight((height + _HEADING) / 72)  # type: ignore[union-attr]
+    while size * (places := _places(widths, width / size, len(pairs)))[-1, 1] > height:
+        size *= 0.9
+
+    largest = strengths[shown].max()
+    for label, value, (left, down) in zip(labels, found.values[shown], size * places, strict=True):
+        colour = ORANGE if value < 0 else BLUE, _DARKEST * abs(value) / (largest or 1)
+        ax.annotate(
+            label,
+            (0, 1),
+            (left, -down),
+            xycoords="axes fraction",
+            textcoords="offset points",
+            fontsize=size,
+            bbox={"facecolor": colour, "edgecolor": "none", "pad": size * _GAP / 3},
+            parse_math=False,  # a dollar sign must not start a formula
+            usetex=False,
+            in_layout=False,
+        )
+    title = f"Blue raises the output and orange lowers it, by up to {largest:.3g}"
+    if (sizes == 2).any():
+        title += (
+            f"\nPairs clear of their intervals: {len(clear):,}, of which {len(pairs)} are shown"
+        )
+    ax.set_title(title, loc="left", fontsize="small")
+    ax.set_axis_off()
+    return ax
+
+
+def _widths(words: list[str]) -> list[float]:
+    """In units of the type's size."""
+    from matplotlib.font_manager import FontProperties
+    from matplotlib.textpath import text_to_path
+
+    font = FontProperties(size=1)
+    return [text_to_path.get_text_width_height_descent(word, font, False)[0] for word in words]
+
+
+def _places(widths: list[float], room: float, pairs: int) -> np.ndarray:
+    """Rightwards and downwards: of each word, wrapped, and of each pair, on a line of its own."""
+    places, left, line = [], 0.0, 1
+    for width in widths:
+        if left and left + width > room:
+            left, line = 0.0, line + 1
+        places.append((left, _LINE * line))
+        left += width + _GAP
+    return np.array(places + [(0, _LINE * (line + 1.5 + row)) for row in range(pairs)])
