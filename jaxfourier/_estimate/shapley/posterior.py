@@ -1,6 +1,7 @@
 """From a game's payoffs on some pairs to its indices and their 95% intervals."""
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,8 @@ from jaxfourier._estimate.shapley.design import Selection
 from jaxfourier._estimate.shapley.index import Index
 
 NORMAL_QUANTILE = 1.96  # a 95% interval's half-width, in standard errors
-_WITNESSES = 8  # pairs beyond n that an additive fit must also meet, if the game has an even part
+_ONE_SIDED = 1.645  # the same where only the far end can miss
+_WITNESSES = 8  # pairs beyond n that an additive fit must also meet, to be believed
 _FLOAT32, _FLOAT64 = 2e-6, 1e-12  # of the largest payoff: what a sum in that type may round away
 _NEGLIGIBLE = 1e-3  # of the odd part: rounding excuses no more than this
 # The model is chosen from the answers that it fits, so its errors are too small. By this over the
@@ -40,18 +42,24 @@ def of_pairs(index: Index, chosen: Selection, payoffs: np.ndarray) -> Values:
 
     singles, misfit = _as_additive(x, odd)
     is_flat = np.abs(answers[1]).max() <= rounding
-    is_witnessed = parts == 1 and (len(x) >= index.n + _WITNESSES or not scale)
-    if misfit <= rounding and (is_flat or is_witnessed):
+    spare = len(x) - index.n  # an additive game meets any n pairs
+    is_witnessed = spare >= _WITNESSES or not scale
+    is_additive = misfit <= rounding and (is_flat or (parts == 1 and is_witnessed))
+    checks = max(spare, 1) if is_additive and not is_witnessed else len(x)
+    unseen = np.concatenate(
+        [held_out.unseen(b, chosen.pairs, checks) for b in index.blocks(len(x))]
+    )
+    if is_additive:
         values, margins = np.pad(singles, (0, len(sizes) - index.n)), np.zeros(len(sizes))
     else:
-        values, margins = scale * np.array(_by_models(index, chosen, answers / scale, parts))
+        fits = [_checked(index, each, unseen) for each in _models(chosen, answers / scale, parts)]
+        values, margins = scale * _averaged(index, fits)
     margins = margins + max(rounding, _FLOAT64)
 
     # What keeps them from adding up is small. The least certain values take it.
     if (adds_up := sizes <= indices.most_that_add_up(index.name, index.order)).any():
         shares = np.square(adds_up * margins)
         values = values + (-2 * odd[0] - values @ adds_up) * shares / shares.sum()
-    unseen = np.concatenate([held_out.unseen(b, chosen.pairs) for b in index.blocks(len(x))])
     return Values(unit * values, unit * np.maximum(margins, (np.ptp(payoffs) or 1) * unseen))
 
 
@@ -63,36 +71,38 @@ def _as_additive(x: np.ndarray, odd: np.ndarray) -> tuple[np.ndarray, float]:
     return -2 * effects, np.abs(odd - x @ effects).max()
 
 
-def _by_models(index: Index, chosen: Selection, answers: np.ndarray, parts: int) -> Values:
+def _models(chosen: Selection, answers: np.ndarray, parts: int) -> Iterator[model.Model]:
     """By the process, the regression, or both. The parts that are read have mean square 1."""
-    x, fits = 1.0 - 2 * chosen.pairs, []
+    x = 1.0 - 2 * chosen.pairs
     if len(rows := chosen.for_process):
-        fits.append(_checked(index, model.by_process(x[rows], answers[:, rows], parts)))
+        yield model.by_process(x[rows], answers[:, rows], parts)
     if len(rows) < len(x):
-        fits.append(_checked(index, model.by_regression(x, answers, parts)))
-    # They share answers, so their margins are averaged, and not their variances.
-    trust = np.array([1 / (_pooled(index, fit.margins**2) + _FLOAT64**2) for fit in fits])
-    return Values(*(np.array(fits) * trust[:, None]).sum(axis=0) / trust.sum(axis=0))
+        yield model.by_regression(x, answers, parts)
 
 
-def _checked(index: Index, fitted: model.Model) -> Values:
+def _checked(index: Index, fitted: model.Model, unseen: np.ndarray) -> Values:
     """An interval holds both the model's own and the one that the held-out residuals give."""
     pairs, residuals = fitted.remainder.x < 0, fitted.held_out()
     blocks = index.blocks(max(fitted.fit.columns.shape))
-    means, variances, missed, noise = np.concatenate(
+    means, variances, missed, noise, extent = np.concatenate(
         [(*fitted.posterior(b), *held_out.correction(b, pairs, residuals)) for b in blocks], axis=1
     )
-    # James and Stein's shrinkage, among the subsets of one size.
-    by_chance = _pooled(index, noise) + _CLEAR * np.sqrt(
-        2 * _pooled(index, noise**2) / np.bincount(index.sizes)[index.sizes]
-    )
-    applied = missed * np.maximum(1 - by_chance / (_pooled(index, missed**2) + _FLOAT64**2), 0)
+    # The corrections of one size are shrunk together, as by James and Stein.
+    by_chance = _total(index, noise) + _CLEAR * np.sqrt(2 * _total(index, noise**2))
+    applied = missed * np.maximum(1 - by_chance / (_total(index, missed**2) + _FLOAT64**2), 0)
     overfit = 1 + max(_OVERFIT / math.sqrt(len(pairs)), _LEAST_OVERFIT)
     by_model = NORMAL_QUANTILE * overfit * np.sqrt(variances)
-    by_residuals = np.abs(missed - applied) + NORMAL_QUANTILE * np.sqrt(noise)
+    # As in Bernstein's inequality, the last term is for a few large residuals.
+    by_residuals = np.abs(missed - applied) + _ONE_SIDED * np.sqrt(noise) + unseen * extent
     return Values(means + applied, np.maximum(by_model, by_residuals))
 
 
-def _pooled(index: Index, amounts: np.ndarray) -> np.ndarray:
-    """For each subset, the mean over those of its size."""
-    return np.bincount(index.sizes, amounts)[index.sizes] / np.bincount(index.sizes)[index.sizes]
+def _averaged(index: Index, fits: list[Values]) -> np.ndarray:
+    """They share answers, so their margins are averaged, and not their variances."""
+    trust = np.array([[1 / (_total(index, fit.margins**2) + _FLOAT64**2)] for fit in fits])
+    return (np.array(fits) * trust).sum(axis=0) / trust.sum(axis=0)
+
+
+def _total(index: Index, amounts: np.ndarray) -> np.ndarray:
+    """For each subset, the sum over those of its size."""
+    return np.bincount(index.sizes, amounts)[index.sizes]
