@@ -103,6 +103,13 @@ class Block:
         """The entries of a table like `Level.each` for some coalitions."""
         return table[present.sum(axis=1)[:, None], self.inside(present.astype(np.int8))]
 
+    def total(self, table: np.ndarray, present: np.ndarray, amounts: np.ndarray) -> np.ndarray:
+        """The same as `amounts @ lookup(table, present)`, by one matrix product."""
+        heads, head = self._heads
+        cells = present.sum(axis=1)[:, None], present[:, heads].sum(axis=2, dtype=np.int8)
+        gains = (amounts[:, None] * np.diff(table)[cells]).T @ present
+        return (amounts @ table[cells])[head] + gains[head, self.subsets[:, -1]]
+
     def of_players(self, n: int) -> np.ndarray:
         """Of the games x_i."""
         is_own = (np.arange(n)[:, None] == self.subsets[:, 0]) & (self.level.size == 1)
@@ -126,18 +133,23 @@ class Block:
         signed = np.r_[slopes, -slopes][:, None]
         logs, ratios = np.log(1 + signed * nodes), signed / (1 + signed * nodes)
         whole = quadrature * np.exp((np.c_[x > 0, x < 0] @ logs.view(float)).view(complex))
-        # Subsets that differ only in their last player share a row of one matrix product.
-        heads, head = np.unique(self.subsets[:, :-1], axis=0, return_inverse=True)
+        heads, head = self._heads
         lasts, last = np.unique(self.subsets[:, -1], return_inverse=True)
         products, places = whole[:, None], np.arange(n) + n * (x < 0)
         for members in heads.T:
             products = products * ratios[places[:, members]]
         ends = ratios[np.r_[lasts, n + lasts]].conj().view(float)
         sums = (products.reshape(-1, half).view(float) @ ends.T).reshape(len(x), -1)
-        columns = 2 * len(lasts) * head.reshape(-1) + last
+        columns = 2 * len(lasts) * head + last
         return np.where(
             x[:, self.subsets[:, -1]] > 0, sums[:, columns], sums[:, columns + len(lasts)]
         )
+
+    @functools.cached_property
+    def _heads(self) -> tuple[np.ndarray, np.ndarray]:
+        """The subsets less their last players, each once, and the place of each subset's."""
+        is_new = np.r_[True, np.diff(self.subsets[:, :-1], axis=0).any(axis=1)]
+        return self.subsets[is_new, :-1], is_new.cumsum() - 1
 
 
 def of_table(index: Index, payoffs: np.ndarray) -> np.ndarray:

@@ -6,11 +6,12 @@ import numpy as np
 
 from jaxfourier._estimate.shapley import evidence, process, terms
 from jaxfourier._estimate.shapley.guided import Guided
-from jaxfourier._estimate.shapley.index import Block
+from jaxfourier._estimate.shapley.index import Block, Index
 from jaxfourier._estimate.shapley.linear import LinearModel
 from jaxfourier._estimate.shapley.remainder import Part, Remainder
 
 _TUNING = 300  # pairs on which the process is chosen, or three for each player
+_SURPRISED = 2  # if all the pairs miss it by this times its variance, the worst join those
 _LEAST_SCALE = 1e-4  # of a part that is all but absent
 _END = 1e-6  # of the least of the others: the variance of the pair that must be met exactly
 _GUIDINGS = 2  # turns: the guided games rest on the effects, and then sharpen them
@@ -20,6 +21,9 @@ _SHORTLIST, _PICKS, _ROUNDS = 200, 64, 12
 _MOST_TERMS, _MOST_CELLS = 1024, 2**26  # rows times terms: 512 MB
 _SEARCHED = 2**14  # pairs on which candidates are sought
 _LEAST_LEAF = 16  # coalitions; a conjunction that fewer meet would spread an outlier
+# Held-out residuals do not show that the terms were chosen to fit them. With no process to beat,
+# there are hundreds of terms, and each flatters the residuals by about twice its price in rows.
+_CHARGE = 25
 _SETTLED = 0.8  # of the noise: a round that adds no term and leaves more is the last
 
 
@@ -36,8 +40,17 @@ class Model:
     def given(self) -> int:
         return len(self.fit.priors) - len(self.terms)
 
-    def posterior(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and the variance of each subset's index."""
+    @property
+    def optimism(self) -> float:
+        """By how much the held-out residuals are too small."""
+        return 1 + _CHARGE * len(self.terms) / len(self.fit.y) if self.guided else 1
+
+    def posterior(self, index: Index) -> np.ndarray:
+        """[2, subsets]: the mean and the variance of each index."""
+        rows = len(self.fit.priors) + len(self.remainder.parts[0].factor) * (not self.guided)
+        return np.hstack([self._of_block(block) for block in index.blocks(rows)])
+
+    def _of_block(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
         fit, remainder = self.fit, self.remainder
         loadings = np.r_[
             block.of_players(self.terms.shape[1] + 1),
@@ -67,12 +80,21 @@ class Model:
 
 def by_process(x: np.ndarray, answers: np.ndarray, count: int) -> Model:
     """To the first `count` of the odd and the even part, which `answers` has as its rows."""
-    n, scales = x.shape[1], np.maximum(np.sqrt(np.mean(answers**2, axis=1)), _LEAST_SCALE)
-    tuning = np.unique(np.linspace(0, len(x) - 1, max(_TUNING, 3 * n), dtype=int))
-    processes = evidence.likeliest(x[tuning], answers[:, tuning] / scales[:, None])
-    remainder = Remainder(x, [Part.of(processes[j], scales[j], x) for j in range(count)])
-    priors = np.concatenate([each.lowest * s**2 for each, s in zip(processes, scales, strict=True)])
-    return _with_terms(_additive(remainder, answers, priors, 1.0), processes[0].shares)
+    scales = np.maximum(np.sqrt(np.mean(answers**2, axis=1)), _LEAST_SCALE)
+    tuning = np.unique(np.linspace(0, len(x) - 1, max(_TUNING, 3 * x.shape[1]), dtype=int))
+    for _ in range(2):
+        odd, even = evidence.likeliest(x[tuning], answers[:, tuning] / scales[:, None])
+        parts = [
+            Part.of(each, scale, x)
+            for each, scale in zip((odd, even)[:count], scales, strict=False)
+        ]
+        priors = np.r_[odd.lowest * scales[0] ** 2, even.lowest * scales[1] ** 2]
+        model = _additive(Remainder(x, parts), answers, priors, 1.0)
+        surprises = np.mean(model.fit.residual.reshape(count, -1) ** 2, axis=0)
+        if surprises.mean() < _SURPRISED:
+            break
+        tuning = np.union1d(tuning, np.argsort(-surprises)[: _TUNING // 10])
+    return _with_terms(model, odd.shares)
 
 
 def by_regression(x: np.ndarray, answers: np.ndarray, count: int) -> Model:

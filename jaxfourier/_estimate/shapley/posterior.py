@@ -46,9 +46,7 @@ def of_pairs(index: Index, chosen: Selection, payoffs: np.ndarray) -> Values:
     is_witnessed = spare >= _WITNESSES or not scale
     is_additive = misfit <= rounding and (is_flat or (parts == 1 and is_witnessed))
     checks = max(spare, 1) if is_additive and not is_witnessed else len(x)
-    unseen = np.concatenate(
-        [held_out.unseen(b, chosen.pairs, checks) for b in index.blocks(len(x))]
-    )
+    unseen = held_out.unseen(index, chosen.pairs, checks)
     if is_additive:
         values, margins = np.pad(singles, (0, len(sizes) - index.n)), np.zeros(len(sizes))
     else:
@@ -82,18 +80,16 @@ def _models(chosen: Selection, answers: np.ndarray, parts: int) -> Iterator[mode
 
 def _checked(index: Index, fitted: model.Model, unseen: np.ndarray) -> Values:
     """An interval holds both the model's own and the one that the held-out residuals give."""
-    pairs, residuals = fitted.remainder.x < 0, fitted.held_out()
-    blocks = index.blocks(max(fitted.fit.columns.shape))
-    means, variances, missed, noise, extent = np.concatenate(
-        [(*fitted.posterior(b), *held_out.correction(b, pairs, residuals)) for b in blocks], axis=1
-    )
+    pairs, (means, variances) = fitted.remainder.x < 0, fitted.posterior(index)
+    missed, noise, extent = held_out.correction(index, pairs, fitted.held_out())
     # The corrections of one size are shrunk together, as by James and Stein.
     by_chance = _total(index, noise) + _CLEAR * np.sqrt(2 * _total(index, noise**2))
     applied = missed * np.maximum(1 - by_chance / (_total(index, missed**2) + _FLOAT64**2), 0)
     overfit = 1 + max(_OVERFIT / math.sqrt(len(pairs)), _LEAST_OVERFIT)
     by_model = NORMAL_QUANTILE * overfit * np.sqrt(variances)
     # As in Bernstein's inequality, the last term is for a few large residuals.
-    by_residuals = np.abs(missed - applied) + _ONE_SIDED * np.sqrt(noise) + unseen * extent
+    by_noise = _ONE_SIDED * fitted.optimism * np.sqrt(noise)
+    by_residuals = np.abs(missed - applied) + by_noise + unseen * extent
     return Values(means + applied, np.maximum(by_model, by_residuals))
 
 

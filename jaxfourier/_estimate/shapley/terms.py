@@ -6,6 +6,7 @@ entries that are not 0, so -1 is a player who must be present, and +1 one who mu
 
 import dataclasses
 import functools
+import math
 
 import numpy as np
 from scipy import special
@@ -15,6 +16,7 @@ from jaxfourier._estimate.shapley.index import Block, Level
 TOGGLES = 2
 # Limits on the search: the players whom it tries, the terms that it starts from, and its steps.
 _PLAYERS, _PARENTS, _STEPS = 32, 96, 2
+_SPLITS = 2**29  # points times the square of the players on whom conjunctions are split
 _PRICE = 1.75  # times the log of the odds against a term; at 2, too many real ones are passed over
 
 
@@ -81,7 +83,7 @@ class Search:
     def conjunctions(self, gradient: np.ndarray, curvature: np.ndarray) -> np.ndarray:
         """By a beam search that splits leaves as boosting does, from the known ones or shorter."""
         singles, known = (
-            self._singles(2 * _PLAYERS),
+            self._singles(math.isqrt(_SPLITS // len(self.x))),
             self.known[~_is_character(self.known)][:_PARENTS],
         )
         term, player = np.nonzero(known)
