@@ -1,11 +1,13 @@
 """Fitting a game as a sum of additive effects, sparse terms and a remainder."""
 
 import dataclasses
+from collections.abc import Iterator
 
 import numpy as np
 
 from jaxfourier._estimate.shapley import evidence, process, terms
 from jaxfourier._estimate.shapley.guided import Guided
+from jaxfourier._estimate.shapley.held_out import Misfit
 from jaxfourier._estimate.shapley.index import Block, Index
 from jaxfourier._estimate.shapley.linear import LinearModel
 from jaxfourier._estimate.shapley.remainder import Part, Remainder
@@ -13,6 +15,7 @@ from jaxfourier._estimate.shapley.remainder import Part, Remainder
 _TUNING = 300  # pairs on which the process is chosen, or three for each player
 _SURPRISED = 2  # if all the pairs miss it by this times its variance, the worst join those
 _LEAST_SCALE = 1e-4  # of a part that is all but absent
+_PINNED = 1e-12  # of its precision: what rounding leaves for a pair that alone fixes a column
 _END = 1e-6  # of the least of the others: the variance of the pair that must be met exactly
 _GUIDINGS = 2  # turns: the guided games rest on the effects, and then sharpen them
 _GUIDED_PRIOR = 0.03  # such a game may hold a few percent of the payoffs
@@ -21,9 +24,6 @@ _SHORTLIST, _PICKS, _ROUNDS = 200, 64, 12
 _MOST_TERMS, _MOST_CELLS = 1024, 2**26  # rows times terms: 512 MB
 _SEARCHED = 2**14  # pairs on which candidates are sought
 _LEAST_LEAF = 16  # coalitions; a conjunction that fewer meet would spread an outlier
-# Held-out residuals do not show that the terms were chosen to fit them. With no process to beat,
-# there are hundreds of terms, and each flatters the residuals by about twice its price in rows.
-_CHARGE = 25
 _SETTLED = 0.8  # of the noise: a round that adds no term and leaves more is the last
 
 
@@ -39,11 +39,6 @@ class Model:
     @property
     def given(self) -> int:
         return len(self.fit.priors) - len(self.terms)
-
-    @property
-    def optimism(self) -> float:
-        """By how much the held-out residuals are too small."""
-        return 1 + _CHARGE * len(self.terms) / len(self.fit.y) if self.guided else 1
 
     def posterior(self, index: Index) -> np.ndarray:
         """[2, subsets]: the mean and the variance of each index."""
@@ -67,15 +62,17 @@ class Model:
                 mean, loadings = mean + residual @ told, loadings - columns.T @ told
         return mean, variance + fit.variances(loadings)
 
-    def held_out(self) -> dict[int, np.ndarray]:
-        """For each part, by how much each pair differs from what all the other pairs predict."""
-        fit, remainder, found = self.fit, self.remainder, {}
+    def misfits(self) -> Iterator[Misfit]:
+        fit, remainder = self.fit, self.remainder
         rows = remainder.split(fit.residual), remainder.split(fit.columns)
         for part, residual, columns in zip(remainder.parts, *rows, strict=True):
             learned = fit.variances(part.whiten(columns, True).T) / fit.noise
-            precisions = np.maximum(part.precisions - learned, 1e-12 * part.precisions)
-            found[part.parity] = part.whiten(residual[:, None], True)[:, 0] / precisions
-        return found
+            precisions = np.maximum(part.precisions - learned, _PINNED * part.precisions)
+            held_out = part.whiten(residual[:, None], True)[:, 0] / precisions
+            # A process meets its pairs exactly.
+            yield Misfit(
+                part.parity, 0 * residual if part.process else residual / part.factor, held_out
+            )
 
 
 def by_process(x: np.ndarray, answers: np.ndarray, count: int) -> Model:

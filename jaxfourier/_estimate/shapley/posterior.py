@@ -50,8 +50,10 @@ def of_pairs(index: Index, chosen: Selection, payoffs: np.ndarray) -> Values:
     if is_additive:
         values, margins = np.pad(singles, (0, len(sizes) - index.n)), np.zeros(len(sizes))
     else:
-        fits = [_checked(index, each, unseen) for each in _models(chosen, answers / scale, parts)]
-        values, margins = scale * _averaged(index, fits)
+        models = _models(chosen, answers / scale, parts)
+        fits, trust = zip(*(_checked(index, each, unseen) for each in models), strict=True)
+        # They share answers, so their margins are averaged, and not their variances.
+        values, margins = scale * np.einsum("mks,ms->ks", fits, trust / np.sum(trust, axis=0))
     margins = margins + max(rounding, _FLOAT64)
 
     # What keeps them from adding up is small. The least certain values take it.
@@ -78,25 +80,24 @@ def _models(chosen: Selection, answers: np.ndarray, parts: int) -> Iterator[mode
         yield model.by_regression(x, answers, parts)
 
 
-def _checked(index: Index, fitted: model.Model, unseen: np.ndarray) -> Values:
-    """An interval holds both the model's own and the one that the held-out residuals give."""
+def _checked(index: Index, fitted: model.Model, unseen: np.ndarray) -> tuple[Values, np.ndarray]:
+    """An interval holds both the model's own and the one that the held-out residuals give.
+
+    With them comes how much to trust the values of each size, beside another model's.
+    """
     pairs, (means, variances) = fitted.remainder.x < 0, fitted.posterior(index)
-    missed, noise, extent = held_out.correction(index, pairs, fitted.held_out())
+    missed, noise, extent = held_out.correction(index, pairs, list(fitted.misfits()))
     # The corrections of one size are shrunk together, as by James and Stein.
     by_chance = _total(index, noise) + _CLEAR * np.sqrt(2 * _total(index, noise**2))
     applied = missed * np.maximum(1 - by_chance / (_total(index, missed**2) + _FLOAT64**2), 0)
     overfit = 1 + max(_OVERFIT / math.sqrt(len(pairs)), _LEAST_OVERFIT)
     by_model = NORMAL_QUANTILE * overfit * np.sqrt(variances)
     # As in Bernstein's inequality, the last term is for a few large residuals.
-    by_noise = _ONE_SIDED * fitted.optimism * np.sqrt(noise)
-    by_residuals = np.abs(missed - applied) + by_noise + unseen * extent
-    return Values(means + applied, np.maximum(by_model, by_residuals))
-
-
-def _averaged(index: Index, fits: list[Values]) -> np.ndarray:
-    """They share answers, so their margins are averaged, and not their variances."""
-    trust = np.array([[1 / (_total(index, fit.margins**2) + _FLOAT64**2)] for fit in fits])
-    return (np.array(fits) * trust).sum(axis=0) / trust.sum(axis=0)
+    by_residuals = np.abs(missed - applied) + _ONE_SIDED * np.sqrt(noise) + unseen * extent
+    margins = np.maximum(by_model, by_residuals)
+    # Only a process has in its own variance what the columns miss.
+    doubt = _total(index, np.square(margins if fitted.guided else by_model))
+    return Values(means + applied, margins), 1 / (doubt + _FLOAT64**2)
 
 
 def _total(index: Index, amounts: np.ndarray) -> np.ndarray:
