@@ -3,6 +3,7 @@
 The choice reads no answer, so all outputs share it.
 """
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +16,7 @@ from jaxfourier._estimate.shapley.index import Index
 _MOST_PAIRS, _MOST_PLAYERS = 2560, 256  # for the process, whose time is cubic in both
 _OUTWEIGHED = 16  # from this many times its pairs, a regression on all does as well without it
 _CANDIDATES, _LEAST_POOL = 6, 1000  # for each pair that is chosen
-# From 3n pairs each player is asked alone, since a margin of 3/pairs would no longer excuse one.
-_FOR_SINGLES = 3
+_FOR_SINGLES = 4  # pairs for each player, from which each is asked alone, where games often jump
 _EVENLY = 0.1  # of the pairs go to all sizes alike, whatever the index
 _ROUNDS, _LEAST_BATCH = 12, 64  # a round takes products of matrices, and then steps on vectors
 
@@ -32,21 +32,20 @@ def choose(index: Index, count: int, rng: np.random.Generator) -> Selection:
     """`count` pairs: the most telling, or random ones past the process's limits."""
     n = index.n
     weights = (1 - _EVENLY) * index.by_size + _EVENLY / n
+    draw, taken = functools.partial(pairs.draw, weights, rng=rng), min(count, _MOST_PAIRS)
     if n > _MOST_PLAYERS or count > _OUTWEIGHED * _MOST_PAIRS:
-        return Selection(pairs.draw(weights, count, rng), np.zeros(0, int))
-    taken = min(count, _MOST_PAIRS)
-    drawn = pairs.draw(weights, count, rng)
+        return Selection(draw(count), np.zeros(0, int))
     if not indices.most_that_add_up(index.name, index.order):  # it is not of Shapley's family
-        return Selection(drawn, np.linspace(0, count - 1, taken).round().astype(int))
+        return Selection(draw(count), np.linspace(0, count - 1, taken).round().astype(int))
     whole = max(pairs.filled(weights, taken), 1 + (taken >= _FOR_SINGLES * n))
     if count > taken:
-        sizes = drawn.sum(axis=1)
+        sizes = (drawn := draw(count)).sum(axis=1)
         places = np.arange(count) - np.searchsorted(sizes, sizes)  # each within its size
         pool = np.sort(np.argsort(places, kind="stable")[: _CANDIDATES * taken])
         return Selection(drawn, pool[_most_telling(drawn[pool], whole, taken, rng)])
-    pool = pairs.draw(weights, min(2 ** (n - 1), max(_LEAST_POOL, _CANDIDATES * count)), rng)
-    best = pool[_most_telling(pool, whole, count, rng)]
-    return Selection(best if pairs.spans(best) else drawn, np.arange(count))
+    drawn = draw(min(2 ** (n - 1), max(_LEAST_POOL, _CANDIDATES * count)))
+    best = drawn[_most_telling(drawn, whole, count, rng)]
+    return Selection(best if pairs.spans(best) else draw(count), np.arange(count))
 
 
 def _most_telling(pool: np.ndarray, whole: int, count: int, rng: np.random.Generator) -> np.ndarray:

@@ -28,6 +28,8 @@ def correction(index: Index, pairs: np.ndarray, misfits: list[Misfit]) -> np.nda
     sizes = pairs.sum(axis=1)
     asked = np.bincount(sizes)[sizes] * (1 + (2 * sizes == index.n))  # coalitions of a pair's size
     unasked = 1 - asked / special.binom(index.n, sizes).round()
+    # A jump at the ends may reach the coalitions next to them, unless those were all asked.
+    counts = (unasked > 0) | ((sizes == 0) & (np.sum(sizes == 1) < index.n))
 
     def of_part(block: Block, misfit: Misfit) -> np.ndarray:
         weights, residual = (
@@ -38,7 +40,7 @@ def correction(index: Index, pairs: np.ndarray, misfits: list[Misfit]) -> np.nda
             weights, pairs, ((1 - unasked) * misfit.fitted + unasked * residual) / asked
         )
         variance = block.total(weights**2, pairs, unasked * (residual / asked) ** 2)
-        extent = 2 * np.abs(residual).max(where=unasked > 0, initial=0)
+        extent = 2 * np.abs(residual).max(where=counts, initial=0)
         return np.array([mean, np.maximum(variance, 0), np.full(len(mean), extent)])
 
     def of_block(block: Block) -> np.ndarray:

@@ -13,6 +13,9 @@ from jaxfourier._estimate.shapley.index import Index
 
 NORMAL_QUANTILE = 1.96  # a 95% interval's half-width, in standard errors
 _ONE_SIDED = 1.645  # the same where only the far end can miss
+# Times 3/pairs, the weight of the largest residual. Under 4n pairs a player may not have been asked
+# alone, and that coalition weighs 1/n.
+_LARGE = 4 / 3
 _WITNESSES = 8  # pairs beyond n that an additive fit must also meet, to be believed
 _FLOAT32, _FLOAT64 = 2e-6, 1e-12  # of the largest payoff: what a sum in that type may round away
 _NEGLIGIBLE = 1e-3  # of the odd part: rounding excuses no more than this
@@ -93,7 +96,7 @@ def _checked(index: Index, fitted: model.Model, unseen: np.ndarray) -> tuple[Val
     overfit = 1 + max(_OVERFIT / math.sqrt(len(pairs)), _LEAST_OVERFIT)
     by_model = NORMAL_QUANTILE * overfit * np.sqrt(variances)
     # As in Bernstein's inequality, the last term is for a few large residuals.
-    by_residuals = np.abs(missed - applied) + _ONE_SIDED * np.sqrt(noise) + unseen * extent
+    by_residuals = np.abs(missed - applied) + _ONE_SIDED * np.sqrt(noise) + _LARGE * unseen * extent
     margins = np.maximum(by_model, by_residuals)
     # Only a process has in its own variance what the columns miss.
     doubt = _total(index, np.square(margins if fitted.guided else by_model))
