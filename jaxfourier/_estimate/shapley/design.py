@@ -35,7 +35,9 @@ def choose(index: Index, count: int, rng: np.random.Generator) -> Selection:
     draw, taken = functools.partial(pairs.draw, weights, rng=rng), min(count, _MOST_PAIRS)
     if n > _MOST_PLAYERS or count > _OUTWEIGHED * _MOST_PAIRS:
         return Selection(draw(count), np.zeros(0, int))
-    if not indices.most_that_add_up(index.name, index.order):  # it is not of Shapley's family
+    # Shapley's values are no guide to Banzhaf's middle sizes, or to a Möbius coefficient's few.
+    is_local = not index.levels[0].masses[2:].any()
+    if is_local or not indices.most_that_add_up(index.name, index.order):
         return Selection(draw(count), np.linspace(0, count - 1, taken).round().astype(int))
     whole = max(pairs.filled(weights, taken), 1 + (taken >= _FOR_SINGLES * n))
     if count > taken:

@@ -8,6 +8,8 @@ from scipy import special
 
 from jaxfourier._estimate.shapley.index import Block, Index
 
+_ROUNDING = 1e-13  # of a sum of weights
+_CHECKS = 3  # for each pair beyond n, so that all count from 1.5n
 _UNSEEN = 3  # if k random pairs all agree with a model, up to 3/k of all may not, at 95%
 
 
@@ -27,19 +29,17 @@ def correction(index: Index, pairs: np.ndarray, misfits: list[Misfit]) -> np.nda
     """
     sizes = pairs.sum(axis=1)
     asked = np.bincount(sizes)[sizes] * (1 + (2 * sizes == index.n))  # coalitions of a pair's size
-    unasked = 1 - asked / special.binom(index.n, sizes).round()
+    left = 1 - asked / special.binom(index.n, sizes).round()
     # A jump at the ends may reach the coalitions next to them, unless those were all asked.
-    counts = (unasked > 0) | ((sizes == 0) & (np.sum(sizes == 1) < index.n))
+    counts = (left > 0) | ((sizes == 0) & (np.sum(sizes == 1) < index.n))
 
     def of_part(block: Block, misfit: Misfit) -> np.ndarray:
         weights, residual = (
             block.level.of_pair(block.level.densities, misfit.parity),
             misfit.held_out,
         )
-        mean = block.total(
-            weights, pairs, ((1 - unasked) * misfit.fitted + unasked * residual) / asked
-        )
-        variance = block.total(weights**2, pairs, unasked * (residual / asked) ** 2)
+        mean = block.total(weights, pairs, ((1 - left) * misfit.fitted + left * residual) / asked)
+        variance = block.total(weights**2, pairs, left * (residual / asked) ** 2)
         extent = 2 * np.abs(residual).max(where=counts, initial=0)
         return np.array([mean, np.maximum(variance, 0), np.full(len(mean), extent)])
 
@@ -50,16 +50,24 @@ def correction(index: Index, pairs: np.ndarray, misfits: list[Misfit]) -> np.nda
     return np.hstack(list(map(of_block, _blocks(index, pairs))))
 
 
-def unseen(index: Index, pairs: np.ndarray, checks: int) -> np.ndarray:
-    """How far coalitions that so many checks missed may move each index, for a range of 1."""
+def unasked(index: Index, pairs: np.ndarray, power: int) -> np.ndarray:
+    """For each subset, the norm of its weights on the coalitions that were not asked."""
 
     def of_block(block: Block) -> np.ndarray:
-        level = block.level
-        whole = np.abs(level.masses).sum()  # 2 for a Shapley value
-        asked = block.total(level.of_pair(np.abs(level.each), 1), pairs, np.ones(len(pairs)))
-        return np.clip(whole - asked, 0, _UNSEEN / checks * whole / 2)
+        level, weights = block.level, np.abs(block.level.each)
+        whole = np.sum(np.abs(level.masses) * weights ** (power - 1))
+        asked = block.total(level.of_pair(weights**power, 1), pairs, np.ones(len(pairs)))
+        return np.maximum(whole * (1 - _ROUNDING) - asked, 0) ** (1 / power)
 
     return np.concatenate(list(map(of_block, _blocks(index, pairs))))
+
+
+def unseen(index: Index, pairs: np.ndarray) -> np.ndarray:
+    """How far coalitions that no query met may move each index, for payoffs of range 1."""
+    # An additive game meets any n pairs, so with few more, hardly any is a check.
+    checks = min(len(pairs), 1 + _CHECKS * (len(pairs) - index.n))
+    halves = np.array([np.abs(level.masses).sum() / 2 for level in index.levels])  # 1 for Shapley
+    return np.minimum(_UNSEEN / checks * halves[index.sizes - 1], unasked(index, pairs, 1))
 
 
 def _blocks(index: Index, pairs: np.ndarray) -> Iterator[Block]:

@@ -13,10 +13,7 @@ from jaxfourier._estimate.shapley.index import Index
 
 NORMAL_QUANTILE = 1.96  # a 95% interval's half-width, in standard errors
 _ONE_SIDED = 1.645  # the same where only the far end can miss
-# Times 3/pairs, the weight of the largest residual. Under 4n pairs a player may not have been asked
-# alone, and that coalition weighs 1/n.
-_LARGE = 4 / 3
-_WITNESSES = 8  # pairs beyond n that an additive fit must also meet, to be believed
+_WITNESSES = 8  # pairs beyond n that an additive fit must also meet, if the game has an even part
 _FLOAT32, _FLOAT64 = 2e-6, 1e-12  # of the largest payoff: what a sum in that type may round away
 _NEGLIGIBLE = 1e-3  # of the odd part: rounding excuses no more than this
 # The model is chosen from the answers that it fits, so its errors are too small. By this over the
@@ -45,12 +42,9 @@ def of_pairs(index: Index, chosen: Selection, payoffs: np.ndarray) -> Values:
 
     singles, misfit = _as_additive(x, odd)
     is_flat = np.abs(answers[1]).max() <= rounding
-    spare = len(x) - index.n  # an additive game meets any n pairs
-    is_witnessed = spare >= _WITNESSES or not scale
-    is_additive = misfit <= rounding and (is_flat or (parts == 1 and is_witnessed))
-    checks = max(spare, 1) if is_additive and not is_witnessed else len(x)
-    unseen = held_out.unseen(index, chosen.pairs, checks)
-    if is_additive:
+    is_witnessed = parts == 1 and (len(x) >= index.n + _WITNESSES or not scale)
+    unseen = held_out.unseen(index, chosen.pairs)
+    if misfit <= rounding and (is_flat or is_witnessed):
         values, margins = np.pad(singles, (0, len(sizes) - index.n)), np.zeros(len(sizes))
     else:
         models = _models(chosen, answers / scale, parts)
@@ -96,8 +90,11 @@ def _checked(index: Index, fitted: model.Model, unseen: np.ndarray) -> tuple[Val
     overfit = 1 + max(_OVERFIT / math.sqrt(len(pairs)), _LEAST_OVERFIT)
     by_model = NORMAL_QUANTILE * overfit * np.sqrt(variances)
     # As in Bernstein's inequality, the last term is for a few large residuals.
-    by_residuals = np.abs(missed - applied) + _ONE_SIDED * np.sqrt(noise) + _LARGE * unseen * extent
-    margins = np.maximum(by_model, by_residuals)
+    by_residuals = np.abs(missed - applied) + _ONE_SIDED * np.sqrt(noise) + unseen * extent
+    # No sample stands for a coalition that weighs much on its own, as in a Möbius coefficient.
+    # It and its complement may each be off by the largest residual.
+    by_heavy = held_out.unasked(index, pairs, 2) * extent / math.sqrt(2)
+    margins = np.max([by_model, by_residuals, by_heavy], axis=0)
     # Only a process has in its own variance what the columns miss.
     doubt = _total(index, np.square(margins if fitted.guided else by_model))
     return Values(means + applied, margins), 1 / (doubt + _FLOAT64**2)
