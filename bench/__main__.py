@@ -48,6 +48,7 @@ SECTIONS = {
     "gradients": lambda options: isolated(measures.gradients, options),
     "tiny": lambda options: isolated(measures.tiny_searches, options),
     "shapley": shapley.accuracy,
+    "pairs": shapley.pairs,
     "shapley-sizes": shapley.sizes,
     "long-table": learning.long_table,
     "fit": learning.models,
