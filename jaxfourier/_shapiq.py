@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from jaxfourier._core import checks, indices
-from jaxfourier._core.estimates import SHAPLEY_VALUES, Estimates, variable_names
+from jaxfourier._core.estimates import Estimates, variable_names
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._kernels.bits import Subset
 
 _MOST_LISTED = 10**5  # past this, a set whose value is zero is left out; shapiq reads it as zero
+_OF_ORDER_1 = {"SII": ["SV", "k-SII", "STII", "FSII", "SII"], "BII": ["BV", "BII"]}
 _INDICES = {"SV": "k-shapley", "BV": "banzhaf", **indices.SHAPIQ_NAMES}
 
 
@@ -59,17 +60,16 @@ def to_shapiq(
 def _of_estimates(
     found: Estimates, subsets: tuple[Subset, ...], index: str | None, order: int | None
 ) -> Any:
-    largest, baseline = len(subsets[-1]), found.baseline or 0.0
-    own = ["SV"] * (found.title == SHAPLEY_VALUES) + ["BV"] * (
-        (found.index, largest) == ("banzhaf", 1)
-    )
-    own += [short for short, name in indices.SHAPIQ_NAMES.items() if name == found.index]
+    largest, constant = len(subsets[-1]), found.constant or 0.0
+    own = [short for short, name in indices.SHAPIQ_NAMES.items() if name == found.index]
+    own = _OF_ORDER_1.get(own[0], own) if largest == 1 else own
     if index not in (None, *own) or order not in (None, largest):
         raise ValueError(
-            f"these are {own[0]} of order {largest}; for others, call "
+            f"these have index={own[0]!r} and order={largest}, so leave both out; for others, call "
             "interactions(f, index=..., order=...), or learn a spectrum"
         )
-    values = {(): baseline} | dict(zip(subsets, found.values.tolist(), strict=True))
+    values = {(): constant} | dict(zip(subsets, found.values.tolist(), strict=True))
+    baseline = constant if own == ["FBII"] else found.baseline or 0.0
     names = found.names[: subsets[-1][-1] + 1]
     spent = {
         "estimated": bool(np.any(found.upper > found.lower)),

@@ -3,6 +3,8 @@
 import math
 import re
 import shutil
+import sys
+import types
 from pathlib import Path
 
 import jax
@@ -168,6 +170,27 @@ def test_the_sites_and_pairs_of_a_protein(data):
         means = rows.fitness.groupby([rows.genotype.str[i] for i in sites]).mean()
         within = weights[list({str(sites), *(str((i,)) for i in sites)})].sum()
         assert within == pytest.approx(means.var(ddof=0), rel=0.15)
+
+
+def test_explaining_a_review(monkeypatch):
+    def classify(texts, **options):
+        """A stand-in for the network, in the form of its answers."""
+        for words in map(str.split, texts):
+            odds = np.tanh(
+                words.count("wonderful,") + ("bored" in words) * (words.count("not") - 1)
+            )
+            yield [{"label": "POSITIVE", "score": odds}, {"label": "NEGATIVE", "score": -odds}]
+
+    stand_in = types.SimpleNamespace(pipeline=lambda task, model: classify)
+    monkeypatch.setitem(sys.modules, "transformers", stand_in)
+    names = run(blocks(RECIPES)[13])
+    found, review = names["found"], names["review"]
+    assert (len(review.split()), found.queries) == (40, 2000)
+    assert found.baseline + found.values.sum() == pytest.approx(names["log_odds"]([review])[0])
+    assert set(np.array(found.names)[40 + np.argsort(-found.values[40:])[:2]]) == {
+        "not[2] & bored",
+        "not[33] & bored",
+    }
 
 
 def test_the_api_page_names_everything_public():

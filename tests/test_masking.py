@@ -192,3 +192,23 @@ def test_the_target_takes_only_its_own_signs(point):
     with pytest.raises(ValueError, match=r"3 entries, each \+1"):
         f(point)
     assert f([-1, 1, -1]) == 2
+
+
+@pytest.mark.parametrize("weights", [[0.9, 0.1], [9, 1], pd.Series([1.62e308, 1.8e307])])
+def test_weights_on_the_background(weights):
+    background = np.array([[0] * 4, [2] * 4])
+    found = explained(lambda rows: rows @ [1, 2, 4, 8], np.ones(4), background, weights=weights)
+    assert found.values == pytest.approx([0.8, 1.6, 3.2, 6.4])
+
+
+def test_a_row_of_no_weight_is_never_seen():
+    background = np.array([[np.nan] * 4, [0] * 4, [2] * 4])
+    assert explained(linear, np.ones(4), background, weights=[0, 3, 1]).values == pytest.approx(
+        WEIGHTS / 2
+    )
+
+
+@pytest.mark.parametrize("weights", [[1], [[1, 1]], [0, 0], [-1, 2], [np.nan, 1], ["a", "b"]])
+def test_bad_weights(weights):
+    with pytest.raises(ValueError, match=r"weights .* give"):
+        jf.from_masking(linear, np.ones(4), np.zeros((2, 4)), weights=weights)

@@ -46,6 +46,17 @@ def test_indices_agree_with_the_exact_computer(kind, index, order):
     assert ours.baseline_value == pytest.approx(exact.baseline_value, abs=1e-4)
 
 
+@pytest.mark.parametrize("index", ["SII", "k-SII", "STII", "FSII", "BII", "FBII", "Moebius"])
+def test_interactions_go_through_and_agree_with_the_exact_computer(index):
+    ours = jf.to_shapiq(jf.interactions(TableGame(), index=index, order=3, budget=64, key=0))
+    exact = shapiq.ExactComputer(game=TableGame(), n_players=6)(index, 3)
+    assert (ours.index, ours.max_order, ours.estimated) == (index, 3, False)
+    assert ours.feature_names == list("abcdef")
+    subsets = list(shapiq.utils.powerset(range(6), max_size=3))
+    np.testing.assert_allclose(ours.values, [exact[subset] for subset in subsets], atol=1e-4)
+    assert ours.baseline_value == pytest.approx(exact.baseline_value, abs=1e-4)
+
+
 def test_a_game_is_a_target_with_names_and_its_plots_work():
     learned = jf.learn(TableGame(), 6, 0.01, key=0)
     assert learned.spectrum.names == tuple("abcdef")

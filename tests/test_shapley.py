@@ -100,7 +100,46 @@ def test_real_games_beat_a_spectrum_and_their_intervals_hold(data):
             game.values
         )
         assert np.median([error(found, game) for found in runs]) < by_spectrum / 1.5
-    assert 0.88 <= np.concatenate(inside).mean() <= 0.99
+    assert np.concatenate(inside).mean() >= 0.95
+
+
+@pytest.mark.parametrize(
+    ("name", "budget"),
+    [
+        ("AND of 25", 100),
+        ("AND of 25", 230),
+        ("council", 200),
+        ("council", 1000),
+        ("gloves", 200),
+        ("large airport", 300),
+        ("forest labels", 200),
+        ("hard classifier", 300),
+        ("weighted voting", 36),
+        ("weighted voting", 300),
+    ],
+)
+def test_intervals_hold_where_rare_coalitions_decide(name, budget):
+    game = games.GAMES[name]()
+    runs = [jf.shapley_values(target(game), game.n, budget=budget, key=key) for key in range(6)]
+    assert np.mean([covered(found, game) for found in runs]) >= 0.9
+    assert all((found.upper > found.lower).all() for found in runs)
+
+
+def test_where_the_model_is_right_the_margin_is_three_ranges_over_the_pairs():
+    found = jf.shapley_values(lambda x: x[0] * x[1] * x[2], 20, budget=600, key=0)
+    np.testing.assert_allclose(found.upper - found.values, 3 * 2 / 300, rtol=1e-6)
+
+
+def test_even_a_constant_has_intervals_of_some_width():
+    found = jf.shapley_values(lambda x: 0 * x[0], 20, budget=100, key=0)
+    assert not found.values.any()
+    assert (found.upper > 0).all()
+    assert "every answer was the same" in found.reason
+
+
+def test_an_odd_part_too_small_to_square():
+    f = jf.from_numpy(lambda x: (x[:, 0] != x[:, 1]) + 1e-170 * (x[:, :3] < 0).prod(axis=1))
+    assert np.abs(jf.shapley_values(f, 8, budget=80, key=0).values).max() < 1e-100
 
 
 def test_a_threshold_is_not_mistaken_for_an_equal_split():

@@ -36,8 +36,8 @@ def count(number: int, noun: str) -> str:
 
 
 def printable(name: str) -> str:
-    """Escape control characters, which would otherwise steer a terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in name)
+    """Escape control characters, which would otherwise steer a terminal. Joiners stay."""
+    return "".join(c if c.isprintable() or c in "\u200c\u200d" else ascii(c)[1:-1] for c in name)
 
 
 def as_text(

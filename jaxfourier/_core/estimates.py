@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxfourier._core import display, frames, indices
+from jaxfourier._core import display, frames
 from jaxfourier._core.outcome import Outcome
 from jaxfourier._core.results import static
 from jaxfourier._kernels.bits import Subset
@@ -49,6 +49,7 @@ class Estimates:
             None.
         subsets: For those, the players of each value, as a sorted tuple; otherwise None.
         index: For those, the name of the index; otherwise None.
+        constant: For those, the index of the empty set, with no interval; otherwise None.
 
     Example:
         >>> import jaxfourier as jf
@@ -72,6 +73,7 @@ class Estimates:
     bound: float = static(default=math.inf)
     subsets: tuple[Subset, ...] | None = static(default=None)
     index: str | None = static(default=None)
+    constant: float | None = static(default=None)
 
     @property
     def certified(self) -> bool:
@@ -137,7 +139,7 @@ class Estimates:
 
 
 def index_title(name: str, order: int) -> str:
-    if order == 1 and indices.most_that_add_up(name, order):
+    if (name, order) == ("shapley", 1):
         return SHAPLEY_VALUES
     return f"The {name} index of each set of up to {display.count(order, 'player')}"
 

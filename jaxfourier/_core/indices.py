@@ -92,9 +92,8 @@ SHAPIQ_NAMES = {
 
 def named(index: str) -> str:
     """The library's name for an index, which may be given by shapiq's."""
-    name = {short.lower(): long for short, long in SHAPIQ_NAMES.items()}.get(
-        str(index).lower(), index
-    )
+    aliases = {"SV": "shapley", "BV": "banzhaf", **SHAPIQ_NAMES}
+    name = {short.lower(): long for short, long in aliases.items()}.get(str(index).lower(), index)
     if name not in _WEIGHTS:
         raise ValueError(f"index must be one of {', '.join(map(repr, _WEIGHTS))}, not {index!r}")
     return name

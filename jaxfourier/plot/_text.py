@@ -15,8 +15,9 @@ if TYPE_CHECKING:
 
 _FONT, _LINE, _GAP = 11, 1.8, 0.55  # in points, and then in units of that
 _HEADING = 50  # points that a new figure leaves for its title and margins
+_LONGEST = 32  # characters of a word, so that two and a value fit on a line
 _DARKEST = 0.7  # black stays readable on it
-_ROUNDING = 1e-6  # of the largest value: an exact result has such dust in place of zeros
+_ROUNDING = 1e-6  # of the payoffs: an exact result has such dust in place of zeros
 
 
 def text(found: Estimates, ax: Axes | None = None, *, top: int = 10) -> Axes:
@@ -44,13 +45,14 @@ def text(found: Estimates, ax: Axes | None = None, *, top: int = 10) -> Axes:
     sizes = np.array(list(map(len, found.subsets)))
     words, margins = np.flatnonzero(sizes == 1), (found.upper - found.lower) / 2
     strengths = np.abs(found.values)
-    clear = np.flatnonzero((sizes == 2) & (strengths > margins + _ROUNDING * strengths.max()))
+    dust = _ROUNDING * (strengths.max() + abs(found.baseline or 0))
+    clear = np.flatnonzero((sizes == 2) & (strengths > margins + dust))
     pairs = clear[np.argsort(-strengths[clear], kind="stable")[: checks.integer("top", top, 0)]]
-    labels = [found.names[i] for i in words] + [
-        f"{found.names[i]}: {found.values[i]:+.3g}" + f" ± {margins[i]:.2g}" * bool(margins[i])
-        for i in pairs
-    ]
-    labels, shown = list(map(display.printable, labels)), np.r_[words, pairs]
+    names = tuple(_short(display.printable(found.names[i])) for i in words)
+    labels, shown, apart = list(names), np.r_[words, pairs], display.distinct(names)
+    for i in pairs:
+        value = f"{found.values[i]:+.3g}" + f" ± {margins[i]:.2g}" * bool(margins[i])
+        labels.append(" & ".join(apart[player] for player in found.subsets[i]) + f": {value}")
 
     is_new, ax = ax is None, axes(ax)
     width, height = np.multiply(ax.get_window_extent().size, 72 / ax.figure.dpi)
@@ -84,6 +86,10 @@ def text(found: Estimates, ax: Axes | None = None, *, top: int = 10) -> Axes:
     ax.set_title(title, loc="left", fontsize="small")
     ax.set_axis_off()
     return ax
+
+
+def _short(word: str) -> str:
+    return word[: _LONGEST - 1] + "…" if word[_LONGEST:] else word
 
 
 def _widths(words: list[str]) -> list[float]:

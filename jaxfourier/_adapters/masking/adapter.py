@@ -1,6 +1,7 @@
 """`from_masking`: a target made from a model, an input and a baseline."""
 
 import dataclasses
+import itertools
 import re
 import reprlib
 from collections.abc import Sequence
@@ -71,9 +72,11 @@ def from_masking(
     require_callable(model)
     inputs = read(x, baseline)
     owners, own_names = owners_of(groups, inputs)
+    n = int(owners.max(initial=-1)) + 1
+    if isinstance(x, str) and own_names is None:
+        own_names = [" ".join(itertools.compress(x.split(), owners == i)) for i in range(n)]
     weights = _weights(weights, inputs.background)
     used = np.flatnonzero(weights)  # the model never sees the other rows
-    n = int(owners.max(initial=-1)) + 1
     is_untyped = hasattr(x, "iloc") and x.ndim == 1 and not hasattr(baseline, "columns")
 
     def ask(shown: np.ndarray, rows: np.ndarray) -> Any:

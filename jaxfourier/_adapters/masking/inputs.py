@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import reprlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -70,10 +71,11 @@ def _of_text(x: str, baseline: Any) -> Inputs:
         raise ValueError("x has no words; give a text with at least one")
     before, *gaps, after = re.split(r"\S+", x)
     fillers = np.array(baseline, object)
-    if not all(isinstance(filler, str) for filler in fillers.flat):
+    is_text = all(isinstance(filler, str) for filler in fillers.flat)
+    if not is_text or fillers.shape[-1:] not in [(), (len(words),)]:
         raise ValueError(
-            f"baseline is what replaces a hidden word, so it must be text, not {baseline!r}; "
-            'give "" to drop the word, or the model\'s mask token'
+            f"baseline is {reprlib.repr(baseline)}, and must be text that replaces a hidden word; "
+            'give "" to drop the word, the model\'s mask token, or a list with one for each word'
         )
     listed = _of_array(np.array(words, object), fillers)
 

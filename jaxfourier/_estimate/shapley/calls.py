@@ -31,6 +31,7 @@ _MOST_SUBSETS, _MOST_WORK = 2**18, 2**30  # the second is queries times subsets
 _CHECK_SHARE = 1 / 50  # of the budget past the least, for the check that f repeats itself
 _RECHECKED = 1 / 8  # of a cached table, so that the cache still spares most of it
 _ESTIMATED = "the bounds are 95% intervals, each on its own"
+_FLAT = "every answer was the same, so the bounds assume a range of its size, or of 1 for 0"
 _EXACT = "every coalition was asked, so the values are exact"
 
 
@@ -41,8 +42,9 @@ def shapley_values(
     """Estimate the Shapley values of the game in which x_i = -1 means that player i is present.
 
     They add up to v(all) - v(none), and `baseline` is v(none). `lower` and `upper` are 95%
-    intervals, which have no width only if every coalition was asked, as at a budget of 2^n. The
-    values of an additive game are exact from 2n queries, which is the least.
+    intervals, which have no width only if every coalition was asked, as at a budget of 2^n. They
+    allow for coalitions that no query met, if those pay within the range of the rest. The values
+    of an additive game are exact from 2n queries, which is the least.
 
     It is `interactions` of order 1. Coalitions are asked with their complements, none twice, and a
     Gaussian process with a few sparse terms is fitted to them, on the host. For each output that
@@ -123,6 +125,7 @@ def _explain(
     n = require_fair(n, caller, "use influences, or the weights() of a spectrum")
     order = min(order, checks.integer("n", n, 1))
     _check_subsets(n, order)
+    name = "shapley" if order == 1 and indices.most_that_add_up(name, order) else name
     with Oracle(f, n, Ledger(budget=budget, progress=progress), key=key) as oracle:
         if oracle.is_random:
             raise ValueError(
@@ -134,6 +137,7 @@ def _explain(
         if budget >= 2 ** len(players):
             _check_table(len(players))
             payoffs, reason = _ask_all(oracle, _table(players, oracle.n))
+            counts: np.ndarray = np.bitwise_count(np.arange(payoffs.shape[1]))
             fits = [
                 posterior.Values(index.of_table(of_players, row), np.zeros(1)) for row in payoffs
             ]
@@ -144,6 +148,7 @@ def _explain(
                 chosen = design.choose(of_players, count, rng)
             present = np.zeros((2, count, oracle.n), bool)
             present[:, :, players] = chosen.pairs, ~chosen.pairs
+            counts = present.sum(axis=2).reshape(-1)
             oracle.ledger.expect(budget)
             payoffs = _ask(oracle, bits.pack_masks(present.reshape(2 * count, -1)))
             with _on_one_thread():
@@ -157,7 +162,7 @@ def _explain(
     # No index depends on a player who changes nothing, and a set that holds one has the index 0.
     is_active = np.fromiter(map(set(players.tolist()).issuperset, subsets), bool)
 
-    def estimates(fit: posterior.Values, baseline: float) -> Estimates:
+    def estimates(fit: posterior.Values, row: np.ndarray) -> Estimates:
         values, margins = np.zeros((2, len(subsets)))
         values[is_active], margins[is_active] = fit
         return Estimates(
@@ -169,14 +174,15 @@ def _explain(
             title=index_title(name, order),
             outcome=Outcome.UNTESTED,
             queries=oracle.ledger.queries,
-            reason=reason,
+            reason=_FLAT if margins.any() and not np.ptp(row) else reason,
             delta=_MISSES,
-            baseline=baseline,
+            baseline=float(row[0]),
             subsets=subsets,
             index=name,
+            constant=index.of_nobody(of_players, counts, row),
         )
 
-    return collect(oracle, map(estimates, fits, payoffs[:, 0].tolist()))
+    return collect(oracle, map(estimates, fits, payoffs))
 
 
 def _ask(oracle: Oracle, points: np.ndarray) -> np.ndarray:

@@ -166,7 +166,17 @@ def of_table(index: Index, payoffs: np.ndarray) -> np.ndarray:
             absent += present
         subsets = itertools.combinations([1 << i for i in range(index.n)], level.size)
         values.append(sums[list(map(sum, subsets))])
-    return np.concatenate(values)
+    return np.concatenate(values) + 0.0  # which clears the sign of a zero
+
+
+def of_nobody(index: Index, sizes: np.ndarray, payoffs: np.ndarray) -> float:
+    """The index of the empty set, from the mean payoff of the coalitions asked at each size."""
+    if indices.most_that_add_up(index.name, index.order) == index.order:
+        return float(payoffs[0])
+    every, counts = np.arange(index.n + 1), np.bincount(sizes)
+    means = np.bincount(sizes, payoffs)[counts > 0] / counts[counts > 0]
+    shares = _shares([indices.weight(index.name, s, 0, index.order) for s in every.tolist()])
+    return float(shares @ np.interp(every, every[counts > 0], means))
 
 
 @functools.lru_cache(64)

@@ -14,11 +14,13 @@ _SURE = 32  # this many pairs beyond 2n tell all additive games apart, but for a
 
 def draw(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """bool[count, n]: distinct pairs, by a weight for each size up to n, the empty one first."""
-    n, shares = len(weights) - 1, _shares(weights, count, rng)
+    n = len(weights) - 1
     while True:
+        shares = _shares(weights, count, rng)
         pairs = np.concatenate([_of_size(n, size, m, rng) for size, m in enumerate(shares) if m])
         if spans(pairs):
             return pairs
+        weights = weights * np.where(np.arange(n + 1) == 1, 2, 1)  # the players alone always span
 
 
 def spans(pairs: np.ndarray) -> bool:

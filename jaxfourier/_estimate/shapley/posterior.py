@@ -15,6 +15,7 @@ NORMAL_QUANTILE = 1.96  # a 95% interval's half-width, in standard errors
 _ONE_SIDED = 1.645  # the same where only the far end can miss
 _WITNESSES = 8  # pairs beyond n that an additive fit must also meet, if the game has an even part
 _FLOAT32, _FLOAT64 = 2e-6, 1e-12  # of the largest payoff: what a sum in that type may round away
+_UNDERFLOW = 1e-100  # of the largest payoff: far below it, a square is 0
 _NEGLIGIBLE = 1e-3  # of the odd part: rounding excuses no more than this
 # The model is chosen from the answers that it fits, so its errors are too small. By this over the
 # root of the pairs, or at least the second, they cover on the smooth games of bench/games.py.
@@ -38,14 +39,16 @@ def of_pairs(index: Index, chosen: Selection, payoffs: np.ndarray) -> Values:
     answers = np.array([odd, even - even.mean()])
     parts = 1 + any(level.reads(process.EVEN) for level in index.levels)
     scale, sizes = math.sqrt(np.mean(answers[:parts] ** 2)), index.sizes
-    rounding = min(_FLOAT32 if is_narrow else _FLOAT64, _NEGLIGIBLE * scale)
+    rounding = min(_FLOAT32 if is_narrow else _FLOAT64, _NEGLIGIBLE * scale + _UNDERFLOW)
 
     singles, misfit = _as_additive(x, odd)
     is_flat = np.abs(answers[1]).max() <= rounding
     is_witnessed = parts == 1 and (len(x) >= index.n + _WITNESSES or not scale)
     unseen = held_out.unseen(index, chosen.pairs)
     if misfit <= rounding and (is_flat or is_witnessed):
-        values, margins = np.pad(singles, (0, len(sizes) - index.n)), np.zeros(len(sizes))
+        values = np.pad(singles, (0, len(sizes) - index.n))
+        # Any n pairs fit an additive game, however far from the payoffs its values lie.
+        margins = (np.abs(values) + np.ptp(payoffs)) * (len(x) == index.n)
     else:
         models = _models(chosen, answers / scale, parts)
         fits, trust = zip(*(_checked(index, each, unseen) for each in models), strict=True)

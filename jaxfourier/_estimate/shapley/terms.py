@@ -6,6 +6,7 @@ entries that are not 0, so -1 is a player who must be present, and +1 one who mu
 
 import dataclasses
 import functools
+import itertools
 import math
 
 import numpy as np
@@ -16,6 +17,7 @@ from jaxfourier._estimate.shapley.index import Block, Level
 TOGGLES = 2
 # Limits on the search: the players whom it tries, the terms that it starts from, and its steps.
 _PLAYERS, _PARENTS, _STEPS = 32, 96, 2
+_SMALL = 4  # players of a character, up to which it may be the trace of a leaf
 _SPLITS = 2**29  # points times the square of the players on whom conjunctions are split
 _PRICE = 1.75  # times the log of the odds against a term; at 2, too many real ones are passed over
 
@@ -81,31 +83,44 @@ class Search:
         return _new(found, self.known)[: self.count]
 
     def conjunctions(self, gradient: np.ndarray, curvature: np.ndarray) -> np.ndarray:
-        """By a beam search that splits leaves as boosting does, from the known ones or shorter."""
-        singles, known = (
-            self._singles(math.isqrt(_SPLITS // len(self.x))),
-            self.known[~_is_character(self.known)][:_PARENTS],
-        )
-        term, player = np.nonzero(known)
-        shorter = _new(known[term] * (player[:, None] != np.arange(len(self.shares))), self.known)
-        literals, found = np.r_[singles, -singles], [shorter[: self.count // 2]]
-        parents, holds = np.r_[literals, known, shorter[: 2 * _PARENTS]], values(literals, self.x)
-        slopes = np.c_[
-            holds * np.float32(gradient)[:, None], holds * np.float32(curvature)[:, None]
-        ]
+        """The known terms' relatives, and a beam search that splits leaves as boosting does."""
+        singles, known = self._singles(math.isqrt(_SPLITS // len(self.x))), self.known
+        literals, relatives = np.r_[singles, -singles], self._relatives()
+        parents = np.r_[literals, known[~_is_character(known)][:_PARENTS], relatives]
+        found, holds = [relatives], values(literals, self.x)
+        slopes = np.hstack([holds * np.float32(each)[:, None] for each in (gradient, curvature)])
         for _ in range(_STEPS):
             first, second = np.split(values(parents, self.x).T @ slopes, 2, axis=1)
             is_split = (second > 0) & (np.abs(parents) @ np.abs(literals).T == 0)
             gains = np.divide(first**2, second, out=np.zeros_like(first), where=is_split)
             parent, literal = np.divmod(_best(gains, 2 * self.count), len(literals))
             children = (parents[parent] + literals[literal])[is_split[parent, literal]]
-            parents = _new(children, np.concatenate([self.known, *found]))[: self.count // _STEPS]
+            parents = _new(children, np.concatenate([known, *found]))[: self.count // _STEPS]
             found.append(parents)
         return np.concatenate(found)
+
+    def _relatives(self) -> np.ndarray:
+        """The conjunctions less one player, and those on the players of a small character."""
+        is_character = _is_character(self.known)
+        conjunctions, characters = self.known[~is_character][:_PARENTS], self.known[is_character]
+        term, player = np.nonzero(conjunctions)
+        shorter = conjunctions[term] * (player[:, None] != np.arange(len(self.shares)))
+        small = characters[np.count_nonzero(characters, axis=1) <= _SMALL][: _PARENTS // _SMALL]
+        kinds = shorter, np.concatenate([small[:0], *map(_leaves, small)])
+        return _new(
+            np.concatenate([_new(kind, self.known)[: self.count // 2] for kind in kinds]),
+            self.known,
+        )
 
     def _singles(self, most: int) -> np.ndarray:
         players = np.argsort(-self.shares)[:most]
         return (players[:, None] == np.arange(len(self.shares))).astype(np.int8)
+
+
+def _leaves(character: np.ndarray) -> np.ndarray:
+    """The conjunctions of all its players."""
+    signs = ([-1, 1] if each else [0] for each in character)
+    return np.array(list(itertools.product(*signs)), np.int8)
 
 
 def _is_character(terms: np.ndarray) -> np.ndarray:
