@@ -12,8 +12,7 @@ from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._kernels.bits import Subset
 
 _MOST_LISTED = 10**5  # past this, a set whose value is zero is left out; shapiq reads it as zero
-_OF_ORDER_1 = {"SII": ["SV", "k-SII", "STII", "FSII", "SII"], "BII": ["BV", "BII"]}
-_INDICES = {"SV": "k-shapley", "BV": "banzhaf", **indices.SHAPIQ_NAMES}
+_INDICES = indices.OF_ORDER_1 | indices.SHAPIQ_NAMES | {"SV": "k-shapley"}  # with v(none) at ()
 
 
 def to_shapiq(
@@ -62,7 +61,9 @@ def _of_estimates(
 ) -> Any:
     largest, constant = len(subsets[-1]), found.constant or 0.0
     own = [short for short, name in indices.SHAPIQ_NAMES.items() if name == found.index]
-    own = _OF_ORDER_1.get(own[0], own) if largest == 1 else own
+    own = [
+        short for short, name in indices.OF_ORDER_1.items() if (name, 1) == (found.index, largest)
+    ] + own
     if index not in (None, *own) or order not in (None, largest):
         raise ValueError(
             f"these have index={own[0]!r} and order={largest}, so leave both out; for others, call "

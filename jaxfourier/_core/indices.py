@@ -79,6 +79,7 @@ _WEIGHTS: dict[str, Callable[[int, int, int], _Weight]] = {
     "faith-banzhaf": lambda s, t, k: s <= k,
 }
 _EFFICIENT = "k-shapley", "shapley-taylor", "faith-shapley"
+OF_ORDER_1 = {"SV": "shapley", "BV": "banzhaf"}  # in shapiq
 SHAPIQ_NAMES = {
     "SII": "shapley",
     "k-SII": "k-shapley",
@@ -92,7 +93,7 @@ SHAPIQ_NAMES = {
 
 def named(index: str) -> str:
     """The library's name for an index, which may be given by shapiq's."""
-    aliases = {"SV": "shapley", "BV": "banzhaf", **SHAPIQ_NAMES}
+    aliases = OF_ORDER_1 | SHAPIQ_NAMES
     name = {short.lower(): long for short, long in aliases.items()}.get(str(index).lower(), index)
     if name not in _WEIGHTS:
         raise ValueError(f"index must be one of {', '.join(map(repr, _WEIGHTS))}, not {index!r}")

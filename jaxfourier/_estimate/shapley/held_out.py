@@ -34,10 +34,8 @@ def correction(index: Index, pairs: np.ndarray, misfits: list[Misfit]) -> np.nda
     counts = (left > 0) | ((sizes == 0) & (np.sum(sizes == 1) < index.n))
 
     def of_part(block: Block, misfit: Misfit) -> np.ndarray:
-        weights, residual = (
-            block.level.of_pair(block.level.densities, misfit.parity),
-            misfit.held_out,
-        )
+        residual = misfit.held_out
+        weights = block.level.of_pair(block.level.densities, misfit.parity)
         mean = block.total(weights, pairs, ((1 - left) * misfit.fitted + left * residual) / asked)
         variance = block.total(weights**2, pairs, left * (residual / asked) ** 2)
         extent = 2 * np.abs(residual).max(where=counts, initial=0)
