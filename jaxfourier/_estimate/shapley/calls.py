@@ -28,6 +28,7 @@ _MISSES = 0.05
 _MOST_PLAYERS = 4096  # the regression's time is cubic in them
 _MOST_CELLS = 2**27  # queries times players: the regression holds a few copies of half as many
 _MOST_SUBSETS, _MOST_WORK = 2**18, 2**30  # the second is queries times subsets
+_MOST_QUERIES = 2**20  # past order 1, where they take 6 GB
 _CHECK_SHARE = 1 / 50  # of the budget past the least, for the check that f repeats itself
 _RECHECKED = 1 / 8  # of a cached table, so that the cache still spares most of it
 _ESTIMATED = "the bounds are 95% intervals, each on its own"
@@ -85,7 +86,8 @@ def interactions(
     values add up to v(all) - v(none). With a budget of 2^n they are exact.
 
     The time grows with the budget times the sets: about two seconds for the pairs of 40 players at
-    a budget of 2000. Over 2^18 sets, or 2^30 in that product, are refused before any query.
+    a budget of 2000. Over 2^18 sets, 2^20 queries short of 2^n, or 2^30 in that product, are
+    refused before any query.
 
     Args:
         f: Any target that `shapley_values` takes.
@@ -255,7 +257,10 @@ def _pairs(players: int, subsets: int, budget: int, is_checked: bool) -> int:
         raise ValueError(
             f"budget={budget} is too small for {players} players; use at least {least}"
         )
-    if budget > (most := min(_MOST_CELLS // players, _MOST_WORK // subsets)):
+    most = (
+        _MOST_CELLS // players if subsets == players else min(_MOST_WORK // subsets, _MOST_QUERIES)
+    )
+    if budget > most:
         exact = f", or 2^{players} for exact values" * (players <= estimators.MAX_CUBE_VARIABLES)
         raise ValueError(
             f"budget={budget:,} is too large to fit {subsets:,} values; use at most {most:,}{exact}"

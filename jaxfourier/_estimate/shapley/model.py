@@ -42,7 +42,7 @@ class Model:
 
     def posterior(self, index: Index) -> np.ndarray:
         """[2, subsets]: the mean and the variance of each index."""
-        rows = len(self.fit.priors) + len(self.remainder.parts[0].factor) * (not self.guided)
+        rows = len(self.fit.priors) + len(self.remainder.x) * (not self.guided)
         return np.hstack([self._of_block(block) for block in index.blocks(rows)])
 
     def _of_block(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
@@ -63,16 +63,15 @@ class Model:
         return mean, variance + fit.variances(loadings)
 
     def misfits(self) -> Iterator[Misfit]:
+        """Of each part, with every pair held out in turn, in closed form."""
         fit, remainder = self.fit, self.remainder
         rows = remainder.split(fit.residual), remainder.split(fit.columns)
         for part, residual, columns in zip(remainder.parts, *rows, strict=True):
             learned = fit.variances(part.whiten(columns, True).T) / fit.noise
             precisions = np.maximum(part.precisions - learned, _PINNED * part.precisions)
             held_out = part.whiten(residual[:, None], True)[:, 0] / precisions
-            # A process meets its pairs exactly.
-            yield Misfit(
-                part.parity, 0 * residual if part.process else residual / part.factor, held_out
-            )
+            fitted = 0 * residual if part.process else residual / part.factor  # it interpolates
+            yield Misfit(part.parity, fitted, held_out)
 
 
 def by_process(x: np.ndarray, answers: np.ndarray, count: int) -> Model:

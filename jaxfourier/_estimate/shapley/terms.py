@@ -28,6 +28,7 @@ def values(terms: np.ndarray, x: np.ndarray) -> np.ndarray:
     signs = np.sign(terms[:, used]).astype(np.float32)
     matches = x[:, used].astype(np.float32) @ signs.T
     misses = (np.count_nonzero(terms, axis=1).astype(np.float32) - matches).astype(np.int16)
+    # A player who is present is 2 off a character's match, and flips its sign.
     return np.where(_is_character(terms), 1 - (misses & 2), misses == 0).astype(np.float32)
 
 
@@ -36,7 +37,7 @@ def indices(terms: np.ndarray, block: Block) -> np.ndarray:
     held = block.inside((terms != 0).astype(np.int8)) == block.level.size
     term, subset = np.nonzero(held)
     inside = terms[term[:, None], block.subsets[subset]]
-    rest = [(terms == kind).sum(axis=1)[term] - (inside == kind).sum(axis=1) for kind in (-1, 1, 2)]
+    rest = [(terms == k).sum(1)[term] - (inside == k).sum(1) for k in (-1, 1, TOGGLES)]
     kinds, kind = np.unique(np.array(rest), axis=1, return_inverse=True)
     means = np.array([_of_rest(block.level, *each) for each in kinds.T.tolist()])
     found = np.zeros(held.shape)
@@ -71,10 +72,8 @@ class Search:
         """Each is a known one, a player or the constant, with two players toggled."""
         singles = TOGGLES * self._singles(_PLAYERS)
         known = self.known[_is_character(self.known)][:_PARENTS]
-        parents, (first, second) = (
-            np.r_[singles, known, 0 * singles[:1]],
-            np.triu_indices(len(singles), 1),
-        )
+        parents = np.r_[singles, known, 0 * singles[:1]]
+        first, second = np.triu_indices(len(singles), 1)
         signs, weighted = values(singles, self.x), values(parents, self.x).T * np.float32(gradient)
         scores = np.abs(weighted @ (signs[:, first] * signs[:, second]))
         # A triple comes up once for each of its members.
@@ -91,7 +90,7 @@ class Search:
         slopes = np.hstack([holds * np.float32(each)[:, None] for each in (gradient, curvature)])
         for _ in range(_STEPS):
             first, second = np.split(values(parents, self.x).T @ slopes, 2, axis=1)
-            is_split = (second > 0) & (np.abs(parents) @ np.abs(literals).T == 0)
+            is_split = (second > 0) & np.tile(parents[:, singles.argmax(axis=1)] == 0, 2)
             gains = np.divide(first**2, second, out=np.zeros_like(first), where=is_split)
             parent, literal = np.divmod(_best(gains, 2 * self.count), len(literals))
             children = (parents[parent] + literals[literal])[is_split[parent, literal]]
@@ -107,10 +106,8 @@ class Search:
         shorter = conjunctions[term] * (player[:, None] != np.arange(len(self.shares)))
         small = characters[np.count_nonzero(characters, axis=1) <= _SMALL][: _PARENTS // _SMALL]
         kinds = shorter, np.concatenate([small[:0], *map(_leaves, small)])
-        return _new(
-            np.concatenate([_new(kind, self.known)[: self.count // 2] for kind in kinds]),
-            self.known,
-        )
+        found = [_new(kind, self.known)[: self.count // 2] for kind in kinds]
+        return _new(np.concatenate(found), self.known)
 
     def _singles(self, most: int) -> np.ndarray:
         players = np.argsort(-self.shares)[:most]
