@@ -14,7 +14,7 @@ SEEDS = {1: range(9), 2: range(3)}  # by order
 SIZES = "small", "middle", "large"
 ROUNDING = 1e-12  # of the Shapley values' mean square: smaller errors all count as exact
 KNOWN = 8, 200, 0.25  # a peer must get this many players right, at this budget, to this error
-MOST_COLUMNS = 1000  # PolySHAP's; with more, one fit takes minutes
+MOST_COLUMNS = 1000  # PolySHAP's
 
 
 def _truth(game, order):
@@ -65,11 +65,10 @@ def _check_peers(order):
 
     n, budget, most = KNOWN
     game = of_leaves(n, [(i + 1, [i], ()) for i in range(n)] + [(9, [0, 1], ()), (7, [2, 3], [4])])
+    truth = _truth(game, order)
     for name, peer in _peers(order).items():
-        truth = _truth(game, order)
-        error = np.linalg.norm(_theirs(peer, game, order, budget, 0) - truth) / np.linalg.norm(
-            truth
-        )
+        gaps = _theirs(peer, game, order, budget, 0) - truth
+        error = np.linalg.norm(gaps) / np.linalg.norm(truth)
         if not error <= most:
             raise Failed(
                 f"{name} is off by {error:.0%} on a game with a known answer; install the versions "

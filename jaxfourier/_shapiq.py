@@ -60,10 +60,8 @@ def _of_estimates(
     found: Estimates, subsets: tuple[Subset, ...], index: str | None, order: int | None
 ) -> Any:
     largest, constant = len(subsets[-1]), found.constant or 0.0
-    own = [short for short, name in indices.SHAPIQ_NAMES.items() if name == found.index]
-    own = [
-        short for short, name in indices.OF_ORDER_1.items() if (name, 1) == (found.index, largest)
-    ] + own
+    known = (indices.OF_ORDER_1 if largest == 1 else {}) | indices.SHAPIQ_NAMES
+    own = [short for short, name in known.items() if name == found.index]
     if index not in (None, *own) or order not in (None, largest):
         raise ValueError(
             f"these have index={own[0]!r} and order={largest}, so leave both out; for others, call "
