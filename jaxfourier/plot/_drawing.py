@@ -52,13 +52,14 @@ def limits(values: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> tuple[fl
     return float(low - margin), float(high + margin)
 
 
+def shortened(label: str, columns: int) -> str:
+    return label[: columns - 1] + "…" if label[columns:] else label
+
+
 def label_ticks(axis: Axis, labels: list[str]) -> None:
     """With the user's own text, or as much of it as fits."""
     places = range(0, len(labels), 1 + len(labels) // _MOST_TICKS)
-    texts = [
-        labels[i][: _TICK_COLUMNS - 1] + "…" if labels[i][_TICK_COLUMNS:] else labels[i]
-        for i in places
-    ]
+    texts = [shortened(labels[i], _TICK_COLUMNS) for i in places]
     axis.set_ticks(places, texts, parse_math=False, usetex=False, fontsize="x-small")
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from jaxfourier._core import checks, display
 from jaxfourier._core.estimates import Estimates
-from jaxfourier.plot._drawing import BLUE, ORANGE, axes, refuse_many
+from jaxfourier.plot._drawing import BLUE, ORANGE, axes, refuse_many, shortened
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -48,7 +48,7 @@ def text(found: Estimates, ax: Axes | None = None, *, top: int = 10) -> Axes:
     dust = _ROUNDING * (strengths.max() + abs(found.baseline or 0))
     clear = np.flatnonzero((sizes == 2) & (strengths > margins + dust))
     pairs = clear[np.argsort(-strengths[clear], kind="stable")[: checks.integer("top", top, 0)]]
-    names = tuple(_short(display.printable(found.names[i])) for i in words)
+    names = tuple(shortened(display.printable(found.names[i]), _LONGEST) for i in words)
     labels, shown, apart = list(names), np.r_[words, pairs], display.distinct(names)
     for i in pairs:
         value = f"{found.values[i]:+.3g}" + f" ± {margins[i]:.2g}" * bool(margins[i])
@@ -86,10 +86,6 @@ def text(found: Estimates, ax: Axes | None = None, *, top: int = 10) -> Axes:
     ax.set_title(title, loc="left", fontsize="small")
     ax.set_axis_off()
     return ax
-
-
-def _short(word: str) -> str:
-    return word[: _LONGEST - 1] + "…" if word[_LONGEST:] else word
 
 
 def _widths(words: list[str]) -> list[float]:
