@@ -245,3 +245,20 @@ def test_damage_gives_a_message_or_a_working_circuit(read, suffix):
     assert programs
     assert messages
     assert all(f"circuit{suffix}" in message for message in messages)
+
+
+@pytest.mark.parametrize(
+    ("first", "again"),
+    [
+        (".names a b y\n1- 1\n-1 1\n", ".names a b y\n-1 1\n1- 1\n"),
+        (".names a y\n1 1\n", ".conn a y\n"),
+    ],
+)
+def test_a_blif_signal_may_be_defined_twice_in_the_same_way(read, first, again):
+    assert table(read(".blif", BLIF + first + again)) == table(read(".blif", BLIF + first))
+
+
+@pytest.mark.parametrize("other", [".names a y\n0 1\n", ".names b y\n1 1\n"])
+def test_two_different_definitions_of_a_blif_signal_are_refused(read, other):
+    with pytest.raises(ValueError, match=r"line 6: .*'y' is defined twice, here and on line 4"):
+        read(".blif", BLIF + ".names a y\n1 1\n" + other)

@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from jaxfourier._targets.circuits import yosys
 from jaxfourier._targets.circuits.graph import Graph
@@ -28,10 +29,17 @@ _BUFFERS = ".conn", ".barbuf"
 _Row = tuple[str, str]  # a pattern of 0, 1 and -, and the value where it matches
 
 
+class _Definition(NamedTuple):
+    signal: str
+    arguments: list[str]
+    cover: list[_Row]
+    line: int
+
+
 def read_blif(path: Path) -> Netlist:
     inputs: list[Port] = []
     outputs: list[Port] = []
-    gates: list[Gate] = []
+    definitions: list[_Definition] = []
     latches: list[Latch] = []
     cover: list[_Row] | None = None  # of the last `.names`, while its rows are read
     ended, top, clocks = False, None, []
@@ -48,18 +56,18 @@ def read_blif(path: Path) -> Netlist:
                     "in UTF-8",
                     line,
                 )
-            cover.append(_row([keyword, *fields], len(gates[-1].arguments), cover, line))
+            cover.append(_row([keyword, *fields], len(definitions[-1].arguments), cover, line))
             continue
         keyword, cover = keyword.lower(), None
         if keyword in (".inputs", ".outputs"):
             (inputs if keyword == ".inputs" else outputs).extend(Port(s, s, line) for s in fields)
         elif keyword == ".names" and fields:
             cover = []
-            gates.append(Gate(fields[-1], functools.partial(_sum, rows=cover), fields[:-1], line))
+            definitions.append(_Definition(fields[-1], fields[:-1], cover, line))
         elif keyword == ".latch" and 2 <= len(fields) <= 5:
             latches.append(Latch(*(Port(signal, signal, line) for signal in fields[1::-1])))
         elif keyword in _BUFFERS and len(fields) == 2:
-            gates.append(Gate(fields[1], Graph.all, fields[:1], line))
+            definitions.append(_Definition(fields[1], fields[:1], [("1", "1")], line))
         elif keyword in (".end", ".exdc"):  # external don't-cares leave the function as it is
             ended = True
         elif keyword in (".gate", ".mlatch"):
@@ -76,12 +84,22 @@ def read_blif(path: Path) -> Netlist:
             )
     if not outputs and not latches:
         raise NetlistError("no output is declared. Add '.outputs y', or check for truncation")
+    gates = _gates(definitions)
     missing = undefined(cut_open(Netlist(inputs, gates, outputs), latches))
     gates += [
         Gate(name, operation, ()) for name, operation in _CONSTANTS.items() if name in missing
     ]
     inputs += [clock for clock in clocks if clock.signal in missing]
     return cut_open(Netlist(inputs, gates, outputs), latches)
+
+
+def _gates(definitions: Sequence[_Definition]) -> list[Gate]:
+    """A gate for each distinct definition, since Yosys may write the same one twice."""
+    gates: dict[object, Gate] = {}
+    for signal, arguments, cover, line in definitions:
+        gate = Gate(signal, functools.partial(_sum, rows=cover), arguments, line)
+        gates.setdefault((signal, tuple(arguments), frozenset(cover)), gate)
+    return list(gates.values())
 
 
 def _statements(path: Path) -> Iterator[tuple[int, list[str]]]:
