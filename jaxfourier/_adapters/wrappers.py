@@ -1,6 +1,8 @@
 """Adapters that turn other kinds of function into targets."""
 
 import dataclasses
+import math
+import re
 from collections.abc import Sequence
 
 import jax
@@ -184,7 +186,7 @@ def from_batched(
 
 
 def from_table(
-    table: ArrayLike,
+    table: ArrayLike | str,
     *,
     space: Product | None = None,
     names: Sequence[str] | None = None,
@@ -195,7 +197,8 @@ def from_table(
     A table of shape (2^n, outputs), or a data frame, has an output for each column.
 
     Args:
-        table: Real numbers, which are kept as float32, or bools, of which True is -1.
+        table: Real numbers, which are kept as float32, or bools, of which True is -1. Or text,
+            with the last row first and 1 for True: binary digits, or `0x` and hexadecimal ones.
         space: With one, the table has an axis for each variable, along which go its values, and
             may have a last axis of outputs. Those of a bit go +1, -1.
         names: A name for each variable.
@@ -205,7 +208,13 @@ def from_table(
         >>> import jaxfourier as jf
         >>> jf.exact_spectrum(jf.from_table([False, False, True, True]), 2).to_dict()
         {(1,): 1.0}
+        >>> jf.exact_spectrum(jf.from_table("0xe8"), 3)[0, 1, 2]  # majority, or "11101000"
+        -0.5
     """
+    if isinstance(table, str):
+        table = _from_digits(table)
+        if isinstance(space, Product) and len(table) == math.prod(space.shape):
+            table = table.reshape(space.shape, order="F")
     values = widened(frames.as_numbers(table, true=-1))
     if space is not None:
         values = _as_rows(values, space)
@@ -232,6 +241,19 @@ def from_table(
         return Formula(function, space.n, _names(names), _names(output_names), space=space)
     outputs = _names(getattr(table, "columns", None) if output_names is None else output_names)
     return Formula(function, bits.log2(len(values)), _names(names), outputs)
+
+
+def _from_digits(text: str) -> np.ndarray:
+    """The bools that the text spells, from row 0."""
+    digits = text.strip().lower()
+    if re.fullmatch("0x[0-9a-f]+", digits):
+        digits = f"{int(digits, 16):0{4 * (len(digits) - 2)}b}"
+    if not re.fullmatch("[01]+", digits):
+        raise ValueError(
+            f"cannot read {text[:40]!r} as a truth table; write binary digits, as in '11101000', "
+            "or 0x and hexadecimal ones, as in '0xe8'"
+        )
+    return np.frombuffer(digits.encode(), np.uint8)[::-1] == ord("1")
 
 
 def _as_rows(values: np.ndarray, space: Product) -> np.ndarray:
