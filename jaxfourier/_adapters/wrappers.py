@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import re
 from collections.abc import Sequence
 
 import jax
@@ -21,6 +20,7 @@ from jaxfourier._adapters.targets import (
     require_callable,
 )
 from jaxfourier._core import checks, frames
+from jaxfourier._core.digits import as_binary
 from jaxfourier._core.half import widened
 from jaxfourier._core.product import Product
 from jaxfourier._core.storage import Names, PathLike
@@ -245,10 +245,7 @@ def from_table(
 
 def _from_digits(text: str) -> np.ndarray:
     """The bools that the text spells, from row 0."""
-    digits = text.strip().lower()
-    if re.fullmatch("0x[0-9a-f]+", digits):
-        digits = f"{int(digits, 16):0{4 * (len(digits) - 2)}b}"
-    if not re.fullmatch("[01]+", digits):
+    if (digits := as_binary(text)) is None:
         raise ValueError(
             f"cannot read {text[:40]!r} as a truth table; write binary digits, as in '11101000', "
             "or 0x and hexadecimal ones, as in '0xe8'"

@@ -4,6 +4,7 @@ import functools
 import re
 from pathlib import Path
 
+from jaxfourier._targets.circuits import text
 from jaxfourier._targets.circuits.graph import Graph
 from jaxfourier._targets.circuits.netlist import (
     Gate,
@@ -51,10 +52,7 @@ def read_bench(path: Path) -> Netlist:
     outputs: list[Port] = []
     gates: list[Gate] = []
     latches: list[Latch] = []
-    text = path.read_text(encoding="utf-8-sig", errors="backslashreplace")
-    # Not splitlines, which would end a comment at a form feed or a Unicode separator.
-    for line, content in enumerate(text.split("\n"), start=1):
-        statement = content.partition("#")[0].strip()
+    for line, statement in text.lines(path):
         if port := _PORT.fullmatch(statement):
             (inputs if port[1].upper() == "INPUT" else outputs).append(Port(port[2], port[2], line))
         elif gate := _GATE.fullmatch(statement):
@@ -65,7 +63,7 @@ def read_bench(path: Path) -> Netlist:
             else:
                 operation = _operation(kind, gate["table"], len(arguments), line)
                 gates.append(Gate(signal, operation, arguments, line))
-        elif statement:
+        else:
             raise NetlistError(
                 f"cannot read {statement[:60]!r}. Write INPUT(a), OUTPUT(y) or y = GATE(a, b), "
                 "one to a line, in UTF-8, and check whether the file is truncated",

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from jaxfourier._targets.circuits import yosys
+from jaxfourier._targets.circuits import text, yosys
 from jaxfourier._targets.circuits.graph import Graph
 from jaxfourier._targets.circuits.netlist import (
     Gate,
@@ -104,12 +104,9 @@ def _gates(definitions: Sequence[_Definition]) -> list[Gate]:
 
 def _statements(path: Path) -> Iterator[tuple[int, list[str]]]:
     """The words of each statement, and the line on which it begins."""
-    text = path.read_text(encoding="utf-8-sig", errors="backslashreplace")
     words: list[str] = []
     first, continued = 0, False
-    for line, whole in enumerate(text.split("\n"), start=1):
-        if not (content := whole.partition("#")[0].strip()):
-            continue
+    for line, content in text.lines(path):
         # A stray backslash before a directive continues nothing.
         if words and (not continued or content.startswith(".")):
             yield first, words
@@ -135,10 +132,5 @@ def _row(words: list[str], count: int, cover: list[_Row], line: int) -> _Row:
 
 def _sum(graph: Graph, literals: Sequence[int], rows: Sequence[_Row]) -> int:
     """The OR of a cover's cubes, negated if they list the off-set."""
-    cubes = [
-        graph.all(
-            [a ^ (bit == "0") for a, bit in zip(literals, pattern, strict=True) if bit != "-"]
-        )
-        for pattern, _ in rows
-    ]
+    cubes = [graph.cube(literals, pattern) for pattern, _ in rows]
     return graph.any(cubes) ^ any(value == "0" for _, value in rows[:1])

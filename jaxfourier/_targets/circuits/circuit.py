@@ -16,8 +16,15 @@ from jaxfourier._targets.circuits.blif import read_blif
 from jaxfourier._targets.circuits.evaluate import CircuitOutput, at_point
 from jaxfourier._targets.circuits.netlist import Netlist, NetlistError, link
 from jaxfourier._targets.circuits.schedule import Program, schedule
+from jaxfourier._targets.circuits.truth import read_truth
 
-READERS = {".bench": read_bench, ".aag": read_aiger, ".aig": read_aiger, ".blif": read_blif}
+READERS = {
+    ".bench": read_bench,
+    ".aag": read_aiger,
+    ".aig": read_aiger,
+    ".blif": read_blif,
+    ".truth": read_truth,
+}
 
 
 class Circuit:

@@ -17,6 +17,7 @@ class Graph:
         self.n = n
         self.operands: dict[int, tuple[int, int]] = {}
         self._literals: dict[tuple[int, int], int] = {}
+        self._tables: dict[tuple[int, ...], int] = {}
 
     def input(self, i: int) -> int:
         return 2 * (i + 1)
@@ -47,13 +48,31 @@ class Graph:
     def parity(self, literals: Sequence[int]) -> int:
         return _balanced(lambda a, b: self.select(a, b ^ 1, b), literals or [FALSE])
 
+    def cube(self, literals: Sequence[int], pattern: str) -> int:
+        """Whether the literals match a pattern of 0, 1 and -."""
+        pairs = zip(literals, pattern, strict=True)
+        return self.all([literal ^ (bit == "0") for literal, bit in pairs if bit != "-"])
+
     def lookup(self, literals: Sequence[int], table: int) -> int:
-        """Bit r of `table`, where literal i is bit i of r."""
-        if table == 0 or not literals:
-            return table
-        *rest, last = literals
-        high, low = divmod(table, 1 << 2 ** len(rest))
-        return self.select(last, self.lookup(rest, high), self.lookup(rest, low))
+        """Bit r of `table`, where literal i is bit i of r.
+
+        This is a reduced decision diagram: each distinct subtable is built once, and serves its
+        negation and every other table of the same literals.
+        """
+        if table == 0:
+            return FALSE
+        if table & 1:
+            return self.lookup(literals, table ^ _ones(2 ** len(literals))) ^ 1
+        if (key := (table, *literals)) not in self._tables:
+            *rest, last = literals
+            half = 2 ** len(rest)
+            high, low = self.lookup(rest, table >> half), self.lookup(rest, table & _ones(half))
+            self._tables[key] = self.select(last, high, low)
+        return self._tables[key]
+
+
+def _ones(count: int) -> int:
+    return (1 << count) - 1
 
 
 def _balanced(combine: Callable[[int, int], int], literals: Sequence[int]) -> int:

@@ -65,6 +65,11 @@ def undefined(netlist: Netlist) -> set[str]:
     return used - {port.signal for port in netlist.inputs} - {gate.signal for gate in netlist.gates}
 
 
+def numbered(kind: str, count: int) -> list[str]:
+    """Names for ports to which the file gives none."""
+    return [f"{kind}{i}" for i in range(count)]
+
+
 def negated(operation: Operation) -> Operation:
     return lambda graph, literals: operation(graph, literals) ^ 1
 

@@ -1,0 +1,11 @@
+"""Truth tables written as digits, with the last row first."""
+
+import re
+
+
+def as_binary(text: str) -> str | None:
+    """A digit for each row, from binary digits or from `0x` and hexadecimal ones. Else None."""
+    digits = text.strip().lower()
+    if re.fullmatch("0x[0-9a-f]+", digits):
+        return f"{int(digits, 16):0{4 * (len(digits) - 2)}b}"
+    return digits if re.fullmatch("[01]+", digits) else None
