@@ -36,6 +36,7 @@ from jaxfourier._search.heavy import heavy_coefficients
 from jaxfourier._search.kushilevitz_mansour import kushilevitz_mansour
 from jaxfourier._shapiq import to_shapiq
 from jaxfourier._targets.circuits.circuit import Circuit, read_circuit
+from jaxfourier._targets.circuits.pla_examples import read_examples
 
 __version__ = "0.2.0"
 
@@ -77,6 +78,7 @@ __all__ = [
     "prefix_energy",
     "pure",
     "read_circuit",
+    "read_examples",
     "shapley_values",
     "to_shapiq",
 ]

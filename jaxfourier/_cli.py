@@ -28,7 +28,7 @@ from jaxfourier._host.target import HostTarget
 from jaxfourier._learn.learned import Learned
 from jaxfourier._learn.sparse import learn
 from jaxfourier._search.heavy import heavy_coefficients
-from jaxfourier._targets.circuits.circuit import read_circuit
+from jaxfourier._targets.circuits.circuit import READERS, read_circuit
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -88,7 +88,7 @@ def _parser() -> argparse.ArgumentParser:
         add(
             "target",
             metavar="TARGET",
-            help="a .bench, .aag, .aig or .blif file, module:function or file.py:function",
+            help=f"a circuit file ({', '.join(READERS)}), module:function or file.py:function",
         )
         add(
             "--output",

@@ -7,10 +7,14 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jaxfourier._targets.circuits.graph import Graph
-from jaxfourier._targets.circuits.netlist import Gate, Netlist, NetlistError, Port, negated
-
-# Binary files spend no bytes on inputs, so their length cannot vouch for that count.
-MAX_INPUTS = 2**20
+from jaxfourier._targets.circuits.netlist import (
+    MAX_PORTS,
+    Gate,
+    Netlist,
+    NetlistError,
+    Port,
+    negated,
+)
 
 _LINE = re.compile(rb"(?!\Z)([^\r\n]*)(\r?\n?)")
 _NUMBER = "[0-9]{1,30}"
@@ -121,9 +125,9 @@ class _Reader:
         n, outputs, gates = counts.inputs + counts.latches, counts.outputs, counts.gates
         self.binary = match[1].lower() == "aig"
         self._max_literal = 2 * variables + 1
-        if n > MAX_INPUTS:
+        if n > MAX_PORTS:
             raise self._error(
-                f"the header claims {n:,} inputs, and the limit is {MAX_INPUTS:,}. "
+                f"the header claims {n:,} inputs, and the limit is {MAX_PORTS:,}. "
                 "Correct the header, or cut the circuit down"
             )
         if 2 * (outputs + gates) > len(self._data):

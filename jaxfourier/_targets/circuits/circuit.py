@@ -1,9 +1,7 @@
 """A combinational circuit, and the function that reads one from a file."""
 
 import functools
-import operator
 import os
-from collections.abc import Sequence
 from pathlib import Path
 
 import jax
@@ -14,7 +12,8 @@ from jaxfourier._targets.circuits.aiger import read_aiger
 from jaxfourier._targets.circuits.bench import read_bench
 from jaxfourier._targets.circuits.blif import read_blif
 from jaxfourier._targets.circuits.evaluate import CircuitOutput, at_point
-from jaxfourier._targets.circuits.netlist import Netlist, NetlistError, link
+from jaxfourier._targets.circuits.netlist import Netlist, find_output, link, naming
+from jaxfourier._targets.circuits.pla_circuit import read_pla
 from jaxfourier._targets.circuits.schedule import Program, schedule
 from jaxfourier._targets.circuits.truth import read_truth
 
@@ -23,6 +22,7 @@ READERS = {
     ".aag": read_aiger,
     ".aig": read_aiger,
     ".blif": read_blif,
+    ".pla": read_pla,
     ".truth": read_truth,
 }
 
@@ -86,32 +86,18 @@ class Circuit:
         Raises:
             ValueError: If no output matches, or several different ones do.
         """
-        names = self.output_names
-        if isinstance(index_or_name, str):
-            matches = [i for i, name in enumerate(names) if name == index_or_name]
-        else:
-            matches = [index_or_name] if 0 <= operator.index(index_or_name) < len(names) else []
-        if not matches:
-            choices = f"Give an index from 0 to {len(names) - 1} or a name: {_some(names)}"
-            raise ValueError(
-                f"The circuit has no output {index_or_name!r}. "
-                f"{choices if names else 'It declares none'}."
-            )
-        if len({self._outputs[i] for i in matches}) > 1:
-            raise ValueError(
-                f"Several outputs are named {index_or_name!r}. Give an index: {_some(matches)}."
-            )
-        return CircuitOutput(*schedule(self._graph, [self._outputs[matches[0]]]), self.input_names)
+        literal = find_output(self.output_names, self._outputs, index_or_name)
+        return CircuitOutput(*schedule(self._graph, [literal]), self.input_names)
 
     def __repr__(self) -> str:
         return f"Circuit(n={self.n}, outputs={len(self.output_names)})"
 
 
 def read_circuit(path: str | os.PathLike[str]) -> Circuit:
-    r"""Read a circuit from an ISCAS, AIGER or flat BLIF file.
+    r"""Read a circuit from an ISCAS, AIGER, flat BLIF, Espresso PLA or ABC truth-table file.
 
     Args:
-        path: A file whose name ends in `.bench`, `.aag`, `.aig` or `.blif`.
+        path: A file whose name ends in `.bench`, `.aag`, `.aig`, `.blif`, `.pla` or `.truth`.
 
     Returns:
         The circuit, with inputs and outputs in the order that the file declares them. Then each
@@ -119,7 +105,8 @@ def read_circuit(path: str | os.PathLike[str]) -> Circuit:
 
     Raises:
         ValueError: If the file is malformed. The message names the file and, in a text file, the
-            line.
+            line. Also if a `.pla` of type `fr` or `fdr` leaves rows unspecified: `read_examples`
+            reads that.
         OSError: If the file cannot be opened.
 
     Example:
@@ -143,12 +130,5 @@ def read_circuit(path: str | os.PathLike[str]) -> Circuit:
             f"{path}: unknown suffix {path.suffix!r}. "
             f"Convert or rename the circuit to one of {', '.join(READERS)}."
         )
-    try:
+    with naming(path):
         return Circuit(reader(path))
-    except NetlistError as error:
-        place = path if error.line is None else f"{path}, line {error.line}"
-        raise ValueError(f"{place}: {error}.") from None
-
-
-def _some(choices: Sequence[object], limit: int = 6) -> str:
-    return ", ".join(map(repr, choices[:limit])) + (", ..." if len(choices) > limit else "")

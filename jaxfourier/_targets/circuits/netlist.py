@@ -1,20 +1,36 @@
 """Gates over named signals, in any order, and the checks that make them a circuit."""
 
+import contextlib
 import graphlib
-from collections.abc import Callable, Sequence
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from jaxfourier._targets.circuits.graph import Graph
+
+# A header's count of ports may cost no further bytes, so the file's length cannot vouch for it.
+MAX_PORTS = 2**20
 
 Operation = Callable[[Graph, Sequence[int]], int]
 
 
 class NetlistError(ValueError):
-    """A fault in a netlist. Whoever knows the file's name adds it."""
+    """A fault in a netlist. `naming` adds the file's name."""
 
     def __init__(self, message: str, line: int | None = None) -> None:
         super().__init__(message)
         self.line = line
+
+
+@contextlib.contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Puts the file and the line in front of a fault's message."""
+    try:
+        yield
+    except NetlistError as error:
+        place = path if error.line is None else f"{path}, line {error.line}"
+        raise ValueError(f"{place}: {error}.") from None
 
 
 class Port(NamedTuple):
@@ -68,6 +84,29 @@ def undefined(netlist: Netlist) -> set[str]:
 def numbered(kind: str, count: int) -> list[str]:
     """Names for ports to which the file gives none."""
     return [f"{kind}{i}" for i in range(count)]
+
+
+def find_output(names: Sequence[str], outputs: Sequence[int], index_or_name: int | str) -> int:
+    """The entry of `outputs` that a user means. Equal entries may share a name."""
+    if isinstance(index_or_name, str):
+        matches = [i for i, name in enumerate(names) if name == index_or_name]
+    else:
+        matches = [index_or_name] if 0 <= operator.index(index_or_name) < len(names) else []
+    if not matches:
+        choices = f"Give an index from 0 to {len(names) - 1} or a name: {_some(names)}"
+        raise ValueError(
+            f"The circuit has no output {index_or_name!r}. "
+            f"{choices if names else 'It declares none'}."
+        )
+    if len({outputs[i] for i in matches}) > 1:
+        raise ValueError(
+            f"Several outputs are named {index_or_name!r}. Give an index: {_some(matches)}."
+        )
+    return outputs[matches[0]]
+
+
+def _some(choices: Sequence[object], limit: int = 6) -> str:
+    return ", ".join(map(repr, choices[:limit])) + (", ..." if len(choices) > limit else "")
 
 
 def negated(operation: Operation) -> Operation:

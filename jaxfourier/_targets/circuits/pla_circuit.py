@@ -1,0 +1,90 @@
+"""A `.pla` file as a circuit: an AND for each cube, and an OR for each output."""
+
+import functools
+from pathlib import Path
+from typing import NamedTuple
+
+from jaxfourier._targets.circuits.graph import Graph
+from jaxfourier._targets.circuits.netlist import (
+    Gate,
+    Netlist,
+    NetlistError,
+    Port,
+    negated,
+    numbered,
+)
+from jaxfourier._targets.circuits.pla import Cube, Pla, parse_pla
+
+
+class _Masks(NamedTuple):
+    """A cube's pattern, with a bit for each input."""
+
+    bound: int  # the inputs that are not -
+    ones: int
+    cube: Cube
+
+
+def read_pla(path: Path) -> Netlist:
+    pla = parse_pla(path)
+    if pla.lists_both_sets:
+        _require_every_row(pla)
+    # One set decides each output, so a don't-care goes with the rows that are not listed.
+    listed, combine = ("1", Graph.any) if "f" in pla.type else ("0", negated(Graph.any))
+    inputs, outputs = numbered("i", len(pla.inputs)), numbered("o", len(pla.outputs))
+    cubes = {str(cube.line): cube for cube in pla.cubes}
+    gates = [
+        Gate(signal, functools.partial(Graph.cube, pattern=cube.pattern), inputs)
+        for signal, cube in cubes.items()
+    ]
+    for j, output in enumerate(outputs):
+        terms = [signal for signal, cube in cubes.items() if cube.values[j] == listed]
+        gates.append(Gate(output, combine, terms))
+    return Netlist(
+        list(map(Port, inputs, pla.inputs)), gates, list(map(Port, outputs, pla.outputs))
+    )
+
+
+def _require_every_row(pla: Pla) -> None:
+    masks = list(map(_as_masks, pla.cubes))
+    for j, name in enumerate(pla.outputs):
+        if not _covers(pla, j, [each for each in masks if each.cube.values[j] in "01"]):
+            raise NetlistError(
+                f"output {name!r} is unspecified on some rows, so this file of type {pla.type} is "
+                "a table of examples, not a circuit. Learn from it with `x, y = "
+                "jaxfourier.read_examples(path)` and `jaxfourier.fit(x, y, key=0)`, or change it "
+                "to '.type f' if those rows are 0"
+            )
+
+
+def _as_masks(cube: Cube) -> _Masks:
+    bound, ones = cube.pattern.replace("0", "1").replace("-", "0"), cube.pattern.replace("-", "0")
+    return _Masks(int(bound or "0", 2), int(ones or "0", 2), cube)
+
+
+def _covers(pla: Pla, output: int, masks: list[_Masks]) -> bool:
+    """Whether the cubes hold every row, by Shannon expansion. Raises if it meets a contradiction.
+
+    Each part of the space comes with the inputs that it leaves open, and the cubes that meet it.
+    """
+    parts = [(-1, masks)]
+    while parts:
+        open_, masks = parts.pop()
+        if not masks:
+            return False
+        widest = min(masks, key=lambda each: (each.bound & open_).bit_count())
+        bound = widest.bound & open_
+        if bound and any(each.bound & open_ != bound for each in masks):
+            bit = bound & -bound
+            # The half that the widest cube misses is the likelier to have a gap, so it pops first.
+            for side in widest.ones, ~widest.ones:
+                half = [each for each in masks if not each.bound & bit & (each.ones ^ side)]
+                parts.append((open_ ^ bit, half))
+            continue
+        # One cube fills the part, or all are rows of one table: either way, count the rows.
+        rows = {widest.ones & bound: widest.cube}
+        for _, ones, cube in masks:
+            if (first := rows.setdefault(ones & bound, cube)).values[output] != cube.values[output]:
+                raise pla.contradiction(output, first, cube)
+        if len(rows) < 2 ** bound.bit_count():
+            return False
+    return True
