@@ -158,3 +158,8 @@ def command(*arguments):
     with mock.patch.object(sys, "argv", argv), pytest.raises(SystemExit) as ending:
         run()
     return ending.value.code
+
+
+def truth_table(circuit):
+    """The bools of a circuit or of one output, with input i at bit i of the row number."""
+    return np.asarray(jax.vmap(circuit)(cube(circuit.n))) < 0

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from jaxfourier import read_circuit
+from tests.helpers import truth_table
 
 HALF_ADDERS = {
     ".bench": b"# adder\nINPUT(x)\nINPUT(y)\n\nOUTPUT(s)\nOUTPUT(c)\n"
@@ -17,6 +18,8 @@ HALF_ADDERS = {
     ".aig": b"aig 5 2 0 2 3\n10\n6\n\x02\x02\x03\x02\x01\x02i0 x\ni1 y\no0 s\no1 c\nc\n",
     ".blif": b"# adder\n.model m\n.inputs x \\\n y\n.outputs s\n.outputs c\n"
     b".names c none s # NOR\n1- 0\n-1 0\n.names x y c\n11 1\n.names x y none\n00 1\n.end\n",
+    ".pla": b"# adder\n.i 2\n.o 2\n.ilb x y\n.ob s c\n.type fr\n.p 4\n"
+    b"01 10\n10 10\n11 01\n00 00\n.e\n",
 }
 BLIF = ".model m\n.inputs a b c\n.outputs y\n"
 PORTS = "INPUT(a)\nINPUT(b)\nINPUT(c)\nOUTPUT(y)\n"
@@ -34,8 +37,7 @@ def read(tmp_path):
 
 def table(circuit, output=0):
     """The truth table as a list of bools, with input i at bit i of the row number."""
-    bits = np.arange(2**circuit.n)[:, None] >> np.arange(circuit.n) & 1
-    return (np.asarray(jax.vmap(circuit.output(output))(np.float32(1 - 2 * bits))) < 0).tolist()
+    return truth_table(circuit.output(output)).tolist()
 
 
 def assert_half_adder(circuit):
@@ -147,7 +149,7 @@ def test_comments_in_any_encoding(read, suffix):
         assert_half_adder(read(suffix, HALF_ADDERS[suffix] + b"# " + comment))
 
 
-@pytest.mark.parametrize("suffix", [".bench", ".aag", ".blif"])
+@pytest.mark.parametrize("suffix", [".bench", ".aag", ".blif", ".pla"])
 @pytest.mark.parametrize(
     "untidy",
     [
@@ -211,7 +213,17 @@ def test_untidy_files(read, suffix, untidy):
         (".aig", b"aig 3 2 0 1 1\n6\n\x02\x05", "byte 18 is corrupt"),
         (".aig", b"aig 3 2 0 1 1\r\n6\r\n\x02\x02", "CRLF"),
         (".v", "module m;", "yosys -p 'read_verilog .*write_blif"),
-        (".pla", ".i 2", r"unknown suffix '.pla'.* \.bench, \.aag, \.aig, \.blif"),
+        (
+            ".eqn",
+            "y = a;",
+            r"unknown suffix '.eqn'.* \.bench, \.aag, \.aig, \.blif, \.pla, \.truth",
+        ),
+        (".truth", "", "holds no table"),
+        (".truth", "1110100", "line 1: this table has 7 rows. .*truncated"),
+        (".truth", "11101000\n\n1001", "line 3: this table has 4 rows, and that on line 1 has 8"),
+        (".truth", "e8\n10010110", "line 2: this table has 32 rows.*one notation"),
+        (".truth", "1110\n10-0", "line 2: cannot read '10-0'"),
+        (".truth", "1110".encode("utf-16"), "line 1: .*UTF-8"),
     ],
 )
 def test_errors_name_the_file_line_and_cause(read, suffix, content, message):

@@ -22,6 +22,15 @@ def files(tmp_path, monkeypatch):
     (tmp_path / "my_target.py").write_text("print('chatter')\ndef f(x):\n    return x[0] * x[2]\n")
 
 
+@pytest.mark.parametrize(
+    ("name", "text"), [("xor.truth", "0110\n"), ("xor.pla", ".i 2\n.o 1\n01 1\n10 1\n")]
+)
+def test_a_truth_table_or_a_pla(name, text, tmp_path, capsys):
+    (tmp_path / name).write_text(text)
+    assert command("heavy", name, "--theta", "0.1") == 0
+    assert capsys.readouterr().out.endswith("+1  {i0, i1}\n")
+
+
 def test_a_table_names_the_variables(capsys):
     assert command("heavy", "adder.bench", "--output", "sum", "--theta", "0.1") == 0
     out = capsys.readouterr().out
