@@ -116,8 +116,11 @@ class Fields:
         """A function of rows, of which the host takes a few at a time, to bound its memory."""
         if not isinstance(rows, np.ndarray):
             return function(rows)
+        return np.concatenate(list(map(function, self.blocks(rows))))
+
+    def blocks(self, rows: np.ndarray) -> list[np.ndarray]:
         size = max(1, _BLOCK_CELLS // max(1, self.bits, len(self.widths)))
-        return np.concatenate(list(map(function, np.split(rows, range(size, len(rows), size)))))
+        return np.split(rows, range(size, len(rows), size))
 
 
 def _row(numbers: np.ndarray, like: Any) -> np.ndarray:

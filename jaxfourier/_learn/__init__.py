@@ -3,7 +3,8 @@
 - `sparse` is `learn`, whose stages are `by_rounds`, `by_examples` and `active`.
 - `low_degree` is `learn_low_degree`.
 - `fit` learns from a user's table, which `examples` and `cells` read if it holds bits, and
-  `categories` otherwise.
-- `regression`, with `ridge`, `prior` and `coding`, serves both `fit` and `by_examples`.
+  `categories` otherwise. `frequencies` counts its values.
+- `regression` serves both `fit` and `by_examples`. It holds rows out from a search by `neighbours`,
+  which rests on `ridge`, `prior`, `coding` and `lone_terms`.
 - `learned` is the result of them all.
 """

@@ -10,7 +10,8 @@ import numpy as np
 
 from jaxfourier._core.randomness import Stream
 from jaxfourier._kernels import bits
-from jaxfourier._learn.regression import Regression, search, standardise
+from jaxfourier._learn.neighbours import search
+from jaxfourier._learn.regression import Regression, standardise
 from jaxfourier._learn.ridge import TrainingSet, evaluate
 
 Profile = Callable[[np.ndarray], np.ndarray]

@@ -23,7 +23,7 @@ class Table(NamedTuple):
     as_bits: bool = False
 
 
-def read(x: Any, product: Product | None) -> Table:
+def read(x: Any, product: Product | str | None) -> Table:
     """With no space given, bits are fair, and any other table is uniform on the values seen."""
     values.refuse_dicts(x)
     if product is None:
@@ -33,7 +33,9 @@ def read(x: Any, product: Product | None) -> Table:
         except examples.NotBits:
             return _with_values_seen(values.as_table(x))
     if not isinstance(product, Product):
-        raise ValueError(f"space is a Product, such as Product.of(['ACGT'] * 8), not {product!r}")
+        raise ValueError(
+            f"space is a Product, such as Product.of(['ACGT'] * 8), or 'rows', not {product!r}"
+        )
     space = as_space(product)
     if product.is_signs:
         rows = examples.read_rows(x)

@@ -62,6 +62,11 @@ class Coding:
         """In a term."""
         return self.max_degree * max((1, *self.space.fields.widths))
 
+    def allows(self, words: np.ndarray) -> np.ndarray:
+        """Which packed terms are within `max_degree`, and are `fitting`."""
+        degrees = np.count_nonzero(self.space.fields.unpack(words), axis=1)
+        return (degrees <= self.max_degree) & self.fitting(words, np.ones(len(words)))
+
     def allows_flips(self, masks: np.ndarray) -> np.ndarray:
         """For each term and bit, whether flipping the bit keeps the term within `max_degree`."""
         if self.max_degree >= self.space.n:

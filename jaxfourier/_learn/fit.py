@@ -1,7 +1,7 @@
 """`fit`: learning from a user's table of examples, without queries."""
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from jaxfourier._core.outcome import Outcome
 from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.product import Product
 from jaxfourier._core.randomness import Key, Stream
-from jaxfourier._learn import categories, examples
+from jaxfourier._learn import categories, examples, frequencies
 from jaxfourier._learn.coding import Coding
 from jaxfourier._learn.learned import Learned
 from jaxfourier._learn.regression import as_spectrum, held_out_error, regress
@@ -20,14 +20,22 @@ from jaxfourier._query.placement import driver_without_pure_form
 
 @driver_without_pure_form("learn_low_degree")
 def fit(
-    x: Any, y: Any, space: Product | None = None, *, key: Key, max_degree: int | None = None
+    x: Any,
+    y: Any,
+    space: Product | Literal["rows"] | None = None,
+    *,
+    key: Key,
+    max_degree: int | None = None,
 ) -> Learned | Outputs[Learned]:
     """Fit a sparse hypothesis to examples that you already have, without queries.
 
     It grows terms one variable at a time under a regularised refit, so it finds what trees,
-    circuits and trained models hold, but not a lone long parity. The rows need not be uniform and
-    may repeat. `error` is measured on rows held out from an earlier stage of the fit; the final
-    hypothesis uses them all. The result is never certified.
+    circuits and trained models hold. It finds a lone long parity under noise for n up to 26, and
+    an exact one at any n, from about n + 10 rows. The result is never certified.
+
+    The rows need not be uniform and may repeat. `error` and `explained` come from cross-validation,
+    so they refer to the rows' own distribution, while the spectrum and its measures refer to
+    `space`. Up to 1024 rows, each is held out in turn. The final hypothesis uses them all.
 
     Args:
         x: A table of ±1, 0/1 or bool, in NumPy, JAX or pandas, or genotypes such as "0110". Bit 1
@@ -35,7 +43,8 @@ def fit(
         y: One number or bool for each row. If they are bools, so are the predictions. A table or
             a data frame of several columns gives an `Outputs`.
         space: The `Product` in whose basis the spectrum is written, and to which its measures
-            refer. By default bits are fair, and other columns are uniform on the values seen.
+            refer. By default bits are fair, and other columns are uniform on the values seen. With
+            "rows", each value's chance is its frequency in its column.
         key: A JAX key or an int seed, which picks the rows to hold out.
         max_degree: The most variables in a term.
 
@@ -49,22 +58,43 @@ def fit(
         >>> learned = jf.fit(dna, [4.0 * (row[2] == "G") for row in dna], key=0)
         >>> learned.spectrum.influences()[:4].round(2).tolist()
         [0.0, 0.0, 3.0, 0.0]
+        >>> rare = np.c_[np.arange(300) % 10 == 0, x < 0]
+        >>> [round(jf.fit(rare, 1.0 * rare[:, 0], space, key=0).spectrum[()], 2)
+        ...  for space in (None, "rows")]
+        [0.5, 0.1]
     """
     stream = Stream.of(key)
     if max_degree is not None:
         max_degree = checks.integer("max_degree", max_degree, 0)
     examples.check_pairing(x, y)
-    rows = categories.read(x, space)
+    is_own = isinstance(space, str) and space == "rows"
+    rows = categories.read(x, None if is_own else space)
     columns, names = examples.read_labels(y, len(rows.points))
     if not (rows.points != rows.points[:1]).any():
         raise ValueError("fit needs at least 2 different rows, to hold one out; add rows to x")
+    if is_own:
+        rows = rows._replace(space=frequencies.own_space(rows))
     coding = Coding(rows.space, math.inf if max_degree is None else max_degree)
-    results = tuple(_fit_one(rows, *column, stream, coding) for column in columns)
+    notes = _about_distributions(rows, stream.child("frequencies"))
+    results = tuple(_fit_one(rows, *column, stream, coding, notes) for column in columns)
     return Outputs(results, names) if len(results) > 1 else results[0]
 
 
+def _about_distributions(rows: categories.Table, stream: Stream) -> tuple[str, ...]:
+    space = "fair bits" if rows.space.is_fair else "the Product below"
+    note = f"the error refers to the rows' own distribution; coefficients and measures, to {space}"
+    if mismatch := frequencies.mismatch(rows, stream):
+        return note, f"these differ: {mismatch}; for the rows' frequencies, pass space='rows'"
+    return (note,)
+
+
 def _fit_one(
-    rows: categories.Table, values: np.ndarray, logical: bool, stream: Stream, coding: Coding
+    rows: categories.Table,
+    values: np.ndarray,
+    logical: bool,
+    stream: Stream,
+    coding: Coding,
+    notes: tuple[str, ...],
 ) -> Learned:
     fitted = regress(rows.points, coding, values, stream=stream, are_drawn=False)
     boolean = is_boolean(values)
@@ -84,4 +114,5 @@ def _fit_one(
         trained_on_bits=rows.as_bits,
         trained_on_values=not rows.space.product.is_signs,
         predicts_bools=logical,
+        _notes=notes,
     )

@@ -32,6 +32,7 @@ class Learned(Report):
         queries: The number of points at which f was evaluated, padding included.
         reason: Why the result is not certified; empty if it is.
         explained: The share of the variance that h explained on points that it was not fitted to.
+            From `fit`, those are rows of the table, however they lie in the space.
         error: That of h, measured on those points: the share of wrong signs if `boolean`, and
             otherwise the share of the variance left unexplained. If `random`, it is the mean of
             (E[f] - h)², in f's own scale.
@@ -40,7 +41,7 @@ class Learned(Report):
             may be larger.
         epsilon: The error that was asked for; None if none was.
         delta: The chance of failure that was asked for; None from `fit`.
-        history: (queries, error) after each round. From `fit`, (terms, validation error).
+        history: (queries, error) after each round. From `fit`, (terms, error on the first fold).
         capped: With no `bound`, the share of the points on which the certificate allows f any
             value at all. The rest of the variance may lie there.
         unbounded: Whether f may have huge values that no query met. `explained` then describes only
@@ -69,6 +70,7 @@ class Learned(Report):
     trained_on_values: bool = static(default=False)
     predicts_bools: bool = static(default=False)
     unbounded: bool = static(default=False)
+    _notes: tuple[str, ...] = static(default=())  # from `fit`, on the distributions
 
     def predict(self, x: Any) -> np.ndarray | jax.Array:
         """The sign of h if `boolean`, with +1 at a tie, and otherwise h itself.
@@ -131,6 +133,9 @@ class Learned(Report):
             not self.unbounded and bool(self.spectrum.degrees.any()) and super()._shows_variance()
         )
 
+    def _share(self) -> str:
+        return super()._share() + " of held-out rows" * bool(self._notes)
+
     def _brief(self) -> str:
         return f"{self.outcome.value}: error {self.error:.3g}, {self.spectrum._brief()}"
 
@@ -140,6 +145,7 @@ class Learned(Report):
         return [
             *super().summary(),
             f"measured error: {self.error:.3g} ± {self.standard_error:.2g} ({kind})",
+            *self._notes,
         ]
 
 

@@ -1,11 +1,6 @@
-"""Sparse Fourier regression from a table of examples, by neighbour search.
-
-A round fits a ridge regression with one penalty a term, scores every S ⊕ {i} against the residual,
-and lets a prior, learned from all those scores, choose the next terms and their penalties.
-"""
+"""Sparse Fourier regression from a table of examples, judged on rows that are held out."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,21 +9,17 @@ from jaxfourier._certify.sample import Sample
 from jaxfourier._core.randomness import Stream
 from jaxfourier._core.spectrum import Spectrum, from_words
 from jaxfourier._kernels import bits
+from jaxfourier._learn import lone_terms
 from jaxfourier._learn.coding import Coding
-from jaxfourier._learn.prior import shrink
+from jaxfourier._learn.neighbours import MAX_ROUNDS, Model, only, search, with_terms
 from jaxfourier._learn.ridge import BLOCK, TrainingSet, evaluate
 
-MAX_TERMS = 1024  # each round's solve is cubic in them
-MAX_ROUNDS = 24  # a limit on the time; a round adds at most one variable to a term
-_PARENTS = 256  # terms whose neighbours a round scores
 _SEARCH_ROWS = 2**15  # a longer table is searched on a sample first
-_MAX_HELD_OUT = 2**13  # enough to measure an error within a few percent
-# Uncharged selection feeds on itself: chance terms lower the noise, which admits more. The full
-# charge, in turn, starves the weak terms of a dense spectrum.
-_SELECTION_CHARGE = 0.4
-_PARENT_SHARE, _MEMBER_SHARE = 0.2, 0.1  # a term that keeps less of its estimate is mostly noise
-_PROGRESS = 0.03  # of the error, or of what is explained: a round that gains less has stalled
-_NEGLIGIBLE = 0.2  # standard errors under which a term changes no prediction
+_FOLDS = 5
+_LEAST_HELD_OUT = 2**10  # rows that measure the variance of a Gaussian y within 5%
+_MAX_HELD_OUT = 2**13  # in a fold, unless y's tails call for more
+_HEAVY_TAILS = 9  # the kurtosis of an exponential
+_EXACT = 1e-3  # of y's variance
 _ZERO_CONSTANT = 1e-5  # of y's standard deviation: a smaller constant term is only rounding
 _COPIES = 8  # rows for each distinct point, from which the points seen are all that matter
 
@@ -41,158 +32,23 @@ class Regression:
     masks: np.ndarray  # bool[terms, bits], distinct
     values: np.ndarray  # float64[terms]
     held_out: np.ndarray  # row numbers; empty if all rows are one point
-    held_out_predictions: np.ndarray  # by a model that saw neither those rows nor their copies
-    history: list[tuple[int, float]]  # by round: terms, held-out squared error over var(y)
-    model: "Model"  # of the standardised y, from which a later fit can carry on
+    held_out_predictions: np.ndarray  # each by a model that saw neither those rows nor their copies
+    history: list[tuple[int, float]]  # by round, on the first fold: terms, and error over var(y)
+    model: Model  # of the standardised y, from which a later fit can carry on
 
 
 @dataclass(frozen=True)
-class Model:
-    """A ridge fit to a table. The first term is the constant."""
+class _Fold:
+    """A search that did not see the `held_out` rows."""
 
-    masks: np.ndarray
-    prior: np.ndarray  # each term's prior variance over the noise's: the inverse of its penalty
-    values: np.ndarray
-    kept: np.ndarray  # the share of each least-squares value that its penalty leaves
-    inflation: np.ndarray  # each estimate's variance over that of an orthogonal term
-    residual: np.ndarray  # times the rows' weights
-    free_rows: float  # rows less degrees of freedom
-    selection: float  # further degrees of freedom, spent in choosing the terms
-    standard_error: float  # of an orthogonal term's estimate
+    held_out: np.ndarray
+    coding: Coding
+    points: np.ndarray  # of all rows, in that coding
+    examples: TrainingSet  # the other rows
+    models: list[Model]  # after each round that improved it
 
-
-def solve(
-    examples: TrainingSet, masks: np.ndarray, prior: np.ndarray, selection: float = 0
-) -> Model:
-    """Fit the given terms, whose choice has cost `selection` degrees of freedom."""
-    # These limits keep both the Cholesky factor and 1 - lost within reach of float32.
-    prior = np.clip(np.r_[np.inf, prior[1:]], 2e-3 / examples.rows, 1e5 / examples.rows)
-    while (solution := examples.ridge(masks, prior)) is None:  # hundreds of terms align
-        prior = prior / 100
-    values, lost = solution
-    kept = np.maximum(1 - lost, 1e-6)
-    residual = (examples.y - examples.evaluate(masks, values)) * examples.weights
-    free_rows = max(examples.rows - kept.sum(), 0.1)
-    inflation = prior * lost / kept * free_rows
-    # Anything smaller is rounding error, which collinear terms magnify.
-    floor = min(1e-4, 1e-7 * inflation.max(where=kept > 0.5, initial=1) ** 2) * examples.rows
-    error = max(residual @ residual, floor) ** 0.5 / max(
-        free_rows - _SELECTION_CHARGE * selection, free_rows / 3
-    )
-    return Model(masks, prior, values, kept, inflation, residual, free_rows, selection, error)
-
-
-def _advance(examples: TrainingSet, model: Model, leads: np.ndarray, coding: Coding) -> Model:
-    """Choose terms afresh, among the model's and the neighbours of its strongest and of `leads`."""
-    masks, terms = model.masks, len(model.masks)
-    strength = np.r_[0, model.values[1:] / model.standard_error] ** 2
-    strongest = 1 + np.argsort(-strength[1:])[: _PARENTS - 1 - len(leads)]
-    strongest = strongest[model.kept[strongest] > _PARENT_SHARE]
-    parents = np.concatenate([masks[:1], masks[strongest], leads])
-    parent_strength = np.r_[strength.max(), strength[strongest], np.zeros(len(leads))]
-
-    # An edge flips one variable of one parent. Candidates are the terms, then the edges' ends.
-    sources, flips = np.concatenate([masks, parents]), 1 - 2 * parents
-    allowed = coding.allows_flips(parents) & (examples.variances > 0)
-    parent, variable = np.nonzero(allowed)
-    source, sign = np.r_[:terms, terms + parent], flips[parent, variable]
-    degree = sources.sum(axis=1)[source] + np.r_[np.zeros(terms, int), sign]
-    fingerprint = np.bitwise_xor.reduce(sources * examples.fingerprints, axis=1)[source]
-    fingerprint[terms:] ^= examples.fingerprints[variable]
-
-    # Of candidates that agree on every row, keep the current term, or else the lowest degree.
-    order = np.r_[:terms, terms + np.argsort(degree[terms:], kind="stable")]
-    _, first, group = np.unique(fingerprint[order], return_index=True, return_inverse=True)
-    unique, end = order[first], group[np.argsort(order)][terms:]
-    rest = degree[unique] > 0
-    if not rest.any():
-        return model
-
-    # What the data say of each coefficient, with all the others fitted and itself unpenalised.
-    products = examples.neighbour_products(parents, model.residual)[parent, variable]
-    inflation = np.r_[model.inflation, 1 / examples.variances[variable]]
-    estimate = np.r_[model.values / model.kept, products * inflation[terms:] / model.free_rows]
-
-    # What its relatives say: the terms just below and above it, and its weakest variable.
-    size = np.maximum(degree[unique], 1)
-    below = np.bincount(end, np.log1p(parent_strength)[parent] * (sign > 0), len(unique)) / size
-    above = np.bincount(end, parent_strength[parent] * (sign < 0), len(unique))
-    signal = np.maximum(strength - 1, 0) * model.kept
-    influence = signal @ masks
-    weakest = np.where(sources, influence, np.inf).min(axis=1)[source]
-    weakest[:terms] = np.maximum(weakest[:terms] - signal, 0)  # a term cannot vouch for itself
-    weakest[terms:] = np.minimum(weakest[terms:], influence[variable])
-    traits = np.stack([np.log(size), below, np.log1p(above), np.log1p(weakest[unique])], axis=1)
-
-    # Terms that no parent leads to are here only for having scored well, and would skew the prior.
-    unbiased = np.bincount(end, sign > 0, len(unique)) > 0
-    unique = unique[rest]
-    kept, prior, selection = shrink(
-        estimate[unique] / model.standard_error, inflation[unique], traits[rest], unbiased[rest]
-    )
-    # Leave room for runners-up: only the refit shows how collinear they are.
-    wanted = min(2 * int(np.sum(kept > _MEMBER_SHARE)) + 16, 2 * terms, MAX_TERMS)
-    best = np.argsort(-prior)[: max(64, 1 << (wanted - 1).bit_length()) - 1]
-    chosen = np.r_[0, unique[best]]
-    masks, new = sources[source[chosen]], np.flatnonzero(chosen >= terms)
-    masks[new, variable[chosen[new] - terms]] ^= True
-    prior = np.r_[0, prior[best]] / model.free_rows
-    fits = coding.fitting(bits.pack_masks(masks), prior)
-    return solve(examples, masks[fits], prior[fits], selection.sum())
-
-
-def _find_leads(examples: TrainingSet, model: Model, most_bits: float) -> np.ndarray:
-    """Subsets next to a pair or triple that stands out in the residual, with no relatives' help."""
-    singles = np.eye(examples.n, dtype=bool)
-    # Each scan reads as many rows as its allowance of multiplications covers.
-    scans = [(singles, 2**36)] if most_bits >= 2 else []
-    if most_bits >= 3 and 3 <= examples.n <= 256:
-        i, j = np.triu_indices(examples.n, 1)
-        scans.append((singles[i] | singles[j], 2**32))
-    leads = singles[:0]
-    for subsets, multiplications in scans:
-        residual = model.residual[: max(BLOCK, multiplications // subsets.size)]
-        parts = np.split(subsets, range(_PARENTS, len(subsets), _PARENTS))
-        peaks = np.concatenate(
-            [
-                np.abs(examples.neighbour_products(part, residual) * ~part).max(axis=1)
-                for part in parts
-            ]
-        )
-        noise = model.standard_error * model.free_rows * np.sqrt(len(residual) / examples.rows)
-        top = np.argsort(-peaks)[: _PARENTS // 4]
-        top = top[peaks[top] > noise * np.sqrt(2 * np.log(subsets.size) + 4)]
-        leads = np.concatenate([leads, subsets[top]])
-    return leads[~(leads & (examples.variances == 0)).any(axis=1)]
-
-
-def search(
-    examples: TrainingSet, start: Model | None, coding: Coding, rounds: int = MAX_ROUNDS
-) -> Iterator[Model]:
-    """Yield ever better models, as judged by the table alone. The last has no negligible terms."""
-    none = np.zeros((0, examples.n), bool)
-    if start is None:
-        model = solve(examples, np.zeros((1, examples.n), bool), np.ones(1))
-    else:
-        model = solve(examples, start.masks, start.prior, start.selection)
-    best, stalls = model, 0
-    for _ in range(rounds):
-        # After two rounds without progress, look further afield once, then stop.
-        leads = _find_leads(examples, model, coding.most_bits) if stalls == 2 else none
-        if stalls >= 2 and not len(leads):
-            break
-        model = _advance(examples, model, leads, coding)
-        # Generalised cross-validation: the error to expect on new rows, where y has variance 1.
-        before, after = (m.standard_error**2 * examples.rows for m in (best, model))
-        progress = (
-            before - after > _PROGRESS * min(before, abs(1 - before)) + 2 * before / examples.rows
-        )
-        stalls = 0 if progress else stalls + 1
-        if after < before:
-            best = model
-            yield best
-    matters = np.r_[True, np.abs(best.values[1:]) > _NEGLIGIBLE * best.standard_error]
-    yield solve(examples, best.masks[matters], best.prior[matters], best.selection)
+    def predict(self, model: Model) -> np.ndarray:
+        return evaluate(model.masks, model.values, self.points[self.held_out])
 
 
 def standardise(y: np.ndarray) -> tuple[np.ndarray, float, float]:
@@ -209,26 +65,27 @@ def regress(
 ) -> Regression:
     """Fit at most `MAX_TERMS` Fourier terms to packed points, zero past n, and finite values y.
 
-    A fifth of the distinct points is held out from a first model, and steers none of its choices.
-    The final model carries on from the first, on all rows. `stream` draws the split.
-    Unless they `are_drawn` from the coding's space, the rows are a user's table.
+    A fold of the distinct points, which `stream` draws, is held out from a first model. The final
+    model carries on from the first, on all rows.
+
+    Unless the points `are_drawn` from the coding's space, they are a user's table, and no query can
+    make up for what it misses. It is then scanned for long terms, and may get further folds.
     """
     z, mean, scale = standardise(y)
-    n = coding.space.bits
     whole_rows = points.view(f"V{4 * points.shape[1]}").ravel()
     first, point = np.unique(whole_rows, return_index=True, return_inverse=True)[1:]
     rng = stream.generator()
     # A table that covers its cube many times over has no unseen points, only unseen rows.
-    mixed = np.bitwise_or.reduce(points) ^ np.bitwise_and.reduce(points)
-    varying = int(np.bitwise_count(mixed).sum())
+    varying = lone_terms.varying_bits(points)
     cube = min(2**varying, coding.space.size)
     covered = varying and len(y) >= _COPIES * len(first) >= _COPIES * cube
     # Where chances are unequal, the copies of a drawn point are its weight.
     is_weighted = are_drawn and not coding.space.is_even
     units = np.arange(len(y)) if covered or is_weighted else point
-    count = units.max() + 1
-    is_held = (rng.permutation(count) < min((count + 3) // 5, _MAX_HELD_OUT))[units]
-    held_out = np.flatnonzero(is_held)
+    # The variance of a mean of squares grows with the kurtosis, which is 3 for a Gaussian.
+    kurtosis = float(np.mean(z**4))
+    wanted = 1 if are_drawn else math.ceil(_LEAST_HELD_OUT * max(1, kurtosis / 3))
+    splits = _split(rng.permutation(units.max() + 1)[units], wanted)
 
     # Copies of a row say nothing new about other points, so they count once, with their mean.
     # But where nearly all rows are copies, the points seen are the ones worth fitting closely.
@@ -236,29 +93,78 @@ def regress(
         rows, labels = rng.permutation(len(y)), z
     else:
         rows, labels = rng.permutation(first), (np.bincount(point, z) / np.bincount(point))[point]
-    training = rows[~is_held[rows]]
-    if not are_drawn:  # a learner goes on to choose further points by these terms
-        coding = coding.for_table(points, labels, training)
-        points = coding.written(points)
-    stages = [(training[:_SEARCH_ROWS], MAX_ROUNDS)]
-    if is_long := len(training) > _SEARCH_ROWS:
-        stages.append((training, 2))
+    scans: list[lone_terms.Scan] = [lone_terms.pairs_and_triples]
+    if not are_drawn:
+        scans += [lone_terms.by_transform, lone_terms.by_elimination]
 
-    model, history, predictions = None, [], np.zeros(0)
-    for part, rounds in stages:
-        improvements = search(TrainingSet(points, n, labels, part), model, coding, rounds)
-        for model in improvements:
-            if len(held_out):
-                predictions = evaluate(model.masks, model.values, points[held_out])
-                error = np.mean((predictions - z[held_out]) ** 2)
-                history.append((len(model.masks), float(error)))
+    def without(is_held: np.ndarray) -> _Fold:
+        training = rows[~is_held[rows]]
+        own, written, parity = coding, points, np.zeros((0, coding.space.bits), bool)
+        if not are_drawn:
+            own = coding.for_table(points, labels, training)
+            written = own.written(points)
+            # This may need every row. Those beyond the unknowns are then a test of their own.
+            parity = lone_terms.exact_parity(written, labels, own)
+        examples = TrainingSet(written, coding.space.bits, labels, training[:_SEARCH_ROWS])
+        models = list(search(examples, with_terms(examples, parity), own, MAX_ROUNDS, scans))
+        if len(training) > _SEARCH_ROWS:
+            examples = TrainingSet(written, coding.space.bits, labels, training)
+            models += search(examples, models[-1], own, 3, scans)
+        return _Fold(np.flatnonzero(is_held), own, written, examples, models)
+
+    folds = list(map(without, splits))
+    main = folds[0]
     # The held-out rows add little to a long table, and may change everything in a short one.
-    rounds = 0 if is_long else 2 if len(rows) > BLOCK else MAX_ROUNDS
-    *_, model = search(TrainingSet(points, n, labels, rows), model, coding, rounds)
+    rounds = 0 if main.examples.rows > _SEARCH_ROWS else 2 if len(rows) > BLOCK else MAX_ROUNDS
+    examples = TrainingSet(main.points, coding.space.bits, labels, rows)
+    *_, model = search(examples, main.models[-1], main.coding, rounds, scans)
+
+    held_out, history, predictions = np.concatenate([f.held_out for f in folds]), [], np.zeros(0)
+    if len(held_out):
+        history = [
+            (len(each.masks), float(np.mean((main.predict(each) - z[main.held_out]) ** 2)))
+            for each in main.models
+        ]
+        predictions = np.concatenate([fold.predict(fold.models[-1]) for fold in folds])
+    # A few outliers can pass for hundreds of weak terms, though not for an exact fit.
+    if not are_drawn and kurtosis > _HEAVY_TAILS and model.expected_error > _EXACT:
+        error = float(np.mean((predictions - z[held_out]) ** 2))
+        plain = np.concatenate([f.predict(_strong(f.examples, f.models[-1], error)) for f in folds])
+        squares = np.square([predictions - z[held_out], plain - z[held_out]])
+        if not _weak_terms_pay(squares, units[held_out]):
+            model, predictions = _strong(examples, model, error), plain
     values = scale * model.values
     values[0] += mean
     predictions = mean + scale * predictions
-    return Regression(coding, model.masks, values, held_out, predictions, history, model)
+    return Regression(main.coding, model.masks, values, held_out, predictions, history, model)
+
+
+def _split(ranks: np.ndarray, wanted: int) -> list[np.ndarray]:
+    """The rows of each fold, for as many folds as hold out `wanted` units, or else all of them.
+
+    `ranks` numbers the units in a random order, and gives each row that of its own.
+    """
+    count = int(ranks.max()) + 1
+    if not (size := min((count + 3) // _FOLDS, max(_MAX_HELD_OUT, wanted))):
+        return [np.zeros(len(ranks), bool)]
+    folds = np.minimum(ranks // size, _FOLDS - 1)
+    return [folds == k for k in range(min(math.ceil(wanted / size), folds.max() + 1))]
+
+
+def _weak_terms_pay(squares: np.ndarray, units: np.ndarray) -> bool:
+    """Judge from the squared errors of held-out rows, with the weak terms and without them."""
+    unit = np.unique(units, return_inverse=True)[1]
+    full, plain = (np.bincount(unit, each) for each in squares)
+    # The gain must be clear, at two of its standard errors, or large, at one of the error's.
+    least = min(2 * np.std(plain - full), np.std(full)) / math.sqrt(len(full))
+    return bool(np.mean(plain - full) > least)
+
+
+def _strong(examples: TrainingSet, model: Model, error: float) -> Model:
+    """The terms that stand out among all of their degree, in noise as large as this error."""
+    log_count = np.minimum(model.masks.sum(axis=1) * math.log(examples.n), examples.n * math.log(2))
+    least = lone_terms.universal_threshold(log_count) * math.sqrt(error / examples.rows)
+    return only(examples, model, np.abs(model.values) > least)
 
 
 def as_spectrum(

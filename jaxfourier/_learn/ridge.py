@@ -15,7 +15,8 @@ from jaxfourier._kernels.device import Device
 from jaxfourier._kernels.shapes import width_class
 
 BLOCK = polynomial.BLOCK  # rows
-_LEAST_TERMS, _LEAST_PARENTS = 128, 256  # the smallest classes; less would save no time
+PARENTS = 256  # terms whose neighbours are scored at once
+_LEAST_TERMS = 128  # fewer would save no time
 
 
 def evaluate(masks: np.ndarray, values: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -36,6 +37,7 @@ class TrainingSet:
     ) -> None:
         self.y, self.rows, self.n = y[rows], len(rows), n
         self.weights = np.ones(self.rows) if weights is None else weights
+        self._table, self._rows = points, rows
         self._device, self._points = Device.current(), []
         # Hashes that are linear over GF(2). The XOR over a subset identifies its character on
         # these rows, up to sign, so terms that the data cannot tell apart share a fingerprint.
@@ -52,6 +54,10 @@ class TrainingSet:
         self._labels = jax.device_put(
             list(zip(_blocks(self.y), _blocks(self.weights), strict=True))
         )
+
+    def points(self) -> np.ndarray:
+        """A copy of the packed points, on the host."""
+        return self._table[self._rows]
 
     def evaluate(self, masks: np.ndarray, values: np.ndarray) -> np.ndarray:
         h = polynomial.for_host(bits.pack_masks(masks), values)
@@ -78,7 +84,7 @@ class TrainingSet:
 
     def neighbour_products(self, masks: np.ndarray, residual: np.ndarray) -> np.ndarray:
         """Σ residual χ_S x_i for every mask S and variable i, over the first len(residual) rows."""
-        words = jax.device_put(self._words(masks, max(_LEAST_PARENTS, bits.ceil_pow2(len(masks)))))
+        words = jax.device_put(self._words(masks, max(PARENTS, bits.ceil_pow2(len(masks)))))
         total: Array = np.zeros((len(words), 32 * bits.word_count(self.n)), np.float32)
         for points, block in zip(self._points, _blocks(residual), strict=False):
             total = _add_products(total, words, points, block, self._device)
