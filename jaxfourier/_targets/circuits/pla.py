@@ -60,10 +60,11 @@ def parse_pla(path: Path) -> Pla:
             line,
         )
     cubes = list(_cubes(matrix, len(inputs), len(outputs)))
-    if ".p" in header and (count := _count(header, ".p")) != len(cubes):
+    # The format ignores .p, but it is all that can show a file with no end to be truncated.
+    if ".p" in header and ".e" not in header and (count := _count(header, ".p")) > len(cubes):
         raise NetlistError(
             f".p declares {count:,} cubes, but the file has {len(cubes):,}. Check whether it is "
-            "truncated; if it is not, correct or remove this line",
+            "truncated; if it is not, end it with .e",
             header[".p"].line,
         )
     return Pla(inputs, outputs, kind, cubes)
@@ -77,10 +78,9 @@ def _sections(path: Path) -> tuple[dict[str, _Setting], list[tuple[int, str]]]:
     for line, content in text.lines(path):
         first, *words = content.split()
         if first.lower() in _ENDS:
-            keyword = ".e"
-        elif keyword == ".e":
-            raise NetlistError("the file goes on after .e. Move .e to the end, or split it", line)
-        elif first.startswith("."):
+            header[".e"] = _Setting(words, line)
+            break
+        if first.startswith("."):
             keyword = first.lower()
             if keyword not in _KEYWORDS:
                 raise NetlistError(
@@ -96,7 +96,7 @@ def _sections(path: Path) -> tuple[dict[str, _Setting], list[tuple[int, str]]]:
             header[keyword].words.extend([first, *words])
         else:
             matrix.append((line, content))
-    if not matrix and ".p" not in header and keyword != ".e":
+    if not matrix and not header.keys() & {".p", ".e"}:
         raise NetlistError("the file has no cube and no .e. Check whether it is truncated")
     return header, matrix
 
