@@ -1,5 +1,7 @@
 """`fit` on terms that have no heavy neighbour, against planted truth."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -64,6 +66,13 @@ def test_a_parity_of_letters(rng):
     y = np.isin(x, [1, 2]).sum(axis=1) % 2
     letters = np.array(list("ACGT"))[x]
     assert jf.fit(letters[:200], y[:200], key=0).predict(letters) == pytest.approx(y, abs=1e-3)
+
+
+@pytest.mark.parametrize("truth", [{(0,): 3.0}, {(0,): 3.0, (1,): 1.0}, {(0, 1): 1.0}])
+def test_a_fractional_design_gives_the_shortest_alias(truth):
+    x = np.array(list(itertools.product([1, -1], repeat=7)))
+    x = np.c_[x, x.prod(axis=1)]
+    assert fit(x, polynomial(truth, x)) == pytest.approx(truth, abs=1e-3)
 
 
 def test_a_parity_keeps_to_max_degree(rng):

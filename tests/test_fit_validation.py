@@ -1,5 +1,7 @@
 """What `fit` says of itself: under outliers, on small tables, and on uneven rows."""
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -45,11 +47,33 @@ def test_real_terms_among_outliers_stay(mostly_zeros, key):
     assert distance(learned.spectrum.to_dict(), truth) < 0.01
 
 
-def test_a_rare_event_is_no_outlier(rng):
-    truth = jf.exact_spectrum(lambda x: (x < 0).all().astype(float), 6).to_dict()
-    for _ in range(4):
+@pytest.mark.parametrize("noise", [0, 0.03])
+def test_a_rare_event_is_no_outlier(rng, noise):
+    truth = {s: (-1) ** k / 64 for k in range(7) for s in itertools.combinations(range(6), k)}
+    for _ in range(6):
         x = points(rng, 600, 10)
-        assert distance(fit(x, (x[:, :6] < 0).all(axis=1)), truth) < 1e-5
+        y = (x[:, :6] < 0).all(axis=1) + noise * rng.normal(size=600)
+        assert distance(fit(x, y), truth) < 1e-5 + noise**2 / 2
+
+
+def test_outliers_that_drown_a_signal_are_named(rng):
+    x = points(rng, 1000, 12)
+    y = x[:, 0] + np.where(np.arange(1000) == 17, 1000, 0)
+    assert "lies in 1 of its rows, the most in row 17" in repr(jf.fit(x, y, key=0))
+    assert "lies in" not in repr(jf.fit(x, rng.normal(size=1000), key=0))
+
+
+def test_a_tiny_table_leaves_out_one_row_at_a_time():
+    x = np.arange(16)[:, None] >> np.arange(4) & 1
+    assert min(jf.fit(x, x @ [1.0, 2, 3, 4], key=key).explained for key in range(4)) > 0.99
+
+
+def test_an_additive_library_of_rare_amino_acids(rng):
+    effects = rng.normal(size=(12, 20))
+    x = np.where(rng.random((3000, 12)) < 0.1, rng.integers(20, size=(3000, 12)), 0)
+    y = effects[np.arange(12), x].sum(axis=1)
+    learned = jf.fit(x[:2500], y[:2500], jf.Product.of([range(20)] * 12), key=0)
+    assert r_squared(learned.predict(x[2500:]), y[2500:]) > 0.99
 
 
 def test_every_row_of_a_small_table_is_judged(rng):

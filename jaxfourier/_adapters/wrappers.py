@@ -213,6 +213,8 @@ def from_table(
     """
     if isinstance(table, str):
         table = _from_digits(table)
+        if space is None and len(table) & (len(table) - 1):
+            raise ValueError(f"this text spells {len(table):,} rows; a truth table has 2^n rows")
         if isinstance(space, Product) and len(table) == math.prod(space.shape):
             table = table.reshape(space.shape, order="F")
     values = widened(frames.as_numbers(table, true=-1))

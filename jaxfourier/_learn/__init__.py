@@ -4,7 +4,7 @@
 - `low_degree` is `learn_low_degree`.
 - `fit` learns from a user's table, which `examples` and `cells` read if it holds bits, and
   `categories` otherwise. `frequencies` counts its values.
-- `regression` serves both `fit` and `by_examples`. It holds rows out from a search by `neighbours`,
-  which rests on `ridge`, `prior`, `coding` and `lone_terms`.
+- `regression` serves both `fit` and `by_examples`. Each of its `folds` is a search by
+  `neighbours`, which rests on `ridge`, `prior`, `coding` and `lone_terms`. `outliers` checks it.
 - `learned` is the result of them all.
 """

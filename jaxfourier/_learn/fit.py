@@ -11,10 +11,10 @@ from jaxfourier._core.outcome import Outcome
 from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.product import Product
 from jaxfourier._core.randomness import Key, Stream
-from jaxfourier._learn import categories, examples, frequencies
+from jaxfourier._learn import categories, examples, frequencies, outliers
 from jaxfourier._learn.coding import Coding
 from jaxfourier._learn.learned import Learned
-from jaxfourier._learn.regression import as_spectrum, held_out_error, regress
+from jaxfourier._learn.regression import as_spectrum, held_out_error, regress, standardise
 from jaxfourier._query.placement import driver_without_pure_form
 
 
@@ -31,7 +31,8 @@ def fit(
 
     It grows terms one variable at a time under a regularised refit, so it finds what trees,
     circuits and trained models hold. It finds a lone long parity under noise for n up to 26, and
-    an exact one at any n, from about n + 10 rows. The result is never certified.
+    an exact one at any n, from about n + 10 rows. Under biased bits a parity of d variables is 2^d
+    terms, so there d is at most 19. The result is never certified.
 
     The rows need not be uniform and may repeat. `error` and `explained` come from cross-validation,
     so they refer to the rows' own distribution, while the spectrum and its measures refer to
@@ -114,5 +115,5 @@ def _fit_one(
         trained_on_bits=rows.as_bits,
         trained_on_values=not rows.space.product.is_signs,
         predicts_bools=logical,
-        _notes=notes,
+        _notes=notes + outliers.describe(standardise(values)[0], unexplained),
     )

@@ -70,7 +70,7 @@ class Learned(Report):
     trained_on_values: bool = static(default=False)
     predicts_bools: bool = static(default=False)
     unbounded: bool = static(default=False)
-    _notes: tuple[str, ...] = static(default=())  # from `fit`, on the distributions
+    _notes: tuple[str, ...] = static(default=())  # what `fit` says of its table
 
     def predict(self, x: Any) -> np.ndarray | jax.Array:
         """The sign of h if `boolean`, with +1 at a tie, and otherwise h itself.

@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from jaxfourier._core.rebasing import grouped
 from jaxfourier._estimate.estimators import cube_coefficients
 from jaxfourier._kernels import bits
 from jaxfourier._learn.coding import Coding
@@ -19,7 +20,7 @@ Scan = Callable[[TrainingSet, np.ndarray, float, Coding], np.ndarray]
 _LEADS = PARENTS // 4  # of one kind, so that the model's own terms keep some places
 _TRANSFORM_BITS = 26  # each further bit would double the time of a scan
 _TABLE = 2**20  # cells that are transformed at once, which a cache holds
-_SPARE_ROWS = 8  # each halves the chance that a parity fits by accident
+_WITNESSES = 8  # rows that could refute a parity; each halves the chance of an accident
 
 
 def universal_threshold(log_count: float | np.ndarray) -> np.ndarray:
@@ -92,16 +93,16 @@ def exact_parity(points: np.ndarray, y: np.ndarray, coding: Coding) -> np.ndarra
     """bool[0 or 1, bits]: the parity that tells the upper half of y's range from the lower."""
     n = coding.space.bits
     none, unknowns = np.zeros((0, n), bool), 1 + varying_bits(points)
-    if len(points) < unknowns + _SPARE_ROWS:
+    if len(points) < unknowns + _WITNESSES:
         return none
-    words = _solve(points, y > (y.min() + y.max()) / 2, unknowns + _SPARE_ROWS)
+    words = _solve(points, y > (y.min() + y.max()) / 2, unknowns + _WITNESSES)
     if words is None or not coding.allows(words[None]).all():
         return none
     # Where mutations hardly meet, their sum fits as well as their parity, and is the likelier.
     usual = bits.pack_masks(bits.unpack_masks(points[:BLOCK], n).mean(axis=0) > 0.5)
     meetings = np.count_nonzero(np.bitwise_count((points ^ usual) & words).sum(axis=1) > 1)
-    is_new = len(np.unique(points, axis=0)) >= unknowns + _SPARE_ROWS  # copies check nothing
-    return bits.unpack_masks(words[None], n) if is_new and meetings >= _SPARE_ROWS else none
+    spare = len(grouped(points)[0]) - unknowns  # a row's copies test nothing
+    return bits.unpack_masks(words[None], n) if min(spare, meetings) >= _WITNESSES else none
 
 
 def varying_bits(points: np.ndarray) -> int:

@@ -145,14 +145,15 @@ def search(
     scans: Sequence[lone_terms.Scan] = (lone_terms.pairs_and_triples,),
 ) -> Iterator[Model]:
     """Yield ever better models, as judged by the table alone. The last has no negligible terms."""
-    none = np.zeros((0, examples.n), bool)
     model = solve(examples, start.masks, start.prior, start.selection)
     best, stalls = model, 0
     for _ in range(rounds):
         # After two rounds without progress, look further afield once, then stop.
-        noise = model.standard_error * model.free_rows
-        found = [scan(examples, model.residual, noise, coding) for scan in scans if stalls == 2]
-        leads = np.concatenate([none, *found])
+        leads = np.zeros((0, examples.n), bool)
+        if stalls == 2:
+            noise = model.standard_error * model.free_rows
+            for scan in scans:
+                leads = np.r_[leads, scan(examples, model.residual, noise, coding)]
         if stalls >= 2 and not len(leads):
             break
         model = _advance(examples, model, leads, coding)

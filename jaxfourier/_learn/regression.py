@@ -9,17 +9,11 @@ from jaxfourier._certify.sample import Sample
 from jaxfourier._core.randomness import Stream
 from jaxfourier._core.spectrum import Spectrum, from_words
 from jaxfourier._kernels import bits
-from jaxfourier._learn import lone_terms
+from jaxfourier._learn import folds, lone_terms, outliers
 from jaxfourier._learn.coding import Coding
-from jaxfourier._learn.neighbours import MAX_ROUNDS, Model, only, search, with_terms
-from jaxfourier._learn.ridge import BLOCK, TrainingSet, evaluate
+from jaxfourier._learn.neighbours import MAX_ROUNDS, Model, search
+from jaxfourier._learn.ridge import BLOCK, TrainingSet
 
-_SEARCH_ROWS = 2**15  # a longer table is searched on a sample first
-_FOLDS = 5
-_LEAST_HELD_OUT = 2**10  # rows that measure the variance of a Gaussian y within 5%
-_MAX_HELD_OUT = 2**13  # in a fold, unless y's tails call for more
-_HEAVY_TAILS = 9  # the kurtosis of an exponential
-_EXACT = 1e-3  # of y's variance
 _ZERO_CONSTANT = 1e-5  # of y's standard deviation: a smaller constant term is only rounding
 _COPIES = 8  # rows for each distinct point, from which the points seen are all that matter
 
@@ -32,23 +26,9 @@ class Regression:
     masks: np.ndarray  # bool[terms, bits], distinct
     values: np.ndarray  # float64[terms]
     held_out: np.ndarray  # row numbers; empty if all rows are one point
-    held_out_predictions: np.ndarray  # each by a model that saw neither those rows nor their copies
+    held_out_predictions: np.ndarray  # each by a model fitted without that row and its copies
     history: list[tuple[int, float]]  # by round, on the first fold: terms, and error over var(y)
     model: Model  # of the standardised y, from which a later fit can carry on
-
-
-@dataclass(frozen=True)
-class _Fold:
-    """A search that did not see the `held_out` rows."""
-
-    held_out: np.ndarray
-    coding: Coding
-    points: np.ndarray  # of all rows, in that coding
-    examples: TrainingSet  # the other rows
-    models: list[Model]  # after each round that improved it
-
-    def predict(self, model: Model) -> np.ndarray:
-        return evaluate(model.masks, model.values, self.points[self.held_out])
 
 
 def standardise(y: np.ndarray) -> tuple[np.ndarray, float, float]:
@@ -82,10 +62,8 @@ def regress(
     # Where chances are unequal, the copies of a drawn point are its weight.
     is_weighted = are_drawn and not coding.space.is_even
     units = np.arange(len(y)) if covered or is_weighted else point
-    # The variance of a mean of squares grows with the kurtosis, which is 3 for a Gaussian.
-    kurtosis = float(np.mean(z**4))
-    wanted = 1 if are_drawn else math.ceil(_LEAST_HELD_OUT * max(1, kurtosis / 3))
-    splits = _split(rng.permutation(units.max() + 1)[units], wanted)
+    ranks = rng.permutation(units.max() + 1)[units]
+    splits = folds.one_fifth(ranks) if are_drawn else folds.in_turn(ranks, outliers.kurtosis(z))
 
     # Copies of a row say nothing new about other points, so they count once, with their mean.
     # But where nearly all rows are copies, the points seen are the ones worth fitting closely.
@@ -97,74 +75,34 @@ def regress(
     if not are_drawn:
         scans += [lone_terms.by_transform, lone_terms.by_elimination]
 
-    def without(is_held: np.ndarray) -> _Fold:
-        training = rows[~is_held[rows]]
-        own, written, parity = coding, points, np.zeros((0, coding.space.bits), bool)
-        if not are_drawn:
-            own = coding.for_table(points, labels, training)
-            written = own.written(points)
-            # This may need every row. Those beyond the unknowns are then a test of their own.
-            parity = lone_terms.exact_parity(written, labels, own)
-        examples = TrainingSet(written, coding.space.bits, labels, training[:_SEARCH_ROWS])
-        models = list(search(examples, with_terms(examples, parity), own, MAX_ROUNDS, scans))
-        if len(training) > _SEARCH_ROWS:
-            examples = TrainingSet(written, coding.space.bits, labels, training)
-            models += search(examples, models[-1], own, 3, scans)
-        return _Fold(np.flatnonzero(is_held), own, written, examples, models)
-
-    folds = list(map(without, splits))
-    main = folds[0]
+    main = folds.search_without(splits[0], points, labels, rows, coding, scans, are_drawn)
+    # The transform is dear, and is not repeated if the first fold has no term past a triple.
+    later = scans if main.models[-1].masks.sum(axis=1).max() > 3 else scans[:1]
+    searched = [main] + [
+        folds.search_without(each, points, labels, rows, coding, later, are_drawn)
+        for each in splits[1:]
+    ]
     # The held-out rows add little to a long table, and may change everything in a short one.
-    rounds = 0 if main.examples.rows > _SEARCH_ROWS else 2 if len(rows) > BLOCK else MAX_ROUNDS
+    rounds = 0 if main.examples.rows > folds.SEARCH_ROWS else 2 if len(rows) > BLOCK else MAX_ROUNDS
     examples = TrainingSet(main.points, coding.space.bits, labels, rows)
     *_, model = search(examples, main.models[-1], main.coding, rounds, scans)
 
-    held_out, history, predictions = np.concatenate([f.held_out for f in folds]), [], np.zeros(0)
+    held_out = np.concatenate([fold.held_out for fold in searched])
+    history, predictions = [], np.zeros(0)
     if len(held_out):
         history = [
             (len(each.masks), float(np.mean((main.predict(each) - z[main.held_out]) ** 2)))
             for each in main.models
         ]
-        predictions = np.concatenate([fold.predict(fold.models[-1]) for fold in folds])
-    # A few outliers can pass for hundreds of weak terms, though not for an exact fit.
-    if not are_drawn and kurtosis > _HEAVY_TAILS and model.expected_error > _EXACT:
-        error = float(np.mean((predictions - z[held_out]) ** 2))
-        plain = np.concatenate([f.predict(_strong(f.examples, f.models[-1], error)) for f in folds])
-        squares = np.square([predictions - z[held_out], plain - z[held_out]])
-        if not _weak_terms_pay(squares, units[held_out]):
-            model, predictions = _strong(examples, model, error), plain
+        predictions = np.concatenate([fold.predict(fold.models[-1]) for fold in searched])
+    if not are_drawn and outliers.may_have_misled(model, z):
+        model, predictions = outliers.weigh_weak_terms(
+            model, examples, searched, predictions, z[held_out], units[held_out]
+        )
     values = scale * model.values
     values[0] += mean
     predictions = mean + scale * predictions
     return Regression(main.coding, model.masks, values, held_out, predictions, history, model)
-
-
-def _split(ranks: np.ndarray, wanted: int) -> list[np.ndarray]:
-    """The rows of each fold, for as many folds as hold out `wanted` units, or else all of them.
-
-    `ranks` numbers the units in a random order, and gives each row that of its own.
-    """
-    count = int(ranks.max()) + 1
-    if not (size := min((count + 3) // _FOLDS, max(_MAX_HELD_OUT, wanted))):
-        return [np.zeros(len(ranks), bool)]
-    folds = np.minimum(ranks // size, _FOLDS - 1)
-    return [folds == k for k in range(min(math.ceil(wanted / size), folds.max() + 1))]
-
-
-def _weak_terms_pay(squares: np.ndarray, units: np.ndarray) -> bool:
-    """Judge from the squared errors of held-out rows, with the weak terms and without them."""
-    unit = np.unique(units, return_inverse=True)[1]
-    full, plain = (np.bincount(unit, each) for each in squares)
-    # The gain must be clear, at two of its standard errors, or large, at one of the error's.
-    least = min(2 * np.std(plain - full), np.std(full)) / math.sqrt(len(full))
-    return bool(np.mean(plain - full) > least)
-
-
-def _strong(examples: TrainingSet, model: Model, error: float) -> Model:
-    """The terms that stand out among all of their degree, in noise as large as this error."""
-    log_count = np.minimum(model.masks.sum(axis=1) * math.log(examples.n), examples.n * math.log(2))
-    least = lone_terms.universal_threshold(log_count) * math.sqrt(error / examples.rows)
-    return only(examples, model, np.abs(model.values) > least)
 
 
 def as_spectrum(

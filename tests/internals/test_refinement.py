@@ -6,7 +6,7 @@ import pytest
 from jaxfourier._core.randomness import Stream
 from jaxfourier._core.space import as_space
 from jaxfourier._kernels import bits
-from jaxfourier._learn import regression
+from jaxfourier._learn import folds, regression
 from jaxfourier._learn.active import refine
 from jaxfourier._learn.coding import Coding
 from jaxfourier.benchmark.workloads import decision_tree
@@ -57,7 +57,7 @@ def test_held_out_values_reach_only_the_final_model(rng):
 
 
 def test_long_table_finds_terms_too_weak_for_its_sample(rng, monkeypatch):
-    monkeypatch.setattr(regression, "_SEARCH_ROWS", 512)
+    monkeypatch.setattr(folds, "SEARCH_ROWS", 512)
     x, truth = points(rng, 20_000), {(0,): 1.0, (0, 1): 0.06}
     assert distance(fit(x, polynomial(truth, x) + rng.normal(size=len(x))), truth) < 0.06**2 / 2
 

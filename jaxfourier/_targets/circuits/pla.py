@@ -85,7 +85,8 @@ def _sections(path: Path) -> tuple[dict[str, _Setting], list[tuple[int, str]]]:
             if keyword not in _KEYWORDS:
                 raise NetlistError(
                     f"{first[:60]!r} is not read. Describe binary variables with only "
-                    f"{', '.join(_KEYWORDS)} and .e; a line that merely steers Espresso can go",
+                    f"{', '.join(_KEYWORDS)} and .e. For the function as its cubes give it, remove "
+                    "a .phase or a .pair",
                     line,
                 )
             if header.setdefault(keyword, _Setting(words, line)).words != words:
@@ -133,7 +134,7 @@ def _names(header: dict[str, _Setting], keyword: str, kind: str) -> list[str]:
     names, line = header.get(keyword) or _Setting(numbered(kind, count))
     if len(names) != count:
         raise NetlistError(
-            f"{keyword} has {len(names)} names, but {counted_by} is {count}. Correct one of them",
+            f"{counted_by} is {count}, but {keyword} names {len(names)}. Correct one of them",
             line,
         )
     return names
