@@ -11,7 +11,7 @@ from jaxfourier._learn.neighbours import Model, only
 from jaxfourier._learn.ridge import TrainingSet
 
 _HEAVY_TAILS = 9  # the kurtosis of an exponential
-_COMPACT = 1 / 4  # terms for each row, and share of the variance left, that no accident achieves
+_CLOSE = 1 / 4  # of the variance: a model with rows to spare does not leave so little by accident
 _FEW = 0.01  # of the rows
 
 
@@ -22,8 +22,8 @@ def kurtosis(z: np.ndarray) -> float:
 
 def may_have_misled(model: Model, z: np.ndarray) -> bool:
     """Whether y has heavy tails that the model does not account for, as it would a rare event."""
-    is_compact = max(len(model.masks) / len(model.residual), model.expected_error) < _COMPACT
-    return kurtosis(z) > _HEAVY_TAILS and not is_compact
+    is_close = model.expected_error < _CLOSE and model.free_rows > len(model.residual) / 2
+    return kurtosis(z) > _HEAVY_TAILS and not is_close
 
 
 def weigh_weak_terms(
