@@ -68,6 +68,11 @@ def test_a_tiny_table_leaves_out_one_row_at_a_time():
     assert min(jf.fit(x, x @ [1.0, 2, 3, 4], key=key).explained for key in range(4)) > 0.99
 
 
+def test_two_genotypes_measured_many_times(rng):
+    learned = jf.fit(["000000", "111111"] * 20, y := rng.normal(size=40), key=0)
+    assert learned.predict(["000000", "111111"]).mean() == pytest.approx(y.mean(), abs=1e-3)
+
+
 def test_an_additive_library_of_rare_amino_acids(rng):
     effects = rng.normal(size=(12, 20))
     x = np.where(rng.random((3000, 12)) < 0.1, rng.integers(20, size=(3000, 12)), 0)

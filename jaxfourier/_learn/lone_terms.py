@@ -58,7 +58,7 @@ def by_transform(
     """Score every subset, by the transform of a table that holds the residuals at their points."""
     varying = np.flatnonzero(examples.variances)
     least = noise * universal_threshold(len(varying) * math.log(2))
-    if len(varying) > _TRANSFORM_BITS or np.abs(residual).sum() <= least:
+    if not 0 < len(varying) <= _TRANSFORM_BITS or np.abs(residual).sum() <= least:
         return np.zeros((0, examples.n), bool)
     points = examples.points()
     places = sum((points[:, i // 32] >> i % 32 & 1) << k for k, i in enumerate(varying.tolist()))

@@ -76,7 +76,7 @@ def regress(
         scans += [lone_terms.by_transform, lone_terms.by_elimination]
 
     main = folds.search_without(splits[0], points, labels, rows, coding, scans, are_drawn)
-    # The transform is dear, and is not repeated if the first fold has no term past a triple.
+    # Scans for long terms are dear, and are not repeated if the first fold found none.
     later = scans if main.models[-1].masks.sum(axis=1).max() > 3 else scans[:1]
     searched = [main] + [
         folds.search_without(each, points, labels, rows, coding, later, are_drawn)
