@@ -25,7 +25,7 @@ _WITNESSES = 8  # rows that could refute a parity; each halves the chance of an 
 
 def universal_threshold(log_count: float | np.ndarray) -> np.ndarray:
     """Standard errors that the largest of so many estimates of zero rarely reaches."""
-    return np.sqrt(2 * log_count + 4)
+    return np.asarray(np.sqrt(2 * log_count + 4))
 
 
 def pairs_and_triples(
@@ -45,8 +45,8 @@ def pairs_and_triples(
         peaks = np.concatenate(
             [np.abs(examples.neighbour_products(part, read) * ~part).max(axis=1) for part in parts]
         )
-        least = noise * np.sqrt(len(read) / examples.rows)
-        least *= universal_threshold(math.log(subsets.size))
+        deviation = noise * math.sqrt(len(read) / examples.rows)
+        least = deviation * universal_threshold(math.log(subsets.size))
         top = np.argsort(-peaks)[:_LEADS]
         leads = np.concatenate([leads, subsets[top[peaks[top] > least]]])
     return leads[~(leads & (examples.variances == 0)).any(axis=1)]
@@ -102,7 +102,7 @@ def exact_parity(points: np.ndarray, y: np.ndarray, coding: Coding) -> np.ndarra
     usual = bits.pack_masks(bits.unpack_masks(points[:BLOCK], n).mean(axis=0) > 0.5)
     meetings = np.count_nonzero(np.bitwise_count((points ^ usual) & words).sum(axis=1) > 1)
     spare = len(grouped(points)[0]) - unknowns  # a row's copies test nothing
-    return bits.unpack_masks(words[None], n) if min(spare, meetings) >= _WITNESSES else none
+    return bits.unpack_masks(words[None], n) if min(spare, int(meetings)) >= _WITNESSES else none
 
 
 def varying_bits(points: np.ndarray) -> int:
