@@ -97,6 +97,6 @@ def test_equal_subtables_share_their_gates(read):
     for i in range(n):
         parity |= (parity ^ (1 << 2**i) - 1) << 2**i
     f = read(f"0x{parity:0{2**n // 4}x}").output(0)
-    assert f.program.operands.size < 20 * n
+    assert np.count_nonzero(f.program.operands) < 20 * n  # zeros pad the steps
     x = np.random.default_rng(0).choice(np.float32([-1, 1]), (8, n))
     assert [f(point) for point in x] == x.prod(axis=1).tolist()
