@@ -46,6 +46,7 @@ from jaxfourier._kernels.shapes import Shapes
 from jaxfourier._query import flips
 from jaxfourier._query.pure_oracle import PureOracle
 from jaxfourier._query.queries import Peak, Powers
+from jaxfourier._search import levels
 from jaxfourier._search import prefix as prefix_search
 from jaxfourier._search.hashed import fixed
 
@@ -125,7 +126,7 @@ def kushilevitz_mansour(
     oracle, threshold = PureOracle.of(f, space, key), jnp.asarray(theta, jnp.float32)
     samples = checks.integer("samples", samples, 1)
     plan = pruning.PrefixPlan(_capacity(capacity, 1), samples, 2 * samples)
-    task = prefix_search.Task.of(oracle.sizing, traceable_key(key), threshold, plan)
+    task = levels.Settings.of(oracle.sizing, traceable_key(key), threshold, plan)
     (walk, sums), peak = prefix_search.search(oracle, task)
     values = _mean(sums, 2 * samples)[:-2]
     found = _heavy(walk.prefixes, values, threshold, walk.overflow, peak, space)

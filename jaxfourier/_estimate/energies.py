@@ -1,7 +1,8 @@
 """Queries that estimate a prefix's energy: Σ c(S)² over the subsets that begin with it.
 
-Points that differ only in the first `level` variables serve every prefix P twice: without and with
-the last of those variables.
+That is the mean of f(y,z) f(y′,z) χ_P(y) χ_P(y′), where y and y′ are the first `level` variables.
+Each query scores two prefixes for every row of `prefixes`: that row without variable `level` - 1,
+and with it. The first `count` rows are live.
 """
 
 import jax
@@ -18,7 +19,7 @@ from jaxfourier._query.queries import Query, summing
 
 
 def by_pairs(sizing: Sizing, points: Drawn, prefixes: Array, count: Int, level: Int) -> Query:
-    """float32[len(prefixes), 2]: Σ f(y,z) f(y',z) χ_P(y) χ_P(y')."""
+    """The query whose total is float32[len(prefixes), 2]: that product, summed over pairs."""
     (shared, own), rows = by_output(prefixes, count), prefixes.shape[-2]
     design = Pairs(points, first_variables(level, sizing.n))
     score, work = Partial(_of_pairs, sizing.device, level, *shared), scoring(sizing, rows)
@@ -28,8 +29,9 @@ def by_pairs(sizing: Sizing, points: Drawn, prefixes: Array, count: Int, level: 
 def by_groups(
     sizing: Sizing, points: Drawn, members: int, prefixes: Array, count: Int, level: Int
 ) -> Query:
-    """float32[len(prefixes), 2, 2]: ΣZ and ΣZ², where Z is the mean of the same product over all
-    the pairs in a group.
+    """The query whose total is float32[len(prefixes), 2, 2]: ΣZ and ΣZ² over groups of points.
+
+    A group's `members` share z, and Z is the mean of the product over all their pairs.
     """
     (shared, own), rows = by_output(prefixes, count), prefixes.shape[-2]
     design = Groups(points, first_variables(level, sizing.n), members)
@@ -45,9 +47,10 @@ def _of_pairs(
     points: jax.Array,
     values: jax.Array,
 ) -> jax.Array:
+    # χ_P(y) χ_P(y′) is χ_P of the two points' XOR.
     difference, product = points[0::2] ^ points[1::2], values[0::2] * values[1::2]
-    taken = product * _last_variable(level, difference)
-    return correlate(prefixes, count, difference, jnp.stack([product, taken]), device)
+    with_variable = product * _last_variable(level, difference)
+    return correlate(prefixes, count, difference, jnp.stack([product, with_variable]), device)
 
 
 def _of_groups(
@@ -67,6 +70,7 @@ def _of_groups(
     def score(block: Block, sums: jax.Array) -> jax.Array:
         characters = bits.signs(parities(block.read(prefixes), columns, device))
         totals = _by_group(characters[:, None] * weights, members, device)
+        # With a = f χ_P, the sum of a_i a_j over i ≠ j is (Σ a)² - Σ a².
         z = (totals * totals - diagonal) / (members * (members - 1))
         return block.write(sums, jnp.stack([z.sum(axis=2), (z * z).sum(axis=2)], axis=2))
 
@@ -84,6 +88,7 @@ def _by_group(terms: jax.Array, members: int, device: Device) -> jax.Array:
 
 
 def _last_variable(level: Int, points: jax.Array) -> jax.Array:
-    variable = jnp.asarray(level - 1, jnp.int32)  # at level 0 there is none, and no use for it
+    """Each point's sign at variable `level` - 1. At level 0 it means nothing, and is not used."""
+    variable = jnp.asarray(level - 1, jnp.int32)
     word = blocks.window(points, variable >> 5, 1, axis=1)[:, 0]
     return bits.signs(bits.is_odd(word >> (variable & 31).astype(jnp.uint32)))

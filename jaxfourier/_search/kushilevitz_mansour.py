@@ -1,4 +1,6 @@
-"""`kushilevitz_mansour`: the public call of the prefix search, which Rubinfeld's lectures teach."""
+"""`kushilevitz_mansour`: it checks its arguments, runs `prefix.search`, and builds the result."""
+
+import functools
 
 import numpy as np
 from jax.sharding import Mesh
@@ -19,7 +21,7 @@ from jaxfourier._query.call import Call
 from jaxfourier._query.outputs import collect
 from jaxfourier._query.placement import driver
 from jaxfourier._query.steps import perform
-from jaxfourier._search import prefix
+from jaxfourier._search import levels, prefix
 
 
 @driver
@@ -39,7 +41,7 @@ def kushilevitz_mansour(
 
     This is the algorithm of Goldreich and Levin (1989) and Kushilevitz and Mansour (1993), kept
     as a reference and for teaching. It gives the guarantee of `heavy_coefficients`, and takes the
-    same arguments. Each level asks groups of points that share a suffix, until every node is
+    same arguments. Each level queries groups of points that share a suffix, until every node is
     decided. That takes about 10 n (bound/θ)³ ln(n bound²/θ²δ) queries in all.
 
     Args:
@@ -63,21 +65,22 @@ def kushilevitz_mansour(
             checks.affordable(plan.queries(bits), remedy)
         return plan
 
-    plan_for(1)  # a refusal comes before any query
+    plan_for(1)  # refuse a hopeless cost now, since counting f's outputs may query it
     with call.open(Harmless(verdicts.HARMLESS * theta)) as oracle:
         plan = plan_for(len(oracle.outputs))
         sizing, queries = oracle.sizing, plan.queries(oracle.n)
         if not plan.proved:
             oracle.ledger.expect(queries)
-        task = prefix.Task.of(sizing, randomness.device_key(key), np.float32(ratio), plan)
+        settings = levels.Settings.of(sizing, randomness.device_key(key), np.float32(ratio), plan)
         seconds = queries * sizing.seconds(estimators.scoring(sizing, plan.capacity))
-        walks, sums = perform(oracle, prefix.search, task, seconds, task.spent)
+        count = functools.partial(prefix.queries_by_phase, settings)
+        frontiers, sums = perform(oracle, prefix.search, settings, seconds, count)
         means = np.atleast_2d(sums.sum(axis=0, dtype=np.float64)) / plan.leaves
         gap = audit.gap(oracle, delta, plan.verdict(False))
 
     def found(j: int) -> Found:
         output, row = oracle.outputs[j], j if oracle.sizing.shape else ...
-        prefixes, size, overflow, energies, kept = (np.asarray(part)[row] for part in walks[:-2])
+        prefixes, size, overflow, energies, kept, _ = (np.asarray(part)[row] for part in frontiers)
         return verdicts.heavy_terms(
             from_means(output, prefixes[:size], means[j], plan.leaves),
             plan.verdict(bool(overflow)),

@@ -1,4 +1,8 @@
-"""Scoring a level of the prefix search: from a fixed count of pairs, or until it is decided."""
+"""Two ways to estimate the energies at one level of the prefix search, and a search's settings.
+
+`Textbook` takes a fixed count of pairs of points, and its proof would need of the order of 1/θ⁴.
+`UntilDecided` takes groups of points and stops as soon as it can, after of the order of 1/θ³.
+"""
 
 import dataclasses
 from typing import NamedTuple, cast
@@ -19,32 +23,22 @@ from jaxfourier._kernels.device import Sizing
 from jaxfourier._query.designs import Drawn, Groups
 from jaxfourier._query.queries import Evaluate, Peak
 
-_STEP = 1 / 2  # of the groups that refute an empty node: what is drawn between two looks
-_FIRST_STEPS = 3  # before the first look, since hardly a level is decided sooner
+# The groups between two looks, as a share of those that it takes to refute a node of energy 0.
+_STEP = 1 / 2
+_FIRST_STEPS = 3  # before the first look, since a level is hardly ever decided sooner
 
 
-class Parents(NamedTuple):
-    """The live nodes, whose children leave out `variable` or take it."""
+class Sums(NamedTuple):
+    """What the queries of a level have added up to, for every child of the frontier."""
 
-    prefixes: jax.Array
-    size: jax.Array
-    variable: Int
-
-
-class Scores(NamedTuple):
-    """The sums from which the energies of a level's nodes are estimated."""
-
-    sums: Array  # as `Sum` keeps them
-    chunks: Int  # that were asked
-
-
-_Look = tuple[Scores, Int, Peak]  # with the chunk at which the next look comes
+    total: Array  # [2, ...]: the sums of `energies`, and their rounding errors
+    chunks: Int  # how many chunks of queries they took
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Textbook:
-    """The same count of pairs at every level."""
+    """The same count of pairs (y,z), (y′,z) at every level."""
 
     points: Drawn
     theta: Real
@@ -56,83 +50,124 @@ class Textbook:
     ) -> "Textbook":
         return cls(estimators.sample(sizing, key, 2 * pairs, capacity), theta, np.float32(pairs))
 
-    def score(
-        self, evaluate: Evaluate, points: Drawn, parents: Parents, peak: Peak
-    ) -> tuple[Scores, Peak]:
-        prefixes, size, variable = parents
+    def sample(
+        self,
+        evaluate: Evaluate,
+        key: jax.Array,
+        prefixes: jax.Array,
+        size: jax.Array,
+        variable: Int,
+        peak: Peak,
+    ) -> tuple[Sums, Peak]:
+        """Query f for the children of the first `size` prefixes, without `variable` and with it."""
+        points = dataclasses.replace(self.points, key=key)
         query = energies.by_pairs(evaluate.sizing, points, prefixes, size, variable + 1)
-        sums, peak = evaluate(query, peak)
-        return Scores(sums, points.length), peak
+        total, peak = evaluate(query, peak)
+        return Sums(total, points.length), peak
 
-    def judge(self, scores: Scores) -> tuple[jax.Array, jax.Array]:
+    def decide(self, sums: Sums) -> tuple[jax.Array, jax.Array]:
         """Each child's estimated energy, and whether it is kept."""
-        energy = jnp.sum(scores.sums, axis=0) / self.pairs
+        energy = jnp.sum(sums.total, axis=0) / self.pairs
         return energy, energy >= KEPT_ENERGY * self.theta**2
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class UntilDecided:
-    """Groups of points, until each node reaches θ²/2 or is proved to be under θ²."""
+    """Groups of points, until each child's estimate reaches θ²/2 or it is proved to be under θ².
 
-    points: Drawn  # the most that a level takes
+    The points of a group share their suffix z, so g queries give g(g - 1)/2 pairs.
+    """
+
+    points: Drawn  # the most that a level may take
     theta: Real
     bets: Bets
-    step: Int | None  # chunks between two looks; None if each look is of one chunk
-    members: int = static()
+    step: Int | None  # the chunks between two looks, or None to look after every chunk
+    members: int = static()  # g
 
     @classmethod
     def of(
         cls, sizing: Sizing, key: jax.Array, theta: Real, capacity: int, plan: pruning.Sequential
     ) -> "UntilDecided":
         size = chunk(sizing, capacity, plan)
-        step = max(1, round(_STEP * plan.least * plan.members / size))
-        is_whole = size >= _FIRST_STEPS * _STEP * plan.least * plan.members
-        step = 1 if is_whole else step
+        between_looks = _STEP * plan.least * plan.members
+        looks_after_each = size >= _FIRST_STEPS * between_looks
+        step = max(1, round(between_looks / size))
         looks = max(_FIRST_STEPS, -(-plan.most * plan.members // (step * size)))
         points, _ = Drawn.of(key, sizing.n, looks * step * size, size)
-        between = None if is_whole else np.int32(step)
-        return cls(points, theta, plan.bets, between, plan.members)
+        return cls(
+            points, theta, plan.bets, None if looks_after_each else np.int32(step), plan.members
+        )
 
-    def score(
-        self, evaluate: Evaluate, points: Drawn, parents: Parents, peak: Peak
-    ) -> tuple[Scores, Peak]:
-        prefixes, size, variable = parents
+    def sample(
+        self,
+        evaluate: Evaluate,
+        key: jax.Array,
+        prefixes: jax.Array,
+        size: jax.Array,
+        variable: Int,
+        peak: Peak,
+    ) -> tuple[Sums, Peak]:
+        """Query f for the same children as `Textbook.sample`, until none is undecided."""
+        points = dataclasses.replace(self.points, key=key)
         step, first = (1, 1) if self.step is None else (self.step, _FIRST_STEPS * self.step)
-
-        level = energies.by_groups(
+        query = energies.by_groups(
             evaluate.sizing, points, self.members, prefixes, size, variable + 1
         )
-        design = cast(Groups, level.design)
+        design = cast(Groups, query.design)
 
-        def look(carry: _Look) -> tuple[_Look, jax.Array]:
-            (sums, done), stop, peak = carry
+        def look(carry: tuple[Sums, Int, Peak]) -> tuple[tuple[Sums, Int, Peak], jax.Array]:
+            """Add the chunks up to number `stop`, and tell whether more are needed."""
+            (total, done), stop, peak = carry
             rest = dataclasses.replace(design, uniform=dataclasses.replace(points, skipped=done))
-            chunks = 1 if self.step is None else stop - done
-            sums, peak = evaluate(level._replace(design=rest, chunks=chunks, total=sums), peak)
-            scores = Scores(sums, stop)
-            return (scores, stop + step, peak), _is_open(self, scores, size)
+            chunks = 1 if self.step is None else stop - done  # a constant 1 compiles no loop
+            total, peak = evaluate(query._replace(design=rest, chunks=chunks, total=total), peak)
+            sums = Sums(total, stop)
+            return (sums, stop + step, peak), _needs_more(self, sums, size)
 
-        none = np.int32(0)
-        start: _Look = Scores(level.total, none), none + first, peak
-        scores, _, peak = evaluate.while_(look, start)
-        return scores, peak
+        zero = np.int32(0)
+        start: tuple[Sums, Int, Peak] = Sums(query.total, zero), zero + first, peak
+        sums, _, peak = evaluate.while_(look, start)
+        return sums, peak
 
-    def judge(self, scores: Scores) -> tuple[jax.Array, jax.Array]:
-        """Each child's estimated energy, and whether it is kept."""
-        total, squares = jnp.unstack(scores.sums.sum(axis=0), axis=-1)
-        groups = jnp.float32(scores.chunks) * (self.points.size // self.members)
+    def decide(self, sums: Sums) -> tuple[jax.Array, jax.Array]:
+        """Each child's estimated energy, and whether it is kept. An undecided child is kept."""
+        total, squares = jnp.unstack(sums.total.sum(axis=0), axis=-1)
+        groups = jnp.float32(sums.chunks) * (self.points.size // self.members)
         refuted = pruning.is_refuted(total, squares, groups, self.theta, self.bets)
         return total / groups, ~refuted | (total / groups >= KEPT_ENERGY * self.theta**2)
 
 
-Rule = Textbook | UntilDecided
+Estimator = Textbook | UntilDecided
+
+
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """All that a prefix search needs. θ and the counts are traced, so they compile nothing new."""
+
+    estimator: Estimator
+    leaf_points: Drawn
+    capacity: int = static()  # the rows of the frontier
+
+    @classmethod
+    def of(
+        cls, sizing: Sizing, key: jax.Array, theta: Real, plan: pruning.PrefixPlan
+    ) -> "Settings":
+        estimator: Estimator
+        if isinstance(plan.level, pruning.Sequential):
+            estimator = UntilDecided.of(sizing, key, theta, plan.capacity, plan.level)
+        else:
+            estimator = Textbook.of(sizing, key, theta, plan.capacity, plan.level)
+        leaf_points = estimators.sample(sizing, key, plan.leaves, plan.capacity)
+        return cls(estimator, leaf_points, plan.capacity)
 
 
 def chunk(sizing: Sizing, capacity: int, plan: pruning.Sequential) -> int:
-    """Whole groups: on a CPU at most half of what is drawn between two looks.
+    """The points in one chunk of `UntilDecided`, which are a whole number of groups.
 
-    An accelerator takes all that a level usually needs, so that it is one launch.
+    A CPU takes at most half of those between two looks, so that rounding wastes few. An accelerator
+    takes all that a level usually needs, so that the level is one launch.
     """
     on_cpu = _STEP * plan.least * plan.members / 2
     wanted = on_cpu if sizing.device.is_cpu else bits.ceil_pow2(plan.queries)
@@ -140,11 +175,11 @@ def chunk(sizing: Sizing, capacity: int, plan: pruning.Sequential) -> int:
 
 
 @jax.jit
-def _is_open(rule: UntilDecided, scores: Scores, size: jax.Array) -> jax.Array:
-    """Whether any output keeps a node only for want of evidence, or more nodes than fit."""
-    energy, kept = rule.judge(scores)
+def _needs_more(estimator: UntilDecided, sums: Sums, size: jax.Array) -> jax.Array:
+    """Whether points are left, and some output has an undecided child or keeps more than fit."""
+    energy, kept = estimator.decide(sums)
     capacity = kept.shape[-2]
     kept &= lax.broadcasted_iota(np.int32, kept.shape, size.ndim) < size[..., None, None]
-    undecided = (kept & (energy < KEPT_ENERGY * rule.theta**2)).any()
-    crowded = (kept.sum(axis=(-2, -1), dtype=jnp.int32) > capacity).any()
-    return (undecided | crowded) & (scores.chunks < rule.points.length)
+    undecided = (kept & (energy < KEPT_ENERGY * estimator.theta**2)).any()
+    too_many = (kept.sum(axis=(-2, -1), dtype=jnp.int32) > capacity).any()
+    return (undecided | too_many) & (sums.chunks < estimator.points.length)

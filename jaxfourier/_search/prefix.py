@@ -1,4 +1,25 @@
-"""The prefix search, as `init` and `step`: breadth first, deciding one variable at each level."""
+"""The search of Goldreich-Levin and Kushilevitz-Mansour, as Rubinfeld's lectures teach it.
+
+The subsets S are the leaves of a binary tree, whose level k decides whether S holds variable k - 1.
+A node at level k is a *prefix* P, a subset of the first k variables. Its *energy* is the sum of
+c(S)² over the leaves below it. The lectures write that E[f_{k,P}(z)²], and show that it equals
+
+    E[f(y,z) f(y′,z) χ_P(y) χ_P(y′)],
+
+for uniform y and y′ on the first k variables and z on the rest. So queries can estimate it.
+
+1. Start with the root, the empty prefix.
+2. At each level, estimate the energy of both children of every node that is left.
+3. Keep the children whose estimate reaches θ²/2, and prune the rest.
+4. At the leaves, estimate each coefficient on fresh points. The caller reports those from 3θ/4.
+
+No heavy subset is lost, since every node above it has energy at least θ². The search stays narrow,
+since by Parseval's identity the energies of a level add up to E[f²] ≤ 1. docs/proofs.md has the
+proof, with the errors of the estimates.
+
+The lectures recurse, a node at a time. This goes breadth first, so that one batch of queries serves
+a whole level, and the nodes of a level, the *frontier*, fit a padded array on the device.
+"""
 
 import dataclasses
 import functools
@@ -9,121 +30,106 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jaxfourier._certify import freshness, pruning
-from jaxfourier._core.results import static
+from jaxfourier._certify import freshness
 from jaxfourier._estimate import estimators
 from jaxfourier._kernels import bits
-from jaxfourier._kernels.blocks import Int, Real
-from jaxfourier._kernels.device import Sizing
-from jaxfourier._query.designs import Drawn
+from jaxfourier._kernels.blocks import Int
 from jaxfourier._query.queries import NO_PEAK, Evaluate, Peak
-from jaxfourier._search.levels import Parents, Rule, Scores, Textbook, UntilDecided
+from jaxfourier._search.levels import Estimator, Settings, Sums
 
 
-class State(NamedTuple):
-    """The frontier, live nodes first, and a record of each level.
+class Frontier(NamedTuple):
+    """The nodes that are left, and a record of the levels above them.
 
-    Where f has several outputs, each array but the last two has a row for each.
+    If f has several outputs, each has its own frontier, along a first axis of every array.
     """
 
-    prefixes: jax.Array  # uint32[capacity, words]
-    size: jax.Array
-    overflow: jax.Array
-    energies: jax.Array  # as in SearchTree
-    kept: jax.Array
-    chunks: jax.Array  # int32[n]: of queries
-    peak: Peak
+    prefixes: jax.Array  # uint32[capacity, words], a bit for each variable
+    size: jax.Array  # the first `size` rows are nodes, and the rest are padding
+    overflow: jax.Array  # whether a level ever kept more nodes than `capacity`
+    energies: jax.Array  # float32[n, 2 * capacity]: every child's estimate, for `SearchTree`
+    kept: jax.Array  # int32[n, capacity]: the children that were kept, then -1
+    chunks: jax.Array  # how many chunks of queries the levels have taken
 
 
-@jax.tree_util.register_dataclass
-@dataclasses.dataclass(frozen=True)
-class Task:
-    """A search's settings. One program serves every θ and count of samples of a size class."""
+def search(evaluate: Evaluate, settings: Settings) -> tuple[tuple[Frontier, jax.Array], Peak]:
+    """Return the leaves with their sums of f χ_S, and the largest |f| that was seen.
 
-    rule: Rule  # each level draws its points anew
-    leaves: Drawn
-    capacity: int = static()
+    `evaluate` queries f. Its loop is Python's for `jf.kushilevitz_mansour`, and a JAX loop for
+    `jf.pure.kushilevitz_mansour`, so both run this code.
+    """
+    levels_key, leaves_key = freshness.keys(settings.leaf_points.key)
 
-    @classmethod
-    def of(cls, sizing: Sizing, key: jax.Array, theta: Real, plan: pruning.PrefixPlan) -> "Task":
-        rule: Rule
-        if isinstance(plan.level, pruning.Sequential):
-            rule = UntilDecided.of(sizing, key, theta, plan.capacity, plan.level)
-        else:
-            rule = Textbook.of(sizing, key, theta, plan.capacity, plan.level)
-        return cls(rule, estimators.sample(sizing, key, plan.leaves, plan.capacity), plan.capacity)
+    def level(variable: Int, carry: tuple[Frontier, Peak]) -> tuple[Frontier, Peak]:
+        frontier, peak = carry
+        key = _fold_in(levels_key, variable)
+        # Step 2: one batch of queries estimates the energy of every child.
+        sums, peak = settings.estimator.sample(
+            evaluate, key, frontier.prefixes, frontier.size, variable, peak
+        )
+        # Step 3: the children with enough energy are the next frontier.
+        return _prune(frontier, variable, settings.estimator, sums), peak
 
-    def spent(self, result: tuple[State, jax.Array]) -> dict[str, int]:
-        """The queries of a search, by phase, padding included."""
-        levels = int(np.sum(result[0].chunks, dtype=np.int64)) * self.rule.points.size
-        return {"levels": levels, "leaves": int(self.leaves.length) * self.leaves.size}
+    # Step 1, and then steps 2 and 3 for each variable.
+    root = _root(evaluate.n, settings.capacity, evaluate.sizing.shape)
+    evaluate.begin("levels")
+    leaves, peak = evaluate.repeat(evaluate.n, level, (root, NO_PEAK))
+
+    # Step 4: fresh points measure the leaves, so that no light subset is reported.
+    evaluate.begin("leaves")
+    points = dataclasses.replace(settings.leaf_points, key=leaves_key)
+    query = estimators.coefficients_on(evaluate.sizing, points, leaves.prefixes, leaves.size)
+    sums, peak = evaluate(query, peak)
+    return (leaves, sums), peak
 
 
 _fold_in = jax.jit(jax.random.fold_in)
 
 
-def search(evaluate: Evaluate, task: Task) -> tuple[tuple[State, jax.Array], Peak]:
-    """Keep, level by level, the prefixes whose estimated energy reaches θ²/2; then test the leaves.
-
-    Returns the last state and the leaves' sums of `estimators.coefficients`, and the peak.
-    """
-    sizing, (levels_key, leaves_key) = evaluate.sizing, freshness.keys(task.leaves.key)
-
-    def level(variable: Int, state: State) -> State:
-        points = dataclasses.replace(task.rule.points, key=_fold_in(levels_key, variable))
-        return step(state, variable, points, evaluate, task.rule)
-
-    evaluate.begin("levels")
-    state = evaluate.repeat(evaluate.n, level, init(evaluate.n, task.capacity, sizing.shape))
-    evaluate.begin("leaves")
-    points = dataclasses.replace(task.leaves, key=leaves_key)
-    leaves = estimators.coefficients_on(sizing, points, state.prefixes, state.size)
-    sums, peak = evaluate(leaves, state.peak)
-    return (state, sums), peak
-
-
 @functools.partial(jax.jit, static_argnums=(0, 1, 2))
-def init(n: int, capacity: int, shape: tuple[int, ...]) -> State:
-    return State(
-        prefixes=jnp.zeros((*shape, capacity, bits.word_count(n)), jnp.uint32),
-        size=jnp.ones(shape, jnp.int32),
-        overflow=jnp.zeros(shape, bool),
-        energies=jnp.zeros((*shape, n, 2 * capacity), jnp.float32),
-        kept=jnp.zeros((*shape, n, capacity), jnp.int32),
-        chunks=jnp.zeros(n, jnp.int32),
-        peak=NO_PEAK,
+def _root(n: int, capacity: int, outputs: tuple[int, ...]) -> Frontier:
+    return Frontier(
+        prefixes=jnp.zeros((*outputs, capacity, bits.word_count(n)), jnp.uint32),
+        size=jnp.ones(outputs, jnp.int32),
+        overflow=jnp.zeros(outputs, bool),
+        energies=jnp.zeros((*outputs, n, 2 * capacity), jnp.float32),
+        kept=jnp.zeros((*outputs, n, capacity), jnp.int32),
+        chunks=jnp.zeros(outputs, jnp.int32),
     )
-
-
-def step(state: State, variable: Int, points: Drawn, evaluate: Evaluate, rule: Rule) -> State:
-    """Score both children of each live node, and keep the best."""
-    parents = Parents(state.prefixes, state.size, variable)
-    scores, peak = rule.score(evaluate, points, parents, state.peak)
-    # The oracle still holds the old peak, so it must not be donated with the rest.
-    return _extend(state._replace(peak=NO_PEAK), scores, variable, rule)._replace(peak=peak)
 
 
 @functools.partial(jax.jit, donate_argnums=0)
-def _extend(state: State, scores: Scores, variable: Int, rule: Rule) -> State:
-    state = state._replace(chunks=state.chunks.at[variable].set(scores.chunks))
-    if not state.size.ndim:
-        return _keep(state, *rule.judge(scores), variable)
-    axes = State(0, 0, 0, 0, 0, None, None)  # type: ignore[arg-type]
-    return jax.vmap(_keep, (axes, 0, 0, None), axes)(state, *rule.judge(scores), variable)
+def _prune(frontier: Frontier, variable: Int, estimator: Estimator, sums: Sums) -> Frontier:
+    """The next frontier of each output."""
+    keep = jax.vmap(_children, (0, None, 0, 0)) if frontier.size.ndim else _children
+    children = keep(frontier, variable, *estimator.decide(sums))
+    return children._replace(chunks=frontier.chunks + sums.chunks)
 
 
-def _keep(state: State, energies: jax.Array, wanted: jax.Array, variable: Int) -> State:
-    n, capacity = state.kept.shape
-    slots = jnp.arange(capacity, dtype=jnp.int32)
-    born = jnp.repeat(slots < state.size, 2)
-    energies, wanted = energies.reshape(-1), born & wanted.reshape(-1)
-    live = jnp.sum(wanted, dtype=jnp.int32)
-    _, best = lax.top_k(jnp.where(wanted, energies, -jnp.inf), capacity)
-    taken = bits.singletons(jnp.where(best % 2 == 1, variable, -1), bits.word_count(n))
-    return state._replace(
-        prefixes=state.prefixes[best // 2] | taken,
-        size=jnp.minimum(live, capacity),
-        overflow=state.overflow | (live > capacity),
-        energies=state.energies.at[variable].set(jnp.where(born, energies, jnp.nan)),
-        kept=state.kept.at[variable].set(jnp.where(slots < live, best, -1)),
+def _children(frontier: Frontier, variable: Int, energies: jax.Array, keep: jax.Array) -> Frontier:
+    """Replace the nodes by the children that are kept, the largest energy first.
+
+    `energies` and `keep` are [capacity, 2]: for each node, without `variable` and with it.
+    """
+    n, capacity = frontier.kept.shape
+    rows = jnp.arange(capacity, dtype=jnp.int32)
+    exists = jnp.repeat(rows < frontier.size, 2)  # padding has no children
+    energies, keep = energies.reshape(-1), exists & keep.reshape(-1)
+    count = jnp.sum(keep, dtype=jnp.int32)
+    _, best = lax.top_k(jnp.where(keep, energies, -jnp.inf), capacity)
+    parents, has_variable = best // 2, best % 2 == 1
+    added = bits.singletons(jnp.where(has_variable, variable, -1), bits.word_count(n))
+    return frontier._replace(
+        prefixes=frontier.prefixes[parents] | added,
+        size=jnp.minimum(count, capacity),
+        overflow=frontier.overflow | (count > capacity),
+        energies=frontier.energies.at[variable].set(jnp.where(exists, energies, jnp.nan)),
+        kept=frontier.kept.at[variable].set(jnp.where(rows < count, best, -1)),
     )
+
+
+def queries_by_phase(settings: Settings, result: tuple[Frontier, jax.Array]) -> dict[str, int]:
+    """Count the queries of a search that ran as one program, padding included."""
+    levels, leaves = settings.estimator.points, settings.leaf_points
+    chunks = int(np.max(result[0].chunks))  # the same for every output
+    return {"levels": chunks * levels.size, "leaves": int(leaves.length) * leaves.size}
