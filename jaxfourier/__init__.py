@@ -38,7 +38,7 @@ from jaxfourier._shapiq import to_shapiq
 from jaxfourier._targets.circuits.circuit import Circuit, read_circuit
 from jaxfourier._targets.circuits.pla_examples import read_examples
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Circuit",

@@ -12,7 +12,7 @@ import pytest
 
 from bench.t4 import notebooks
 
-WHEEL = "jaxfourier-0.2.0-py3-none-any.whl"
+WHEEL = "jaxfourier-0.3.0-py3-none-any.whl"
 
 pytestmark = pytest.mark.parametrize("name", sorted(notebooks.LONG))
 
@@ -47,7 +47,8 @@ def test_a_missing_package_is_installed_from_the_uploaded_wheel(name, install, u
     ((command, content),) = install({uploaded: b"the wheel", "notes.txt": b""})
     assert command[:4] == [sys.executable, "-m", "pip", "install"]
     assert (Path(command[4]).name, content) == (f"{WHEEL}[plot]", b"the wheel")
-    assert command[5:] == (["optax", "pandas", "scikit-learn"] if name == "explaining" else [])
+    extras = ["optax", "pandas", "scikit-learn", "vaderSentiment"]
+    assert command[5:] == (extras if name == "explaining" else [])
 
 
 def test_an_installed_package_is_left_alone(install):
@@ -55,7 +56,7 @@ def test_an_installed_package_is_left_alone(install):
 
 
 @pytest.mark.parametrize(
-    "uploads", [[], ["other-1.0-py3-none-any.whl"], [WHEEL, WHEEL.replace("0.2", "0.1")]]
+    "uploads", [[], ["other-1.0-py3-none-any.whl"], [WHEEL, WHEEL.replace("0.3", "0.2")]]
 )
 def test_anything_but_one_wheel_is_refused(install, uploads):
     with pytest.raises(RuntimeError, match="choose one file"):
