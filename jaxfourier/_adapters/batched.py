@@ -1,4 +1,9 @@
-"""A batched JAX function as a function of one point."""
+"""A batched JAX function as a function of one point.
+
+Normally each point is passed as a batch of one, and the oracle's vmap merges those batches. That
+hides any effect of one row on another. So the audit vmaps along the named axis `ROWS`, under which
+the function is given a real batch.
+"""
 
 import jax
 import jax.numpy as jnp
@@ -10,19 +15,18 @@ from jaxfourier._adapters.targets import Function
 from jaxfourier._core.randomness import Stream
 from jaxfourier._kernels import bits
 
-# The tag by which a trace shows a batched function, and the name of the audit's batch axis.
+# The tag that marks a batched function in a jaxpr, and the name of the audit's axis.
 MARK, ROWS = "jaxfourier_batched", "jaxfourier_rows"
-_STRANGERS = 4  # rows that join the audit's, which under an inner vmap may all be one point
+_EXTRA_ROWS = 4  # random rows added to the audit's batch, whose own rows may all be equal
 
 
 def in_batch(fn: Function, x: jax.Array) -> jax.Array:
-    """A batched function's output for x: from a batch of x alone, except along the axis `ROWS`."""
+    """Return fn's output for x, from a batch of x alone, or under `ROWS` from the whole batch."""
     try:
         rows, row = lax.all_gather(x, ROWS), lax.axis_index(ROWS)
-    except NameError:
-        # Under the oracle's vmap, batches of one fuse into a single batch.
+    except NameError:  # there is no such axis, so this is not the audit
         return jnp.asarray(fn(checkpoint_name(x, MARK)[None])).squeeze()
-    rows = jnp.concatenate([rows, _strangers(rows)])
+    rows = jnp.concatenate([rows, _random_rows(rows)])
     output = jnp.asarray(fn(rows))
     if output.size != len(rows) and output.shape[:1] != (len(rows),):
         raise ValueError(
@@ -32,9 +36,10 @@ def in_batch(fn: Function, x: jax.Array) -> jax.Array:
     return output.reshape(len(rows), -1)[row].squeeze()
 
 
-def _strangers(rows: jax.Array) -> jax.Array:
-    words = Stream.of(0).child(ROWS).words(_STRANGERS, rows.shape[1])
+def _random_rows(rows: jax.Array) -> jax.Array:
+    """Random points in the same encoding as `rows`."""
+    words = Stream.of(0).child(ROWS).words(_EXTRA_ROWS, rows.shape[1])
     if rows.dtype == np.float32:
         return bits.signs(bits.is_odd(jnp.asarray(words)))
-    # Bits or words: only what some row has set is sure to be a variable.
+    # Bits or words. n is unknown here, so set only bits that are set in some row.
     return lax.reduce_or(rows, [0])[None] & words.astype(rows.dtype)

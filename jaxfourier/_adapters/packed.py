@@ -1,7 +1,8 @@
 """A point in its two forms: the float32[n] of ±1 that every target takes, and its packed words.
 
-The library makes points as words. A target that reads words gets those very words back from
-`words_of`, so nothing uses the floats, and XLA never makes them.
+The library makes points as words, and notes both forms while it traces a target. If the target
+calls `words_of` on its point, it gets the original words back. The floats are then unused, so XLA
+never computes them.
 """
 
 import contextlib
@@ -15,35 +16,36 @@ from jaxfourier._kernels import bits
 
 Forms = tuple[jax.Array, jax.Array]
 
-_asked = contextvars.ContextVar[Forms | None]("asked", default=None)
+_current = contextvars.ContextVar[Forms | None]("current_point", default=None)
 
 
 def forms(words: jax.Array, n: int) -> Forms:
-    """uint32[..., words] -> the signs, and the words with zeros past n."""
+    """uint32[..., words] -> the signs, float32[..., n], and the words with zeros past n."""
     return bits.signs(bits.unpack(words, n)), bits.trimmed(words, n)
 
 
 def host_forms(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The same from float32[..., n] of ±1, on the host."""
+    """The same two forms, on the host, from float32[..., n] of ±1."""
     return x, bits.pack_masks(x < 0)
 
 
 @contextlib.contextmanager
-def asking(x: jax.Array, words: jax.Array) -> Iterator[None]:
-    """Call a target on x in this block."""
-    token = _asked.set((x, words))
+def current_point(x: jax.Array, words: jax.Array) -> Iterator[None]:
+    """Within this block, `words_of(x)` returns `words`."""
+    token = _current.set((x, words))
     try:
         yield
     finally:
-        _asked.reset(token)
+        _current.reset(token)
 
 
-def is_asked(x: jax.Array) -> bool:
-    asked = _asked.get()
-    return asked is not None and asked[0] is x
+def is_current_point(x: jax.Array) -> bool:
+    """Whether x is the very array that the library passed to the target, so its words are known."""
+    current = _current.get()
+    return current is not None and current[0] is x
 
 
 def words_of(x: jax.Array) -> jax.Array:
-    """float32[n] -> uint32[words]. Any point but the one that was asked has to be packed."""
-    asked = _asked.get()
-    return asked[1] if asked and is_asked(x) else bits.pack(x < 0)
+    """float32[n] -> uint32[words]. This is free for the current point, and packs any other."""
+    current = _current.get()
+    return current[1] if current and is_current_point(x) else bits.pack(x < 0)

@@ -1,7 +1,8 @@
-"""A target in its space: the checks that it belongs there, and its form on packed points."""
+"""Checking that a target fits a space, and making it a function of that space's packed points."""
 
 import dataclasses
 import functools
+import operator
 
 import jax
 import numpy as np
@@ -15,16 +16,19 @@ from jaxfourier._host.target import HostTarget
 
 
 def in_space(f: Function, space: Space) -> Function:
-    """f as a function of the bits of a packed point. This checks what needs no call of f."""
+    """Return f as a function of the bits of a packed point, after checks that need no call of f.
+
+    Unless the variables are signs, the result decodes each point to int32 positions for f.
+    """
     f, product = as_target(f), space.product
-    if isinstance(own := getattr(f, "n", None), int) and own != space.n:
-        remedy = f"pass n={own}" if product.is_signs else "pass its own space"
-        raise ValueError(f"this target has {own} variables, but n={space.n}; {remedy}")
-    if isinstance(home := getattr(f, "space", None), Product):
-        if (home.is_signs, home.levels) != (product.is_signs, product.levels):
+    if isinstance(its_n := getattr(f, "n", None), int) and its_n != space.n:
+        remedy = f"pass n={its_n}" if product.is_signs else "pass its own space"
+        raise ValueError(f"this target has {its_n} variables, but n={space.n}; {remedy}")
+    if isinstance(its_space := getattr(f, "space", None), Product):
+        if (its_space.is_signs, its_space.levels) != (product.is_signs, product.levels):
             raise ValueError(
-                f"this target is on a {home}, and the {product} that was given has other values, "
-                "or the same in another order; pass its own space, f.space"
+                f"this target is on a {its_space}, and the {product} that was given has other "
+                "values, or the same in another order; pass its own space, f.space"
             )
     elif reads_signs(f) and not product.is_signs:
         raise ValueError(
@@ -36,20 +40,16 @@ def in_space(f: Function, space: Space) -> Function:
     if isinstance(f, HostTarget):
         function = functools.partial(_on_host, f.function, space)
         return dataclasses.replace(f, function=function, encoding="words")
-    # A Formula would cast the positions to float32.
-    kept = f if isinstance(f, Formula) else Formula(Partial(_itself, as_pytree(f)), None)
+    # Take the function out of a Formula, whose own call would cast the positions to float32.
+    formula = f if isinstance(f, Formula) else Formula(Partial(operator.call, as_pytree(f)), None)
     return Formula(
-        Partial(functools.partial(_on_positions, space), kept.function),
+        Partial(functools.partial(_on_positions, space), formula.function),
         space.bits,
         getattr(f, "names", None),
         getattr(f, "output_names", None),
-        kept.random,
+        formula.random,
         variables=space.n,
     )
-
-
-def _itself(f: Function, x: jax.Array) -> object:
-    return f(x)
 
 
 def _on_positions(space: Space, f: Function, x: jax.Array, *key: jax.Array) -> object:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -29,9 +29,9 @@ NO_TABLE = (
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, eq=False)
 class Formula:
-    """A callable pytree that knows its number of variables and its names, where it has them.
+    """A JAX target: a callable pytree, with its number of variables and its names if known.
 
-    A random one takes a key after the point.
+    A random target takes a key after the point.
     """
 
     function: Partial
@@ -39,9 +39,9 @@ class Formula:
     names: Names = static(default=None)
     output_names: Names = static(default=None)
     random: bool = static(default=False)
-    needs_signs: bool = static(default=False)  # whether `function` itself reads x as ±1
-    space: Product | None = static(default=None)  # whose values it takes, if it knows
-    variables: int | None = static(default=None)  # of f itself, where the n bits only encode them
+    needs_signs: bool = static(default=False)  # whether `function` turns ±1 into bits or words
+    space: Product | None = static(default=None)  # the space that it is defined on, if known
+    variables: int | None = static(default=None)  # f's own count, if n counts their packed bits
 
     def __call__(self, x: ArrayLike, key: jax.Array | None = None) -> jax.Array:
         x = jnp.asarray(x, jnp.float32 if self.space is None or self.space.is_signs else jnp.int32)
@@ -65,19 +65,25 @@ def require_callable(fn: Function) -> Function:
     return fn
 
 
+def as_names(names: Sequence[str] | None) -> Names:
+    if isinstance(names, str):
+        raise ValueError(f"names come in a list, such as [{names!r}, ...], not in one string")
+    return None if names is None else tuple(map(str, names))
+
+
 def is_random(f: Function) -> bool:
     return isinstance(f, Formula | HostTarget) and f.random
 
 
 def as_pytree(f: Function) -> Function:
-    """Let a plain function sit inside another pytree as structure, not as a leaf."""
+    """Wrap a plain function in `Partial`, so that inside a pytree it is static, and not a leaf."""
     if isinstance(f, HostTarget):
         raise ValueError("this takes a JAX function; put the step inside the host function instead")
     return Partial(f) if jax.tree_util.all_leaves([f]) else f
 
 
 def as_target(f: Function) -> Function:
-    """Turn the objects that stand for a function into a `Formula` or a `HostTarget`."""
+    """Convert a shapiq game or an `Outputs` of spectra to a target. Other callables pass as is."""
     # A Game can exist only once its user has imported shapiq.
     if (shapiq := sys.modules.get("shapiq")) and isinstance(f, shapiq.Game):
         names = tuple(map(str, f.player_name_lookup or ())) or None

@@ -13,25 +13,27 @@ import numpy as np
 from jaxfourier._kernels import bits
 
 _APPLICATION_ID, _VERSION = int.from_bytes(b"jxfr"), 2  # these mark the file as ours
-_PATIENCE = 120  # seconds for another process to finish writing a batch
-_BATCH_BYTES = 2**26  # far under SQLite's limit on a row
-# With these the file is at fault, and not the disk.
+_LOCK_TIMEOUT = 120  # seconds to wait for another process to finish writing a batch
+_BATCH_BYTES = 2**26  # the most in one row of the file, far under SQLite's limit of 10^9
+# SQLite's error codes that mean a bad file, rather than a failure of the disk.
 _UNUSABLE = {sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_ERROR}
 
 Shape = tuple[int, int]  # the numbers of variables and of outputs
 
 
 class Batch(NamedTuple):
-    """Packed points, which are zero past n, and their float64[points, outputs]."""
+    """uint32[points, words], whose bits past n are zero, and their float64[points, outputs]."""
 
     points: np.ndarray
     values: np.ndarray
 
 
 class Contents(NamedTuple):
+    """What one `AnswerFile.read` found."""
+
     shape: Shape | None  # None if the file is empty
     batches: list[Batch]
-    is_whole: bool  # whether these start from the file's first, and so replace any read before
+    is_whole: bool  # whether the batches are the whole file, and so replace those read before
 
 
 class AnswerFile:
@@ -45,18 +47,18 @@ class AnswerFile:
         self._last: tuple[int, int] | None = None  # the number and checksum of the last batch read
 
     def read(self) -> Contents:
-        """The batches that are new since the last read."""
+        """Return the batches that are new since the last read, or all if the file was replaced."""
         with self._transaction("BEGIN") as file:
             version, shape = self._header(file)
             last, self._last = self._last, None
             if shape is None:
                 return Contents(None, [], is_whole=True)
-            if version == 1:  # it never grows, since a write upgrades it
+            if version == 1:  # such a file never grows, since any write upgrades it
                 self._last, is_whole = (0, 0), last != (0, 0)
                 return Contents(
-                    shape, self._of_version_1(file, shape) if is_whole else [], is_whole
+                    shape, self._read_version_1(file, shape) if is_whole else [], is_whole
                 )
-            # The file may have been replaced meanwhile.
+            # If the last batch that was read is gone, the file has been replaced: start again.
             same = "SELECT rowid FROM batches WHERE rowid = ? AND crc32 = ?"
             self._last = last if last and file.execute(same, last).fetchone() else None
             contents = Contents(shape, [], is_whole=self._last is None)
@@ -70,13 +72,17 @@ class AnswerFile:
             return contents
 
     def append(self, batch: Batch, n: int, known: Shape | None) -> bool:
-        """False, with nothing written, if the file's shape is not the one that was last read."""
+        """Write a batch, and return True.
+
+        `known` is the shape that was last read. If another process has since given the file another
+        shape, this writes nothing and returns False.
+        """
         shape = n, batch.values.shape[1]
         with self._transaction("BEGIN IMMEDIATE") as file:
             version, held = self._header(file)
             if held not in (None, known):
                 return False
-            batches = [*self._of_version_1(file, shape), batch] if version == 1 else [batch]
+            batches = [*self._read_version_1(file, shape), batch] if version == 1 else [batch]
             if version == 0:
                 file.execute("CREATE TABLE shape (n INTEGER NOT NULL, outputs INTEGER NOT NULL)")
                 file.execute("INSERT INTO shape VALUES (?, ?)", shape)
@@ -94,12 +100,14 @@ class AnswerFile:
                     )
                     row = *blobs, _checksum(shape, *blobs)
                     added = file.execute("INSERT INTO batches VALUES (?, ?, ?)", row).lastrowid
-                    if added == (self._last or (0,))[0] + 1:  # so it need not be read back
+                    if (
+                        added == (self._last or (0,))[0] + 1
+                    ):  # nobody wrote between: skip it in `read`
                         self._last = added, row[2]
         return True
 
     def _header(self, file: sqlite3.Connection) -> tuple[int, Shape | None]:
-        """The version and the shape. An empty file has version 0."""
+        """Return the file's version and shape, or raise if it is no cache. Empty is version 0."""
         ((kind, version, tables),) = file.execute(
             "SELECT * FROM pragma_application_id, pragma_user_version, "
             "(SELECT count(*) FROM sqlite_master)"
@@ -118,8 +126,8 @@ class AnswerFile:
             raise self._unusable("it does not give n")
         return version, shape
 
-    def _of_version_1(self, file: sqlite3.Connection, shape: Shape) -> list[Batch]:
-        """It has a row for each point, and no checksums. Its index vouches for the points."""
+    def _read_version_1(self, file: sqlite3.Connection, shape: Shape) -> list[Batch]:
+        """Read version 1, which has a row for each point, and an index in place of checksums."""
         if file.execute("PRAGMA integrity_check(1)").fetchone() != (b"ok",):
             raise self._unusable("its index does not match its points")
         rows = file.execute("SELECT point, value FROM answers ORDER BY rowid").fetchall()
@@ -129,6 +137,7 @@ class AnswerFile:
         return [self._parsed(shape, *map(b"".join, zip(*rows, strict=True)))] if rows else []
 
     def _parsed(self, shape: Shape, points: Any, answers: Any) -> Batch:
+        """Check a batch's two blobs, and convert them to arrays."""
         width = bits.word_count(shape[0])
         count, left = divmod(_length(points), 4 * width)
         if left or not count * shape[1] or _length(answers) != 8 * count * shape[1]:
@@ -140,10 +149,11 @@ class AnswerFile:
 
     @contextlib.contextmanager
     def _transaction(self, begin: str) -> Iterator[sqlite3.Connection]:
+        """A connection inside one transaction, with SQLite's errors turned into clear ones."""
         if not self.path.parent.is_dir():
             raise FileNotFoundError(f"cannot keep answers in {self.path}: create its folder first")
         try:
-            file = sqlite3.connect(self.path, timeout=_PATIENCE, isolation_level=None)
+            file = sqlite3.connect(self.path, timeout=_LOCK_TIMEOUT, isolation_level=None)
             with contextlib.closing(file), file:
                 # SQLite would take a file of one byte for an empty database, and write over it.
                 if self.path.stat().st_size == 1:
@@ -151,7 +161,7 @@ class AnswerFile:
                 file.text_factory = bytes
                 file.execute(begin)
                 yield file
-        except UnicodeDecodeError:  # of SQLite's complaint, which quotes the damaged schema
+        except UnicodeDecodeError:  # SQLite's error message quotes the damaged schema
             raise self._unusable("its schema is malformed") from None
         except sqlite3.Error as error:
             if error.sqlite_errorcode & 0xFF in _UNUSABLE:

@@ -1,7 +1,8 @@
-"""Asking points again in other batches, and judging the gaps between their two answers.
+"""Testing that f repeats itself: evaluate points again in other batches, and measure the gaps.
 
 Unless f is random, every guarantee assumes that it gives a point one value. A pure JAX function of
-one point does by construction. Values here are float64[points, outputs].
+one point does so by construction. A *gap* is the absolute difference between two answers at one
+point; "The audit" in docs/proofs.md bounds its mean. Values here are float64[points, outputs].
 """
 
 import math
@@ -13,31 +14,35 @@ import numpy as np
 
 Ask = Callable[[np.ndarray], np.ndarray]  # from packed points to f's values
 
-FIRST_POINTS = 28  # asked again at once, so that a plain fault is refused before the work
-FIRST_SHARE = 1 / 20  # of a budget: the most for checks, until there is something to certify
-_STAKE = 7 / 8  # λ in the proof; at 1, a single gap of f's whole range would undo any audit
-_BATCHES = 9  # after the first; if f tosses a coin for each, they all match once in 1000 runs
-# Units in the last place by which another order of adding may move a value.
-_LAST_BITS = {np.dtype(jnp.bfloat16): 1, np.dtype("f2"): 2, np.dtype("f4"): 16, np.dtype("f8"): 16}
-_LEAST_BITS = 2  # of float32 or float64: so many pass even if nothing else varies
-_MOST_ROUNDINGS = 8  # times its usual reach, the largest gap that rounding may explain
-_OF_SPREAD = 1 / 8  # the most of f's standard deviation that rounding may excuse
-_WHOLE = 2**23  # below this, rounding does not make whole numbers
+FIRST_POINTS = 28  # evaluated again at the start, so that an obvious fault fails before the work
+CHECK_SHARE = 1 / 20  # the largest share of queries for checks, until there is a result to certify
+_BET = 7 / 8  # λ in the proof; at 1, a single gap of f's whole range would make the bound infinite
+# Points are evaluated again in one large batch and this many small ones. If f tosses a coin for
+# each batch, all ten match the first answers only once in 1000 runs.
+_SMALL_BATCHES = 9
+# The units in the last place (ulps) by which another order of summation may move a value.
+_ULPS = {np.dtype(jnp.bfloat16): 1, np.dtype("f2"): 2, np.dtype("f4"): 16, np.dtype("f8"): 16}
+_MIN_ULPS = 2  # of float32 or float64: always allowed, even for a constant f
+_MAX_ROUNDING_RATIO = 8  # rounding explains no single gap over this many times its typical size
+_MAX_ROUNDING_SHARE = 1 / 8  # nor a mean gap over this share of f's standard deviation
+_EXACT_INTEGERS = 2**23  # integers below this are taken as exact; above it, every float32 is one
 
 
-class Harmless(NamedTuple):
-    """By how much two answers at one point may differ. Either limit will do."""
+class AllowedGap(NamedTuple):
+    """By how much two answers at one point may differ. It is enough to meet either limit."""
 
-    mean: float = 0.0  # no coefficient moves by more than the mean gap
-    of_spread: float = 0.0  # the root mean square, over f's standard deviation
+    mean: float = 0.0  # on the mean gap, which bounds the change in any coefficient
+    relative_rms: float = 0.0  # on the root mean square gap, divided by f's standard deviation
 
 
-FOR_EXACT = Harmless(of_spread=2e-3)  # where no accuracy is given; half precision is about so good
-GROSS = Harmless(of_spread=1 / 16)  # where none is known, and no exactness is claimed
+# For calls that are given no accuracy. The tight gap is for exact results, and is about the error
+# of half precision. The loose gap is for results that do not claim to be exact.
+TIGHT_GAP = AllowedGap(relative_rms=2e-3)
+LOOSE_GAP = AllowedGap(relative_rms=1 / 16)
 
 
 class Mismatch(ValueError):
-    """One point has had two answers."""
+    """f gave one point two answers that are too far apart."""
 
     def __init__(self, first: float, again: float, allowed: float) -> None:
         super().__init__(first, again, allowed)
@@ -55,69 +60,75 @@ class Mismatch(ValueError):
 
 
 def points_for(share: float, delta: float) -> int:
-    """The points after which the gap that none showed is under this share of f's range."""
-    return math.ceil(math.log(1 / delta) / (_STAKE * share))
+    """How many points must show no gap to prove a mean gap under `share` of f's range.
+
+    The proof fails with probability `delta`.
+    """
+    return math.ceil(math.log(1 / delta) / (_BET * share))
 
 
 def share_for(points: int, delta: float) -> float:
     """The inverse of `points_for`."""
-    return math.log(1 / delta) / (_STAKE * points)
+    return math.log(1 / delta) / (_BET * points)
 
 
-class Limits(NamedTuple):
-    """What a gap is measured against. `bound` is on |f|, and `usual` shows f's spread."""
+class GapTest(NamedTuple):
+    """Decides whether the gaps between f's answers are small enough."""
 
-    harmless: Harmless
-    bound: float
-    usual: np.ndarray
+    allowed_gap: AllowedGap
+    bound: float  # on |f|
+    reference: np.ndarray  # a sample of f's values, for their standard deviation and precision
 
     def gap(self, first: np.ndarray, again: np.ndarray, points: int = 0) -> float:
-        """The gap that these answers show, in the worst output. Raises unless it is harmless.
+        """Return the mean gap of the worst output, or raise `Mismatch` if it is not allowed.
 
-        They may be the first of more `points`. A gap near f's whole range counts for more than
-        its size, as docs/proofs.md has it.
+        A gap d counts as -(R/λ) ln(1 - λd/R), where R is f's range, as in Lemma 5 of
+        docs/proofs.md. That is about d for small gaps. If these answers are only the first of more
+        `points`, the rest count as having no gap.
         """
-        points, reach, worst = points or len(first), 2 * self.bound / _STAKE, 0.0
+        points, scale, worst = points or len(first), 2 * self.bound / _BET, 0.0
         for output in np.flatnonzero((first != again).any(axis=0)):
-            usual, gaps = self.usual[:, output], np.abs(first[:, output] - again[:, output])
+            reference, gaps = self.reference[:, output], np.abs(first[:, output] - again[:, output])
             counted = (
-                -reach * np.log1p(-np.minimum(gaps / reach, _STAKE)) if reach < math.inf else gaps
+                -scale * np.log1p(-np.minimum(gaps / scale, _BET)) if scale < math.inf else gaps
             )
             counted = np.maximum(counted, gaps)  # a second answer may lie beyond the bound
-            # Rounding moves many answers a little. It is no excuse for a few that move far.
-            rounding = _rounding(usual)
-            rounding *= gaps.max() <= _MOST_ROUNDINGS * rounding
-            mean, allowed = counted.sum() / points, max(self.harmless.mean, rounding)
-            of_spread = self.harmless.of_spread * usual.std()
-            if not (mean <= allowed or np.linalg.norm(gaps) <= of_spread * math.sqrt(points)):
+            # Rounding moves many answers a little, so it cannot explain a few large gaps.
+            rounding = _rounding(reference)
+            rounding *= gaps.max() <= _MAX_ROUNDING_RATIO * rounding
+            mean, allowed = counted.sum() / points, max(self.allowed_gap.mean, rounding)
+            allowed_rms = self.allowed_gap.relative_rms * reference.std()
+            if not (mean <= allowed or np.linalg.norm(gaps) <= allowed_rms * math.sqrt(points)):
                 row = gaps.argmax()
-                raise Mismatch(first[row, output], again[row, output], max(allowed, of_spread))
+                raise Mismatch(first[row, output], again[row, output], max(allowed, allowed_rms))
             worst = max(worst, float(mean))
         return worst
 
-    def ask_again(self, ask: Ask, points: np.ndarray, values: np.ndarray) -> float:
-        """The `gap`, with these points asked in batches of several sizes."""
+    def requery(self, ask: Ask, points: np.ndarray, values: np.ndarray) -> float:
+        """Evaluate the points again, in batches of several sizes, and return the `gap`."""
         half = -(-len(points) // 2)
         again = [ask(points[:half])]
-        # The first batch is judged at once: batch normalisation may refuse a single row.
+        # Test the large batch first, since batch normalisation may crash on a single row.
         self.gap(values[:half], again[0], len(points))
-        again += [ask(batch) for batch in np.array_split(points[half:], _BATCHES) if len(batch)]
+        again += [
+            ask(batch) for batch in np.array_split(points[half:], _SMALL_BATCHES) if len(batch)
+        ]
         return self.gap(values, np.concatenate(again))
 
 
 def _rounding(values: np.ndarray) -> float:
-    """How far the last bits reach, in the narrowest type that holds all these values.
+    """The gap that rounding could explain, judging f's precision from these values.
 
-    That type is a guess, since 100 ± 0.5 fits any. So it excuses little of what varies.
+    The precision is guessed as the narrowest float type that holds them all. The guess may be too
+    coarse, since values like 100 ± 0.5 fit any type, so the result is limited to a share of their
+    standard deviation.
     """
     largest = float(np.abs(values).max())
-    if largest < _WHOLE and (values == np.rint(values)).all():
+    if largest < _EXACT_INTEGERS and (values == np.rint(values)).all():
         return 0.0
     with np.errstate(over="ignore"):
-        fitting = [
-            dtype for dtype in _LAST_BITS if (values.astype(dtype).astype(float) == values).all()
-        ]
-    last = [float(jnp.finfo(dtype).eps) * largest for dtype in fitting]
-    in_full = last[-2] if len(last) > 1 else last[0]
-    likely = min(_LAST_BITS[fitting[0]] * last[0], _OF_SPREAD * float(values.std()))
-    return max(likely, _LEAST_BITS * in_full)
+        fitting = [dtype for dtype in _ULPS if (values.astype(dtype).astype(float) == values).all()]
+    ulps = [float(jnp.finfo(dtype).eps) * largest for dtype in fitting]
+    full_ulp = ulps[-2] if len(ulps) > 1 else ulps[0]  # float32's if that fits, else float64's
+    guessed = min(_ULPS[fitting[0]] * ulps[0], _MAX_ROUNDING_SHARE * float(values.std()))
+    return max(guessed, _MIN_ULPS * full_ulp)

@@ -32,7 +32,7 @@ class HostTarget:
     output_names: Names = None
     random: bool = False
     cache: Cache | None = None
-    encoding: str = "signs"  # of the points that the function takes; or "bits", or "words"
+    encoding: str = "signs"  # how `function` takes its points: "signs", "bits" or "words"
     idle: tuple[int, ...] = ()  # variables that are known not to matter
 
     def __post_init__(self) -> None:
@@ -56,24 +56,23 @@ class HostTarget:
             return self(signs[None])[0]
         if not len(signs):
             return np.zeros(0)
-        n, starts = signs.shape[1], range(self.batch_size, len(signs), self.batch_size)
+        n = signs.shape[1]
 
         def ask(points: np.ndarray) -> np.ndarray:
             return self.evaluate(points, n)[0]
 
         if self.encoding != "signs" or (np.abs(signs) == 1).all():
-            batches = np.split(bits.pack_masks(signs < 0), starts)
+            batches = in_batches(bits.pack_masks(signs < 0), self.batch_size)
             parts = [self.cache.answer(b, n, ask) if self.cache else ask(b) for b in batches]
-        else:
-            parts = [self._batch(batch.copy())[0] for batch in np.split(signs, starts)]
+        else:  # points off the cube cannot be packed, so they bypass the cache
+            parts = [self._batch(batch.copy())[0] for batch in in_batches(signs, self.batch_size)]
         values = np.concatenate(parts)
         return values[:, 0] if values.shape[1] == 1 else values
 
     def evaluate(self, points: np.ndarray, n: int) -> tuple[np.ndarray, Names]:
-        """At packed points: float64[rows, outputs], and the columns' names of any data frame."""
+        """Return float64[rows, outputs] at packed points, and column names if f gave a frame."""
         x = _ENCODINGS[self.encoding](points, n)
-        starts = range(self.batch_size, len(x), self.batch_size)
-        parts = [self._batch(batch) for batch in np.split(x, starts)]
+        parts = [self._batch(batch) for batch in in_batches(x, self.batch_size)]
         return np.concatenate([values for values, _ in parts]), parts[0][1]
 
     def _batch(self, x: np.ndarray) -> tuple[np.ndarray, Names]:
@@ -81,8 +80,13 @@ class HostTarget:
         return as_rows(output, len(x)), tuple(map(str, getattr(output, "columns", ()))) or None
 
 
+def in_batches(rows: np.ndarray, size: int) -> list[np.ndarray]:
+    """Split rows into batches of `size`, of which the last may be shorter."""
+    return np.split(rows, range(size, len(rows), size))
+
+
 def as_rows(output: Any, count: int) -> np.ndarray:
-    """What a host function gave for so many rows, as float64[rows, outputs]."""
+    """Check a host function's output for `count` rows, and convert it to float64[rows, outputs]."""
     values = widened(frames.as_numbers(output, true=-1))
     if count == 1 and values.ndim < 2:
         values = values.reshape(1, -1)  # a `squeeze` in the function leaves no axis of rows
@@ -98,7 +102,7 @@ def as_rows(output: Any, count: int) -> np.ndarray:
 
 
 def as_payoff(output: Any) -> Any:
-    """A game's values. True is worth 1 there, and is not the logical -1."""
+    """Convert a game's bools to numbers. In a game True is worth 1, not the usual -1."""
     if hasattr(output, "columns"):
         return type(output)(frames.as_numbers(output, true=1) + 0, columns=output.columns)
     values = np.asarray(output)

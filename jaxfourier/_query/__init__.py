@@ -1,6 +1,12 @@
-"""The only layer that queries a target.
+"""The only layer that queries a target f. Read `queries.py` first, and then `oracle.py`.
 
-A query (`queries`) pairs a design of points (`designs`) with a sink for f's values. An `Oracle`
-(`oracle`) has it answered, by `on_device` for a JAX function and by `on_host` for any other, and
-books it in a `Ledger` (`ledger`). Inside a trace, `pure_oracle` stands in for all of these.
+A `Query` (`queries`) joins a design, which makes points (`designs`, `flips`), to a sink, which
+stores or sums f's values there. A public function opens an `Oracle` (`driver`, `call`, `oracle`),
+which runs queries and counts them in a `Ledger` (`ledger`).
+
+- For a JAX function, `on_device` queues the work, `evaluators` compiles it, and `chunks` is the
+  loop that calls f. `placement` and `agreement` deal with a mesh.
+- For a host function, `on_host` makes the points and `host_answers` calls f.
+- A search is written once, against the protocol `Evaluate`. `steps` implements it with an `Oracle`,
+  and `pure_oracle` inside a trace.
 """

@@ -1,7 +1,7 @@
 """Making all the processes of a mesh take the same decision, by sharing the first one's values.
 
-Each process analyses the answers for itself, and a GPU adds in no fixed order. If two of them
-branched apart on their own roundings, one would wait for ever in a sum that the other never joins.
+Each process analyses the answers for itself, and a GPU adds in no fixed order. If rounding sent two
+processes down different branches, one would wait for ever in a sum that the other never joins.
 """
 
 import functools
@@ -18,11 +18,11 @@ from jaxfourier._query import placement
 
 Value = TypeVar("Value")
 
-_LEAST_WORDS = 2**10  # each length compiles once
+_MIN_WORDS = 2**10  # a message is padded to a power of two from here, as each length compiles anew
 
 
 class Processes:
-    """Those that share a mesh. With no mesh, there is only this one."""
+    """The processes that share a mesh. With no mesh, there is only the current process."""
 
     def __init__(self, mesh: Mesh | None) -> None:
         if mesh is not None and not isinstance(mesh, Mesh):
@@ -31,22 +31,22 @@ class Processes:
         self.is_first = mesh is None or mesh.devices.flat[0].process_index == jax.process_index()
 
     def agree(self, value: Value) -> Value:
-        """The first process's `value`. Every process must call this at the same point."""
+        """Return the first process's `value`. Every process must call this at the same point."""
         if self.mesh is None or self._is_alone:
             return value
-        octets = pickle.dumps(value) if self.is_first else b""
-        length = int(_spread(np.array([len(octets)], np.uint32), self.mesh)[0])
-        room = 4 * max(_LEAST_WORDS, bits.ceil_pow2(length / 4))
-        words = _spread(np.frombuffer(octets.ljust(room), np.uint32), self.mesh)
+        message = pickle.dumps(value) if self.is_first else b""
+        length = int(_broadcast(np.array([len(message)], np.uint32), self.mesh)[0])
+        padded_bytes = 4 * max(_MIN_WORDS, bits.ceil_pow2(length / 4))
+        words = _broadcast(np.frombuffer(message.ljust(padded_bytes), np.uint32), self.mesh)
         return pickle.loads(words.tobytes())
 
-    def part(self) -> None:
-        """Agree no more. After Ctrl-C, the other processes may be anywhere."""
+    def stop_agreeing(self) -> None:
+        """Make `agree` local from now on: after Ctrl-C, the other processes may never call it."""
         self._is_alone = True
 
 
-def _spread(words: np.ndarray, mesh: Mesh) -> np.ndarray:
-    """The first device's words, as a sum to which the others add zeros."""
+def _broadcast(words: np.ndarray, mesh: Mesh) -> np.ndarray:
+    """Return the first device's words in every process, as a sum to which the others add zeros."""
     mesh, first = placement.flat(mesh), mesh.devices.flat[0]
     rows = [jax.device_put(words[None] * (d == first), d) for d in mesh.local_devices]
     sharding = NamedSharding(mesh, PartitionSpec(placement.AXIS))

@@ -1,4 +1,4 @@
-"""`Call`: how every driver opens. It checks the shared options, and then makes the `Oracle`."""
+"""`Call`: the first step of every driver. It checks the shared options, and makes the `Oracle`."""
 
 import dataclasses
 import math
@@ -10,14 +10,14 @@ from jaxfourier._core import checks
 from jaxfourier._core.product import Product
 from jaxfourier._core.randomness import Key, Stream
 from jaxfourier._core.space import Space, as_space
-from jaxfourier._host.repeats import Harmless
+from jaxfourier._host.repeats import AllowedGap
 from jaxfourier._query.ledger import Ledger
 from jaxfourier._query.oracle import Oracle
 
 
 @dataclasses.dataclass(frozen=True)
 class Call:
-    """The options of docs/conventions.md. With no bound, `bound` is infinite."""
+    """The options of docs/conventions.md, checked. If the user gave no bound, `bound` is inf."""
 
     f: Function
     space: Space
@@ -50,9 +50,9 @@ class Call:
         return self.space.n
 
     def open(
-        self, harmless: Harmless, budget: int | None = None, stream: Stream | None = None
+        self, allowed_gap: AllowedGap, budget: int | None = None, stream: Stream | None = None
     ) -> Oracle:
-        """`stream` takes the place of the key, to part this call's draws from another's."""
+        """Make the oracle. A `stream` replaces the key, so that its draws differ from others'."""
         ledger = Ledger(self.bound, budget, self.needs_bound, self.progress)
         key = self.key if stream is None else stream
-        return Oracle(self.f, self.space, ledger, key=key, harmless=harmless, mesh=self.mesh)
+        return Oracle(self.f, self.space, ledger, key=key, allowed_gap=allowed_gap, mesh=self.mesh)

@@ -1,4 +1,8 @@
-"""Where to query. A design is a pytree that makes chunk i of its points from i alone."""
+"""Designs: the rules that choose the points to query.
+
+A design is a pytree that makes chunk i of its points from i alone, so chunks can be made in any
+order and on any device. Points are packed: `width` is the number of uint32 words in each.
+"""
 
 import dataclasses
 from collections.abc import Callable
@@ -17,13 +21,13 @@ from jaxfourier._kernels.law import Law
 from jaxfourier._kernels.shapes import COLUMNS
 from jaxfourier._kernels.sketch import Cosets
 
-# From a chunk's index to uint32[size, words], and bool[size]: which points are not padding.
+# Maps a chunk's index to its points, uint32[size, width], and bool[size]: False at padding.
 Chunks = Callable[[jax.Array], tuple[jax.Array, jax.Array]]
 
 
-# No chunk's index reaches this stream of a key. Being a multiple of every net's length, it starts
-# again at a net's first point.
-_FAR_STREAMS = np.int32(-(2**31))
+# Chunk i uses stream i of its key. Redraws start from this stream, which no chunk's index reaches.
+# It is a multiple of the length of any quasi-random net, so they start at the net's first point.
+_REDRAW_STREAM = np.int32(-(2**31))
 
 
 class Design(Protocol):
@@ -34,19 +38,19 @@ class Design(Protocol):
         """The number of points in a chunk."""
 
     def chunks(self, width: int) -> Chunks:
-        """Do the work that all chunks share. Only the first `width` words of a point are read."""
+        """Do the work that all chunks share, and return the function that makes each chunk."""
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Drawn:
-    """Random points, uniform or from a `law` on the bits in `free`, and `fixed` elsewhere."""
+    """Random points: uniform, or from a product distribution if one is given."""
 
     key: jax.Array
-    free: Array
-    fixed: Array
-    last: Array  # the index of the last chunk, and how many of its points are wanted
-    skipped: Int  # chunks of the key's stream that come before these
+    free: Array  # uint32[width]: the bits that are random
+    fixed: Array  # uint32[width]: the values of the other bits
+    last: Array  # int32[2]: the index of the last chunk, and how many of its points are live
+    skipped: Int  # the number of the key's chunks to skip, so as to continue an earlier sample
     size: int = static()
     law: Law | None = None
 
@@ -54,7 +58,7 @@ class Drawn:
     def of(
         cls, key: jax.Array, n: int, count: int, size: int, law: Law | None = None
     ) -> tuple["Drawn", int]:
-        """Return `count` points of n bits, and the number of chunks that they fill."""
+        """Return a design of `count` points of n bits, and the number of chunks that they fill."""
         chunks = -(-count // size)
         if chunks >= 2**31:
             raise ValueError(f"{count:.2g} samples are too many to index; ask for fewer")
@@ -63,9 +67,9 @@ class Drawn:
         return cls(key, ~none, none, last, np.int32(0), size, law), chunks
 
     def redraws(self) -> "Drawn":
-        """As many other points, from which variables take new values."""
+        """A second sample of the same size, which supplies the new values of redrawn variables."""
         law = self.law and self.law.for_redraws()
-        return dataclasses.replace(self, skipped=_FAR_STREAMS, law=law)
+        return dataclasses.replace(self, skipped=_REDRAW_STREAM, law=law)
 
     @property
     def length(self) -> Int:
@@ -88,10 +92,13 @@ class Drawn:
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Pairs:
-    """Uniform points, each followed by a copy with `redrawn` drawn again."""
+    """Uniform points, each followed by a copy in which the bits of `redrawn` are drawn again.
+
+    Such a pair gives one sample of a prefix's energy (Kushilevitz and Mansour 1993).
+    """
 
     uniform: Drawn
-    redrawn: Array
+    redrawn: Array  # uint32[width]
 
     @property
     def size(self) -> int:
@@ -110,10 +117,14 @@ class Pairs:
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Groups:
-    """Uniform points as [members, groups]. A group's members differ only in `redrawn`."""
+    """Uniform points, laid out as [members, groups] in each chunk.
 
-    uniform: Drawn  # of whole chunks
-    redrawn: Array
+    The members of a group agree outside the bits of `redrawn`, and are independent on those bits.
+    So any two members of a group are distributed as one of `Pairs`.
+    """
+
+    uniform: Drawn  # it must fill whole chunks, since padding would cut groups short
+    redrawn: Array  # uint32[width]
     members: int = static()
 
     @property
@@ -133,13 +144,14 @@ class Groups:
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Walks:
-    """From each point, flip the variables in a random order, and ask at each stop.
+    """Walks that flip the variables of a random point one by one, in a random order.
 
-    With `redrawn`, the fields of the variables, each is drawn again instead.
+    Each walk is queried after each number of flips in `stops`, and a chunk is laid out as [walks,
+    stops]. If `redrawn` gives the variables' fields, a step redraws its variable instead.
     """
 
     starts: Drawn
-    stops: Array  # int32: how many are flipped by then
+    stops: Array  # int32[stops]
     n: int = static()
     redrawn: Fields | None = None
 
@@ -152,8 +164,8 @@ class Walks:
             starts, wanted = self.starts.chunks(width)(index)
             keys = jax.random.split(jax.random.fold_in(self.starts.key, index), len(starts))
             variables = lax.iota(np.int32, self.n)
-            turns = jax.vmap(jax.random.permutation, (0, None))(keys, variables)
-            flipped = bits.pack(turns[:, None] < self.stops[None, :, None])
+            ranks = jax.vmap(jax.random.permutation, (0, None))(keys, variables)
+            flipped = bits.pack(ranks[:, None] < self.stops[None, :, None])
             if self.redrawn is not None:
                 others, _ = self.starts.redraws().chunks(width)(index)
                 flipped = self.redrawn.covering(flipped) & (starts ^ others)[:, None]
@@ -166,18 +178,21 @@ class Walks:
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Stars:
-    """Random centres with some variables flipped or `redrawn`, as [repeats, rows, columns].
+    """Random centres, each with copies in which some variables are flipped, or else redrawn.
 
-    Each column has centres of its own. Which rows share one, and what they flip, are traced.
+    A chunk is laid out as [repeats, rows, columns]. Each column is an independent sample, with its
+    own centres. Each row is one of those centres with the changes that `flips` gives for that row.
+    The whole is repeated so that a random f answers each point several times. `owners` and `flips`
+    are traced, so one program serves all choices of variables.
     """
 
     centres: Drawn
     owners: Array  # int32[rows]: the centre of each row within its column, or -1 for padding
-    flips: Callable[[jax.Array, int, int], jax.Array]  # see flips.py
+    flips: Callable[[jax.Array, int, int], jax.Array]  # made by a function of flips.py
     fields: Fields
     columns: int = static()
     repeats: int = static()
-    redrawn: bool = static()
+    redrawn: bool = static()  # whether the chosen variables are redrawn, rather than flipped
 
     @property
     def size(self) -> int:
@@ -205,10 +220,10 @@ class Stars:
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Subspace:
-    """The points shift ⊕ u·basis, in the order of u."""
+    """The affine subspace of the points shift ⊕ u·basis, for u = 0, 1, 2, ... as bit vectors."""
 
     basis: Array  # uint32[bits, width]
-    shift: Array
+    shift: Array  # uint32[width]
     size: int = static()
 
     def chunks(self, width: int) -> Chunks:
@@ -223,7 +238,7 @@ class Subspace:
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Counting:
-    """The rows of the truth table, in order."""
+    """The points 0, 1, 2, ... as binary numbers of up to 64 bits: the rows of the truth table."""
 
     size: int = static()
 
@@ -240,9 +255,9 @@ class Counting:
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Listed:
-    """Points that the host chose."""
+    """The points of an explicit list."""
 
-    words: Array
+    words: Array  # uint32[points, width]
     size: int = static()
 
     def chunks(self, width: int) -> Chunks:
@@ -256,7 +271,10 @@ class Listed:
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class OnCosets:
-    """The points of tables, row by row. With b = 0 they are the shifts themselves."""
+    """The points at which tables of sketches read f: table by table, in rows of 32 shifts.
+
+    `Cosets` defines the point of each row and column. With b = 0 the points are just the shifts.
+    """
 
     cosets: Cosets
     size: int = static()
@@ -268,8 +286,8 @@ class OnCosets:
         def chunk(index: jax.Array) -> tuple[jax.Array, jax.Array]:
             rows = index * (self.size // COLUMNS) + lax.iota(np.int32, self.size // COLUMNS)
             table = rows >> b
-            corners = loops.stored(sketch.span(blocks.take(basis, table), rows))
-            points = corners[:, None] ^ blocks.take(shifts, table)[..., :width]
+            offsets = loops.stored(sketch.span(blocks.take(basis, table), rows))
+            points = offsets[:, None] ^ blocks.take(shifts, table)[..., :width]
             wanted = table[:, None] * COLUMNS + lax.iota(np.int32, COLUMNS)[None] < sketches
             return points.reshape(self.size, width), wanted.reshape(-1)
 

@@ -1,4 +1,4 @@
-"""Answering a query of a JAX function: on a device, or across a mesh."""
+"""Compiling and launching the programs that query a JAX function, on one device or on a mesh."""
 
 import functools
 import weakref
@@ -13,19 +13,19 @@ from jax.sharding import Mesh, PartitionSpec
 
 from jaxfourier._kernels.blocks import Array, Int
 from jaxfourier._kernels.device import Device, default_device
-from jaxfourier._query import on_cpu, placement
+from jaxfourier._query import cpu_fusion, placement
 from jaxfourier._query.chunks import run_chunks
 from jaxfourier._query.designs import Design
 from jaxfourier._query.placement import AXIS
-from jaxfourier._query.queries import Delivery, Peak, Query, Sink
+from jaxfourier._query.queries import Delivery, MaxAbs, Query, Sink
 from jaxfourier._trace import jaxprs
 from jaxfourier._trace.recent import Recent
 from jaxfourier._trace.traced import Traced
 
 Result = TypeVar("Result")
-_Span = tuple[Int, Int | None]  # of chunks
+_Span = tuple[Int, Int | None]  # the first chunk and the stop, which is None for a single chunk
 
-# Only executables outlive a call. A jaxpr would keep the user's model alive.
+# Compiled programs, shared between calls. A cached jaxpr would keep the user's model alive.
 _programs: Recent[jax.stages.Compiled] = Recent(64)  # each takes a few megabytes
 
 
@@ -34,29 +34,31 @@ class DeviceEvaluator:
 
     def __init__(self, traced: Traced, batch: int) -> None:
         self._traced, self._batch = traced, batch
-        # A type that holds f's values exactly.
+        # float32 holds the values of any narrower type exactly.
         self.dtype = traced.dtype if traced.dtype.itemsize >= 4 else np.dtype(np.float32)
         self._place = self._placement()
-        # An accelerator's host waits at each turn of a loop, but can queue launches without a wait.
-        self._loops = isinstance(self._place, Mesh) or Device.current().is_cpu
+        # A compiled loop makes an accelerator's host wait at each step, whereas separate launches
+        # can be queued. So a single accelerator gets one launch for each chunk.
+        self._uses_loop = isinstance(self._place, Mesh) or Device.current().is_cpu
         self._arrays = self._put([placement.gather(array) for array in traced.arrays])
         self._compiled: dict[Hashable, jax.stages.Compiled] = {}
 
     def run(
-        self, query: Query, first: int, delivery: Delivery, peak: Peak
-    ) -> tuple[jax.Array, Peak]:
-        """Answer the query's chunks from `first` on."""
+        self, query: Query, first: int, delivery: Delivery, max_abs: MaxAbs
+    ) -> tuple[jax.Array, MaxAbs]:
+        """Queue the query's chunks from `first` on. Returns the new total and max |f|."""
         design, sink, total, stop = query.design, query.sink, query.total, int(query.chunks)
         spans: Iterable[_Span] = [(np.int32(first), np.int32(stop))]
-        if not self._loops:
+        if not self._uses_loop:
             design, sink, delivery = jax.device_put((design, sink, delivery))
             spans = ((np.int32(index), None) for index in range(first, stop))
         for span in spans:
-            total, peak = self._launch(design, sink, total, peak, span, delivery)
-            # A callback may need the device's queue, and would hang behind work that waits for it.
+            total, max_abs = self._launch(design, sink, total, max_abs, span, delivery)
+            # An f of unknown structure may hold a callback. If that callback uses the device, it
+            # would deadlock behind launches that are queued after it.
             if self._traced.structure is None:
                 total.block_until_ready()
-        return jnp.asarray(total), peak
+        return jnp.asarray(total), max_abs
 
     def _placement(self) -> Hashable:
         return default_device()
@@ -65,12 +67,17 @@ class DeviceEvaluator:
         return jax.device_put(arrays, self._place) if arrays else []
 
     def call(self, function: Callable[..., Result], fixed: Hashable, *arguments: object) -> Result:
-        """`function(traced, batch, fixed, arrays, *arguments)` as one program."""
+        """Compile and run `function(traced, batch, fixed, f's arrays, *arguments)`.
+
+        `fixed` is static, and is part of the key under which the program is cached.
+        """
         bound = functools.partial(function, self._traced, self._batch, fixed)
         program = self._program((function, fixed), None, arguments, lambda: jax.jit(bound))
         return program(self._arrays, *arguments)
 
     def _launch(self, *arguments: Any) -> tuple[jax.Array, jax.Array]:
+        """Run the loop over chunks once. The arguments are those of `_on_device` after `arrays`."""
+
         def jit() -> jax.stages.Wrapped:
             return jax.jit(self._function(), donate_argnums=3)
 
@@ -83,7 +90,7 @@ class DeviceEvaluator:
         arguments: tuple[object, ...],
         jit: Callable[[], jax.stages.Wrapped],
     ) -> jax.stages.Compiled:
-        """The program for these shapes, which every function of this structure shares."""
+        """Find or compile the program for these shapes. All f of the same structure share it."""
         leaves, tree = jax.tree.flatten(arguments)
         signature = kind, tree, tuple((leaf.shape, leaf.dtype) for leaf in leaves)
         if (program := self._compiled.get(signature)) is not None:
@@ -96,15 +103,16 @@ class DeviceEvaluator:
         )
 
         def build() -> jax.stages.Compiled:
+            # Arrays inside f's inner jaxprs are compiled in, so drop the program when they go.
             for body in jaxprs.holding_arrays(self._traced.equations()):
                 weakref.finalize(body, _programs.values.pop, key, None)
             shapes = jax.tree.map(self._abstract, (self._arrays, *arguments))
-            return jit().lower(*shapes).compile(on_cpu.options(self._traced, sink))
+            return jit().lower(*shapes).compile(cpu_fusion.options(self._traced, sink))
 
         return self._compiled.setdefault(signature, _programs.get(key, build))
 
     def _abstract(self, array: Array) -> jax.ShapeDtypeStruct:
-        # With no sharding, results are not tied to a device, just as the kernels were compiled.
+        # Without a sharding, results are not committed to a device, which is what kernels expect.
         return jax.ShapeDtypeStruct(array.shape, array.dtype)
 
     def _function(self) -> Callable[..., tuple[jax.Array, jax.Array]]:
@@ -112,7 +120,7 @@ class DeviceEvaluator:
 
 
 class MeshEvaluator(DeviceEvaluator):
-    """Deals the chunks out to a mesh's devices. Everything but the queries stays on one."""
+    """Gives the chunks to a mesh's devices in turn. Totals come back to a single local device."""
 
     def __init__(self, traced: Traced, batch: int, mesh: Mesh) -> None:
         self._mesh = placement.flat(mesh)
@@ -125,11 +133,11 @@ class MeshEvaluator(DeviceEvaluator):
         return placement.replicate(arrays, self._mesh)
 
     def _launch(self, *arguments: object) -> tuple[jax.Array, jax.Array]:
-        total, peak = super()._launch(*placement.replicate(arguments, self._mesh))
+        total, max_abs = super()._launch(*placement.replicate(arguments, self._mesh))
         if self._mesh.devices.flat[0].platform == "cpu":
-            # With many launches queued, the CPUs of several processes wait on each other for ever.
+            # CPU processes can deadlock in their collective sums if several launches are queued.
             total.block_until_ready()
-        return total.addressable_data(0), peak.addressable_data(0)
+        return total.addressable_data(0), max_abs.addressable_data(0)
 
     def _abstract(self, array: Array) -> jax.ShapeDtypeStruct:
         return jax.ShapeDtypeStruct(array.shape, array.dtype, sharding=placement.whole(self._mesh))
@@ -149,12 +157,12 @@ def _on_device(
     design: Design,
     sink: Sink,
     total: jax.Array,
-    peak: jax.Array,
+    max_abs: jax.Array,
     span: _Span,
     delivery: Delivery,
 ) -> tuple[jax.Array, jax.Array]:
-    f = on_cpu.with_arrays(traced, sink, arrays)
-    return run_chunks(f, traced.n, batch, design, sink, total, peak, delivery, (*span, 1))
+    f = cpu_fusion.with_arrays(traced, sink, arrays)
+    return run_chunks(f, traced.n, batch, design, sink, total, max_abs, delivery, (*span, 1))
 
 
 def _on_mesh(
@@ -165,14 +173,15 @@ def _on_mesh(
     design: Design,
     sink: Sink,
     total: jax.Array,
-    peak: jax.Array,
+    max_abs: jax.Array,
     span: tuple[jax.Array, jax.Array],
     delivery: Delivery,
 ) -> tuple[jax.Array, jax.Array]:
-    f = on_cpu.with_arrays(traced, sink, arrays)
-    mine = span[0] + lax.axis_index(AXIS), span[1], devices
-    part, peak = run_chunks(
-        f, traced.n, batch, design, sink, jnp.zeros_like(total), peak, delivery, mine
+    """One device's part of a query: every `devices`-th chunk, and then a sum over the mesh."""
+    f = cpu_fusion.with_arrays(traced, sink, arrays)
+    own_chunks = span[0] + lax.axis_index(AXIS), span[1], devices
+    part, max_abs = run_chunks(
+        f, traced.n, batch, design, sink, jnp.zeros_like(total), max_abs, delivery, own_chunks
     )
     total = sink.merge(total, lax.psum(part, AXIS), *(end * design.size for end in span))
-    return total, lax.pmax(peak, AXIS)
+    return total, lax.pmax(max_abs, AXIS)

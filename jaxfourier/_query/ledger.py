@@ -15,18 +15,24 @@ from jaxfourier._host import repeats
 if TYPE_CHECKING:
     from tqdm import tqdm
 
-_BOUND_SLACK = 4e-6  # how far past its bound float32 arithmetic may carry f
-_MOST_ASKED = 1024  # times the budget: a run must end even if all its answers come free
-_QUIET_SECONDS = 5  # a shorter run shows no bar
+_BOUND_SLACK = 4e-6  # float32's rounding may carry f this far past its bound, relatively
+# Memoised answers cost no budget, so a run on a small cube might never end. It is stopped once it
+# has requested this many times its budget.
+_MAX_REQUESTS_PER_BUDGET = 1024
+_PROGRESS_DELAY = 5  # seconds; a shorter run shows no progress bar
 
 
-def _suggested_bound(peak: float) -> float:
+def _suggested_bound(max_abs: float) -> float:
     """A round number well over the values seen, since later points may give more."""
-    return float(f"{2 * peak:.0e}")
+    return float(f"{2 * max_abs:.0e}")
 
 
 class Ledger:
-    """Queries are charged when they are queued, and settled once their values have been checked."""
+    """Counts a run's queries against its budget, and checks f's values against `bound`.
+
+    A query goes through three steps. `require` reserves budget for it, `charge` counts it when it
+    is queued, and `settle` checks its value once that has reached the host.
+    """
 
     def __init__(
         self,
@@ -37,110 +43,118 @@ class Ledger:
     ) -> None:
         self.bound, self._needs_bound, self._progress = bound, needs_bound, progress
         self.budget = math.inf if budget is None else checks.integer("budget", budget, 1)
-        self.queries = self.unsettled = 0  # all that were charged, and those not yet settled
-        self.phase = "checks"  # to which queries are charged; a search names each of its steps
+        self.queries = self.unsettled = 0  # queries charged, and those of them not yet settled
+        self.phase = "checks"  # the key of `phases` to which queries are now charged
         self.phases: collections.Counter[str] = collections.Counter()
-        self.reused = 0  # points that were answered from those kept, and so were no queries
-        self._promised = 0  # what `queries` will be once all that was required is spent
-        self.under_way = Future[None]()  # done once a first query has kept within the bound
-        self._bar: tqdm | None = None
+        self.reused = 0  # points answered from the memo, which are not queries
+        self._reserved = 0  # what `queries` will be once all reserved queries are made
+        # Completed once f's first values have kept within the bound. Work that a wrong bound would
+        # waste, such as compiling a search, can wait for it.
+        self.first_values_checked = Future[None]()
+        self._progress_bar: tqdm | None = None
 
     @property
     def remaining(self) -> float:
         """The queries that may still be made."""
-        return min(self.budget - self.queries, _MOST_ASKED * self.budget - self.asked)
+        return min(
+            self.budget - self.queries, _MAX_REQUESTS_PER_BUDGET * self.budget - self.requested
+        )
 
     @property
-    def asked(self) -> int:
-        """The points asked for, including those that kept answers served for nothing."""
+    def requested(self) -> int:
+        """The points requested so far: the queries, and those answered from the memo."""
         return self.queries + self.reused
 
     def require(self, queries: int, leaving: int = 0) -> None:
-        """Stop the run unless the budget has room for so many queries, and set them aside."""
+        """Reserve so many queries, or raise `Stopped` if fewer than `leaving` would then remain."""
         if queries + leaving > self.remaining:
             raise Stopped(*self.out_of_budget())
-        self._promised = max(self._promised, self.queries + queries)
+        self._reserved = max(self._reserved, self.queries + queries)
 
     def out_of_budget(self) -> Verdict:
         reason = f"the budget of {self.budget:,} queries ran out; raise budget"
         return Verdict(Outcome.OUT_OF_BUDGET, reason)
 
     def require_for_audit(self, queries: int) -> None:
-        if (short := queries - (self.budget - self.queries)) > 0:
-            short += 2 * repeats.FIRST_POINTS  # a larger budget has a longer first check
+        """Raise `Stopped`, saying how much more is needed, if the budget cannot cover an audit."""
+        if (shortfall := queries - (self.budget - self.queries)) > 0:
+            shortfall += 2 * repeats.FIRST_POINTS  # a larger budget has a longer first check
             reason = (
                 "the budget left no room for the audit that f repeats itself; "
-                f"raise budget by {short:,}"
+                f"raise budget by {shortfall:,}"
             )
             raise Stopped(Outcome.OUT_OF_BUDGET, reason)
 
     @property
     def committed(self) -> int:
-        """The queries that are spent or promised."""
-        return max(self._promised, self.queries)
+        """The queries that have been made or reserved."""
+        return max(self._reserved, self.queries)
 
     @property
     def spare(self) -> float:
+        """The budget that is neither spent nor reserved."""
         return self.budget - self.committed
 
     @property
     def for_checks(self) -> float:
-        """The queries that a check may take before there is anything to certify."""
-        return min(self.spare, repeats.FIRST_SHARE * self.budget)
+        """The most queries that a check of f may take before there is a result to certify."""
+        return min(self.spare, repeats.CHECK_SHARE * self.budget)
 
     @contextlib.contextmanager
     def checking(self) -> Iterator[None]:
-        """Charge queries to the checks, on top of those that are promised."""
-        phase, self.phase, promised = self.phase, "checks", self.committed - self.queries
+        """Charge this block's queries to the phase "checks", without using up any reservation."""
+        phase, self.phase, reserved = self.phase, "checks", self.committed - self.queries
         try:
             yield
         finally:
-            self.phase, self._promised = phase, self.queries + promised
+            self.phase, self._reserved = phase, self.queries + reserved
 
     def charge(self, queries: int) -> None:
         self.queries += queries
         self.unsettled += queries
         self.phases[self.phase] += queries
 
-    def settle(self, peak: float) -> None:
+    def settle(self, max_abs: float) -> None:
         """Accept the queries charged so far, given the largest |f| among them, or raise."""
-        self.check(peak)
-        if self._bar is not None:
-            self._bar.update(self.unsettled)
+        self.check(max_abs)
+        if self._progress_bar is not None:
+            self._progress_bar.update(self.unsettled)
         self.unsettled = 0
 
-    def check(self, peak: float) -> None:
-        if not math.isfinite(peak):
-            what = "NaN" if math.isnan(peak) else "infinity"
+    def check(self, max_abs: float) -> None:
+        """Raise unless this largest |f| is finite and within the bound."""
+        if not math.isfinite(max_abs):
+            what = "NaN" if math.isnan(max_abs) else "infinity"
             raise ValueError(f"f returned {what} at a queried point; make it finite everywhere")
-        if peak > self.bound * (1 + _BOUND_SLACK):
-            bound = _suggested_bound(peak)
+        if max_abs > self.bound * (1 + _BOUND_SLACK):
+            bound = _suggested_bound(max_abs)
             remedy = f"set bound to at least the largest |f|, such as bound={bound:g}"
             if not self._needs_bound:
                 remedy += ", or pass bound=None to do without one"
-            if peak == 2**32:
+            if max_abs == 2**32:
                 remedy = "an unsigned 1 - 2 * bit wraps around to that, so return a bool instead"
             raise ValueError(
-                f"f returned values of magnitude up to {peak:.7g}, beyond bound={self.bound:g}; "
+                f"f returned values of magnitude up to {max_abs:.7g}, beyond bound={self.bound:g}; "
                 + remedy
             )
 
     def open(self) -> None:
+        """Start the progress bar, if one is wanted."""
         if not self._progress:
             return
         from tqdm.auto import tqdm  # importing it looks for a notebook, so wait until it is wanted
 
         in_notebook = type(sys.stderr).__module__.startswith(("ipykernel", "google.colab"))
         hidden = not (in_notebook or (sys.stderr and sys.stderr.isatty()))
-        self._bar = tqdm(
-            unit=" queries", unit_scale=True, delay=_QUIET_SECONDS, leave=False, disable=hidden
+        self._progress_bar = tqdm(
+            unit=" queries", unit_scale=True, delay=_PROGRESS_DELAY, leave=False, disable=hidden
         )
 
     def expect(self, queries: int) -> None:
-        """Tell the progress bar the total, where it is known."""
-        if self._bar is not None:
-            self._bar.total = queries
+        """Tell the progress bar how many queries the run will make in all."""
+        if self._progress_bar is not None:
+            self._progress_bar.total = queries
 
     def close(self) -> None:
-        if self._bar is not None:
-            self._bar.close()
+        if self._progress_bar is not None:
+            self._progress_bar.close()

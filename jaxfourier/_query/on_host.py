@@ -1,4 +1,4 @@
-"""Answering a query of a host function: one that runs in Python, and that JAX never traces."""
+"""Running the queries of a host function: one that runs in Python, and that JAX never traces."""
 
 import functools
 from typing import TypeVar
@@ -9,42 +9,50 @@ import numpy as np
 from jaxfourier._core.randomness import Stream
 from jaxfourier._core.space import Space
 from jaxfourier._core.storage import Names
-from jaxfourier._host.repeats import Harmless
-from jaxfourier._host.target import HostTarget
+from jaxfourier._host.repeats import AllowedGap
+from jaxfourier._host.target import HostTarget, in_batches
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.blocks import Array, Int
 from jaxfourier._kernels.device import Device, Sizing
-from jaxfourier._query.answers import Caller, FixedAnswers, RandomAnswers
 from jaxfourier._query.designs import Design
+from jaxfourier._query.host_answers import Caller, FixedAnswers, RandomAnswers
 from jaxfourier._query.ledger import Ledger
-from jaxfourier._query.queries import NO_PEAK, Query, Sink
+from jaxfourier._query.queries import ZERO_MAX_ABS, Query, Sink
 
 Tree = TypeVar("Tree")
 
-_FIRST_POINTS = 4  # to count the outputs
+_PROBE_POINTS = 4  # queried just to learn how many outputs f has
 
 
 class OnHost:
-    """The methods of `Oracle`, for a host function. It is asked exactly the points wanted."""
+    """Implements `Oracle`'s `run`, `ask`, `wait` and `audit` for a host function.
 
-    dtype, is_logical, runs_python, peak = np.dtype(np.float64), False, True, NO_PEAK
+    Designs and sinks still run in JAX, with f called between them. f never sees padding.
+    """
+
+    dtype, returns_bool, runs_python, max_abs = np.dtype(np.float64), False, True, ZERO_MAX_ABS
 
     def __init__(
-        self, target: HostTarget, space: Space, ledger: Ledger, harmless: Harmless, stream: Stream
+        self,
+        target: HostTarget,
+        space: Space,
+        ledger: Ledger,
+        allowed_gap: AllowedGap,
+        stream: Stream,
     ) -> None:
         self._n, self._ledger, self._batch_size = space.bits, ledger, target.batch_size
         self._caller = Caller(target, space, ledger)
         kind = RandomAnswers if target.random else FixedAnswers
-        self.answers: RandomAnswers | FixedAnswers = kind(self._caller, harmless, stream)
+        self.answers: RandomAnswers | FixedAnswers = kind(self._caller, allowed_gap, stream)
         self.device = Device.current().for_host_function()
 
     @property
     def sizing(self) -> Sizing:
-        """Only an answer tells the count of outputs, so this asks a few points if need be."""
+        """f's sizes. This may query a few points, since only an answer shows f's outputs."""
         if not self._caller.outputs:
-            count = int(min(_FIRST_POINTS, self._ledger.budget))
+            count = int(min(_PROBE_POINTS, self._ledger.budget))
             rng = Stream.of(0).child("first").generator()
-            self.answers.ask(self._caller.space.draw(rng, count), False)
+            self.answers.ask(self._caller.space.draw(rng, count), checks=False)
         return Sizing(self.device, self._n, outputs=self._caller.outputs)
 
     @property
@@ -54,7 +62,7 @@ class OnHost:
     def run(self, query: Query, units: Array) -> jax.Array:
         first, stop, width = int(query.first), int(query.chunks), bits.word_count(self._n)
         design, total, (offset, scale) = jax.device_put(query.design), query.total, units
-        # The padding is not asked, and may be most of the last chunk.
+        # Reserve nothing for the last chunk: it may be mostly padding, which is not queried.
         self._ledger.require(self.answers.most_queries((stop - first - 1) * design.size))
         group, taken = max(1, self._batch_size // design.size), query.outputs
         if taken is None:
@@ -67,8 +75,8 @@ class OnHost:
             values[wanted] = (self.ask(points[wanted]).T[:, taken] - offset) / scale
             for chunk in zip(indices, points, np.moveaxis(values, 1, -1), strict=True):
                 total = _add(query.sink, total, *chunk)
-        if not self._ledger.under_way.done():
-            self._ledger.under_way.set_result(None)
+        if not self._ledger.first_values_checked.done():
+            self._ledger.first_values_checked.set_result(None)
         return jax.device_put(total)
 
     def ask(self, points: np.ndarray, chunk: int = 1) -> np.ndarray:
@@ -79,7 +87,7 @@ class OnHost:
         return jax.device_get(tree)
 
     def audit(self, points: int, table: np.ndarray | None) -> float:
-        """The answers that were kept include any table."""
+        """`table` is not needed here, since its values are all in the memo."""
         self._ledger.require_for_audit(self.answers.audit_queries(points))
         return self.answers.audit(points)
 
@@ -89,15 +97,14 @@ class OnHost:
         cache = self.answers.cache if isinstance(self.answers, FixedAnswers) else None
         return cache.served if cache else 0
 
-    def audit_unbooked(self, points: int) -> float:
-        """As `audit`, outside the budget. These are no queries, since the cache saved as many."""
+    def audit_uncharged(self, points: int) -> float:
+        """Audit without charging the ledger, for a caller whose answers came from the cache."""
         assert isinstance(self.answers, FixedAnswers)
-        return self.answers.audit(points, booked=False)
+        return self.answers.audit(points, charged=False)
 
-    def ask_unbooked(self, points: np.ndarray) -> np.ndarray:
-        """As `ask`, of f itself, for points that the cache has answered."""
-        starts = range(self._batch_size, len(points), self._batch_size)
-        values = np.concatenate(list(map(self._caller.call, np.split(points, starts))))
+    def ask_uncharged(self, points: np.ndarray) -> np.ndarray:
+        """Return f's own values, float64[outputs, points], past the memo, cache and budget."""
+        values = np.concatenate(list(map(self._caller.call, in_batches(points, self._batch_size))))
         self._ledger.check(float(np.abs(values).max()))
         return values.T
 

@@ -15,7 +15,7 @@ from jaxfourier._core.product import Product
 from jaxfourier._core.randomness import Key, Stream
 from jaxfourier._core.space import Space, as_space
 from jaxfourier._core.spectrum import check_names
-from jaxfourier._host.repeats import FOR_EXACT, Harmless
+from jaxfourier._host.repeats import TIGHT_GAP, AllowedGap
 from jaxfourier._host.target import HostTarget
 from jaxfourier._kernels.device import Sizing
 from jaxfourier._kernels.spares import Spares
@@ -30,13 +30,15 @@ Tree = TypeVar("Tree")
 
 
 class Oracle:
-    """`run` queues a query, `ask` answers listed points, and `wait` checks all values so far.
+    """Queries f, on a device, a mesh or the host, and counts the queries in a ledger.
 
-    `audit` comes last, and tests what the proofs assume: that f is one function.
+    `run` queues a `Query`, `ask` evaluates listed points, and `wait` fetches results and checks all
+    values so far. `audit` comes last, and tests what the proofs assume: that f gives each point one
+    value, to within `allowed_gap`.
 
-    Use it as a context manager: leaving drops the trace of f. A scalar f is one with a single
-    output. `key` fixes the noise of a random f, and `harmless` follows from the accuracy asked for.
-    `n` counts the bits of a packed point, and `space.n` the variables.
+    Use it as a context manager: leaving drops the trace of f. A scalar f has a single output. `key`
+    fixes the noise of a random f. `n` counts the bits of a packed point, and `space.n` the
+    variables.
     """
 
     def __init__(
@@ -46,7 +48,7 @@ class Oracle:
         ledger: Ledger | None = None,
         *,
         key: Key | Stream = 0,
-        harmless: Harmless = FOR_EXACT,
+        allowed_gap: AllowedGap = TIGHT_GAP,
         mesh: Mesh | None = None,
     ) -> None:
         self.ledger, self.space = ledger or Ledger(), as_space(n)
@@ -58,13 +60,15 @@ class Oracle:
         self.processes = Processes(mesh)
         self.source: OnHost | OnDevice
         if not isinstance(target, HostTarget):
-            self.source = OnDevice(target, self.space, self.ledger, harmless, noise, self.processes)
+            self.source = OnDevice(
+                target, self.space, self.ledger, allowed_gap, noise, self.processes
+            )
         elif mesh is None:
-            self.source = OnHost(target, self.space, self.ledger, harmless, noise)
+            self.source = OnHost(target, self.space, self.ledger, allowed_gap, noise)
         else:
             raise ValueError("a host function runs on the host, not on a mesh; leave mesh out")
         self.device, self.dtype = self.source.device, self.source.dtype
-        self.is_logical, self.harmless = self.source.is_logical, harmless
+        self.returns_bool, self.allowed_gap = self.source.returns_bool, allowed_gap
         self.spares = Spares()
         self.ledger.open()
 
@@ -77,7 +81,7 @@ class Oracle:
 
     @functools.cached_property
     def sizing(self) -> Sizing:
-        """The sizes of f. A host function's outputs take a few queries to count, so ask late."""
+        """f's sizes. They are found lazily, since for a host function that takes a few queries."""
         sizing = self.source.sizing
         names = self.output_names or self.source.columns
         self.output_names = check_output_names(names, sizing.outputs)
@@ -94,24 +98,25 @@ class Oracle:
         return self.source.run(query, stacked(self.outputs, query.outputs))
 
     def ask(self, points: np.ndarray, chunk: int) -> np.ndarray:
-        """f itself at packed points, as float64[outputs, points].
+        """Return f at uint32[points, words], as float64[outputs, points] in f's own scale.
 
-        A JAX function is padded to whole chunks.
+        For a JAX function the points are padded to a multiple of `chunk`, and padding is charged.
         """
         return self.source.ask(points, chunk)
 
     def wait(self, tree: Tree) -> Tree:
-        """Bring arrays to the host, and raise if any value that they rest on was bad.
+        """Bring arrays to the host, and raise if any value of f so far was NaN or out of bounds.
 
-        Every process gets the first one's, so pass through this whatever a decision rests on.
+        Every process receives the first process's arrays, so fetch in this way whatever a decision
+        depends on.
         """
         return self.source.wait(tree)
 
     def audit(self, points: int, table: np.ndarray | None = None) -> float:
-        """Ask so many points again in another way, unless f repeats itself by construction.
+        """Evaluate so many points again in other batches, unless f repeats itself by construction.
 
-        Returns the gap that they show, and raises unless it is harmless. It raises `Stopped`, and
-        asks nothing, if the budget has no room. A result that rests on one whole table gives it,
-        as [outputs, points] in f's own scale.
+        Returns the mean gap between the two answers, and raises if it exceeds the allowed gap. If
+        the budget cannot cover the audit, this raises `Stopped` before any query. If the result
+        rests on a whole truth table, pass it as `table`, [outputs, points] in f's own scale.
         """
         return self.source.audit(points, table)

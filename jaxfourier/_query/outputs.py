@@ -1,4 +1,4 @@
-"""What a driver does for f's outputs, be they one or many: take means, and collect results."""
+"""Helpers that let a driver treat one output of f and many outputs alike."""
 
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
@@ -28,7 +28,10 @@ def sample_means(
     samples: int,
     outputs: Sequence[int] | None = None,
 ) -> np.ndarray:
-    """The sums of a query over `samples`, in float64, with a row for each of these outputs."""
+    """Run the summing query that `build` makes, and return its sums divided by `samples`.
+
+    The result is float64[outputs, ...], with a row for each of `outputs`, by default all of f's.
+    """
     if outputs is None or len(outputs) == len(oracle.outputs):
         sizing, taken = oracle.sizing, None
     else:
@@ -40,6 +43,6 @@ def sample_means(
 
 
 def collect(oracle: Oracle, results: Iterable[Result]) -> Result | Outputs[Result]:
-    """What the user gets, from a result for each output."""
+    """Return the only output's result as it is, or several results as an `Outputs`."""
     each = tuple(results)
     return Outputs(each, oracle.output_names) if len(each) > 1 else each[0]

@@ -1,24 +1,26 @@
-"""How many queries to queue between two waits, so that Ctrl-C and the progress bar stay live.
+"""How many queries to queue between two waits, so that Ctrl-C and the progress bar respond.
 
-It changes when the host waits, and never which points are asked.
+The pace changes when the host waits, and never which points are queried.
 """
 
 from typing import NamedTuple
 
-_SECONDS = 0.5  # between waits: prompt to a person, and long beside the cost of a wait
-_GROWTH = 8  # a short stretch times poorly, so it may not vouch for a very long one
+_SECONDS = 0.5  # between waits: short for a person, yet long compared with the cost of a wait
+_MAX_GROWTH = 8  # from one wait to the next, since timings of short runs are unreliable
 
 
 class Pace(NamedTuple):
     """The number of queries to queue before the next wait."""
 
-    guess: float  # the seconds for one query, as guessed from f and from what is scored
-    stride: float  # queries
+    guessed_seconds: float  # for one query, as guessed from f's trace and the sink's work
+    queries_per_wait: float
 
     @classmethod
-    def start(cls, guess: float) -> "Pace":
-        return cls(guess, _SECONDS / guess)
+    def start(cls, guessed_seconds: float) -> "Pace":
+        return cls(guessed_seconds, _SECONDS / guessed_seconds)
 
     def after(self, queries: int, seconds: float) -> "Pace":
-        """Correct the stride, now that this many queries have taken this long."""
-        return self._replace(stride=queries * _SECONDS / max(seconds, _SECONDS / _GROWTH))
+        """The corrected pace, given that so many queries took so many seconds."""
+        return self._replace(
+            queries_per_wait=queries * _SECONDS / max(seconds, _SECONDS / _MAX_GROWTH)
+        )

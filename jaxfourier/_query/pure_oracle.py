@@ -23,11 +23,20 @@ from jaxfourier._kernels.device import LEAST_CHUNK, Device, Sizing
 from jaxfourier._kernels.shapes import Shapes
 from jaxfourier._kernels.sketch import Cosets
 from jaxfourier._kernels.spares import Spares
-from jaxfourier._query import placement, two_ways
+from jaxfourier._query import batch_audit
 from jaxfourier._query.chunks import run_chunks
 from jaxfourier._query.designs import Design
+from jaxfourier._query.driver import is_traced
 from jaxfourier._query.evaluators import DeviceEvaluator
-from jaxfourier._query.queries import NO_PEAK, Delivery, Evaluate, Fill, Peak, Query, on_cosets
+from jaxfourier._query.queries import (
+    ZERO_MAX_ABS,
+    Delivery,
+    Evaluate,
+    Fill,
+    MaxAbs,
+    Query,
+    on_cosets,
+)
 from jaxfourier._trace import demand, fills, reads, retracing
 from jaxfourier._trace.traced import Traced
 from jaxfourier._trace.tracing import answer, trace, with_jax_leaves
@@ -36,17 +45,17 @@ Carry = TypeVar("Carry")
 Plan = TypeVar("Plan")
 Result = TypeVar("Result")
 
-_GRADIENT_CHUNK = 2**13  # points at once, even where they outgrow a CPU's cache
+_GRADIENT_CHUNK = 2**13  # a gradient takes chunks this large even if they outgrow a CPU's cache
 
 
 @dataclasses.dataclass(frozen=True)
 class PureOracle:
-    """Queries a JAX function with no ledger and no waiting, so that it works inside a trace."""
+    """The `Evaluate` that works inside a trace: it queries a JAX function, and never waits."""
 
     f: Function
     traced: Traced
     sizing: Sizing
-    batch: int
+    batch: int  # the most points that f is vmapped over at once
     key: jax.Array | None  # for the noise of a random f
     units: Array | None = None  # as in `Delivery`; by default, f's own
 
@@ -58,12 +67,13 @@ class PureOracle:
     def of(
         cls, f: Function, n: int | Product | Space, key: Key | None, takes_many: bool = False
     ) -> "PureOracle":
+        """Trace and check f. Unless `takes_many`, f must have a single output."""
         space = as_space(n)
         if isinstance(f := in_space(f, space), HostTarget):
             raise ValueError("jaxfourier.pure takes only JAX functions; use the plain function")
         traced = trace(f, space.bits)
         fills.check(traced, reads.check(traced))
-        two_ways.check_batches(f, traced)
+        batch_audit.check_batches(f, traced)
         if traced.outputs > 1 and not takes_many:
             raise ValueError(
                 f"f has {traced.outputs} outputs, and jaxfourier.pure takes one; select it with "
@@ -75,7 +85,7 @@ class PureOracle:
         return cls(f, traced, *demand.sizes(traced, Device.current()), noise)
 
     def for_gradients(self) -> "PureOracle":
-        """Use as few chunks as fit: a gradient evaluates f twice, unless there is only one."""
+        """A copy with as few chunks as fit, since with several a gradient evaluates f twice."""
         sizing = self.sizing
         wanted = max(_GRADIENT_CHUNK, sizing.chunk(math.inf))
         most = max(LEAST_CHUNK, min(wanted, self.batch, sizing.device.fitting(16 * self.n)))
@@ -83,34 +93,35 @@ class PureOracle:
 
     @property
     def spares(self) -> Spares:
-        """None are kept, since XLA reuses memory within one program."""
+        """An empty pool, since XLA reuses memory by itself within one program."""
         return Spares()
 
-    def __call__(self, query: Query, peak: Peak = NO_PEAK) -> tuple[jax.Array, Peak]:
+    def __call__(self, query: Query, max_abs: MaxAbs = ZERO_MAX_ABS) -> tuple[jax.Array, MaxAbs]:
         design, chunks, sink, total, *_ = query
         if isinstance(chunks, int) and chunks >= 2**31:
             raise ValueError(f"{chunks:.2g} chunks of queries are too many; ask for fewer samples")
         noise = None if self.key is None else _noise(self.key, design)
         delivery = Delivery.plain(noise, self.sizing.shape)
         delivery = delivery if self.units is None else delivery._replace(units=self.units)
-        # Outside any trace, a second call should not compile again.
-        if not placement.is_traced(query, peak, delivery, self.traced.arrays):
+        # Outside any trace, use the cache of programs, so that a second call does not compile.
+        if not is_traced(query, max_abs, delivery, self.traced.arrays):
             with jax.disable_jit(False):
                 return DeviceEvaluator(self.traced, self.batch).run(
-                    query, int(query.first), delivery, peak
+                    query, int(query.first), delivery, max_abs
                 )
         f, indices = self._answer, (query.first, chunks, 1)
-        return run_chunks(f, self.n, self.batch, design, sink, total, peak, delivery, indices)
+        return run_chunks(f, self.n, self.batch, design, sink, total, max_abs, delivery, indices)
 
     def _answer(self, *inputs: jax.Array) -> object:
-        """f itself, and not its trace, which has lost the rules for its derivatives."""
+        """Call f itself rather than its trace, which has lost any custom rules for derivatives."""
         with retracing.in_context(self.traced.context):
             return answer(with_jax_leaves(self.f), *inputs)
 
     def tables(
         self, cosets: Cosets, shapes: Shapes, outputs: Collection[int], kept: int = 0
     ) -> Fill:
-        return lambda _, into, peak, rows: on_cosets(self, cosets, shapes, into, peak, kept)
+        """f has one output here, so the `Fill` makes the queries, straight into its table."""
+        return lambda _, into, max_abs, rows: on_cosets(self, cosets, shapes, into, max_abs, kept)
 
     def repeat(self, count: int, body: Callable[[Int, Carry], Carry], carry: Carry) -> Carry:
         return loops.repeat(count, body, carry)
@@ -120,7 +131,7 @@ class PureOracle:
         return loops.while_(lambda state: state[1], lambda state: body(state[0]), first)[0]
 
     def begin(self, phase: str) -> None:
-        """There is no ledger to tell."""
+        """Do nothing, since there is no ledger."""
 
 
 def perform(
@@ -131,19 +142,10 @@ def perform(
     plan: Plan,
     units: jax.Array,
 ) -> Result:
-    """The program of `Oracle.perform`."""
+    """The program that `OnDevice.perform` compiles: `work`, run on a `PureOracle` of f's trace."""
     work, sizing = fixed
-    return work(
-        PureOracle(
-            Partial(functools.partial(_from_trace, traced), arrays),
-            traced,
-            sizing,
-            batch,
-            None,
-            units,
-        ),
-        plan,
-    )
+    f = Partial(functools.partial(_from_trace, traced), arrays)
+    return work(PureOracle(f, traced, sizing, batch, None, units), plan)
 
 
 def _from_trace(traced: Traced, arrays: Sequence[jax.Array], x: jax.Array) -> object:
@@ -152,10 +154,13 @@ def _from_trace(traced: Traced, arrays: Sequence[jax.Array], x: jax.Array) -> ob
 
 @jax.jit
 def _noise(key: jax.Array, design: Design) -> jax.Array:
-    """A key's words for one query. A loop has no count of its queries, so the design is hashed."""
-    for place, leaf in enumerate(jax.tree.leaves(design)):
+    """uint32[2]: the noise key of one query.
+
+    Inside a compiled loop there is no count of queries to fold in, so this hashes the design.
+    """
+    for position, leaf in enumerate(jax.tree.leaves(design)):
         is_key = jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)
         words = (jax.random.key_data(leaf) if is_key else leaf).astype(jnp.uint32).reshape(-1)
-        multipliers = Stream.of(place).words(len(words)) | 1
+        multipliers = Stream.of(position).words(len(words)) | 1
         key = jax.random.fold_in(key, jnp.sum(words * multipliers, dtype=jnp.uint32))
     return jax.random.bits(key, (2,), jnp.uint32)

@@ -1,6 +1,6 @@
-"""`Query`: a design, which tells the points to ask, and a sink, which takes f's values there.
+"""`Query`, which joins a design of points to a sink for f's values, and the protocol `Evaluate`.
 
-A `Query` covers many points. What results and budgets count as queries are the points.
+One `Query` covers many points. In results and budgets, each of those points counts as a query.
 """
 
 import dataclasses
@@ -25,28 +25,32 @@ from jaxfourier._query.units import Units
 
 Carry = TypeVar("Carry")
 
-# The bits of the largest |f| so far. Compared as int32, NaN beats infinity and infinity beats the
-# rest, on every device.
-Peak = jax.Array | np.int32
-NO_PEAK: Peak = np.int32(0)
+# The largest |f| so far, as the bits of a float32 viewed as int32. An integer maximum ranks NaN
+# above infinity, and infinity above the rest, on every device, so no NaN is lost.
+MaxAbs = jax.Array | np.int32
+ZERO_MAX_ABS: MaxAbs = np.int32(0)
 
 
 class Sink(Protocol):
-    """A pytree that takes in values."""
+    """A pytree that accumulates f's values into an array, called the total."""
 
     def add(self, total: jax.Array, index: Int, points: jax.Array, values: jax.Array) -> jax.Array:
-        """Take in chunk `index`. Where f has several outputs, they are the values' first axis."""
+        """Return the total with chunk `index` added.
+
+        `points` is uint32[size, words]. `values` is [size], or [outputs, size] for several outputs,
+        and is 0 at padding.
+        """
 
     def merge(self, total: jax.Array, part: jax.Array, first: Int, stop: Int) -> jax.Array:
-        """Take in `part`, the result of adding the points from `first` to `stop` to zeros."""
+        """Add `part`, the total that a mesh got from only the points `first` to `stop`."""
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Store:
-    """Writes the values in order, and leaves the rest of the array as it was."""
+    """A sink that writes the values in order, and leaves the rest of the total as it was."""
 
-    many: bool = static(default=False)  # whether the total's first axis is of outputs
+    many: bool = static(default=False)  # whether the total has a first axis of outputs
 
     def add(self, total: jax.Array, index: Int, points: jax.Array, values: jax.Array) -> jax.Array:
         axis = int(self.many)
@@ -55,16 +59,17 @@ class Store:
 
     def merge(self, total: jax.Array, part: jax.Array, first: Int, stop: Int) -> jax.Array:
         each = total[:1] if self.many else total
-        place = lax.iota(np.int32, each.size).reshape(each.shape)
-        return jnp.where((first <= place) & (place < stop), part, total)
+        position = lax.iota(np.int32, each.size).reshape(each.shape)
+        return jnp.where((first <= position) & (position < stop), part, total)
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class Sum:
-    """Sums `score(points, values)`, a callable pytree, as [sum, its rounding error].
+    """A sink that sums `score(points, values)` over chunks. Its total is [sum, rounding error].
 
-    The score is of one output. Arrays in `own` have a row for each, which goes before the points.
+    `score` is a callable pytree, written for one output and mapped over several. Each array in
+    `own` has a row for each output, and the score gets that output's rows as its first arguments.
     """
 
     score: Callable[..., jax.Array]
@@ -75,7 +80,7 @@ class Sum:
             part = self.score(*(rows[0] for rows in self.own), points, values)
         elif self.own:
             part = lax.map(lambda row: self.score(*row[0], points, row[1]), (self.own, values))
-        else:  # work on the points alone is then done once
+        else:  # under vmap, work that depends only on the points is shared by the outputs
             part = jax.vmap(self.score, (None, 0))(points, values)
         return _kahan_step(total, part)
 
@@ -86,7 +91,7 @@ class Sum:
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class Powers:
-    """Sums the first `count` powers of samples along their last axis, and stacks the sums."""
+    """Maps samples[..., m] to [count, ...]: the sums of their 1st, 2nd, ... `count`-th powers."""
 
     count: int
 
@@ -102,22 +107,25 @@ def _kahan_step(total: jax.Array, part: jax.Array) -> jax.Array:
 
 
 class Query(NamedTuple):
-    """Feed the first `chunks` chunks of `design` to `sink`, which adds to `total` (donated)."""
+    """Evaluate f on chunks `first` to `chunks` of `design`, and add to `total` through `sink`.
+
+    `total` is donated, so the caller must use the array that comes back.
+    """
 
     design: Design
-    chunks: Int  # traced only inside `Oracle.perform`
+    chunks: Int  # it may be traced only if a `PureOracle` runs the query
     sink: Sink
     total: Array
-    scoring: float = 0  # the sink's work for each point, as in `Sizing`
-    outputs: Array | None = None  # int32: those that the sink takes, if not all; a scalar for one
+    scoring: float = 0  # the sink's operations for each value, from which time is estimated
+    outputs: Array | None = None  # int32[k] or a scalar: the outputs to use; None for all
     first: Int = 0  # the chunks before this are in the total already
 
 
 class Delivery(NamedTuple):
-    """How f's answers reach a sink: in which units, of which outputs, and with which noise."""
+    """How f's values reach a sink: in which units, for which outputs, and with which noise."""
 
     units: Array  # float32[2, *shape]: the offset and the scale of each output that is taken
-    outputs: Array | None
+    outputs: Array | None  # as in `Query`
     noise: Array | None  # uint32[2]: the key from which a random target draws
 
     @classmethod
@@ -135,23 +143,26 @@ def summing(
     scoring: float = 0,
     own: tuple[Array, ...] = (),
 ) -> Query:
-    """Σ score(points, values), of this shape for each output, in constant memory."""
+    """The query for Σ score(points, values). Its total is float32[2, *sizing.shape, *shape]."""
     total = np.zeros((2, *sizing.shape, *shape), np.float32)
     return Query(design, chunks, Sum(score, own), total, scoring)
 
 
 def on_cosets(
-    run: Callable[[Query, Peak], tuple[jax.Array, Peak]],
+    run: Callable[[Query, MaxAbs], tuple[jax.Array, MaxAbs]],
     cosets: Cosets,
     shapes: Shapes,
     into: jax.Array,
-    peak: Peak,
+    max_abs: MaxAbs,
     kept: int = 0,
     outputs: Array | None = None,
-) -> tuple[jax.Array, Peak]:
-    """f's values for tables whose size and number are not traced, past the first `kept` rows.
+) -> tuple[jax.Array, MaxAbs]:
+    """Query f on `cosets`, and return `into` with the values written in, and the new max |f|.
 
-    They are asked in large chunks, with small ones at the two ends.
+    `into` is float32[rows, 32], with a first axis of outputs if there are several, and is donated.
+    Its first `kept` rows are not queried. The size and number of the tables must not be traced.
+
+    The aligned middle of the range is queried in large chunks, and its two ends in small ones.
     """
     small, large, sink = shapes.chunk, shapes.large_chunk, Store(many=into.ndim == 3)
     first = kept * COLUMNS // small * small
@@ -163,43 +174,52 @@ def on_cosets(
             query = Query(
                 OnCosets(cosets, size), end // size, sink, into, 0, outputs, start // size
             )
-            into, peak = run(query, peak)
-    return into, peak
+            into, max_abs = run(query, max_abs)
+    return into, max_abs
 
 
-# From an output, a table to donate, the peak and a count of rows, to a table with at least those
-# first rows of that output's values, and the new peak. It may be called once for each output.
-Fill = Callable[[int, jax.Array, Peak, int], tuple[jax.Array, Peak]]
+# `fill(output, into, max_abs, rows)` returns `(table, max_abs)`. The table is `into`, a donated
+# float32[capacity, 32], in which at least the first `rows` rows now hold that output's values.
+Fill = Callable[[int, jax.Array, MaxAbs, int], tuple[jax.Array, MaxAbs]]
 
 
 class Evaluate(Protocol):
-    """What a step of a search needs of an oracle, whether it runs from the host or in a trace."""
+    """The interface through which a search queries f.
+
+    `Steps` implements it from the host and `PureOracle` inside a trace, so a search that is written
+    against it gives both a driver and a pure form.
+    """
 
     @property
-    def n(self) -> int: ...
+    def n(self) -> int:
+        """The number of bits in a point."""
 
     @property
-    def sizing(self) -> Sizing: ...
+    def sizing(self) -> Sizing:
+        """f's sizes and cost, from which to choose the size of a chunk."""
 
     @property
-    def spares(self) -> Spares: ...
+    def spares(self) -> Spares:
+        """Large arrays that are free to be overwritten."""
 
-    def __call__(self, query: Query, peak: Peak) -> tuple[jax.Array, Peak]:
-        """Return the query's total, and `peak` raised by the values seen. Never waits for them."""
+    def __call__(self, query: Query, max_abs: MaxAbs) -> tuple[jax.Array, MaxAbs]:
+        """Queue a query, without waiting. Returns its total and the updated max |f|."""
 
     def tables(
         self, cosets: Cosets, shapes: Shapes, outputs: Collection[int], kept: int = 0
     ) -> Fill:
-        """f on cosets, asked once for these outputs. Use it up before asking for more.
+        """Return a `Fill`, which writes one output's values on `cosets` into a donated table.
 
-        The first `kept` rows, which are whole chunks, are not asked, and stay as they were.
+        Call it at most once for each of `outputs`; they all share the same queries. Finish with it
+        before calling `tables` again, which reuses its memory. The first `kept` rows of a table,
+        which must be whole chunks, are neither queried nor overwritten.
         """
 
     def repeat(self, count: int, body: Callable[[Int, Carry], Carry], carry: Carry) -> Carry:
         """`lax.fori_loop` for a body that queries."""
 
     def while_(self, body: Callable[[Carry], tuple[Carry, jax.Array]], carry: Carry) -> Carry:
-        """Run such a body again for as long as it says so. A host waits to be told."""
+        """Repeat `carry, again = body(carry)` until `again` is False. A host waits each time."""
 
     def begin(self, phase: str) -> None:
-        """Name what the next queries are for."""
+        """Charge the following queries to this phase of `queries_by_phase`."""

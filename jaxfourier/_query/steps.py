@@ -1,4 +1,4 @@
-"""`Steps`: an `Oracle` as the `Evaluate` that a search's steps take, with their loops in Python."""
+"""Running a search's steps from the host: launch by launch (`Steps`), or whole (`perform`)."""
 
 import dataclasses
 from collections.abc import Callable, Collection
@@ -16,7 +16,7 @@ from jaxfourier._kernels.spares import Spares
 from jaxfourier._query import tables
 from jaxfourier._query.on_device import OnDevice
 from jaxfourier._query.oracle import Oracle
-from jaxfourier._query.queries import NO_PEAK, Evaluate, Fill, Peak, Query, on_cosets
+from jaxfourier._query.queries import ZERO_MAX_ABS, Evaluate, Fill, MaxAbs, Query, on_cosets
 from jaxfourier._query.units import stacked
 
 Carry = TypeVar("Carry")
@@ -28,7 +28,10 @@ _ONE_PROGRAM_SECONDS = 0.25  # the longest work to run as one program, which Ctr
 
 @dataclasses.dataclass(frozen=True)
 class Steps:
-    """`Evaluate` describes each method. The oracle keeps the peak of all its queries itself."""
+    """An `Oracle` as an `Evaluate`, which documents the methods. Loops run in Python.
+
+    The oracle tracks max |f| over all its queries, so the `max_abs` that is passed in is ignored.
+    """
 
     oracle: Oracle
 
@@ -44,25 +47,34 @@ class Steps:
     def spares(self) -> Spares:
         return self.oracle.spares
 
-    def __call__(self, query: Query, peak: Peak) -> tuple[jax.Array, Peak]:
-        return self.oracle.run(query), self.oracle.source.peak
+    def __call__(self, query: Query, max_abs: MaxAbs) -> tuple[jax.Array, MaxAbs]:
+        return self.oracle.run(query), self.oracle.source.max_abs
 
     def tables(
         self, cosets: Cosets, shapes: Shapes, outputs: Collection[int], kept: int = 0
     ) -> Fill:
+        """Return the `Fill` for these cosets.
+
+        With one output, the `Fill` makes the queries, straight into the donated table. With
+        several, f is queried now, into a spare array for all outputs, and the `Fill` copies from
+        that.
+        """
         if (count := self.sizing.outputs) == 1:
-            return lambda _, into, peak, rows: on_cosets(self, cosets, shapes, into, peak, kept)
-        old = self.spares.take(tables.room(shapes), jnp.float32)
-        # Outputs are searched in runs of `shapes.outputs`, and the last run may be short.
+            return lambda _, into, max_abs, rows: on_cosets(
+                self, cosets, shapes, into, max_abs, kept
+            )
+        spare = self.spares.take(tables.shape_for_all(shapes), jnp.float32)
+        # Outputs are searched in groups of `shapes.outputs`. A short last group is padded.
         first = min(outputs) // shapes.outputs * shapes.outputs
         taken = np.minimum(first + np.arange(shapes.outputs, dtype=np.int32), count - 1)
         chosen = None if shapes.outputs == count else taken
-        values, peak = on_cosets(self, cosets, shapes, old, NO_PEAK, kept, chosen)
+        values, max_abs = on_cosets(self, cosets, shapes, spare, ZERO_MAX_ABS, kept, chosen)
+        # The array stays valid until the next call of `tables` takes it.
         self.spares.give(values)
 
-        def fill(output: int, into: jax.Array, _: Peak, rows: int) -> tuple[jax.Array, Peak]:
+        def fill(output: int, into: jax.Array, _: MaxAbs, rows: int) -> tuple[jax.Array, MaxAbs]:
             where = np.int32(output - first), np.int32(kept), np.int32(rows)
-            return tables.pick(into, values, *where, shapes.device), peak
+            return tables.pick(into, values, *where, shapes.device), max_abs
 
         return fill
 
@@ -83,20 +95,22 @@ class Steps:
 
 def perform(
     oracle: Oracle,
-    work: Callable[[Evaluate, Plan], tuple[Result, Peak]],
+    work: Callable[[Evaluate, Plan], tuple[Result, MaxAbs]],
     plan: Plan,
     seconds: float,
     spent: Callable[[Result], dict[str, int]],
 ) -> Result:
-    """Do work that could be traced whole, under no budget, and bring its result to the host.
+    """Run `work(evaluate, plan)`, and return its result on the host.
 
-    If it is short, launches would be most of its time, so it goes as one program. Its queries are
-    then charged afterwards, as `spent` counts them by phase.
+    `work` must be traceable as a whole, and the ledger must have no budget. If `seconds`, its
+    estimated time, is short, then launches would take most of that time, so it is compiled as one
+    program. Its queries are then charged afterwards, as `spent(result)` counts them by phase.
     """
     source, is_short = oracle.source, seconds <= _ONE_PROGRAM_SECONDS
     if not (is_short and isinstance(source, OnDevice) and source.fits_one_program):
         return oracle.wait(work(Steps(oracle), plan)[0])
     result = oracle.wait(source.perform(work, plan, stacked(oracle.outputs)))
-    for oracle.ledger.phase, queries in spent(result).items():
+    for phase, queries in spent(result).items():
+        oracle.ledger.phase = phase
         oracle.ledger.charge(queries)
     return result

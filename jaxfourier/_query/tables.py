@@ -1,4 +1,4 @@
-"""Tables for several outputs at once: f is asked once, and each output copies its own rows."""
+"""Tables for several outputs: f is queried once for all, and each output's table is copied out."""
 
 from collections.abc import Iterator
 
@@ -13,10 +13,10 @@ from jaxfourier._kernels.compiler import kernel
 from jaxfourier._kernels.device import Device
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
 
-_ROW_BLOCK = 256  # 32 KB
+_ROW_BLOCK = 256  # rows that a CPU copies in one step: 32 KB, which fits its cache
 
 
-def room(shapes: Shapes) -> tuple[int, int, int]:
+def shape_for_all(shapes: Shapes) -> tuple[int, int, int]:
     """The shape of the array that holds the tables of all outputs."""
     return shapes.outputs, shapes.rows, COLUMNS
 
@@ -25,7 +25,7 @@ def room(shapes: Shapes) -> tuple[int, int, int]:
 def pick(
     into: jax.Array, tables: jax.Array, output: Int, kept: Int, rows: Int, device: Device
 ) -> jax.Array:
-    """Copy at least the first `rows` rows of one output's table, but for the first `kept`."""
+    """Copy rows `kept` to at least `rows` of tables[output] into `into`, which is donated."""
 
     def copy(block: Block, into: jax.Array) -> jax.Array:
         corner, size = (output, block.start, np.int32(0)), (1, block.size, COLUMNS)
@@ -36,8 +36,8 @@ def pick(
 
 
 def programs(shapes: Shapes) -> Iterator[jax.stages.Lowered]:
-    """What `pick` and its array need compiled, for `compiling`."""
+    """The programs that `Steps.tables` will need, lowered so that they can be compiled ahead."""
     if shapes.outputs > 1:
-        into, tables = (jax.ShapeDtypeStruct(room(shapes)[i:], np.float32) for i in (1, 0))
+        into, tables = (jax.ShapeDtypeStruct(shape_for_all(shapes)[i:], np.float32) for i in (1, 0))
         yield blocks.zeros.lower(tables.shape, jnp.float32)
         yield pick.lower(into, tables, *[np.int32(0)] * 3, shapes.device)

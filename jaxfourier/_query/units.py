@@ -12,7 +12,7 @@ from jaxfourier._core.space import Space, as_space
 from jaxfourier._core.spectrum import Spectrum, from_words
 from jaxfourier._kernels.blocks import Array
 
-ROUNDING = 1e-6  # of f's spread: a coefficient this small may be all float32's rounding
+ROUNDING = 1e-6  # a coefficient this small, relative to f's scale, may be only float32's rounding
 
 
 class Units(NamedTuple):
@@ -22,28 +22,31 @@ class Units(NamedTuple):
     scale: float = 1.0
 
     @classmethod
-    def standardising(cls, values: np.ndarray, exact: type[np.floating]) -> "Units":
-        """Those in which these values have mean 0 and variance 1, as numbers of an exact type."""
-        spread = values.std() if np.ptp(values) else abs(values[0]) or 1.0
-        scale = checks.scale("the spread of f's values", spread)
+    def standardising(cls, values: np.ndarray, dtype: type[np.floating]) -> "Units":
+        """Units in which these values have mean 0 and variance 1, rounded to fit `dtype`."""
+        deviation = values.std() if np.ptp(values) else abs(values[0]) or 1.0
+        scale = checks.scale("the spread of f's values", deviation)
         offset = values.mean() if np.ptp(values) else values[0]
-        return cls(float(exact(offset)), float(exact(scale)))
+        return cls(float(dtype(offset)), float(dtype(scale)))
 
     @classmethod
-    def around(cls, values: np.ndarray, exact: type[np.floating]) -> "Units":
-        """Those in which these values reach about 1, and any that is nearly all of them is 0."""
-        middle = np.sort(values)[len(values) // 16 : len(values) - len(values) // 16]
-        offset = float(exact(np.clip(middle.mean(), middle[0], middle[-1])))
-        spread = np.abs(values - offset).max() or min(abs(offset), 1.0) or 1.0
-        # Dividing by a power of two is exact, so equal values stay equal however XLA fuses it.
-        return cls(offset, 2.0 ** round(math.log2(checks.scale("f's spread", spread))))
+    def around(cls, values: np.ndarray, dtype: type[np.floating]) -> "Units":
+        """Units in which these values reach about ±1, with an offset that `dtype` holds exactly.
 
-    def inward(self, values: np.ndarray) -> np.ndarray:
-        """f's values in these units."""
+        The offset is a trimmed mean, so a value that nearly all points share becomes exactly 0.
+        """
+        middle = np.sort(values)[len(values) // 16 : len(values) - len(values) // 16]
+        offset = float(dtype(np.clip(middle.mean(), middle[0], middle[-1])))
+        deviation = np.abs(values - offset).max() or min(abs(offset), 1.0) or 1.0
+        # Dividing by a power of two is exact, so equal values stay equal however XLA fuses it.
+        return cls(offset, 2.0 ** round(math.log2(checks.scale("f's spread", deviation))))
+
+    def convert(self, values: np.ndarray) -> np.ndarray:
+        """Convert values of f to these units."""
         return (values - self.offset) / self.scale
 
     def terms(self, spectrum: Spectrum) -> tuple[np.ndarray, np.ndarray]:
-        """A spectrum of f in these units: distinct subsets and values, with the empty set first."""
+        """Convert a spectrum of f to these units: distinct packed subsets and values, ∅ first."""
         words, values = np.asarray(spectrum.words), np.asarray(spectrum.values)
         empty = ~words.any(axis=1)
         constant = values[empty].sum() - self.offset
@@ -61,22 +64,22 @@ class Output:
     units: Units
 
     def spectrum(self, words: np.ndarray, values: np.ndarray) -> Spectrum:
-        """Terms in its units, as a spectrum of f itself."""
+        """Convert terms in this output's units to a spectrum of f itself."""
         offset, scale = self.units
         values = np.asarray(values, np.float64) * scale + offset * ~words.any(axis=1)
         return from_words(words, values, self.space, self.names)
 
     @property
-    def nothing(self) -> Spectrum:
+    def empty_spectrum(self) -> Spectrum:
         """The spectrum with no terms."""
         return Spectrum.from_dict({}, self.space.product, self.names)
 
-    def as_searched(self) -> "Output":
-        """The hashed search sees f on the bits of its packed points, as if they were fair."""
+    def on_uniform_bits(self) -> "Output":
+        """This output as the hashed search sees it: a function of packed bits, taken as uniform."""
         return self if self.space.is_dyadic else Output(as_space(self.space.bits), None, self.units)
 
 
 def stacked(outputs: Sequence[Output], taken: Array | None = None) -> np.ndarray:
-    """The offsets and the scales of all outputs, or of those taken, as `Delivery` has them."""
+    """`Delivery.units`: [2, *shape], the offsets and scales of all outputs or of those `taken`."""
     units = np.array([output.units for output in outputs]).T
     return units[:, taken] if taken is not None else units if len(outputs) > 1 else units[:, 0]

@@ -1,4 +1,4 @@
-"""`tests.on_devices` as one of two processes, of which the second goes wrong."""
+"""Runs `tests.on_devices` as one of two processes, of which the second computes wrong results."""
 
 import itertools
 import json
@@ -14,7 +14,7 @@ from tests.helpers import planted
 
 
 def disagree():
-    """Far worse than another order of adding: this process's own sums are all wrong."""
+    """Corrupt this process's own sums and clock, far more than another order of adding could."""
     add, on_host = blocks.add, polynomial.on_host
     blocks.add = lambda array, rows, values: add(array, rows, values * 0.5)
     polynomial.on_host = lambda *arguments: -on_host(*arguments)
@@ -24,9 +24,9 @@ def disagree():
 
 if __name__ == "__main__":
     mesh = on_devices.set_up(*sys.argv[1:])
-    # At the usual pace, this queues all its 64 levels before it waits.
+    # At the default pace, this queues all 64 levels before it waits.
     jf.kushilevitz_mansour(planted(64, [0.4, 0.35], 0).f, 64, 0.3, key=1, samples=2000, mesh=mesh)
-    pace._SECONDS = 0.002  # so that the clock has a say
+    pace._SECONDS = 0.002  # so short that the clock decides when to wait
     if sys.argv[-1] == "1":
         disagree()
     print(json.dumps(on_devices.results(mesh)))

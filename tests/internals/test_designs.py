@@ -1,4 +1,4 @@
-"""The laws of the points that are asked."""
+"""The distributions of the points that designs make."""
 
 import jax
 import jax.numpy as jnp
@@ -27,10 +27,10 @@ def test_a_walk_stops_at_its_distances_and_flips_each_variable_equally_often():
 
 
 @pytest.mark.parametrize("rho", [-1, -0.999, -0.3, 0, 0.5, 0.9, 1 - 1e-9, 1])
-def test_the_alias_table_has_the_law_of_eight_coins(rho):
-    table, law = flips.alias_table((1 - rho) / 2), np.zeros(256)
-    np.add.at(law, np.arange(256), (table >> 8) / 2**32)
-    np.add.at(law, table & 255, (2**24 - (table >> 8)) / 2**32)
+def test_the_alias_table_has_the_distribution_of_eight_coins(rho):
+    table, distribution = flips.alias_table((1 - rho) / 2), np.zeros(256)
+    np.add.at(distribution, np.arange(256), (table >> 8) / 2**32)
+    np.add.at(distribution, table & 255, (2**24 - (table >> 8)) / 2**32)
     ones = np.bitwise_count(np.arange(256))
     truth = ((1 - rho) / 2) ** ones * ((1 + rho) / 2) ** (8 - ones)
-    assert np.abs(law - truth).sum() / 2 <= flips.table_error(8)
+    assert np.abs(distribution - truth).sum() / 2 <= flips.table_error(8)

@@ -15,10 +15,10 @@ from jaxfourier._adapters.targets import Function, require_callable
 from jaxfourier._adapters.wrappers import from_numpy
 from jaxfourier._core import display
 from jaxfourier._core.storage import PathLike
-from jaxfourier._host.target import HostTarget, as_payoff, as_rows
+from jaxfourier._host.target import HostTarget, as_payoff, as_rows, in_batches
 
-_MOST_CELLS = 2**25  # of one batch of inputs: 256 MB of float64
-_OF_TYPES = re.compile("categor|dtype", re.IGNORECASE)  # in an error that lost types may explain
+_MOST_CELLS = 2**25  # in one batch of the model's inputs: 256 MB of float64
+_TYPE_ERROR = re.compile("categor|dtype", re.IGNORECASE)  # errors that `_LOST_TYPES` may explain
 _LOST_TYPES = (
     "x is a pandas Series, which has lost its columns' types, such as category. If the model needs "
     "them, pass x as frame.iloc[[0]], or baseline as a frame"
@@ -79,21 +79,24 @@ def from_masking(
     used = np.flatnonzero(weights)  # the model never sees the other rows
     is_untyped = hasattr(x, "iloc") and x.ndim == 1 and not hasattr(baseline, "columns")
 
-    def ask(shown: np.ndarray, rows: np.ndarray) -> Any:
+    def call_model(shown: np.ndarray, rows: np.ndarray) -> Any:
+        """Call the model on x where `shown`, bool[m, entries], and elsewhere on background rows."""
         try:
             return as_payoff(model(inputs.mix(shown, rows)))
         except (ValueError, TypeError, AttributeError) as error:
-            if is_untyped and _OF_TYPES.search(str(error)):
+            if is_untyped and _TYPE_ERROR.search(str(error)):
                 raise ValueError(f"the model failed ({error}). {_LOST_TYPES}") from error
             raise
 
     def masked(points: np.ndarray) -> Any:
+        """The game's value at each point: the model's weighted mean over the background."""
+        # An entry with no player has owner -1, so it reads the added column, which is always True.
         shown = np.pad(points < 0, ((0, 0), (0, 1)), constant_values=True)[:, owners]
         if len(used) == 1:
-            return ask(shown, used.repeat(len(points)))
-        pairs = np.arange(len(points) * len(used))
-        batches = np.split(pairs, range(most, len(pairs), most))
-        parts = [ask(shown[b // len(used)], used[b % len(used)]) for b in batches]
+            return call_model(shown, used.repeat(len(points)))
+        pairs = np.arange(len(points) * len(used))  # of a point and a background row
+        batches = in_batches(pairs, max_rows)
+        parts = [call_model(shown[b // len(used)], used[b % len(used)]) for b in batches]
         return _mean(parts, list(map(len, batches)), weights[used])
 
     target = from_numpy(
@@ -103,13 +106,13 @@ def from_masking(
         output_names=output_names,
         cache=cache,
     )
-    most = max(1, min(target.batch_size, _MOST_CELLS // max(1, len(owners))))
+    max_rows = max(1, min(target.batch_size, _MOST_CELLS // max(1, len(owners))))
     idle = tuple(np.setdiff1d(np.arange(n), owners[inputs.varying]).tolist())
-    return dataclasses.replace(target, n=n, idle=idle, batch_size=max(1, most // len(used)))
+    return dataclasses.replace(target, n=n, idle=idle, batch_size=max(1, max_rows // len(used)))
 
 
 def _weights(weights: Any, rows: int) -> np.ndarray:
-    """With the largest at 1, so that their sum cannot overflow."""
+    """Check the background's weights, and scale the largest to 1, so their sum cannot overflow."""
     given = np.ones(rows) if weights is None else np.asarray(weights)
     if given.shape != (rows,):
         raise ValueError(
@@ -125,7 +128,7 @@ def _weights(weights: Any, rows: int) -> np.ndarray:
 
 
 def _mean(parts: list[Any], counts: list[int], weights: np.ndarray) -> Any:
-    """Over the background, for each point. A frame keeps its columns."""
+    """Average the model's outputs over the background for each point. A frame keeps its columns."""
     rows = np.concatenate(list(map(as_rows, parts, counts)))
     means = np.average(rows.reshape(-1, len(weights), rows.shape[1]), axis=1, weights=weights)
     return (

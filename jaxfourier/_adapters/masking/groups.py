@@ -1,4 +1,4 @@
-"""Reading `groups=`, which tells the entries of x that belong to each player."""
+"""Parsing `groups=`, which says which entries of x belong to each player."""
 
 import reprlib
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from jaxfourier._core import frames
 
 
 def owners_of(groups: Any, inputs: Inputs) -> tuple[np.ndarray, Sequence[Any] | None]:
-    """The player of each entry, or -1 if it has none, and the players' names."""
+    """Return the player of each flat entry, or -1 if it has none, and the players' names."""
     shape, size = inputs.shape, int(np.prod(inputs.shape))
     if groups is None:
         return np.arange(size), inputs.columns
@@ -33,7 +33,7 @@ def owners_of(groups: Any, inputs: Inputs) -> tuple[np.ndarray, Sequence[Any] | 
 
 
 def _by_labels(groups: Any, inputs: Inputs) -> tuple[np.ndarray, Sequence[Any] | None]:
-    """Numbers give the players their order. Other labels come in the order in which they appear."""
+    """`owners_of` for an array of labels. Numbers are sorted; others go by first appearance."""
     columns, shape = inputs.columns, inputs.shape
     labels = np.asarray(frames.by_name(groups, columns and tuple(map(str, columns))))
     labels = labels.reshape(-1) if hasattr(groups, "iloc") else labels
@@ -55,6 +55,7 @@ def _by_labels(groups: Any, inputs: Inputs) -> tuple[np.ndarray, Sequence[Any] |
 def _entries(
     name: object, group: Any, shape: tuple[int, ...], columns: tuple[Any, ...] | None
 ) -> np.ndarray:
+    """The flat indices of one group, given as indices, column names or a bool mask."""
     members, size = (
         np.asarray(list(group) if isinstance(group, set) else group),
         int(np.prod(shape)),

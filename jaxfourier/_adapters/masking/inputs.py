@@ -10,13 +10,14 @@ import numpy as np
 
 
 class Inputs(NamedTuple):
-    """x and its background, of which only the entries in `varying` differ."""
+    """An input x and its background, in a form that does not depend on the type of x."""
 
-    shape: tuple[int, ...]
-    columns: tuple[Any, ...] | None
-    varying: np.ndarray  # flat indices
-    background: int  # its rows
-    # From bool[m, entries], which to show, and a background row for each, to the model's batch.
+    shape: tuple[int, ...]  # of x
+    columns: tuple[Any, ...] | None  # the entries' names, if they have any
+    varying: np.ndarray  # flat indices of the entries at which the background differs from x
+    background: int  # the number of background rows
+    # `mix(shown, rows)` is a batch of m inputs for the model. Input i has x's entries where
+    # shown[i], of bool[m, entries], is True, and elsewhere those of background row rows[i].
     mix: Callable[[np.ndarray, np.ndarray], Any]
 
 
@@ -32,7 +33,7 @@ def read(x: Any, baseline: Any) -> Inputs:
 def _background(baseline: Any, shape: tuple[int, ...]) -> np.ndarray:
     """The baseline as an array [rows, *shape]."""
     cells = np.asarray(baseline.toarray() if hasattr(baseline, "tocsr") else baseline)
-    # A column would be spread along each row, so rows must be whole.
+    # Several rows must each have x's full shape; a column would silently broadcast along them.
     if cells.ndim > len(shape) and cells.shape[1:] == shape:
         return cells
     with contextlib.suppress(ValueError):
@@ -44,7 +45,7 @@ def _background(baseline: Any, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def _like(x: np.ndarray, background: np.ndarray) -> np.ndarray:
-    """A copy in x's type, unless that would lose more than a float's last bits."""
+    """Copy the background, in x's dtype unless that would lose more than a float's last bits."""
     if x.dtype.kind == "f" and background.dtype.kind in "biuf":
         return background.astype(x.dtype)
     if x.dtype.kind in "biu" and background.dtype.kind in "biu":
@@ -54,7 +55,7 @@ def _like(x: np.ndarray, background: np.ndarray) -> np.ndarray:
 
 
 def _of_array(x: Any, baseline: Any) -> Inputs:
-    present = np.array(x)  # a copy, since what varies is worked out now
+    present = np.array(x)  # a copy, so that `varying` stays true if the caller changes x
     absent = _like(present, _background(baseline, present.shape))
 
     def mix(shown: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -66,7 +67,7 @@ def _of_array(x: Any, baseline: Any) -> Inputs:
 
 
 def _of_text(x: str, baseline: Any) -> Inputs:
-    """The white space stays as it is, but a word that vanishes takes that before it along."""
+    """The entries are words. White space is kept, except just before a dropped word."""
     if not (words := x.split()):
         raise ValueError("x has no words; give a text with at least one")
     before, *gaps, after = re.split(r"\S+", x)
@@ -90,7 +91,7 @@ def _of_text(x: str, baseline: Any) -> Inputs:
 
 
 def _of_sparse(x: Any, baseline: Any) -> Inputs:
-    """Only the columns that are somewhere not zero are ever made dense."""
+    """Only the columns that are nonzero in x or in the background are ever made dense."""
     row = x.reshape(1, -1).tocsr() if x.ndim == 1 else x.tocsr()
     kind, (count, width) = type(row), row.shape
     if count != 1:
@@ -131,10 +132,10 @@ def _of_frame(x: Any, baseline: Any) -> Inputs:
     ]
 
     def mix(shown: np.ndarray, rows: np.ndarray) -> Any:
-        places = np.where(shown, 0, 1 + rows[:, None]).T
+        picks = np.where(shown, 0, 1 + rows[:, None]).T
         taken = {
-            j: pool.array.take(place)
-            for j, (pool, place) in enumerate(zip(pools, places, strict=True))
+            j: pool.array.take(pick)
+            for j, (pool, pick) in enumerate(zip(pools, picks, strict=True))
         }
         return pandas.DataFrame(taken).set_axis(frame.columns, axis=1)
 
@@ -143,7 +144,11 @@ def _of_frame(x: Any, baseline: Any) -> Inputs:
 
 
 def _pool(own: Any, others: Any, count: int, is_typed: bool) -> Any:
-    """A Series of x's cell and then the background's, in the column's type if they all fit it."""
+    """One column's possible cells, as a Series: x's cell, and then the `count` background cells.
+
+    The Series gets the first of the column's own dtypes that holds them all. `is_typed` says
+    whether x came as a frame, so that the dtype of `own` can be trusted.
+    """
     if len(others) not in (1, count):
         raise ValueError(f"baseline has {len(others)} values for {own.name!r}; give 1 or {count}")
     cells = type(own)([*own, *list(others) * (count // max(1, len(others)))], dtype=object)
@@ -155,9 +160,9 @@ def _pool(own: Any, others: Any, count: int, is_typed: bool) -> Any:
         elif (typed := _without_loss(cells, dtype)) is not None:
             return typed
     if categorical := [dtype for dtype in types if hasattr(dtype, "categories")]:
-        stray = known[~known.isin(categorical[0].categories)].iloc[0]
-        raise ValueError(f"{stray!r} is no category of the column {own.name!r}; use one that is")
-    # A mean among bools or integers makes them all floats.
+        unknown = known[~known.isin(categorical[0].categories)].iloc[0]
+        raise ValueError(f"{unknown!r} is no category of the column {own.name!r}; use one that is")
+    # A float among bools or integers, such as a mean as the baseline, makes them all floats.
     numbers = (
         None if cells.infer_objects().dtype != object else _without_loss(cells, np.dtype(float))
     )
@@ -165,6 +170,7 @@ def _pool(own: Any, others: Any, count: int, is_typed: bool) -> Any:
 
 
 def _without_loss(cells: Any, dtype: Any) -> Any:
+    """Return the cells as `dtype`, or None if that changes any, beyond a float's rounding."""
     try:
         typed = cells.astype(dtype)
     except (TypeError, ValueError, OverflowError):

@@ -1,4 +1,8 @@
-"""The audit of a JAX function that is batched, or calls the host: each point is asked two ways."""
+"""The audit of a JAX function that is batched or has a callback.
+
+Such an f may give a point a value that depends on the rest of its batch, or on hidden state. So
+each point is evaluated in two ways, and the answers are compared.
+"""
 
 import math
 from collections.abc import Sequence
@@ -13,31 +17,32 @@ from jaxfourier._adapters.targets import Function
 from jaxfourier._core import checks
 from jaxfourier._core.randomness import Stream, uniform_words
 from jaxfourier._core.space import Space, as_space
-from jaxfourier._host.repeats import GROSS, Harmless, Limits
+from jaxfourier._host.repeats import LOOSE_GAP, AllowedGap, GapTest
 from jaxfourier._kernels import bits
 from jaxfourier._query.evaluators import DeviceEvaluator
 from jaxfourier._trace import demand, tracing
 from jaxfourier._trace.traced import Traced
 
-POINTS = 16  # in a launch, unless a budget has no room for so many
+POINTS = 16  # in one launch of the audit, unless the budget allows fewer
 
 
 def is_batched(traced: Traced) -> bool:
+    """Whether the trace contains a `from_batched` function."""
     return any(equation.params.get("name") == batched.MARK for equation in traced.equations())
 
 
 def check_batches(f: Function, traced: Traced) -> None:
-    """One launch, for a pure form. It may be inside a trace, so long as f's arrays are not."""
+    """A short audit for a pure form. It works inside a trace, unless f's arrays are traced."""
     if is_batched(traced) and not (
         checks.holds_tracer(traced.arrays) or demand.of(traced).calls_host
     ):
         with jax.core.eval_context(), jax.disable_jit(False):
-            two_ways = TwoWays(f, traced, as_space(traced.n), POINTS, GROSS, Stream.of(0))
-            two_ways.audit(POINTS, math.inf, None)
+            audit = BatchAudit(f, traced, as_space(traced.n), POINTS, LOOSE_GAP, Stream.of(0))
+            audit.audit(POINTS, math.inf, None)
 
 
-class TwoWays:
-    """Asks random points as the oracle does, and again all in one real batch."""
+class BatchAudit:
+    """Evaluates `size` points as the oracle does, under a plain vmap, and again as one batch."""
 
     def __init__(
         self,
@@ -45,14 +50,18 @@ class TwoWays:
         traced: Traced,
         space: Space,
         size: int,
-        harmless: Harmless,
+        allowed_gap: AllowedGap,
         stream: Stream,
     ) -> None:
-        self.size, self._harmless, self._rng = size, harmless, stream.child("audit").generator()
+        self.size, self._allowed_gap, self._rng = (
+            size,
+            allowed_gap,
+            stream.child("audit").generator(),
+        )
         self._traced, self._space, each = traced, space, tracing.with_jax_leaves(f)
 
         def both(*inputs: jax.Array) -> jax.Array:
-            # A random f has the same key both times.
+            # A random f gets the same key both times.
             apart = lax.map(
                 lambda pair: jax.vmap(each)(*pair),
                 [a.reshape(size // 2, 2, *a.shape[1:]) for a in inputs],
@@ -64,7 +73,11 @@ class TwoWays:
         self._evaluator = DeviceEvaluator(tracing.of_inputs(both, shapes), size)
 
     def audit(self, count: int, bound: float, table: np.ndarray | None) -> float:
-        """The gap at so many points, from each other and from any table. It must be harmless."""
+        """Return the gap at `count` random points, and raise if it exceeds the allowed gap.
+
+        If a truth table is given, as [outputs, points], f is compared with that too, and the gap
+        from the table is the one returned.
+        """
         n, rng, parts = self._traced.n, self._rng, []
         space = self._space
         points, rows = space.draw(rng, count), np.zeros(count, int)
@@ -80,11 +93,11 @@ class TwoWays:
         values = np.stack(parts).reshape(len(parts), 2, self.size, -1)
         values = np.where(values, -1.0, 1.0) if values.dtype == bool else values.astype(np.float64)
         first, again = values.swapaxes(0, 1).reshape(2, count, -1)
-        is_finite = np.isfinite(first).all(axis=1)  # the other points are for the ledger to report
+        is_finite = np.isfinite(first).all(axis=1)  # the ledger reports NaN and infinity
         rows, first, again = rows[is_finite], first[is_finite], again[is_finite]
-        limits = Limits(self._harmless, bound, first)
-        gap = limits.gap(first, again)
-        return gap if table is None else limits.gap(table[:, rows].T.astype(float), first)
+        test = GapTest(self._allowed_gap, bound, first)
+        gap = test.gap(first, again)
+        return gap if table is None else test.gap(table[:, rows].T.astype(float), first)
 
 
 def _run(

@@ -1,8 +1,9 @@
-"""What makes f's program fast on a CPU.
+"""Getting XLA on a CPU to fuse the unpacking of points into f.
 
-The signs of a point take 32 times the memory of its words. XLA makes them inside the reduction that
-reads them, and never stores them, unless it splits that reduction into a tree or hands it to a
-library. Both are turned off where they can be. A long sum of floats needs them for its accuracy.
+A point as float32 signs takes 32 times the memory of its packed words. XLA normally computes the
+signs inside the reduction that reads them, and never stores them. Two of its passes prevent that:
+one splits a reduction into a tree, and one hands it to a library. This file turns them off, unless
+the program has a long sum of floats, which needs them for accuracy.
 """
 
 import functools
@@ -22,24 +23,26 @@ from jaxfourier._trace import jaxprs
 from jaxfourier._trace.traced import Traced
 
 _PRODUCTS = "dot_general", "conv_general_dilated"
-_FEW_ROWS = 4  # of a matrix, past which a library's product is faster than a sum for each
+_FEW_ROWS = 4  # for a matrix with more rows, a library's product beats one fused sum for each row
 
 
 def options(traced: Traced, sink: Sink | None) -> Options:
-    """The compiler's, for a program that feeds f to this sink, or to several."""
+    """The compiler's options for a program that feeds f to `sink`, which is None if unknown."""
     if not _fuses(traced, sink):
         return WIDE_VECTORS
-    library = ",dot-library-rewriter" * _has_no_large_product(traced)  # it takes reductions too
+    # The library's pass takes reductions as well as products, but a large product needs it.
+    library = ",dot-library-rewriter" * _has_no_large_product(traced)
     return WIDE_VECTORS | {"xla_disable_hlo_passes": "tree_reduction_rewriter" + library}
 
 
 def with_arrays(traced: Traced, sink: Sink, arrays: Sequence[jax.Array]) -> Callable[..., object]:
-    """f, for any device. If all its products are as small as w @ x, a CPU may take them as sums."""
+    """Return f with its arrays bound. On a CPU, small products like w @ x become fusable sums."""
     by_sums = _fuses(traced, sink) and _has_no_large_product(traced)
     return functools.partial(traced, arrays, run=_by_sums if by_sums else jaxprs.bind)
 
 
 def _fuses(traced: Traced, sink: Sink | None) -> bool:
+    """Whether the passes may be turned off: on a CPU, if neither f nor the sink has a long sum."""
     has_sums = not isinstance(sink, Store) or any(map(jaxprs.rounds_by_order, traced.equations()))
     return Device.current().is_cpu and not has_sums
 
@@ -54,10 +57,12 @@ def _is_small(product: core.JaxprEqn) -> bool:
 
 
 def _by_sums(equation: core.JaxprEqn, operands: list[Any]) -> list[Any]:
+    """Apply one equation of a jaxpr, with `dot_general` written as a multiplication and a sum."""
     if equation.primitive.name != "dot_general":
         return jaxprs.bind(equation, operands)
 
     def grouped(array: jax.Array, summed: Sequence[int], batch: Sequence[int]) -> jax.Array:
+        """Rearrange an operand as [batch axes, free axes, summed axes]."""
         groups = batch, [i for i in range(array.ndim) if i not in (*batch, *summed)], summed
         sizes = [math.prod(array.shape[i] for i in group) for group in groups]
         return jnp.transpose(array, [i for group in groups for i in group]).reshape(sizes)

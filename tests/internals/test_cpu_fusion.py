@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxfourier._query import on_cpu
+from jaxfourier._query import cpu_fusion
 from jaxfourier._query.queries import Store, Sum
 from jaxfourier._trace.tracing import trace
 
@@ -25,6 +25,6 @@ WEIGHTS = np.ones((16, 64), np.float32)
 def test_long_sums_keep_their_tree_and_large_products_their_library(shape_for, f, disabled):
     shape_for("cpu")
     traced = trace(f, 64)
-    passes = on_cpu.options(traced, Store()).get("xla_disable_hlo_passes", "")
+    passes = cpu_fusion.options(traced, Store()).get("xla_disable_hlo_passes", "")
     assert set(passes.split(",")) - {""} == disabled
-    assert "xla_disable_hlo_passes" not in on_cpu.options(traced, Sum(jnp.sum))
+    assert "xla_disable_hlo_passes" not in cpu_fusion.options(traced, Sum(jnp.sum))
