@@ -2,12 +2,12 @@
 
 from jaxfourier import functions, plot, pure
 from jaxfourier._adapters.masking.adapter import from_masking
+from jaxfourier._adapters.truth_table import from_table
 from jaxfourier._adapters.wrappers import (
     from_batched,
     from_bits,
     from_numpy,
     from_random,
-    from_table,
     from_words,
 )
 from jaxfourier._core.estimates import Estimates

@@ -45,7 +45,7 @@ from jaxfourier._kernels.blocks import Array
 from jaxfourier._kernels.shapes import Shapes
 from jaxfourier._query import flips
 from jaxfourier._query.pure_oracle import PureOracle
-from jaxfourier._query.queries import Peak, Powers
+from jaxfourier._query.queries import MaxAbs, Powers
 from jaxfourier._search import levels
 from jaxfourier._search import prefix as prefix_search
 from jaxfourier._search.hashed import fixed
@@ -97,7 +97,7 @@ def heavy_coefficients(
     shapes = Shapes.exact(oracle.sizing, _capacity(capacity, 8))
     threshold, rounds = jnp.asarray(theta, jnp.float32), checks.integer("rounds", rounds, 1)
     state, full = fixed.search(oracle, traceable_key(key), threshold / 4, shapes, rounds)
-    return _heavy(state.h.words, state.h.values, threshold, full, state.peak, space)
+    return _heavy(state.h.words, state.h.values, threshold, full, state.max_abs, space)
 
 
 def kushilevitz_mansour(
@@ -127,9 +127,9 @@ def kushilevitz_mansour(
     samples = checks.integer("samples", samples, 1)
     plan = pruning.PrefixPlan(_capacity(capacity, 1), samples, 2 * samples)
     task = levels.Settings.of(oracle.sizing, traceable_key(key), threshold, plan)
-    (walk, sums), peak = prefix_search.search(oracle, task)
+    (walk, sums), max_abs = prefix_search.search(oracle, task)
     values = _mean(sums, 2 * samples)[:-2]
-    found = _heavy(walk.prefixes, values, threshold, walk.overflow, peak, space)
+    found = _heavy(walk.prefixes, values, threshold, walk.overflow, max_abs, space)
     return dataclasses.replace(found, frontier=jnp.sum(walk.kept >= 0, axis=1, dtype=jnp.int32))
 
 
@@ -198,10 +198,10 @@ def estimate_coefficients(
     else:
         points = estimators.sample(sizing, key, samples, count, space.law)
         query = estimators.in_basis(sizing, points, *Features.in_terms(space, words), Powers(1))
-    sums, peak = oracle(query)
+    sums, max_abs = oracle(query)
     values, live = _mean(sums, samples).reshape(-1)[:count], jnp.ones(count, bool)
     words, overflow = jnp.asarray(words), jnp.bool_(False)
-    return Padded(words, values, live, overflow, _magnitude(peak), space.product, distinct=False)
+    return Padded(words, values, live, overflow, _magnitude(max_abs), space.product, distinct=False)
 
 
 def influences(f: Function, n: int | Product, *, key: Key, samples: int) -> jax.Array:
@@ -319,10 +319,10 @@ def learn_low_degree(
     staircase.check_room(space, degree, oracle.sizing.device)
     stairs = staircase.Staircase.of(space, degree)
     boolean = space.is_fair and oracle.traced.dtype == bool
-    sums, peak = oracle(stairs.query(oracle.sizing, traceable_key(key), samples, boolean))
+    sums, max_abs = oracle(stairs.query(oracle.sizing, traceable_key(key), samples, boolean))
     values = _mean(sums, samples)[stairs.places.astype(np.int32)]
     live, words = jnp.ones(len(values), bool), jnp.asarray(stairs.words)
-    return Padded(words, values, live, jnp.bool_(False), _magnitude(peak), space.product)
+    return Padded(words, values, live, jnp.bool_(False), _magnitude(max_abs), space.product)
 
 
 def exact_spectrum(f: Function, n: int | Product) -> jax.Array:
@@ -470,8 +470,8 @@ def _mean(sums: jax.Array, samples: int) -> jax.Array:
     return sums.sum(axis=0) / float(samples)
 
 
-def _magnitude(peak: Peak) -> jax.Array:
-    return lax.bitcast_convert_type(peak, jnp.float32)
+def _magnitude(max_abs: MaxAbs) -> jax.Array:
+    return lax.bitcast_convert_type(max_abs, jnp.float32)
 
 
 def _heavy(
@@ -479,11 +479,11 @@ def _heavy(
     values: jax.Array,
     theta: jax.Array,
     overflow: jax.Array,
-    peak: Peak,
+    max_abs: MaxAbs,
     space: Space,
 ) -> Padded:
     """The terms whose estimates are large enough to report."""
     live = jnp.abs(values) >= REPORTED * theta
     return Padded(
-        words, jnp.where(live, values, 0), live, overflow, _magnitude(peak), space.product
+        words, jnp.where(live, values, 0), live, overflow, _magnitude(max_abs), space.product
     )

@@ -7,7 +7,7 @@ from jaxfourier._certify import bounds
 from jaxfourier._certify.verdicts import CERTIFIED, CHOSEN_SAMPLES
 from jaxfourier._core import checks
 from jaxfourier._core.outcome import Outcome, Verdict
-from jaxfourier._host.repeats import GROSS, Harmless
+from jaxfourier._host.repeats import LOOSE_GAP, AllowedGap
 from jaxfourier._query.call import Call
 
 TOO_MANY = "raise epsilon, or give samples= in its place"
@@ -67,15 +67,15 @@ class Accuracy:
         return CHOSEN_SAMPLES if self.samples else CERTIFIED
 
     @property
-    def harmless(self) -> Harmless:
+    def allowed_gap(self) -> AllowedGap:
         """The gap between two answers at one point that moves a mean by a quarter of its error."""
         if not self.is_bounded:
-            return GROSS._replace(mean=self.epsilon / self.gain / 4 * (self.power == 1))
+            return LOOSE_GAP._replace(mean=self.epsilon / self.gain / 4 * (self.power == 1))
         if self.samples:
             error = self.span / 2 * bounds.hoeffding_error(self.samples, self.delta, self.tails)
         else:
             error = self.epsilon / self.gain / self.bound**self.power
-        return Harmless(min(error, self.span) * self.bound / (4 * self.power))
+        return AllowedGap(min(error, self.span) * self.bound / (4 * self.power))
 
     @property
     def tails(self) -> int:

@@ -12,7 +12,7 @@ import numpy as np
 from jaxfourier._certify.verdicts import CERTIFIED
 from jaxfourier._core.outcome import Stopped, Verdict
 from jaxfourier._host import repeats
-from jaxfourier._query.answers import UNEVEN_AUDIT
+from jaxfourier._query.host_answers import UNEVEN_AUDIT_COST
 from jaxfourier._query.on_host import OnHost
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.units import ROUNDING
@@ -43,13 +43,13 @@ def gap(
     """
     ledger = oracle.ledger
     if share is None:
-        share = oracle.harmless.mean / (2 * ledger.bound) or ANY_SHARE
+        share = oracle.allowed_gap.mean / (2 * ledger.bound) or ANY_SHARE
     # An answer that comes back so many times is f's usual one, so a small table needs no more.
     most = math.ceil(math.log2(1 / delta)) * min(oracle.space.size, ledger.queries)
     if verdict != CERTIFIED:
-        spare = int(repeats.FIRST_SHARE * ledger.queries) - repeats.FIRST_POINTS
+        spare = int(repeats.CHECK_SHARE * ledger.queries) - repeats.FIRST_POINTS
         # A random f has had its twentieth already, and a JAX function is asked each point twice.
-        on_host = 1 if oracle.space.is_even else UNEVEN_AUDIT
+        on_host = 1 if oracle.space.is_even else UNEVEN_AUDIT_COST
         most = 0 if oracle.is_random else spare // (on_host if oracle.on_host else 2)
     return oracle.audit(min(repeats.points_for(share, delta), most), table) if most > 0 else 0.0
 

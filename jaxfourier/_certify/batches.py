@@ -46,7 +46,7 @@ class Batches:
     def open_sitting(self) -> None:
         ledger = self._oracle.ledger
         self._first, self._answers = self._first + len(self._answers), []
-        self.remaining, self.asked = ledger.remaining, ledger.asked
+        self.remaining, self.asked = ledger.remaining, ledger.requested
 
     def answers(self, place: int) -> tuple[int, np.ndarray]:
         """A batch of this sitting: its number, and float64[outputs, points, repeats]."""

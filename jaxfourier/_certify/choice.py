@@ -41,8 +41,8 @@ class Choice:
     def adopt(self, measured: Judged) -> None:
         self.best = measured
         self.history[self._ledger.queries] = measured.error
-        if not self._past or self._ledger.asked >= _STEP * self._past[-1][0]:
-            self._past = [*self._past[-2:], (self._ledger.asked, measured.spectrum)]
+        if not self._past or self._ledger.requested >= _STEP * self._past[-1][0]:
+            self._past = [*self._past[-2:], (self._ledger.requested, measured.spectrum)]
 
     def consider(self, spectrum: Spectrum, sample: Sample) -> None:
         """Adopt a hypothesis, unless the best so far clearly beats it on the pool's points."""
@@ -70,7 +70,7 @@ class Choice:
         The two meet the pool's points together, so that little noise comes between them. `best`
         must have learned something, and be too far from ε for gains so small to reach it.
         """
-        best, asked = self.best, self._ledger.asked
+        best, asked = self.best, self._ledger.requested
         old = [(queries, spectrum) for queries, spectrum in self._past if 2 * queries <= asked]
         is_far = (1 - _GAIN) ** 2 * best.error - 2 * best.standard_error > epsilon
         if not (old and self._pool and is_far and best.unexplained < 1):

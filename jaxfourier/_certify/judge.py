@@ -36,13 +36,13 @@ class Judge:
     ) -> None:
         self._oracle, self._batches, self.epsilon, self._delta = oracle, batches, epsilon, delta
         self.pool = Pool(oracle, output, batches)
-        self.choice = Choice(oracle.outputs[output].nothing, self.pool, oracle.ledger)
+        self.choice = Choice(oracle.outputs[output].empty_spectrum, self.pool, oracle.ledger)
         self._tests, self.passed, self.capped = 0, False, 0.0
         self._loose = False  # whether only `bound` keeps a good hypothesis from its test
         self.doubted: float | None = None  # the share of answers that the audit must yet rule out
         self.stopped: Verdict | None = None  # the audit's verdict, or why no hypothesis can pass
         # Whether a value of f that no point has shown can be ruled out.
-        self.is_bounded = oracle.ledger.bound < math.inf or oracle.is_logical
+        self.is_bounded = oracle.ledger.bound < math.inf or oracle.returns_bool
 
     @property
     def best(self) -> Judged:

@@ -17,7 +17,7 @@ from jaxfourier._core.outcome import Stopped
 from jaxfourier._core.product import Product
 from jaxfourier._core.randomness import Key, Stream
 from jaxfourier._core.spectrum import Spectrum
-from jaxfourier._host.repeats import Harmless
+from jaxfourier._host.repeats import AllowedGap
 from jaxfourier._query.call import Call
 from jaxfourier._query.oracle import Oracle
 
@@ -53,9 +53,9 @@ def check_epsilon(epsilon: float, call: Call) -> float:
     return epsilon
 
 
-def harmless(epsilon: float) -> Harmless:
+def allowed_gap(epsilon: float) -> AllowedGap:
     """The gap between two answers at one point that is too small to matter at this ε."""
-    return Harmless(of_spread=math.sqrt(epsilon) / 4)
+    return AllowedGap(relative_rms=math.sqrt(epsilon) / 4)
 
 
 class Validation:

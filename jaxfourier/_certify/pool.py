@@ -43,7 +43,7 @@ class Pool:
     def calibrate(self, values: np.ndarray | None, is_first: bool) -> None:
         """Note whether these values of f are all ±1. The first ones also set the output's units."""
         # A bound over 1 says that f may take values which these few have not shown.
-        larger = 1 < self._oracle.ledger.bound < math.inf and not self._oracle.is_logical
+        larger = 1 < self._oracle.ledger.bound < math.inf and not self._oracle.returns_bool
         self.boolean &= not larger and (values is None or is_boolean(values))
         self.varies |= values is not None and bool(np.ptp(values))
         if is_first:
@@ -97,7 +97,7 @@ class Pool:
         number, values = self._batches.answers(self.used)
         self.used += 1
         self.boolean &= is_boolean(values[self._index])
-        self._kept.append((number, Sample.of(self.units.inward(values[self._index]))))
+        self._kept.append((number, Sample.of(self.units.convert(values[self._index]))))
         return self._kept[-1]
 
 

@@ -20,7 +20,7 @@ from jaxfourier._kernels.device import Device
 from jaxfourier._kernels.polynomial import Polynomial
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
 from jaxfourier._query.oracle import Oracle
-from jaxfourier._query.queries import NO_PEAK
+from jaxfourier._query.queries import ZERO_MAX_ABS
 from jaxfourier._query.steps import Steps
 
 _QUEUED = 32  # readings of one launch for one output, which an accelerator holds between two waits
@@ -94,7 +94,7 @@ class Sampler:
             fill = Steps(self._oracle).tables(cosets, shapes, requests)
             for j in (j for j in requests if counts[j] > start):
                 own = np.int32(min(int(count), counts[j] - start))
-                values, _ = fill(j, values, NO_PEAK, int(own) // COLUMNS)
+                values, _ = fill(j, values, ZERO_MAX_ABS, int(own) // COLUMNS)
                 parts[j].append(_beside(values, hs[j], points, own, shapes.device))
         spares.give(values)
         return {
@@ -129,7 +129,7 @@ class Sampler:
             fill = Steps(self._oracle).tables(cosets, shapes, requests)
             for j in (j for j in requests if counts[j] > first):
                 own = cosets._replace(tables=np.int32(min(at_once, counts[j] - first)))
-                tables, _ = fill(j, tables, NO_PEAK, int(own.tables) << b)
+                tables, _ = fill(j, tables, ZERO_MAX_ABS, int(own.tables) << b)
                 tables = runs.transform(tables, b, int(own.tables), shapes.device, joined=True)
                 part = spares.take((shapes.hashes, shapes.terms), jnp.int32)
                 tables, peaks, part = sketch.read_joined(tables, part, hs[j], own, shapes.device)

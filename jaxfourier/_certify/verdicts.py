@@ -9,7 +9,7 @@ CERTIFIED = Verdict(Outcome.CERTIFIED, "")
 CHOSEN_SAMPLES = Verdict(Outcome.UNTESTED, "the sample count was chosen by the caller")
 
 REPORTED = 0.75  # of θ: with values within θ/4, this keeps all from θ and none under θ/2
-HARMLESS = 1 / 16  # of θ: a gap between two answers that takes little of the values' θ/4
+ALLOWED_GAP = 1 / 16  # of θ: a gap between two answers that takes little of the values' θ/4
 
 
 def heavy_terms(

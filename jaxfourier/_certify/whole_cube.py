@@ -32,5 +32,5 @@ def audited(
         assert tables is not None
         unscaled = tables * np.float64(oracle.ledger.bound)
     standing, gap = audit.certified(oracle, delta, theta / 8 / 2, unscaled)
-    beyond = max(0.0, gap - oracle.harmless.mean)
+    beyond = max(0.0, gap - oracle.allowed_gap.mean)
     return [Audited(standing if each < allowed else _TOO_FINE, beyond) for each in roundings]

@@ -26,8 +26,8 @@ from jaxfourier._estimate.sources import Shared
 from jaxfourier._kernels import bits
 from jaxfourier._query.call import Call
 from jaxfourier._query.designs import Drawn
+from jaxfourier._query.driver import driver
 from jaxfourier._query.outputs import collect, require_scalar, sample_means
-from jaxfourier._query.placement import driver
 from jaxfourier._query.queries import Query
 from jaxfourier._query.units import Output
 
@@ -212,7 +212,7 @@ def estimate_restriction(
         raise ValueError("z must hold only +1 and -1")
     accuracy = Accuracy.of(call, epsilon, samples, power=1, means=1)
     count = accuracy.hoeffding_count()
-    with call.open(accuracy.harmless) as oracle:
+    with call.open(accuracy.allowed_gap) as oracle:
         require_scalar(oracle)
         arguments = device_key(key), words, level, np.asarray(z), count
         (means,) = sample_means(
@@ -258,7 +258,7 @@ def prefix_energy(
     level, words = node(level, prefix, call.n)
     accuracy = Accuracy.of(call, epsilon, samples, power=2, means=1)
     pairs = accuracy.hoeffding_count(queries=2)
-    with call.open(accuracy.harmless) as oracle:
+    with call.open(accuracy.allowed_gap) as oracle:
         require_scalar(oracle)
         points = estimators.sample(oracle.sizing, device_key(key), 2 * pairs, 1)
         arguments = points, words[None], np.int32(1), np.int32(level)

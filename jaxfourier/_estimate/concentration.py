@@ -24,8 +24,8 @@ from jaxfourier._kernels.blocks import EXACT
 from jaxfourier._kernels.device import PADDING
 from jaxfourier._query.call import Call
 from jaxfourier._query.designs import Drawn, Walks
+from jaxfourier._query.driver import driver_without_pure_form
 from jaxfourier._query.outputs import collect
-from jaxfourier._query.placement import driver_without_pure_form
 from jaxfourier._query.queries import Powers, Query, summing
 
 # Up to the first n, a walk asks f at each distance. Past it, at only the second many, since each

@@ -12,10 +12,10 @@ from jaxfourier._core.space import Space
 from jaxfourier._core.spectrum import Spectrum, by_magnitude
 from jaxfourier._estimate import estimators
 from jaxfourier._kernels.transform import fwht
+from jaxfourier._query.driver import driver
 from jaxfourier._query.on_host import OnHost
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.outputs import collect
-from jaxfourier._query.placement import driver
 from jaxfourier._query.units import Output
 
 _MEAN_OVER_RANGE = 4  # up to here, a mean costs a float32 transform at most three bits
@@ -50,7 +50,7 @@ def exact_spectrum(
             tables = np.atleast_2d(oracle.wait(oracle.run(query)))[:, : space.size]
         seen = oracle.audit(min(audit.ANY_POINTS, space.size), tables)
         if isinstance(oracle.source, OnHost) and audit.is_blurred(oracle.source, seen, tables):
-            tables = oracle.source.ask_unbooked(space.points())
+            tables = oracle.source.ask_uncharged(space.points())
 
     def spectrum(output: Output, table: np.ndarray) -> Spectrum:
         return as_spectrum(oracle.processes.agree(all_coefficients(table, space)), output)

@@ -13,7 +13,7 @@ from jaxfourier._estimate.means import estimating
 from jaxfourier._estimate.sources import Shared
 from jaxfourier._query.call import Call
 from jaxfourier._query.designs import Drawn
-from jaxfourier._query.placement import driver
+from jaxfourier._query.driver import driver
 from jaxfourier._query.queries import Query
 
 
@@ -68,5 +68,5 @@ def expectation(
         means = run.measure(source, run.centre(source))
     columns = run.columns(means._replace(values=means.values + run.offsets))[..., 0].T
     entries = tuple(f"f[{j}]" for j in range(sizing.outputs)) if sizing.shape else ("f",)
-    title = MEANS + ", where True is -1 and False is 1" * oracle.is_logical
+    title = MEANS + ", where True is -1 and False is 1" * oracle.returns_bool
     return run.estimates(columns, means.missed[:, 0], oracle.output_names or entries, title)

@@ -57,7 +57,7 @@ class Means(NamedTuple):
 def estimating(call: Call, accuracy: Accuracy) -> Iterator["Run"]:
     # The subsets may be from a search with this key, so even a random f's noise must be new.
     stream = Stream.of(call.key).child("means")
-    with call.open(accuracy.harmless, stream=stream) as oracle:
+    with call.open(accuracy.allowed_gap, stream=stream) as oracle:
         run = Run(oracle, accuracy, stream)
         if not accuracy.is_bounded:
             run.standardise()

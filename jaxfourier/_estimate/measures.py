@@ -24,14 +24,14 @@ from jaxfourier._core.space import require_fair
 from jaxfourier._estimate import stars
 from jaxfourier._estimate.means import estimating
 from jaxfourier._estimate.stars import Layout, Steps
-from jaxfourier._host.repeats import Harmless
+from jaxfourier._host.repeats import AllowedGap
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.device import PADDING, evenly
 from jaxfourier._query import flips
 from jaxfourier._query.call import Call
+from jaxfourier._query.driver import driver
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.outputs import require_scalar
-from jaxfourier._query.placement import driver
 from jaxfourier._query.queries import Powers
 
 _ROWS = 64  # of a chunk: the centres then take under 2% of the queries
@@ -183,7 +183,7 @@ def dominant_parity(
         raise ValueError("theta must exceed bound/√2; below that, use heavy_coefficients")
     pairs = bounds.hoeffding_samples(margin, call.delta, n)
     checks.affordable(pairs * n, "use heavy_coefficients")
-    with call.open(Harmless(call.bound * margin / 8)) as oracle:
+    with call.open(AllowedGap(call.bound * margin / 8)) as oracle:
         require_scalar(oracle)
         layout = _layout(oracle, n, pairs, repeats=1, shared=False)
         steps, ones = Steps.for_influences(call.space, None)

@@ -37,7 +37,7 @@ def learn(
         return oracle.ask(oracle.wait(points), CHUNK)
 
     def hypothesis(j: int, masks: np.ndarray, values: np.ndarray) -> Spectrum:
-        searched = oracle.outputs[j].as_searched()
+        searched = oracle.outputs[j].on_uniform_bits()
         h = as_spectrum(Coding(searched.space), masks, values, y[j], searched.names)
         return by_rounds.in_basis(h, coding, oracle, validation.epsilon)
 
@@ -92,13 +92,13 @@ def _judge_halfway(
         return {j: validation[j].best.unexplained for j in fits}
     left, screened = {}, {}
     for j, fit in fits.items():
-        judge, inward = validation[j], validation[j].pool.units.inward
+        judge, convert = validation[j], validation[j].pool.units.convert
         halfway = Judged(spectra[j], *held_out_error(fit, y[j], judge.pool.boolean))
         left[j] = halfway.unexplained
         if not halfway.unexplained >= judge.best.unexplained:
             judge.choice.adopt(halfway)
         if halfway.error <= validation.epsilon:
-            screen = Sample(inward(y[j, fit.held_out]), inward(fit.held_out_predictions))
+            screen = Sample(convert(y[j, fit.held_out]), convert(fit.held_out_predictions))
             screened[j] = spectra[j], screen
     validation.test(screened)
     return left

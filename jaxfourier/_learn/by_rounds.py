@@ -107,13 +107,13 @@ def with_long_terms(
 ) -> set[int]:
     """The outputs in which so many queries show a term that is no known one's neighbour."""
     shapes, theta = _shapes(oracle, 0.0), _FIRST_THETA / 2
-    last, long = oracle.ledger.asked + queries, set[int]()
+    last, long = oracle.ledger.requested + queries, set[int]()
     with compiling(shapes, *_PROGRAMS) as start_compiling:
         start_compiling()
         # So small a table could not fit more terms.
         rounds = Rounds.begin(oracle, stream, shapes, {j: known[j].top(COLUMNS) for j in known})
         survey = search.first_survey(rounds.shapes, rounds.slots, queries)
-        while (outputs := known.keys() - long) and survey.queries <= last - oracle.ledger.asked:
+        while (outputs := known.keys() - long) and survey.queries <= last - oracle.ledger.requested:
             rounds = rounds.advance(oracle, survey, dict.fromkeys(sorted(outputs), theta / 4))
             long |= {j for j in outputs if rounds[j].buckets.power_from(theta)}
             survey = Survey(survey.b + 1, 2**survey.b)

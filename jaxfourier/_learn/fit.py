@@ -15,7 +15,7 @@ from jaxfourier._learn import categories, examples, frequencies, outliers
 from jaxfourier._learn.coding import Coding
 from jaxfourier._learn.learned import Learned
 from jaxfourier._learn.regression import as_spectrum, held_out_error, regress, standardise
-from jaxfourier._query.placement import driver_without_pure_form
+from jaxfourier._query.driver import driver_without_pure_form
 
 
 @driver_without_pure_form("learn_low_degree")

@@ -22,9 +22,9 @@ from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._estimate import staircase
 from jaxfourier._kernels.device import LEAST_CHUNK, PADDING, PRODUCTS_PER_OPERATION
 from jaxfourier._learn.learned import Learned, from_validation
+from jaxfourier._query.driver import driver
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.outputs import collect, sample_means
-from jaxfourier._query.placement import driver
 from jaxfourier._query.units import Units
 from jaxfourier._search.stopping import keeping_work
 
@@ -109,7 +109,7 @@ def learn_low_degree(
         samples = checks.integer("samples", samples, 1)
     tolerated = _ANY_EPSILON if epsilon is None else learning.check_epsilon(epsilon, call)
     guessing, testing = freshness.streams(Stream.of(key))
-    with call.open(learning.harmless(tolerated), budget) as oracle:
+    with call.open(learning.allowed_gap(tolerated), budget) as oracle:
         if degree is None and samples is not None:
             degree = _highest_degree(space, samples * tolerated / _EXAMPLES)
         if degree is not None:
@@ -139,7 +139,7 @@ def _from_samples(
             f"samples={samples:,} and a measure of the error exceed the budget; leave budget out"
         )
     validation.calibrate(None)
-    queries, boolean = min(max(samples, _LEAST_MEASURE), _MOST_MEASURE), oracle.is_logical
+    queries, boolean = min(max(samples, _LEAST_MEASURE), _MOST_MEASURE), oracle.returns_bool
     is_long = samples >= _MOST_MEASURE and _is_worth_bits(oracle.space, degree, samples)
     if is_long and not boolean:  # a few of those queries tell if f is Boolean
         boolean = is_boolean(_pilot(oracle, validation, stream))
@@ -255,7 +255,7 @@ def _estimate(
 
     boolean &= _is_worth_bits(oracle.space, degree, samples)
     boolean &= all(oracle.outputs[j].units == Units() for j in outputs)
-    boolean &= oracle.is_logical or _ROOM_TO_REDO * samples <= oracle.ledger.remaining
+    boolean &= oracle.returns_bool or _ROOM_TO_REDO * samples <= oracle.ledger.remaining
     means = estimate(boolean)
     if np.isnan(means[:, -1]).any():
         means = estimate(False)

@@ -35,9 +35,9 @@ def standardise(y: np.ndarray) -> tuple[np.ndarray, float, float]:
     """Return z, mean and scale such that y = mean + scale z, and z has variance 1 or is 0."""
     if y.min() == y.max():
         return np.zeros(len(y)), y[0], 0.0
-    peak = np.abs(y).max()
-    y = y / peak  # so that squares neither overflow nor vanish
-    return (y - y.mean()) / y.std(), y.mean() * peak, y.std() * peak
+    max_abs = np.abs(y).max()
+    y = y / max_abs  # so that squares neither overflow nor vanish
+    return (y - y.mean()) / y.std(), y.mean() * max_abs, y.std() * max_abs
 
 
 def regress(

@@ -30,9 +30,9 @@ from jaxfourier._kernels.device import PADDING
 from jaxfourier._kernels.transform import fwht
 from jaxfourier._learn import by_examples, by_rounds, stalling
 from jaxfourier._learn.learned import Learned, from_validation
+from jaxfourier._query.driver import driver_without_pure_form
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.outputs import collect
-from jaxfourier._query.placement import driver_without_pure_form
 from jaxfourier._query.units import ROUNDING, Output
 from jaxfourier._search.checkpoint import Beginning, Checkpoint, Start
 from jaxfourier._search.stopping import keeping_work
@@ -95,7 +95,7 @@ def learn(
     budget = DEFAULT_BUDGET if budget is None else checks.integer("budget", budget, MIN_BUDGET)
     beginning = Beginning.read(call.space, start, checkpoint, mesh)
     stream = freshness.salted(Stream.of(key), beginning.spectra)
-    with call.open(learning.harmless(epsilon), budget, stream) as oracle:
+    with call.open(learning.allowed_gap(epsilon), budget, stream) as oracle:
         saved, (guessing, testing) = Checkpoint(oracle, beginning), freshness.streams(stream)
         by_cube = oracle.space.size <= min(budget, _WHOLE_CUBE) and not oracle.is_random
         chunk = by_examples.CHUNK if by_cube or budget <= _EXAMPLES else 0
@@ -193,7 +193,7 @@ def _from_cube(oracle: Oracle, validation: Validation) -> None:
 
 
 def _test_fair_table(output: Output, judge: Judge, points: np.ndarray, values: np.ndarray) -> None:
-    table = output.units.inward(values).astype(np.float32)
+    table = output.units.convert(values).astype(np.float32)
     coefficients = np.asarray(estimators.cube_coefficients(table))
     kept = np.abs(coefficients) > ROUNDING * table.std()
     kept[0] = True
@@ -202,7 +202,7 @@ def _test_fair_table(output: Output, judge: Judge, points: np.ndarray, values: n
     # Beside a huge mean even float64 rounds the constant, so judge the terms as returned.
     words, returned = judge.pool.units.terms(spectrum)
     h = fwht(np.bincount(words[:, 0], returned, len(points)))
-    judge.test_everywhere(spectrum, Sample(judge.pool.units.inward(values), np.asarray(h)))
+    judge.test_everywhere(spectrum, Sample(judge.pool.units.convert(values), np.asarray(h)))
 
 
 def _test_table(output: Output, judge: Judge, points: np.ndarray, values: np.ndarray) -> None:
@@ -210,4 +210,4 @@ def _test_table(output: Output, judge: Judge, points: np.ndarray, values: np.nda
     spectrum = exact.as_spectrum(exact.all_coefficients(values, space), output)
     h = on_host(*units.terms(spectrum), space)(points)
     chances = functools.reduce(np.kron, space.product.probabilities[::-1])
-    judge.test_everywhere(spectrum, Sample(units.inward(values), h, chances=chances))
+    judge.test_everywhere(spectrum, Sample(units.convert(values), h, chances=chances))

@@ -36,7 +36,7 @@ def stop(
         return
     if oracle.is_random or size > ledger.remaining - 2 * validation.reserve:
         return
-    validation.choose(rivals, int(min(_LOOK_BACK * ledger.asked, _MOST_POINTS)))
+    validation.choose(rivals, int(min(_LOOK_BACK * ledger.requested, _MOST_POINTS)))
     since = {j: queries for j in rivals if (queries := validation[j].choice.plateau(epsilon))}
     if not since:
         return

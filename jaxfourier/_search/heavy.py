@@ -16,12 +16,12 @@ from jaxfourier._core.results import Found, Pruning
 from jaxfourier._core.space import require_dyadic
 from jaxfourier._core.storage import PathLike
 from jaxfourier._estimate.estimators import MAX_CUBE_VARIABLES
-from jaxfourier._host.repeats import Harmless
+from jaxfourier._host.repeats import AllowedGap
 from jaxfourier._kernels.device import Sizing
 from jaxfourier._query.call import Call
+from jaxfourier._query.driver import driver
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.outputs import collect
-from jaxfourier._query.placement import driver
 from jaxfourier._search import cost, cube
 from jaxfourier._search.checkpoint import Beginning, Checkpoint, Start
 from jaxfourier._search.hashed import scheduler
@@ -84,7 +84,7 @@ def heavy_coefficients(
     ratio, delta = checks.relative("theta", theta, call.bound), call.delta
     beginning = Beginning.read(call.space, start, checkpoint, mesh)
     stream = freshness.salted(Stream.of(key), beginning.spectra)
-    with call.open(Harmless(verdicts.HARMLESS * theta), budget, stream) as oracle:
+    with call.open(AllowedGap(verdicts.ALLOWED_GAP * theta), budget, stream) as oracle:
         _cube(oracle, Sizing(oracle.device, oracle.n), ratio, delta)  # refuse before any query
         saved = Checkpoint(oracle, beginning)
         findings, by_cube = _find(oracle, stream, ratio, delta, saved)
@@ -145,7 +145,7 @@ def _cube(
     room = ledger.budget if oracle.on_host else ledger.remaining  # a host's answers are kept
     plan = cost.cheaper_cube(sizing, theta, delta, two_valued=False)
     # Bits are a guess, which may cost a whole reading. Floats in one pass are sure to fit a budget.
-    is_sure = plan and plan.passes == 1 and room < 2 * plan.queries and not oracle.is_logical
+    is_sure = plan and plan.passes == 1 and room < 2 * plan.queries and not oracle.returns_bool
     if two_valued and not (runs_python or is_sure):
         plan = cost.cheaper_cube(sizing, theta, delta, two_valued=True)
     if plan and (oracle.is_random or plan.queries > room or (runs_python and plan.passes > 1)):

@@ -16,10 +16,10 @@ from jaxfourier._core.space import require_dyadic
 from jaxfourier._core.tree import SearchTree
 from jaxfourier._estimate import estimators
 from jaxfourier._estimate.coefficients import from_means
-from jaxfourier._host.repeats import Harmless
+from jaxfourier._host.repeats import AllowedGap
 from jaxfourier._query.call import Call
+from jaxfourier._query.driver import driver
 from jaxfourier._query.outputs import collect
-from jaxfourier._query.placement import driver
 from jaxfourier._query.steps import perform
 from jaxfourier._search import levels, prefix
 
@@ -66,7 +66,7 @@ def kushilevitz_mansour(
         return plan
 
     plan_for(1)  # refuse a hopeless cost now, since counting f's outputs may query it
-    with call.open(Harmless(verdicts.HARMLESS * theta)) as oracle:
+    with call.open(AllowedGap(verdicts.ALLOWED_GAP * theta)) as oracle:
         plan = plan_for(len(oracle.outputs))
         sizing, queries = oracle.sizing, plan.queries(oracle.n)
         if not plan.proved:

@@ -21,7 +21,7 @@ from jaxfourier._kernels import bits
 from jaxfourier._kernels.blocks import Array, Int, Real
 from jaxfourier._kernels.device import Sizing
 from jaxfourier._query.designs import Drawn, Groups
-from jaxfourier._query.queries import Evaluate, Peak
+from jaxfourier._query.queries import Evaluate, MaxAbs
 
 # The groups between two looks, as a share of those that it takes to refute a node of energy 0.
 _STEP = 1 / 2
@@ -57,13 +57,13 @@ class Textbook:
         prefixes: jax.Array,
         size: jax.Array,
         variable: Int,
-        peak: Peak,
-    ) -> tuple[Sums, Peak]:
+        max_abs: MaxAbs,
+    ) -> tuple[Sums, MaxAbs]:
         """Query f for the children of the first `size` prefixes, without `variable` and with it."""
         points = dataclasses.replace(self.points, key=key)
         query = energies.by_pairs(evaluate.sizing, points, prefixes, size, variable + 1)
-        total, peak = evaluate(query, peak)
-        return Sums(total, points.length), peak
+        total, max_abs = evaluate(query, max_abs)
+        return Sums(total, points.length), max_abs
 
     def decide(self, sums: Sums) -> tuple[jax.Array, jax.Array]:
         """Each child's estimated energy, and whether it is kept."""
@@ -106,8 +106,8 @@ class UntilDecided:
         prefixes: jax.Array,
         size: jax.Array,
         variable: Int,
-        peak: Peak,
-    ) -> tuple[Sums, Peak]:
+        max_abs: MaxAbs,
+    ) -> tuple[Sums, MaxAbs]:
         """Query f for the same children as `Textbook.sample`, until none is undecided."""
         points = dataclasses.replace(self.points, key=key)
         step, first = (1, 1) if self.step is None else (self.step, _FIRST_STEPS * self.step)
@@ -116,19 +116,21 @@ class UntilDecided:
         )
         design = cast(Groups, query.design)
 
-        def look(carry: tuple[Sums, Int, Peak]) -> tuple[tuple[Sums, Int, Peak], jax.Array]:
+        def look(carry: tuple[Sums, Int, MaxAbs]) -> tuple[tuple[Sums, Int, MaxAbs], jax.Array]:
             """Add the chunks up to number `stop`, and tell whether more are needed."""
-            (total, done), stop, peak = carry
+            (total, done), stop, max_abs = carry
             rest = dataclasses.replace(design, uniform=dataclasses.replace(points, skipped=done))
             chunks = 1 if self.step is None else stop - done  # a constant 1 compiles no loop
-            total, peak = evaluate(query._replace(design=rest, chunks=chunks, total=total), peak)
+            total, max_abs = evaluate(
+                query._replace(design=rest, chunks=chunks, total=total), max_abs
+            )
             sums = Sums(total, stop)
-            return (sums, stop + step, peak), _needs_more(self, sums, size)
+            return (sums, stop + step, max_abs), _needs_more(self, sums, size)
 
         zero = np.int32(0)
-        start: tuple[Sums, Int, Peak] = Sums(query.total, zero), zero + first, peak
-        sums, _, peak = evaluate.while_(look, start)
-        return sums, peak
+        start: tuple[Sums, Int, MaxAbs] = Sums(query.total, zero), zero + first, max_abs
+        sums, _, max_abs = evaluate.while_(look, start)
+        return sums, max_abs
 
     def decide(self, sums: Sums) -> tuple[jax.Array, jax.Array]:
         """Each child's estimated energy, and whether it is kept. An undecided child is kept."""

@@ -34,7 +34,7 @@ from jaxfourier._certify import freshness
 from jaxfourier._estimate import estimators
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.blocks import Int
-from jaxfourier._query.queries import NO_PEAK, Evaluate, Peak
+from jaxfourier._query.queries import ZERO_MAX_ABS, Evaluate, MaxAbs
 from jaxfourier._search.levels import Estimator, Settings, Sums
 
 
@@ -52,7 +52,7 @@ class Frontier(NamedTuple):
     chunks: jax.Array  # how many chunks of queries the levels have taken
 
 
-def search(evaluate: Evaluate, settings: Settings) -> tuple[tuple[Frontier, jax.Array], Peak]:
+def search(evaluate: Evaluate, settings: Settings) -> tuple[tuple[Frontier, jax.Array], MaxAbs]:
     """Return the leaves with their sums of f χ_S, and the largest |f| that was seen.
 
     `evaluate` queries f. Its loop is Python's for `jf.kushilevitz_mansour`, and a JAX loop for
@@ -60,27 +60,27 @@ def search(evaluate: Evaluate, settings: Settings) -> tuple[tuple[Frontier, jax.
     """
     levels_key, leaves_key = freshness.keys(settings.leaf_points.key)
 
-    def level(variable: Int, carry: tuple[Frontier, Peak]) -> tuple[Frontier, Peak]:
-        frontier, peak = carry
+    def level(variable: Int, carry: tuple[Frontier, MaxAbs]) -> tuple[Frontier, MaxAbs]:
+        frontier, max_abs = carry
         key = _fold_in(levels_key, variable)
         # Step 2: one batch of queries estimates the energy of every child.
-        sums, peak = settings.estimator.sample(
-            evaluate, key, frontier.prefixes, frontier.size, variable, peak
+        sums, max_abs = settings.estimator.sample(
+            evaluate, key, frontier.prefixes, frontier.size, variable, max_abs
         )
         # Step 3: the children with enough energy are the next frontier.
-        return _prune(frontier, variable, settings.estimator, sums), peak
+        return _prune(frontier, variable, settings.estimator, sums), max_abs
 
     # Step 1, and then steps 2 and 3 for each variable.
     root = _root(evaluate.n, settings.capacity, evaluate.sizing.shape)
     evaluate.begin("levels")
-    leaves, peak = evaluate.repeat(evaluate.n, level, (root, NO_PEAK))
+    leaves, max_abs = evaluate.repeat(evaluate.n, level, (root, ZERO_MAX_ABS))
 
     # Step 4: fresh points measure the leaves, so that no light subset is reported.
     evaluate.begin("leaves")
     points = dataclasses.replace(settings.leaf_points, key=leaves_key)
     query = estimators.coefficients_on(evaluate.sizing, points, leaves.prefixes, leaves.size)
-    sums, peak = evaluate(query, peak)
-    return (leaves, sums), peak
+    sums, max_abs = evaluate(query, max_abs)
+    return (leaves, sums), max_abs
 
 
 _fold_in = jax.jit(jax.random.fold_in)

@@ -130,7 +130,7 @@ def answer(f: Callable[..., object], x: jax.Array, words: jax.Array, *noise: jax
 
     One output comes as a scalar.
     """
-    with packed.asking(x, words):
+    with packed.current_point(x, words):
         value = f(x, *map(key_from_words, noise))
     return jnp.asarray(value).reshape(()) if getattr(value, "shape", None) == (1,) else value
 

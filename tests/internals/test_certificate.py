@@ -16,7 +16,7 @@ from jaxfourier._certify.heavy import Claim, Failed, Passed
 from jaxfourier._certify.sampler import Hypothesis, Points, Sampler, Sketches
 from jaxfourier._certify.squared_error import Ceiling
 from jaxfourier._core.randomness import Stream
-from jaxfourier._host.repeats import Harmless
+from jaxfourier._host.repeats import AllowedGap
 from jaxfourier._kernels import bits, runs, sketch
 from jaxfourier._kernels.device import Device, Sizing
 from jaxfourier._kernels.polynomial import Polynomial
@@ -39,7 +39,7 @@ TARGETS = {
 
 
 def sampler(f, theta, seed):
-    oracle = Oracle(f, 64, Ledger(1.0), harmless=Harmless(theta / 16))
+    oracle = Oracle(f, 64, Ledger(1.0), allowed_gap=AllowedGap(theta / 16))
     return Sampler(oracle, Stream.of(seed), Shapes.for_search(oracle.sizing, theta))
 
 

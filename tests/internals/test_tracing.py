@@ -74,9 +74,9 @@ def test_no_work_is_queued_behind_a_callback(search, monkeypatch):
     run, finished = evaluators.DeviceEvaluator.run, []
 
     def spy(*arguments):
-        total, peak = run(*arguments)
+        total, max_abs = run(*arguments)
         finished.append(total.is_ready())
-        return total, peak
+        return total, max_abs
 
     def on_host(rows):
         time.sleep(0.001)

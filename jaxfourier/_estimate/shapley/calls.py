@@ -18,11 +18,11 @@ from jaxfourier._estimate import estimators
 from jaxfourier._host import repeats
 from jaxfourier._host.target import HostTarget
 from jaxfourier._kernels import bits
+from jaxfourier._query.driver import driver_without_pure_form
 from jaxfourier._query.ledger import Ledger
 from jaxfourier._query.on_host import OnHost
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.outputs import collect
-from jaxfourier._query.placement import driver_without_pure_form
 
 _MISSES = 0.05
 _MOST_PLAYERS = 4096  # the regression's time is cubic in them
@@ -202,8 +202,8 @@ def _ask_all(oracle: Oracle, coalitions: np.ndarray) -> tuple[np.ndarray, str]:
     if not isinstance(source, OnHost) or not source.cached:
         return payoffs, _EXACT
     points = int(min(count, audit.ANY_POINTS, max(repeats.FIRST_POINTS, _RECHECKED * count)))
-    if audit.is_blurred(source, source.audit_unbooked(points), payoffs):
-        return source.ask_unbooked(coalitions), _EXACT
+    if audit.is_blurred(source, source.audit_uncharged(points), payoffs):
+        return source.ask_uncharged(coalitions), _EXACT
     if points == count:
         return payoffs, _EXACT
     return payoffs, (
@@ -266,5 +266,5 @@ def _pairs(players: int, subsets: int, budget: int, is_checked: bool) -> int:
             f"budget={budget:,} is too large to fit {subsets:,} values; use at most {most:,}{exact}"
         )
     wanted = math.ceil(_CHECK_SHARE * (budget - 2 * players))
-    check = int(min(wanted, repeats.FIRST_POINTS, repeats.FIRST_SHARE * budget))
+    check = int(min(wanted, repeats.FIRST_POINTS, repeats.CHECK_SHARE * budget))
     return (budget - is_checked * check) // 2

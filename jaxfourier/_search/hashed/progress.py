@@ -63,7 +63,7 @@ class Progress:
     def estimates(self, oracle: Oracle, theta: float) -> Measured:
         """h for a search that was cut short: the terms that stand out of their buckets' noise."""
         if self.view is None:
-            return Measured(self.output.nothing, 0.0, math.nan)
+            return Measured(self.output.empty_spectrum, 0.0, math.nan)
         terms, b = self.spectrum(oracle), self.buckets.b
         variance, scale = self.variance(terms), self.output.units.scale
         words = np.asarray(terms.words)

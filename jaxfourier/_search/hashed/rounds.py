@@ -34,7 +34,7 @@ class Rounds:
     def begin(
         cls, oracle: Oracle, stream: Stream, shapes: Shapes, starts: Mapping[int, Spectrum | None]
     ) -> "Rounds":
-        outputs = {j: oracle.outputs[j].as_searched() for j in starts}
+        outputs = {j: oracle.outputs[j].on_uniform_bits() for j in starts}
         terms = {j: _first_terms(outputs[j], start) for j, start in starts.items()}
         shapes = shapes.holding(terms=2 * max(len(values) for _, values in terms.values()))
         states = {j: state.init(*own, shapes, oracle.spares) for j, own in terms.items()}

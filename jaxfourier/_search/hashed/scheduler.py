@@ -69,7 +69,7 @@ def run(
     findings: dict[int, Finding] = {}
     group = None
     with keeping_work(oracle) as ending, compiling(shapes, *programs) as start_compiling:
-        oracle.ledger.under_way.add_done_callback(lambda _: start_compiling())
+        oracle.ledger.first_values_checked.add_done_callback(lambda _: start_compiling())
         for first in range(0, count, shapes.outputs):
             starts = dict(list(enumerate(saved.starts))[first : first + shapes.outputs])
             rounds = Rounds.begin(oracle, guessing, shapes, starts)
@@ -80,7 +80,8 @@ def run(
         oracle.wait(())
         findings |= group.findings(ending.verdict) if group else {}
     unbegun = (
-        Finding(Measured(o.nothing, 0.0, math.nan), ending.verdict, ()) for o in oracle.outputs
+        Finding(Measured(o.empty_spectrum, 0.0, math.nan), ending.verdict, ())
+        for o in oracle.outputs
     )
     return [findings.get(j, finding) for j, finding in enumerate(unbegun)]
 
@@ -127,7 +128,7 @@ class _Scheduler:
         # A caller who gives a budget has said how long to go on.
         if ledger.budget == math.inf:
             overrun = _OVERRUN * cost.hashed_queries(oracle.n, theta, claim.delta)
-            patience = min(patience, ledger.asked + overrun)
+            patience = min(patience, ledger.requested + overrun)
         self._last_query = patience
 
     def finish(self) -> None:
@@ -201,7 +202,10 @@ class _Scheduler:
         oracle, rounds = self._oracle, self._rounds
         requests: dict[int, Any] = {j: self._requests[j] for j in outputs}
         request, price = requests[outputs[0]], self._price(outputs)
-        if _Stage.of(request) < _Stage.VALUES and oracle.ledger.asked + price > self._last_query:
+        if (
+            _Stage.of(request) < _Stage.VALUES
+            and oracle.ledger.requested + price > self._last_query
+        ):
             raise Stopped(*_GIVEN_UP)
         if isinstance(request, Action):
             return self._round(actions.serving(requests.values()))

@@ -13,7 +13,7 @@ from jaxfourier._kernels.polynomial import Polynomial
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
 from jaxfourier._kernels.sketch import Cosets, Places
 from jaxfourier._kernels.spares import Spares
-from jaxfourier._query.queries import NO_PEAK, Evaluate, Peak
+from jaxfourier._query.queries import ZERO_MAX_ABS, Evaluate, MaxAbs
 from jaxfourier._search.hashed import decode, folds, hashes, survey
 from jaxfourier._search.hashed.actions import Action, Descent, Survey
 from jaxfourier._search.hashed.codes import Code
@@ -37,7 +37,7 @@ class State(NamedTuple):
     residual: Residual
     cosets: Cosets  # where the survey was read
     snr: Array  # of its buckets, as in `Info`
-    peak: Peak
+    max_abs: MaxAbs
     readings: Readings | None = None
 
     @property
@@ -49,7 +49,7 @@ def init(words: np.ndarray, values: np.ndarray, shapes: Shapes, spares: Spares) 
     """Start from these terms, of which the first is the empty set. A survey must come first."""
     h = Polynomial.pad(words, values, shapes.terms, shapes.width)
     residual = Residual(spares.take((shapes.rows, COLUMNS), jnp.float32), h, _unplaced(shapes))
-    return State(residual, sketch.nowhere(shapes), np.zeros(shapes.rows, np.float32), NO_PEAK)
+    return State(residual, sketch.nowhere(shapes), np.zeros(shapes.rows, np.float32), ZERO_MAX_ABS)
 
 
 def moved(old: State, words: np.ndarray, values: np.ndarray, shapes: Shapes) -> State:
@@ -79,10 +79,10 @@ def step(
     else:
         queried = _survey(states, action, draw, evaluate, shapes)
     results = {}
-    for j, (residual, cosets, _, peak, readings) in queried:
+    for j, (residual, cosets, _, max_abs, readings) in queried:
         limits = Limits.of(evaluate.n, int(cosets.b), states[j].h.size, floors[j])
         residual, info = survey.refine(*residual, cosets, limits, shapes.device)
-        results[j] = State(residual, cosets, info.snr, peak, readings), info
+        results[j] = State(residual, cosets, info.snr, max_abs, readings), info
     return results
 
 
@@ -115,9 +115,9 @@ def _survey(
             table = sketch.restore(
                 table, state.h, sketch.narrowed(cosets, int(last.b)), shapes.device
             )
-        table, peak = fill(j, table, state.peak, 2**action.b)
+        table, max_abs = fill(j, table, state.max_abs, 2**action.b)
         table, places = sketch.of_residual(table, state.h, cosets, shapes.device)
-        yield j, State(Residual(table, state.h, places), cosets, state.snr, peak)
+        yield j, State(Residual(table, state.h, places), cosets, state.snr, max_abs)
 
 
 def _descend(
@@ -127,7 +127,7 @@ def _descend(
     b, device = np.int32(descent.b), shapes.device
     rows, total = shapes.descent_rows(descent.b), descent.code.tables
     room = min(shapes.tables, rows >> descent.b)
-    _, surveyed, _, peak, _ = next(iter(states.values()))
+    _, surveyed, _, max_abs, _ = next(iter(states.values()))
     folded = descent.b + len(descent.folds), descent.folds
     basis, message = (
         folds.of_basis(surveyed.basis, *folded),
@@ -135,10 +135,10 @@ def _descend(
     )
     begun = {j: _readings(state, descent, shapes, evaluate.spares) for j, state in states.items()}
     buckets = {j: folds.of_buckets(each.frontier, *folded) for j, each in begun.items()}
-    Carry = tuple[dict[int, jax.Array], jax.Array, Peak]
+    Carry = tuple[dict[int, jax.Array], jax.Array, MaxAbs]
 
     def launch(index: Int, carry: Carry) -> Carry:
-        readings, tables, peak = carry
+        readings, tables, max_abs = carry
         first = descent.done + index * room
         # Inside a trace the index is not known, and there is room for one table.
         count = np.int32(room if room == 1 else min(room, total - int(first)))
@@ -146,22 +146,22 @@ def _descend(
         cosets = Cosets(basis, shifts, b, count, descent.code.shifts - first * COLUMNS)
         fill, recorded = evaluate.tables(cosets, shapes, states), {}
         for j, state in states.items():
-            tables, peak = fill(j, tables, peak, int(count) << descent.b)
+            tables, max_abs = fill(j, tables, max_abs, int(count) << descent.b)
             tables, _ = sketch.of_residual(tables, state.h, cosets, device)
             where = buckets[j], begun[j].lanes, b, count, first
             recorded[j] = decode.record(readings[j], tables, *where, device)
-        return recorded, tables, peak
+        return recorded, tables, max_abs
 
     values = {j: each.values for j, each in begun.items()}
     if launches := -(-(total - descent.done) // room):
-        start = values, evaluate.spares.take((rows, COLUMNS), jnp.float32), peak
-        values, tables, peak = evaluate.repeat(launches, launch, start)
+        start = values, evaluate.spares.take((rows, COLUMNS), jnp.float32), max_abs
+        values, tables, max_abs = evaluate.repeat(launches, launch, start)
         evaluate.spares.give(tables)
     for j, ((table, h, places), _, snr, _, _) in states.items():
         read = begun[j]._replace(values=values.pop(j))
         h, places = decode.propose(read.values, h, places, *read[1:], surveyed, message, device)
         kept = read if shapes.padded else None
-        yield j, State(Residual(table, h, places), surveyed, snr, peak, kept)
+        yield j, State(Residual(table, h, places), surveyed, snr, max_abs, kept)
 
 
 def _readings(state: State, descent: Descent, shapes: Shapes, spares: Spares) -> Readings:
