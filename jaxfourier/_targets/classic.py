@@ -149,7 +149,7 @@ def inner_product(pairs: int) -> Formula:
 def noisy(f: Function, rate: ArrayLike, *, key: Key) -> Formula:
     """f with its sign flipped on a pseudorandom share `rate` of the points.
 
-    The noise is a pure function of the point, so asking again gives the same answer. It scales
+    The noise is a pure function of the point, so a repeated query gets the same answer. It scales
     every coefficient by about 1 - 2·rate. For noise that is new in each query, use `from_random`.
 
     Args:
@@ -175,12 +175,13 @@ def _masks(subsets: Iterable[Any], n: int) -> np.ndarray:
     return bits.unpack_masks(bits.pack_subsets(subsets, n), n)
 
 
-def _odd(flags: jax.Array) -> jax.Array:
+def _xor(flags: jax.Array) -> jax.Array:
+    """-1 if an odd number of the flags are set, and otherwise +1."""
     return bits.signs(jnp.sum(flags, dtype=jnp.int32) & 1 == 1)
 
 
 def _parity(mask: jax.Array, x: jax.Array) -> jax.Array:
-    return _odd(mask & (x < 0))
+    return _xor(mask & (x < 0))
 
 
 def _threshold(weights: jax.Array, bias: jax.Array, x: jax.Array) -> jax.Array:
@@ -188,6 +189,7 @@ def _threshold(weights: jax.Array, bias: jax.Array, x: jax.Array) -> jax.Array:
 
 
 def _dnf(literals: jax.Array, x: jax.Array) -> jax.Array:
+    """`literals` is float32[terms, n]: the sign that a term requires of a variable, or 0."""
     agreement = jnp.dot(literals, x, precision=EXACT)
     return bits.signs((agreement == jnp.abs(literals).sum(axis=1)).any())
 
@@ -203,13 +205,14 @@ def _addressing(x: jax.Array) -> jax.Array:
 
 
 def _inner_product(x: jax.Array) -> jax.Array:
-    return _odd((x.reshape(2, -1) < 0).all(axis=0))
+    return _xor((x.reshape(2, -1) < 0).all(axis=0))
 
 
 def _noisy(f: Function, rate: jax.Array, salt: jax.Array, x: jax.Array) -> jax.Array:
+    """f(x), negated if a salted hash of x, read as a number in [0, 1), is under `rate`."""
     words = packed.words_of(x)
-    places = _mix(salt[0] + jnp.arange(len(words), dtype=jnp.uint32))
-    draw = _mix(jnp.sum(_mix(words ^ places), dtype=jnp.uint32) ^ salt[1])
+    word_salts = _mix(salt[0] + jnp.arange(len(words), dtype=jnp.uint32))
+    draw = _mix(jnp.sum(_mix(words ^ word_salts), dtype=jnp.uint32) ^ salt[1])
     value = jnp.asarray(f(x))
     value = bits.signs(value) if value.dtype == bool else value.astype(jnp.float32)
     return jnp.where((draw >> 8).astype(jnp.float32) < rate * 2**24, -value, value)

@@ -10,8 +10,8 @@ from jaxfourier._targets.trees import DecisionTree, from_arrays
 
 _CODES = {"bits": (0, 1), "signs": (1, -1)}  # a feature's values for False and for True
 _SAY_WHICH = "pass features='bits' or features='signs'"
-_SPELLED = {"0": 0, "1": 1, "-1": -1}  # categories that were fitted as strings
-_RANDOM_STEPS = 2**31 - 1  # a random threshold is low + (high - low) r / this, for a whole r
+_FROM_STRINGS = {"0": 0, "1": 1, "-1": -1}  # categories that were fitted as strings
+_RAND_MAX = 2**31 - 1  # an extra tree splits at low + (high - low) r / _RAND_MAX, for an integer r
 
 
 def tree_from_sklearn(model: Any, *, features: str | None = None) -> DecisionTree:
@@ -59,16 +59,17 @@ def _codes(model: Any, features: str | None) -> np.ndarray:
     categorical = np.flatnonzero(np.asarray(getattr(model, "is_categorical_", None))).tolist()
     random = getattr(model, "splitter", None) == "random"
     splits = (tree.children_left >= 0) & ~np.isin(tree.feature, categorical)
-    # Some splits only set missing values apart.
+    # Skip the splits that only separate missing values: their thresholds say nothing of the coding.
     splits &= np.isfinite(tree.threshold) & ~(random & (np.abs(tree.threshold) == 1))
     feature, threshold = tree.feature[splits], tree.threshold[splits]
+    # Whether each threshold could come from a 0/1 feature, and whether from a ±1 feature.
     bits, signs = threshold == 0.5, threshold == 0
-    if random:
-        steps = threshold * _RANDOM_STEPS
+    if random:  # times _RAND_MAX, it is r for a 0/1 feature, and the odd 2r - _RAND_MAX for ±1
+        steps = threshold * _RAND_MAX
         whole = (np.abs(steps - np.rint(steps)) < 1e-4) & (np.abs(threshold) < 1)
         bits, signs = whole & (threshold >= 0), whole & (np.rint(steps) % 2 == 1)
     fits = np.stack([bits & (features != "signs"), signs & (features != "bits")])
-    possible = np.ones((2, tree.n_features), bool)
+    possible = np.ones((2, tree.n_features), bool)  # the codings that fit all of a feature's splits
     np.logical_and.at(possible.T, feature, fits.T)
     if (neither := ~possible.any(axis=0)[feature]).any():
         node = np.argmax(neither)
@@ -76,7 +77,7 @@ def _codes(model: Any, features: str | None) -> np.ndarray:
             f"feature {feature[node]} is split at {threshold[node]:g}, so it is not "
             f"{features or '0/1 or ±1'}; binarise the features and fit again"
         )
-    # A feature whose own thresholds fit both is coded as all the others are.
+    # A feature whose own thresholds fit both codings gets the coding that fits the whole tree.
     overall = fits.all(axis=1)
     if overall.sum() != 1 and possible.all(axis=0)[feature].any():
         raise ValueError(f"this tree's few thresholds fit both 0/1 and ±1 features; {_SAY_WHICH}")
@@ -94,9 +95,11 @@ def _codes(model: Any, features: str | None) -> np.ndarray:
 
 
 def _category_codes(categories: np.ndarray, feature: int) -> list[float]:
-    """A category reaches the tree as its place in the list, and one never seen as NaN."""
+    """The codes of False and True: each one's position among the categories, or NaN if absent."""
     known = [
-        _SPELLED.get(category, category) for category in categories.tolist() if category == category
+        _FROM_STRINGS.get(category, category)
+        for category in categories.tolist()
+        if category == category
     ]
     for values in _CODES.values():
         if all(category in values for category in known):
@@ -108,9 +111,10 @@ def _category_codes(categories: np.ndarray, feature: int) -> list[float]:
 
 
 def _explore(tree: Any, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The nodes that points reach, and each one's children among them, for True and for False.
+    """The reachable nodes, int[k], and their children for True and False as positions, int[k, 2].
 
-    scikit-learn itself is asked where a point goes, so every kind of split is read as it reads it.
+    Each child is found by `decision_path` on a point that reaches its parent, so every kind of
+    split is interpreted by scikit-learn itself.
     """
     children = np.repeat(np.arange(tree.node_count)[:, None], 2, axis=1)
     # For each node of a level, the values on its path: 0 for False, 1 for True and -1 for free.

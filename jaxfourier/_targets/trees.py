@@ -16,7 +16,7 @@ from jaxfourier._core.results import static
 from jaxfourier._core.spectrum import Spectrum, from_words
 from jaxfourier._kernels import bits, loops
 
-_MAX_TERMS = 2**23  # of up to 256 variables each: 256 MB of subsets
+_MAX_TERMS = 2**23  # in `spectrum`: 256 MB of subsets at n = 256. A larger n allows fewer.
 
 
 @jax.tree_util.register_dataclass
@@ -66,7 +66,7 @@ class DecisionTree:
     @property
     def depth(self) -> int:
         """The number of tests on the longest path."""
-        children, nodes, depth = self._one_tree(), np.zeros(1, int), 0
+        children, nodes, depth = self._host_children(), np.zeros(1, int), 0
         is_split = children[:, 0] != np.arange(len(children))
         while len(splits := nodes[is_split[nodes]]):
             nodes = np.unique(children[splits])
@@ -76,7 +76,7 @@ class DecisionTree:
     @property
     def leaves(self) -> int:
         """The number of leaves."""
-        return int((self._one_tree()[:, 0] == np.arange(len(self.children))).sum())
+        return int((self._host_children()[:, 0] == np.arange(len(self.children))).sum())
 
     def spectrum(self) -> Spectrum:
         """The exact spectrum. A leaf at depth d costs 2^d terms; the limit is 2^23 in all."""
@@ -98,13 +98,13 @@ class DecisionTree:
         merged = from_words(np.concatenate(words), np.concatenate(values), self.n, self.names)
         return merged.filter(min_magnitude=np.finfo(float).tiny)
 
-    def _one_tree(self) -> np.ndarray:
+    def _host_children(self) -> np.ndarray:
         if isinstance(self.children, jax.core.Tracer) or self.children.ndim != 2:
             raise ValueError("only one tree, outside jit, has a depth and leaves; use max_depth")
         return np.asarray(self.children)
 
     def _expand(self, label: float, path: dict[int, int]) -> tuple[np.ndarray, np.ndarray]:
-        """label · Π (1 + sign · x_i)/2, multiplied out."""
+        """A leaf's label · Π (1 + sign · x_i)/2, multiplied out: packed subsets, coefficients."""
         words, values = bits.pack_subsets([()], self.n), np.array([label])
         for i, sign in path.items():
             words = np.concatenate([words, words | bits.pack_subsets([(i,)], self.n)])

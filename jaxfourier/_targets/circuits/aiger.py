@@ -27,7 +27,7 @@ _Entry = tuple[int, int | None]  # a literal, and its line
 
 
 class _Counts(NamedTuple):
-    """The header after M. The last four are optional."""
+    """The header's counts after M, the largest variable index. The last four are optional."""
 
     inputs: int
     latches: int
@@ -71,7 +71,7 @@ def read_aiger(path: Path) -> Netlist:
         ]
 
     results = ports("o", outputs) + ports("b", bad)
-    # A next state has no name but its latch's, which an output that shows the state may have too.
+    # A next state is named after its latch, with a suffix if an output already has that name.
     taken = {port.name for port in results}
     for port in ports("l", [(following, line) for (_, following), line in latches]):
         results.append(port._replace(name=port.name + "_next" * (port.name in taken)))
@@ -174,7 +174,7 @@ class _Reader:
         return literals
 
     def latch(self, implied: int) -> tuple[int, int]:
-        """Its literal and that of its next state. A reset value may follow, and plays no part."""
+        """The literals of a latch and of its next state. An optional reset value is ignored."""
         if self.binary:
             return implied, self.literals("a latch", 1, optional=1)[0]
         state, following, *_ = self.literals("a latch", 2, defines=True, optional=1)

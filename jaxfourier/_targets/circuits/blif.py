@@ -26,7 +26,9 @@ _HIERARCHY = ".subckt", ".search", ".blackbox"
 _CONSTANTS = {"$false": Graph.any, "$true": Graph.all}  # Yosys may leave these undefined
 _BUFFERS = ".conn", ".barbuf"
 
-_Row = tuple[str, str]  # a pattern of 0, 1 and -, and the value where it matches
+# A *cover* lists the rows of one `.names`. A row is a *cube*, which is a pattern of 0, 1 and -,
+# and the output's value where the inputs match it.
+_Row = tuple[str, str]
 
 
 class _Definition(NamedTuple):
@@ -97,7 +99,7 @@ def _gates(definitions: Sequence[_Definition]) -> list[Gate]:
     """A gate for each distinct definition, since Yosys may write the same one twice."""
     gates: dict[object, Gate] = {}
     for signal, arguments, cover, line in definitions:
-        gate = Gate(signal, functools.partial(_sum, rows=cover), arguments, line)
+        gate = Gate(signal, functools.partial(_sum_of_products, rows=cover), arguments, line)
         gates.setdefault((signal, tuple(arguments), frozenset(cover)), gate)
     return list(gates.values())
 
@@ -107,7 +109,7 @@ def _statements(path: Path) -> Iterator[tuple[int, list[str]]]:
     words: list[str] = []
     first, continued = 0, False
     for line, content in text.lines(path):
-        # A stray backslash before a directive continues nothing.
+        # A directive starts a new statement, even after a line that ends in a backslash.
         if words and (not continued or content.startswith(".")):
             yield first, words
             words = []
@@ -130,7 +132,7 @@ def _row(words: list[str], count: int, cover: list[_Row], line: int) -> _Row:
     return pattern, value
 
 
-def _sum(graph: Graph, literals: Sequence[int], rows: Sequence[_Row]) -> int:
+def _sum_of_products(graph: Graph, literals: Sequence[int], rows: Sequence[_Row]) -> int:
     """The OR of a cover's cubes, negated if they list the off-set."""
     cubes = [graph.cube(literals, pattern) for pattern, _ in rows]
     return graph.any(cubes) ^ any(value == "0" for _, value in rows[:1])

@@ -12,7 +12,7 @@ from jaxfourier._targets.circuits.aiger import read_aiger
 from jaxfourier._targets.circuits.bench import read_bench
 from jaxfourier._targets.circuits.blif import read_blif
 from jaxfourier._targets.circuits.evaluate import CircuitOutput, at_point
-from jaxfourier._targets.circuits.netlist import Netlist, find_output, link, naming
+from jaxfourier._targets.circuits.netlist import Netlist, errors_located_in, find_output, link
 from jaxfourier._targets.circuits.pla_circuit import read_pla
 from jaxfourier._targets.circuits.schedule import Program, schedule
 from jaxfourier._targets.circuits.truth import read_truth
@@ -60,14 +60,15 @@ class Circuit:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The inputs' names, where a result looks for them."""
+        """The inputs' names, under the attribute from which results take their variables' names."""
         return self.input_names
 
     def __call__(self, x: ArrayLike) -> jax.Array:
-        return at_point(*self._whole, self.n, x)
+        return at_point(*self._all_outputs, self.n, x)
 
     @functools.cached_property
-    def _whole(self) -> tuple[jax.Array, Program]:
+    def _all_outputs(self) -> tuple[jax.Array, Program]:
+        """The inputs that any output is wired to, and one program for all the outputs."""
         if not self._outputs:
             raise ValueError("The circuit declares no output. Add one to its file.")
         with jax.ensure_compile_time_eval():  # the first call may be inside a trace
@@ -130,5 +131,5 @@ def read_circuit(path: str | os.PathLike[str]) -> Circuit:
             f"{path}: unknown suffix {path.suffix!r}. "
             f"Convert or rename the circuit to one of {', '.join(READERS)}."
         )
-    with naming(path):
+    with errors_located_in(path):
         return Circuit(reader(path))

@@ -16,7 +16,8 @@ from jaxfourier._kernels import bits, blocks, loops
 from jaxfourier._kernels.blocks import Array
 from jaxfourier._targets.circuits.schedule import Program
 
-# A CPU takes rows of this many bytes. Fewer entries get no vectors, and more outgrow its cache.
+# On a CPU, a program runs on bit slices of this many bytes at a time. XLA does not vectorise
+# shorter rows, and longer ones make the buffer outgrow the cache.
 _CPU_ROW = 128
 _Cone = tuple[Array, Program]  # the inputs that some outputs are wired to, and their gates
 _Pair = tuple[jax.Array, jax.Array]
@@ -51,7 +52,7 @@ class CircuitOutput:
 
 
 def at_point(support: Array, program: Program, n: int, x: ArrayLike) -> jax.Array:
-    """float32[outputs] of ±1."""
+    """The program's outputs at one point x: float32[outputs] of ±1."""
     x = jnp.asarray(x)
     if x.shape != (n,):
         raise ValueError(
@@ -86,7 +87,10 @@ def _evaluate(cone: _Cone, points: jax.Array) -> jax.Array:
 def _evaluate_mapped(
     size: int, mapped: tuple[_Cone, bool], cone: _Cone, points: jax.Array
 ) -> tuple[jax.Array, bool]:
-    """Both cases call `_evaluate` again, so that every further vmap is bit-sliced too."""
+    """The vmap rule: merge the mapped axis into the batch, or loop if the circuit is mapped too.
+
+    Both cases call `_evaluate` again, so that every further vmap is bit-sliced too.
+    """
     if not any(jax.tree.leaves(mapped[0])):
         _, batch, width = points.shape
         values = _evaluate(cone, points.reshape(size * batch, width))
@@ -96,7 +100,7 @@ def _evaluate_mapped(
         arguments = jax.tree.map(lambda a, m: a[i] if m else a, (cone, points), tuple(mapped))
         return _evaluate(*arguments)
 
-    # Different programs cannot share a word.
+    # Points for different programs cannot be packed into one word, so the programs run in turn.
     return lax.map(evaluate_one, jnp.arange(size, dtype=jnp.int32)), True
 
 

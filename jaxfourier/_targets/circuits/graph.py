@@ -9,8 +9,8 @@ FALSE, TRUE = 0, 1
 class Graph:
     """Two-input ANDs of literals. Nodes 1 to n are the inputs; an AND follows its operands.
 
-    Each operation takes literals and returns one. Constants are folded and equal ANDs are shared,
-    which makes tables and redundant netlists cheap.
+    Each operation takes literals and returns one. Constants are propagated and equal ANDs are
+    shared, which makes tables and redundant netlists cheap.
     """
 
     def __init__(self, n: int) -> None:
@@ -23,6 +23,7 @@ class Graph:
         return 2 * (i + 1)
 
     def both(self, a: int, b: int) -> int:
+        """a AND b. This is the only operation that adds a node."""
         a, b = min(a, b), max(a, b)
         if a in (FALSE, b ^ 1):
             return FALSE
@@ -56,8 +57,8 @@ class Graph:
     def lookup(self, literals: Sequence[int], table: int) -> int:
         """Bit r of `table`, where literal i is bit i of r.
 
-        This is a reduced decision diagram: each distinct subtable is built once, and serves its
-        negation and every other table of the same literals.
+        This is a reduced decision diagram: each distinct subtable is built once, and is reused
+        for its negation and by every other table of the same literals.
         """
         if table == 0:
             return FALSE

@@ -61,15 +61,17 @@ def random_netlist(n: int, size: int, depth: int, rng: np.random.Generator) -> N
         for gate in range(first, end):
             children[above + gate % (first - above)].append(gate)
 
-    goal = np.full(size, 0.5)
+    # From the output down, the rate at which each gate should fire for the output to be balanced.
+    wanted = np.full(size, 0.5)
     for gate in range(size):
-        goal[children[gate]] = 1 - goal[gate] ** (1 / max(len(children[gate]), 2))
+        wanted[children[gate]] = 1 - wanted[gate] ** (1 / max(len(children[gate]), 2))
 
     gates = [Gate(f"~x{i}", negated(Graph.all), [f"x{i}"]) for i in range(n)]
+    # From the inputs up, each gate reads enough inputs to bring its rate down to the wanted one.
     rate = np.empty(size)
     for gate in reversed(range(size)):
         rate[gate] = np.prod(1 - rate[children[gate]])
-        count = min(n, max(_halvings(rate[gate] / goal[gate], rng), 2 - len(children[gate])))
+        count = min(n, max(_halvings(rate[gate] / wanted[gate], rng), 2 - len(children[gate])))
         rate[gate] /= 2**count
         arguments = [f"g{child}" for child in children[gate]]
         arguments += [f"{'~' * rng.integers(2)}x{i}" for i in rng.choice(n, count, replace=False)]

@@ -9,14 +9,15 @@ from typing import NamedTuple
 
 from jaxfourier._targets.circuits.graph import Graph
 
-# A header's count of ports may cost no further bytes, so the file's length cannot vouch for it.
+# A header can declare ports that take no bytes in the file, so a tiny file could otherwise make a
+# reader allocate any amount of memory.
 MAX_PORTS = 2**20
 
 Operation = Callable[[Graph, Sequence[int]], int]
 
 
 class NetlistError(ValueError):
-    """A fault in a netlist. `naming` adds the file's name."""
+    """A fault in a netlist. `errors_located_in` adds the file's name."""
 
     def __init__(self, message: str, line: int | None = None) -> None:
         super().__init__(message)
@@ -24,7 +25,7 @@ class NetlistError(ValueError):
 
 
 @contextlib.contextmanager
-def naming(path: Path) -> Iterator[None]:
+def errors_located_in(path: Path) -> Iterator[None]:
     """Puts the file and the line in front of a fault's message."""
     try:
         yield
@@ -66,7 +67,7 @@ class Latch(NamedTuple):
 
 
 def cut_open(netlist: Netlist, latches: Sequence[Latch]) -> Netlist:
-    """Latches come after the declared inputs and outputs, in the order of the file."""
+    """The netlist with each latch's state appended to its inputs, and next state to its outputs."""
     return Netlist(
         [*netlist.inputs, *(latch.state for latch in latches)],
         netlist.gates,
@@ -93,19 +94,19 @@ def find_output(names: Sequence[str], outputs: Sequence[int], index_or_name: int
     else:
         matches = [index_or_name] if 0 <= operator.index(index_or_name) < len(names) else []
     if not matches:
-        choices = f"Give an index from 0 to {len(names) - 1} or a name: {_some(names)}"
+        choices = f"Give an index from 0 to {len(names) - 1} or a name: {_abridged(names)}"
         raise ValueError(
             f"The circuit has no output {index_or_name!r}. "
             f"{choices if names else 'It declares none'}."
         )
     if len({outputs[i] for i in matches}) > 1:
         raise ValueError(
-            f"Several outputs are named {index_or_name!r}. Give an index: {_some(matches)}."
+            f"Several outputs are named {index_or_name!r}. Give an index: {_abridged(matches)}."
         )
     return outputs[matches[0]]
 
 
-def _some(choices: Sequence[object], limit: int = 6) -> str:
+def _abridged(choices: Sequence[object], limit: int = 6) -> str:
     return ", ".join(map(repr, choices[:limit])) + (", ..." if len(choices) > limit else "")
 
 
@@ -124,7 +125,7 @@ def link(netlist: Netlist) -> tuple[Graph, tuple[int, ...]]:
 
 
 def _needed(netlist: Netlist) -> list[Gate]:
-    """The gates that some output depends on. No other need be well defined."""
+    """The gates that some output depends on. Only these must have all their arguments defined."""
     defined: dict[str, int | None] = {}
     definitions = [(port.signal, port.line) for port in netlist.inputs]
     for signal, line in definitions + [(gate.signal, gate.line) for gate in netlist.gates]:

@@ -16,7 +16,7 @@ _SYNONYMS = str.maketrans("243", "-1~", "|")
 
 
 class Cube(NamedTuple):
-    """A line of the matrix."""
+    """A line of the file's matrix: the outputs' values on all rows that match a pattern."""
 
     pattern: str  # 0, 1 or - for each input
     values: str  # 0, 1, - or ~ for each output
@@ -24,7 +24,11 @@ class Cube(NamedTuple):
 
 
 class Pla(NamedTuple):
-    """A 1 is the on-set if `type` has an f, and a 0 the off-set if it has an r."""
+    """A parsed file.
+
+    If `type` has an f, the cubes with a 1 list the rows where an output is 1 (its on-set). If it
+    has an r, those with a 0 list the rows where the output is 0 (its off-set).
+    """
 
     inputs: list[str]
     outputs: list[str]
@@ -60,7 +64,7 @@ def parse_pla(path: Path) -> Pla:
             line,
         )
     cubes = list(_cubes(matrix, len(inputs), len(outputs)))
-    # The format ignores .p, but it is all that can show a file with no end to be truncated.
+    # The format ignores the cube count .p, but without a final .e only .p can reveal truncation.
     if ".p" in header and ".e" not in header and (count := _count(header, ".p")) > len(cubes):
         raise NetlistError(
             f".p declares {count:,} cubes, but the file has {len(cubes):,}. Check whether it is "
@@ -103,7 +107,7 @@ def _sections(path: Path) -> tuple[dict[str, _Setting], list[tuple[int, str]]]:
 
 
 def _continues_names(header: dict[str, _Setting], keyword: str, content: str) -> bool:
-    """A list of names may run over lines, but one that is too short must not swallow a cube."""
+    """Whether this line continues an incomplete list of names. A cube never does."""
     return (
         keyword in _COUNT_OF
         and len(header[keyword].words) < _count(header, _COUNT_OF[keyword])
@@ -141,7 +145,7 @@ def _names(header: dict[str, _Setting], keyword: str, kind: str) -> list[str]:
 
 
 def _cubes(matrix: Sequence[tuple[int, str]], inputs: int, outputs: int) -> Iterator[Cube]:
-    """Blanks and bars mean nothing. A cube may run over lines, but must end where one does."""
+    """Blanks and | are ignored. A cube may run over lines, but must end at the end of a line."""
     shape = re.compile(f"([01-]{{{inputs}}})([01~-]{{{outputs}}})")
     symbols, start = "", 0
     for place, (line, content) in enumerate(matrix):

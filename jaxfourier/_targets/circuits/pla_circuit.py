@@ -20,7 +20,7 @@ class _Masks(NamedTuple):
     """A cube's pattern, with a bit for each input."""
 
     bound: int  # the inputs that are not -
-    ones: int
+    ones: int  # the inputs that are 1
     cube: Cube
 
 
@@ -28,7 +28,7 @@ def read_pla(path: Path) -> Netlist:
     pla = parse_pla(path)
     if pla.lists_both_sets:
         _require_every_row(pla)
-    # One set decides each output, so a don't-care goes with the rows that are not listed.
+    # Only the on-set is used, or else only the off-set. A don't-care counts as an unlisted row.
     listed, combine = ("1", Graph.any) if "f" in pla.type else ("0", negated(Graph.any))
     inputs, outputs = numbered("i", len(pla.inputs)), numbered("o", len(pla.outputs))
     cubes = {str(cube.line): cube for cube in pla.cubes}
@@ -62,9 +62,10 @@ def _as_masks(cube: Cube) -> _Masks:
 
 
 def _covers(pla: Pla, output: int, masks: list[_Masks]) -> bool:
-    """Whether the cubes hold every row, by Shannon expansion. Raises if it meets a contradiction.
+    """Whether the cubes cover every row, by Shannon expansion. Raises if it meets a contradiction.
 
-    Each part of the space comes with the inputs that it leaves open, and the cubes that meet it.
+    `parts` is a stack of subcubes to check, each as a mask of the inputs that are not yet fixed
+    and the cubes that intersect it.
     """
     parts = [(-1, masks)]
     while parts:
@@ -80,7 +81,8 @@ def _covers(pla: Pla, output: int, masks: list[_Masks]) -> bool:
                 half = [each for each in masks if not each.bound & bit & (each.ones ^ side)]
                 parts.append((open_ ^ bit, half))
             continue
-        # One cube fills the part, or all are rows of one table: either way, count the rows.
+        # Either one cube fills the part (`bound` is 0), or every cube fixes exactly the inputs
+        # of `bound`. So the part is covered if every assignment to `bound` appears.
         rows = {widest.ones & bound: widest.cube}
         for _, ones, cube in masks:
             if (first := rows.setdefault(ones & bound, cube)).values[output] != cube.values[output]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxfourier._kernels import bits
-from jaxfourier._targets.circuits.netlist import NetlistError, find_output, naming
+from jaxfourier._targets.circuits.netlist import NetlistError, errors_located_in, find_output
 from jaxfourier._targets.circuits.pla import Pla, parse_pla
 
 MAX_ADDED_ENTRIES = 2**26  # each - doubles a cube's rows, so a short file could fill any memory
@@ -45,7 +45,7 @@ def read_examples(
         >>> x.astype(int).tolist(), y.tolist()
         ([[1, 1, 0], [1, 1, 1], [0, 1, 0]], [True, True, False])
     """
-    with naming(path := Path(path)):
+    with errors_located_in(path := Path(path)):
         if path.suffix.lower() != ".pla":
             raise NetlistError("only .pla files are read. Pass another table to fit as an array")
         pla = parse_pla(path)
@@ -62,14 +62,16 @@ def read_examples(
 
 
 def _examples(pla: Pla, outputs: Sequence[int]) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct rows, bool[rows, inputs], and these outputs' values, bool[rows, outputs]."""
     values = _symbols([cube.values for cube in pla.cubes], len(pla.outputs))[:, outputs]
     used = np.flatnonzero(np.isin(values, [b"0", b"1"]).any(axis=1))
     patterns = _symbols([cube.pattern for cube in pla.cubes], len(pla.inputs))[used]
     x, sources = _matching_rows(patterns, len(pla.inputs) + len(outputs))
     sources = used[sources]
-    words = bits.pack_masks(x)
-    keys = words.view(f"V{words.shape[1] * words.itemsize}").ravel()
-    _, firsts, row_of = np.unique(keys, return_index=True, return_inverse=True)
+    _, firsts, row_of = np.unique(
+        bits.pack_masks(x), axis=0, return_index=True, return_inverse=True
+    )
+    row_of = row_of.ravel()  # NumPy 2.0.0 gives it a second axis
     y = np.empty((len(firsts), len(outputs)), bool)
     for column, output in enumerate(outputs):
         # For each row, a cube that gives it 0 and a cube that gives it 1, or -1 if there is none.

@@ -30,7 +30,7 @@ class Program:
         destinations: int32[steps], the first of the `width` rows that each step overwrites.
         answers: int32[outputs], the literals to read at the end.
         rows: The height of the buffer.
-        device: The one that it is laid out for. It runs on any.
+        device: The device for which the width was chosen. The program runs on any device.
     """
 
     operands: jax.Array
@@ -57,9 +57,9 @@ def schedule(graph: Graph, outputs: Sequence[int]) -> tuple[jax.Array, Program]:
 
     # One more step stores the last results.
     pairs = [[graph.operands[node] for node in step] for step in steps] + [[]]
-    operands = np.zeros((len(pairs), width, 2), np.int32)  # Spare places compute False AND False.
-    for places, step_pairs in zip(operands, pairs, strict=True):
-        places[: len(step_pairs)].flat = [relocate(end) for pair in step_pairs for end in pair]
+    operands = np.zeros((len(pairs), width, 2), np.int32)  # Spare slots compute False AND False.
+    for slots, step_pairs in zip(operands, pairs, strict=True):
+        slots[: len(step_pairs)].flat = [relocate(end) for pair in step_pairs for end in pair]
     destinations.insert(0, 1 + len(inputs))  # The first step has nothing to store.
     program = Program(
         operands=jnp.asarray(operands.swapaxes(1, 2)),
@@ -75,7 +75,7 @@ def _cone(graph: Graph, outputs: Sequence[int]) -> tuple[list[int], list[int]]:
     """The input nodes under `outputs`, and their ANDs, depth first, each after its operands."""
     seen, order, stack = set(), [], [literal >> 1 for literal in reversed(outputs)]
     while stack:
-        if (node := stack.pop()) < 0:
+        if (node := stack.pop()) < 0:  # ~node marks that the node's operands are done
             order.append(~node)
         elif node not in seen:
             seen.add(node)
@@ -85,8 +85,10 @@ def _cone(graph: Graph, outputs: Sequence[int]) -> tuple[list[int], list[int]]:
 
 
 def _step_width(graph: Graph, gates: list[int], device: Device) -> int:
-    """The cheapest width, by Graham's bound: a step is full, or else shortens the longest path.
+    """The number of ANDs in a step, a power of two, that minimises the estimated time.
 
+    Every step is full or shortens the longest path, so there are at most
+    depth + (gates - depth)/width steps (Graham's bound for list scheduling).
     Width 1 is a candidate, so the cost is linear in the gates whatever the circuit's shape.
     """
     depths: dict[int, int] = {}
@@ -101,7 +103,10 @@ def _step_width(graph: Graph, gates: list[int], device: Device) -> int:
 
 
 def _steps(graph: Graph, gates: list[int], width: int) -> list[list[int]]:
-    """Each takes the first gates that are ready. Depth first, few values are alive at once."""
+    """The gates of each step: the first `width` whose operands are already computed.
+
+    `gates` is in depth-first order, which keeps few values waiting in the buffer at once.
+    """
     readers: dict[int, list[int]] = defaultdict(list)
     waiting = [0] * len(gates)
     for place, node in enumerate(gates):

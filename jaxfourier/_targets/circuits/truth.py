@@ -36,7 +36,7 @@ def read_truth(path: Path) -> Netlist:
 def _tables(path: Path) -> dict[int, str]:
     """The binary digits of each line."""
     written = dict(text.lines(path))
-    # ABC may leave out the 0x. Only a digit above 1 shows that, and it speaks for the whole file.
+    # ABC may write hexadecimal without 0x. If a bare line has a digit above 1, all are hex.
     bare = [digits for digits in written.values() if re.fullmatch("[0-9a-fA-F]+", digits)]
     prefix = "0x" if any(digits.strip("01") for digits in bare) else ""
     tables = {}

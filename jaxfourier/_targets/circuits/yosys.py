@@ -4,7 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
-# Assertions and printing go, registers become plain latches, and every other cell a cover.
+# Remove assertions and printing, turn registers into plain latches, and write the rest as `.names`.
 _SIMPLIFY = "chformal -remove; delete t:$print; async2sync; dffunmap; write_blif flat.blif"
 
 
