@@ -8,8 +8,8 @@ from scipy import optimize
 
 import jaxfourier as jf
 from bench import games
-from jaxfourier._estimate.shapley import design, evidence, held_out, model, pairs, process, terms
-from jaxfourier._estimate.shapley.guided import Guided
+from jaxfourier._estimate.shapley import design, held_out, likelihood, model, pairs, process, terms
+from jaxfourier._estimate.shapley.covariates import Covariates
 from jaxfourier._estimate.shapley.index import Index, of_table
 from tests.test_interactions import INDICES, inside
 from tests.test_shapley import covered, error, product_game, target
@@ -30,28 +30,28 @@ def by_blocks(index, function):
 @pytest.mark.parametrize(("parity", "growth"), [(-1, -1), (-1, 1), (1, -1), (1, 1)])
 def test_the_process_has_the_covariances_that_its_definition_gives(name, parity, growth):
     rng, index = np.random.default_rng(0), Index(name, 3, 6)
-    scales = process.Scales(*rng.uniform(0.5, 2, 8))._replace(growth=growth)
+    scales = process.Hyperparameters(*rng.uniform(0.5, 2, 8))._replace(growth=growth)
     fitted = process.Process(parity, scales, rng.dirichlet(np.ones(6)))
     values = by_tables(index, [np.r_[unit, parity * unit[::-1]] for unit in np.eye(32)])
     between = fitted.among(HALF) @ values
-    found = by_blocks(index, lambda block: fitted.with_indices(HALF, block))
+    found = by_blocks(index, lambda block: fitted.index_covariance(HALF, block))
     np.testing.assert_allclose(found, between, atol=1e-11)
     variances = (values * between).sum(axis=0)
-    np.testing.assert_allclose(by_blocks(index, fitted.of_indices), variances, atol=1e-11)
+    np.testing.assert_allclose(by_blocks(index, fitted.index_variance), variances, atol=1e-11)
 
 
 @pytest.mark.parametrize("name", INDICES)
-def test_terms_and_guided_games_have_the_indices_of_their_tables(name):
+def test_terms_and_covariates_have_the_indices_of_their_tables(name):
     rng, index = np.random.default_rng(0), Index(name, 4, 6)
     listed = np.int8(
-        np.r_[rng.integers(-1, 2, (9, 6)), terms.TOGGLES * rng.integers(2, size=(9, 6))]
+        np.r_[rng.integers(-1, 2, (9, 6)), terms.IN_CHARACTER * rng.integers(2, size=(9, 6))]
     )
     expected = by_tables(index, terms.values(listed, CUBE).T)
     found = by_blocks(index, lambda block: terms.indices(listed, block))
     np.testing.assert_allclose(found, expected, atol=1e-12)
-    guided = Guided(rng.normal(size=6))
-    expected = by_tables(index, guided.values(CUBE).T)
-    np.testing.assert_allclose(by_blocks(index, guided.indices), expected, atol=1e-8)
+    covariates = Covariates(rng.normal(size=6))
+    expected = by_tables(index, covariates.values(CUBE).T)
+    np.testing.assert_allclose(by_blocks(index, covariates.indices), expected, atol=1e-8)
 
 
 def test_the_correction_is_unbiased():
@@ -60,8 +60,8 @@ def test_the_correction_is_unbiased():
     for _ in range(600):
         drawn = pairs.draw(np.ones(7), 12, rng)
         own, other = table[drawn @ (1 << np.arange(6))], table[~drawn @ (1 << np.arange(6))]
-        misfits = [held_out.Misfit(p, *[(own + p * other) / 2] * 2) for p in process.PARITIES]
-        runs.append(held_out.correction(index, drawn, misfits)[0])
+        residuals = [held_out.Residuals(p, *[(own + p * other) / 2] * 2) for p in process.PARITIES]
+        runs.append(held_out.correction(index, drawn, residuals)[0])
     gaps = np.abs(np.mean(runs, axis=0) - of_table(index, table))
     assert (gaps < 4 * np.std(runs, axis=0) / 600**0.5).all()
 
@@ -74,7 +74,7 @@ def test_a_held_out_residual_is_that_of_a_fit_without_the_pair():
     precision = fit.columns[rest].T @ fit.columns[rest] + np.diag(fit.noise / fit.priors)
     mean = np.linalg.solve(precision, fit.columns[rest].T @ fit.y[rest])
     expected = (fit.y - fit.columns @ mean)[17] / fitted.remainder.parts[0].factor[17]
-    assert next(fitted.misfits()).held_out[17] == pytest.approx(expected, rel=1e-4)
+    assert next(fitted.residuals()).held_out[17] == pytest.approx(expected, rel=1e-4)
 
 
 @pytest.mark.parametrize("sign", [-1, 1])
@@ -82,8 +82,12 @@ def test_the_gradient_of_the_likelihood(sign):
     rng = np.random.default_rng(0)
     answers = 1.0 - 2 * pairs.draw(np.ones(8), 30, rng), rng.normal(size=(2, 30))
     raw = sign * rng.normal(size=14 + 7) / 2
-    slopes = optimize.approx_fprime(raw, lambda raw: evidence.surprise(raw, *answers)[0], 1e-6)
-    np.testing.assert_allclose(evidence.surprise(raw, *answers)[1], slopes, atol=1e-4)
+    slopes = optimize.approx_fprime(
+        raw, lambda raw: likelihood.negative_log_likelihood(raw, *answers)[0], 1e-6
+    )
+    np.testing.assert_allclose(
+        likelihood.negative_log_likelihood(raw, *answers)[1], slopes, atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("name", ["shapley", "k-shapley", "banzhaf", "moebius"])
@@ -101,7 +105,7 @@ def test_every_count_of_pairs_is_met_with_distinct_ones(name):
     ("n", "budget", "most"), [(300, 4000, 0.01), (20, 1000, 0.001), (20, 6000, 0.001)]
 )
 def test_past_the_limits_of_the_process(n, budget, most, monkeypatch):
-    monkeypatch.setattr(design, "_MOST_PAIRS", 128)
+    monkeypatch.setattr(design, "_MOST_PROCESS_PAIRS", 128)
     game = product_game(n)
     found = jf.shapley_values(target(game), n, budget=budget, key=0)
     assert error(found, game) < most
@@ -110,7 +114,7 @@ def test_past_the_limits_of_the_process(n, budget, most, monkeypatch):
 
 @pytest.mark.parametrize(("budget", "most"), [(2000, 0.1), (15000, 0.01)])
 def test_pairs_past_the_limits_of_the_process(budget, most, monkeypatch):
-    monkeypatch.setattr(design, "_MOST_PAIRS", 32)
+    monkeypatch.setattr(design, "_MOST_PROCESS_PAIRS", 32)
     game = games.of_table(np.tanh(games.coalitions(14) @ np.arange(-4, 10) / 9))
     found = jf.interactions(target(game), 14, budget=budget, key=0)
     assert np.linalg.norm(found.values[14:] - game.pairs) < most * np.linalg.norm(game.pairs)

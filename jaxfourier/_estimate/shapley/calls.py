@@ -1,4 +1,4 @@
-"""`shapley_values` and `interactions`: they ask the coalitions that a budget buys."""
+"""`shapley_values` and `interactions`: checking the budget, querying f and making the result."""
 
 import itertools
 import math
@@ -24,13 +24,16 @@ from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.outputs import collect
 from jaxfourier._query.placement import driver_without_pure_form
 
-_MISSES = 0.05
-_MOST_PLAYERS = 4096  # the regression's time is cubic in them
-_MOST_CELLS = 2**27  # queries times players: the regression holds a few copies of half as many
-_MOST_SUBSETS, _MOST_WORK = 2**18, 2**30  # the second is queries times subsets
-_MOST_QUERIES = 2**20  # past order 1, where they take 6 GB
-_CHECK_SHARE = 1 / 50  # of the budget past the least, for the check that f repeats itself
-_RECHECKED = 1 / 8  # of a cached table, so that the cache still spares most of it
+_DELTA = 0.05  # the chance that an interval misses, to which `posterior`'s quantiles are set
+_MOST_PLAYERS = 4096  # the regression's time is cubic in the players
+_MOST_CELLS = 2**27  # queries times players: the regression holds a few arrays of half this size
+# Limits above order 1.
+_MOST_SUBSETS = 2**18  # each has a value, an interval and a name
+_MOST_WORK = 2**30  # queries times subsets, to which the time is proportional
+_MOST_QUERIES = 2**20  # a fit to this many takes 6 GB
+_CHECK_SHARE = 1 / 50  # share of the budget beyond 2n that checks that f repeats itself
+_RECHECKED = 1 / 8  # share of a cached truth table that is queried again, to audit the cache
+# The result's `reason`.
 _ESTIMATED = "the bounds are 95% intervals, each on its own"
 _FLAT = "every answer was the same, so the bounds assume a range of its size, or of 1 for 0"
 _EXACT = "every coalition was asked, so the values are exact"
@@ -43,12 +46,12 @@ def shapley_values(
     """Estimate the Shapley values of the game in which x_i = -1 means that player i is present.
 
     They add up to v(all) - v(none), and `baseline` is v(none). `lower` and `upper` are 95%
-    intervals, which have no width only if every coalition was asked, as at a budget of 2^n. They
-    allow for coalitions that no query met, if those pay within the range of the rest. The values
-    of an additive game are exact from 2n queries, which is the least.
+    intervals, which have no width only if every coalition was queried, as at a budget of 2^n. They
+    allow for unqueried coalitions whose payoffs lie within the range of the rest. The values of an
+    additive game are exact from 2n queries, which is the least.
 
-    It is `interactions` of order 1. Coalitions are asked with their complements, none twice, and a
-    Gaussian process with a few sparse terms is fitted to them, on the host. For each output that
+    It is `interactions` of order 1. Coalitions are queried with their complements, none twice, and
+    a Gaussian process with a few sparse terms is fitted to them, on the host. For each output that
     takes about a second at a budget of 2000.
 
     Args:
@@ -118,6 +121,7 @@ def _explain(
     key: Key,
     progress: bool,
 ) -> Estimates | Outputs[Estimates]:
+    """Both public functions. A budget that covers all coalitions gives exact values."""
     from jaxfourier._estimate.shapley import design, index, posterior  # SciPy is slow to import
 
     f, budget = as_target(f), checks.integer("budget", budget, 1)
@@ -135,33 +139,38 @@ def _explain(
                 "that is drawn once, outside it"
             )
         players = np.setdiff1d(np.arange(oracle.n), f.idle if isinstance(f, HostTarget) else ())
-        of_players, reason = index.Index(name, order, len(players)), _ESTIMATED
+        active_index, reason = index.Index(name, order, len(players)), _ESTIMATED
         if budget >= 2 ** len(players):
             _check_table(len(players))
-            payoffs, reason = _ask_all(oracle, _table(players, oracle.n))
-            counts: np.ndarray = np.bitwise_count(np.arange(payoffs.shape[1]))
+            payoffs, reason = _query_all(oracle, _all_coalitions(players, oracle.n))
+            coalition_sizes: np.ndarray = np.bitwise_count(np.arange(payoffs.shape[1]))
             fits = [
-                posterior.Values(index.of_table(of_players, row), np.zeros(1)) for row in payoffs
+                posterior.Values(index.of_table(active_index, row), np.zeros(1)) for row in payoffs
             ]
         else:
-            count = _pairs(len(players), len(of_players.sizes), budget, oracle.source.runs_python)
+            count = _pair_count(
+                len(players), len(active_index.sizes), budget, oracle.source.runs_python
+            )
             rng = Stream.of(key).child("pairs").generator()
             with _on_one_thread():
-                chosen = design.choose(of_players, count, rng)
+                chosen = design.choose(active_index, count, rng)
             present = np.zeros((2, count, oracle.n), bool)
             present[:, :, players] = chosen.pairs, ~chosen.pairs
-            counts = present.sum(axis=2).reshape(-1)
+            coalition_sizes = present.sum(axis=2).reshape(-1)
             oracle.ledger.expect(budget)
-            payoffs = _ask(oracle, bits.pack_masks(present.reshape(2 * count, -1)))
+            payoffs = _query(oracle, bits.pack_masks(present.reshape(2 * count, -1)))
             with _on_one_thread():
                 fits = [
-                    posterior.of_pairs(of_players, chosen, row.reshape(2, count)) for row in payoffs
+                    posterior.of_pairs(active_index, chosen, row.reshape(2, count))
+                    for row in payoffs
                 ]
     sizes, names = range(1, order + 1), variable_names(oracle.names, oracle.n)
     subsets = tuple(s for size in sizes for s in itertools.combinations(range(oracle.n), size))
-    apart = display.distinct(names)
-    labels = names + tuple(" & ".join(apart[i] for i in subset) for subset in subsets[oracle.n :])
-    # No index depends on a player who changes nothing, and a set that holds one has the index 0.
+    distinct_names = display.distinct(names)
+    labels = names + tuple(
+        " & ".join(distinct_names[i] for i in subset) for subset in subsets[oracle.n :]
+    )
+    # Idle players, who never change f, were left out of the fit. A set with one has the index 0.
     is_active = np.fromiter(map(set(players.tolist()).issuperset, subsets), bool)
 
     def estimates(fit: posterior.Values, row: np.ndarray) -> Estimates:
@@ -177,18 +186,22 @@ def _explain(
             outcome=Outcome.UNTESTED,
             queries=oracle.ledger.queries,
             reason=_FLAT if margins.any() and not np.ptp(row) else reason,
-            delta=_MISSES,
+            delta=_DELTA,
             baseline=float(row[0]),
             subsets=subsets,
             index=name,
-            constant=index.of_nobody(of_players, counts, row),
+            constant=index.of_empty_set(active_index, coalition_sizes, row),
         )
 
     return collect(oracle, map(estimates, fits, payoffs))
 
 
-def _ask(oracle: Oracle, points: np.ndarray) -> np.ndarray:
-    """With no padding, and no query to count the outputs. It may compile f twice."""
+def _query(oracle: Oracle, points: np.ndarray) -> np.ndarray:
+    """f at these packed points: [outputs, points].
+
+    No query goes to padding or to counting the outputs, since the budget is exact. So a last,
+    shorter chunk may compile f a second time.
+    """
     oracle.ledger.require(len(points))
     chunk = len(points) if oracle.on_host else oracle.sizing.chunk(math.inf)
     parts = [part for part in np.split(points, [len(points) // chunk * chunk]) if len(part)]
@@ -196,9 +209,12 @@ def _ask(oracle: Oracle, points: np.ndarray) -> np.ndarray:
     return values.reshape(len(oracle.outputs), -1)
 
 
-def _ask_all(oracle: Oracle, coalitions: np.ndarray) -> tuple[np.ndarray, str]:
-    """The payoffs, and how exact they are. A cache's are audited, on top of the budget."""
-    payoffs, source, count = _ask(oracle, coalitions), oracle.source, len(coalitions)
+def _query_all(oracle: Oracle, coalitions: np.ndarray) -> tuple[np.ndarray, str]:
+    """The payoff of every coalition, and the result's `reason`.
+
+    Answers from a cache may be stale, so a sample of them is audited, on top of the budget.
+    """
+    payoffs, source, count = _query(oracle, coalitions), oracle.source, len(coalitions)
     if not isinstance(source, OnHost) or not source.cached:
         return payoffs, _EXACT
     points = int(min(count, audit.ANY_POINTS, max(repeats.FIRST_POINTS, _RECHECKED * count)))
@@ -214,7 +230,7 @@ def _ask_all(oracle: Oracle, coalitions: np.ndarray) -> tuple[np.ndarray, str]:
 
 
 def _on_one_thread() -> threadpool_limits:
-    """NumPy and SciPy each have a pool of threads, and in turns they slow each other tenfold."""
+    """NumPy and SciPy have separate BLAS thread pools, which make alternating calls 10x slower."""
     return threadpool_limits(1, "blas")
 
 
@@ -241,13 +257,17 @@ def _check_table(players: int) -> None:
         )
 
 
-def _table(players: np.ndarray, n: int) -> np.ndarray:
+def _all_coalitions(players: np.ndarray, n: int) -> np.ndarray:
     """Every coalition of these players, packed, in the order of a truth table."""
     empty = np.zeros(bits.word_count(n), np.uint32)
     return bits.subspace(empty, bits.pack_subsets(players[:, None].tolist(), n))
 
 
-def _pairs(players: int, subsets: int, budget: int, is_checked: bool) -> int:
+def _pair_count(players: int, subsets: int, budget: int, is_checked: bool) -> int:
+    """The number of pairs to query, or an error if the budget is too small or too large.
+
+    If `is_checked`, some queries are reserved for the check that f repeats itself.
+    """
     if players > _MOST_PLAYERS:
         raise ValueError(
             f"{players:,} players are over the limit of {_MOST_PLAYERS:,}; join them with "

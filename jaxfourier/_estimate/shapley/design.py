@@ -1,6 +1,9 @@
-"""Choosing pairs: of the sizes on which an index has its weight, and there the most telling.
+"""Choosing the pairs to query.
 
-The choice reads no answer, so all outputs share it.
+Coalition sizes are sampled in proportion to the index's weight on them. For indices that weigh
+sizes as Shapley's does, pairs are then picked greedily from a random pool, each to reduce the
+posterior variance of the Shapley values most (an A-optimal design). The choice depends on no
+payoff, so all outputs share it.
 """
 
 import functools
@@ -10,98 +13,120 @@ import numpy as np
 from scipy import linalg
 
 from jaxfourier._core import indices
-from jaxfourier._estimate.shapley import evidence, pairs
+from jaxfourier._estimate.shapley import likelihood, pairs
 from jaxfourier._estimate.shapley.index import Index
 
-_MOST_PAIRS, _MOST_PLAYERS = 2560, 256  # for the process, whose time is cubic in both
-_OUTWEIGHED = 16  # from this many times its pairs, a regression on all does as well without it
-_CANDIDATES, _LEAST_POOL = 6, 1000  # for each pair that is chosen
-_FOR_SINGLES = 4  # pairs for each player, from which each is asked alone, where games often jump
-_EVENLY = 0.1  # of the pairs go to all sizes alike, whatever the index
-_ROUNDS, _LEAST_BATCH = 12, 64  # a round takes products of matrices, and then steps on vectors
+_MOST_PROCESS_PAIRS, _MOST_PROCESS_PLAYERS = 2560, 256  # the process's time is cubic in both
+# The rest were tuned on bench/games.py.
+_REGRESSION_ONLY = 16  # with this many times its limit of pairs, the process no longer helps
+_CANDIDATES, _LEAST_POOL = 6, 1000  # the pool's pairs for each one chosen, and its least size
+_FOR_SINGLETONS = 4  # from this times n pairs, all singletons are queried: games often jump there
+_UNIFORM_SHARE = 0.1  # of the pairs are spread evenly over the sizes, whatever the index
+# The greedy choice takes the pool in rounds, to keep its matrices small: one round for each
+# _BATCH pairs to choose, up to _ROUNDS rounds.
+_ROUNDS, _BATCH = 12, 64
 
 
 class Selection(NamedTuple):
-    """The pairs to ask."""
+    """The pairs to query, and the ones to which the Gaussian process is fitted.
+
+    If those are not all, `pairs` is a random sample of each size, as the regression requires.
+    """
 
     pairs: np.ndarray  # bool[count, n], with the empty coalition first
-    for_process: np.ndarray  # the rows that it is fitted to. If not all, the pairs are random.
+    for_process: np.ndarray  # int[k], rows of `pairs`
 
 
 def choose(index: Index, count: int, rng: np.random.Generator) -> Selection:
-    """`count` pairs: the most telling, or random ones past the process's limits."""
+    """`count` pairs: the most informative, or random ones beyond the process's limits."""
     n = index.n
-    weights = (1 - _EVENLY) * index.by_size + _EVENLY / n
-    draw, taken = functools.partial(pairs.draw, weights, rng=rng), min(count, _MOST_PAIRS)
-    if n > _MOST_PLAYERS or count > _OUTWEIGHED * _MOST_PAIRS:
+    weights = (1 - _UNIFORM_SHARE) * index.by_size + _UNIFORM_SHARE / n
+    draw, taken = functools.partial(pairs.draw, weights, rng=rng), min(count, _MOST_PROCESS_PAIRS)
+    if n > _MOST_PROCESS_PLAYERS or count > _REGRESSION_ONLY * _MOST_PROCESS_PAIRS:
         return Selection(draw(count), np.zeros(0, int))
-    # Shapley's values are no guide to Banzhaf's middle sizes, or to a Möbius coefficient's few.
-    is_local = not index.levels[0].masses[2:].any()
+    # The greedy choice serves Shapley values. It does not suit a Banzhaf index, whose weight is on
+    # the middle sizes, or an index that, like Möbius's, values a player by its singleton alone.
+    is_local = not index.weights[0].masses[2:].any()
     if is_local or not indices.most_that_add_up(index.name, index.order):
         return Selection(draw(count), np.linspace(0, count - 1, taken).round().astype(int))
-    whole = max(pairs.filled(weights, taken), 1 + (taken >= _FOR_SINGLES * n))
-    if count > taken:
+    complete = max(pairs.first_incomplete_size(weights, taken), 1 + (taken >= _FOR_SINGLETONS * n))
+    if count > taken:  # all are random, and the process gets the most informative of them
         sizes = (drawn := draw(count)).sum(axis=1)
-        places = np.arange(count) - np.searchsorted(sizes, sizes)  # each within its size
-        pool = np.sort(np.argsort(places, kind="stable")[: _CANDIDATES * taken])
-        return Selection(drawn, pool[_most_telling(drawn[pool], whole, taken, rng)])
+        ranks = np.arange(count) - np.searchsorted(sizes, sizes)  # among the pairs of one size
+        pool = np.sort(np.argsort(ranks, kind="stable")[: _CANDIDATES * taken])
+        return Selection(drawn, pool[_most_informative(drawn[pool], complete, taken, rng)])
     drawn = draw(min(2 ** (n - 1), max(_LEAST_POOL, _CANDIDATES * count)))
-    best = drawn[_most_telling(drawn, whole, count, rng)]
+    best = drawn[_most_informative(drawn, complete, count, rng)]
     return Selection(best if pairs.spans(best) else draw(count), np.arange(count))
 
 
-def _most_telling(pool: np.ndarray, whole: int, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Rows of a pool that is in order of size: all of the sizes under `whole`, and then one by one
-    that which cuts the Shapley values' variance most. A round sees new ones, and the last's best.
+def _most_informative(
+    pool: np.ndarray, complete: int, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    """int[count], rows of a `pool` of pairs that is sorted by size.
+
+    All pairs of sizes under `complete` come first. Each further pair is the one that most reduces
+    the total variance of the Shapley values, under `default_process`. A round chooses among a new
+    part of the pool and the best pairs that the round before left over.
     """
     n = pool.shape[1]
-    usual = evidence.usual(n)
+    prior = likelihood.default_process(n)
     x = 1.0 - 2 * pool
     (players,) = Index("shapley", 1, n).blocks(1)
-    with_values = usual.with_indices(x, players) - 2 * usual.lowest * x
-    sure = int((pool.sum(axis=1) < whole).sum())
-    rounds = min(_ROUNDS, -(-count // _LEAST_BATCH))
-    arrivals = np.array_split(sure + rng.permutation(len(pool) - sure), rounds)
-    quotas = map(len, np.array_split(range(count - sure), rounds))
-    # Those chosen so far: their covariance's factor, and what they tell of the values.
-    chosen, factor, told = np.zeros(0, int), np.zeros((0, 0)), np.zeros((0, n))
-    waiting = np.arange(sure)
+    with_values = prior.index_covariance(x, players) - 2 * prior.lowest_degree * x
+    required = int((pool.sum(axis=1) < complete).sum())
+    rounds = min(_ROUNDS, -(-count // _BATCH))
+    arrivals = np.array_split(required + rng.permutation(len(pool) - required), rounds)
+    quotas = map(len, np.array_split(range(count - required), rounds))
+    # The pairs chosen so far, the Cholesky factor L of their covariance, and L^-1 times their
+    # covariance with the Shapley values.
+    chosen, factor, whitened = np.zeros(0, int), np.zeros((0, 0)), np.zeros((0, n))
+    left_over = np.arange(required)
     for new, quota in zip(arrivals, quotas, strict=True):
-        seen = np.r_[waiting, new]
-        additive = usual.lowest * x[seen]
-        before = usual.covariance(x[chosen], x[seen]) + x[chosen] @ additive.T
-        before = linalg.solve_triangular(factor, before, lower=True, check_finite=False)
-        covariance = usual.among(x[seen]) + x[seen] @ additive.T - before.T @ before
-        left = with_values[seen] - before.T @ told
-        forced = 0 if len(chosen) else sure
+        candidates = np.r_[left_over, new]
+        # Condition the candidates' covariances, mutual and with the values, on the chosen pairs.
+        additive = prior.lowest_degree * x[candidates]
+        with_chosen = prior.covariance(x[chosen], x[candidates]) + x[chosen] @ additive.T
+        with_chosen = linalg.solve_triangular(factor, with_chosen, lower=True, check_finite=False)
+        covariance = (
+            prior.among(x[candidates]) + x[candidates] @ additive.T - with_chosen.T @ with_chosen
+        )
+        conditional = with_values[candidates] - with_chosen.T @ whitened
+        forced = 0 if len(chosen) else required
         steps = forced + quota
-        picks, rows, gains, merits = _greedy(covariance, left, steps, forced)
+        picks, rows, gains, reductions = _greedy(covariance, conditional, steps, forced)
         factor = np.block(
             [
                 [factor, np.zeros((len(chosen), steps))],
-                [before[:, picks].T, np.tril(rows[:, picks].T)],
+                [with_chosen[:, picks].T, np.tril(rows[:, picks].T)],
             ]
         )
-        chosen, told = np.r_[chosen, seen[picks]], np.r_[told, gains]
-        waiting = seen[np.argsort(-merits)[: min(steps, len(seen) - steps)]]
+        chosen, whitened = np.r_[chosen, candidates[picks]], np.r_[whitened, gains]
+        left_over = candidates[np.argsort(-reductions)[: min(steps, len(candidates) - steps)]]
     return chosen
 
 
 def _greedy(
     covariance: np.ndarray, with_values: np.ndarray, steps: int, forced: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """A pivoted Cholesky factorisation: its pivots, its rows, their values, and each merit."""
+    """A partial Cholesky factorisation that pivots on the largest fall in the values' variance.
+
+    `covariance` is [candidates, candidates], and `with_values` is [candidates, n]. The first
+    `forced` candidates are taken in order. Returns the pivots, int[steps]; the factor's rows,
+    [steps, candidates]; the pivots' whitened covariances with the values, [steps, n]; and the
+    variance that each candidate would still remove, which is -inf for a pivot.
+    """
     picks, rows = np.zeros(steps, int), np.zeros((steps, len(covariance)))
     gains, variances = np.zeros((steps, with_values.shape[1])), np.diag(covariance).copy()
-    lengths = np.square(with_values).sum(axis=1)  # of what each would still tell
+    norms = np.square(with_values).sum(axis=1)  # squared, and given the pivots so far
     for step in range(steps):
-        picks[step] = pick = step if step < forced else np.argmax(lengths / variances)
-        earlier, spread = rows[:step, pick], np.sqrt(variances[pick])
-        row = (covariance[pick] - earlier @ rows[:step]) / spread
-        gain = (with_values[pick] - earlier @ gains[:step]) / spread
-        along = with_values @ gain - (gains[:step] @ gain) @ rows[:step]
-        lengths += row * (row * (gain @ gain) - 2 * along)
+        picks[step] = pick = step if step < forced else np.argmax(norms / variances)
+        earlier, deviation = rows[:step, pick], np.sqrt(variances[pick])
+        row = (covariance[pick] - earlier @ rows[:step]) / deviation
+        gain = (with_values[pick] - earlier @ gains[:step]) / deviation
+        inner = with_values @ gain - (gains[:step] @ gain) @ rows[:step]
+        norms += row * (row * (gain @ gain) - 2 * inner)
         rows[step], gains[step] = row, gain
         variances -= row**2
-        lengths[pick], variances[pick] = -np.inf, 1
-    return picks, rows, gains, lengths / variances
+        norms[pick], variances[pick] = -np.inf, 1
+    return picks, rows, gains, norms / variances

@@ -1,7 +1,9 @@
 """An interaction index as a linear map, and its closed forms on the games that make up a model.
 
-Every index is *cardinal*: for a set T it is Σ_r p[r] Δ_r, where Δ_r is the mean of the discrete
-derivative along T over the coalitions of r other players. x is -1 where a player is present.
+Every index here is a *cardinal* interaction index: for a set T it is Σ_r p[r] Δ_r, where Δ_r is the
+mean of the discrete derivative along T over the coalitions of r other players. So the weight of a
+coalition depends only on its size and on how many of its players are in T. Likewise the index of a
+character χ_S depends only on |S|, and is 0 unless S contains T. x is -1 where a player is present.
 """
 
 import dataclasses
@@ -17,7 +19,8 @@ from scipy import special
 from jaxfourier._core import indices
 
 _BLOCK_CELLS = 2**20  # rows times subsets that are worked on at once
-_DEGREES = 48  # of a product of factors 1 + a·x; with Σ|a| under 15, the rest is under 1e-11 of it
+# Degrees kept of a product Π (1 + a_i x_i). With Σ|a_i| under 15, the rest is under 1e-11 of it.
+_DEGREES = 48
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,50 +32,55 @@ class Index:
     n: int
 
     @property
-    def levels(self) -> list["Level"]:
-        return [_level(self, size) for size in range(1, min(self.order, self.n) + 1)]
+    def weights(self) -> list["Weights"]:
+        """For the subsets of each size, from 1."""
+        return [_weights(self, size) for size in range(1, min(self.order, self.n) + 1)]
 
     @functools.cached_property
     def sizes(self) -> np.ndarray:
-        """Of each subset."""
+        """int[subsets]: the size of each subset."""
         counts = [math.comb(self.n, size) for size in range(1, self.order + 1)]
         return np.repeat(np.arange(1, self.order + 1), counts)
 
     @property
     def by_size(self) -> np.ndarray:
-        """The share of the index's weight on the coalitions of each size."""
-        masses = np.array([np.abs(level.masses).sum(axis=1) for level in self.levels])
+        """[n + 1]: the share of the index's weight on the coalitions of each size."""
+        masses = np.array([np.abs(weights.masses).sum(axis=1) for weights in self.weights])
         return (masses / masses.sum(axis=1, keepdims=True)).mean(axis=0)
 
     def blocks(self, rows: int) -> Iterator["Block"]:
-        """All the subsets, by size and then by player, few enough at once to cross with rows."""
-        for level in self.levels:
-            subsets = itertools.combinations(range(self.n), level.size)
+        """All the subsets, by size and then by player, in blocks that bound [rows, subsets]."""
+        for weights in self.weights:
+            subsets = itertools.combinations(range(self.n), weights.size)
             while some := list(itertools.islice(subsets, -(-_BLOCK_CELLS // rows))):
-                yield Block(level, np.array(some))
+                yield Block(weights, np.array(some))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Level:
-    """What the subsets of one size share."""
+class Weights:
+    """The index of a subset T of one size, as weights on characters and on coalitions.
+
+    Entry [c, j] of an array is for the coalitions of c players of whom j are in T.
+    """
 
     size: int
-    weights: np.ndarray  # [d]: the index of a character on the subset and d other players
-    masses: np.ndarray  # [c, j]: the total weight of the coalitions of c players, j of them inside
-    densities: np.ndarray  # [c, j]: the weight of one of those, times the coalitions of size c
+    characters: np.ndarray  # [d]: the index of a character on T and d other players
+    masses: np.ndarray  # [c, j]: the total weight of those coalitions
+    densities: np.ndarray  # [c, j]: the weight of one of them, times C(n, c)
 
     @functools.cached_property
-    def each(self) -> np.ndarray:
+    def coalition(self) -> np.ndarray:
         """[c, j]: the weight of one such coalition."""
         sizes = np.arange(len(self.masses))
         return self.densities / special.binom(sizes[-1], sizes)[:, None]
 
-    def reads(self, parity: int) -> bool:
-        return bool(self.weights_of(parity).any())
+    def depends_on(self, parity: int) -> bool:
+        """Whether the index depends on the game's odd part (parity -1) or even part (+1)."""
+        return bool(self.characters_of(parity).any())
 
-    def weights_of(self, parity: int) -> np.ndarray:
-        """Those of the odd characters, for parity -1, or of the even ones, for +1."""
-        return self.weights * ((-1) ** (self.size + np.arange(len(self.weights))) == parity)
+    def characters_of(self, parity: int) -> np.ndarray:
+        """`characters`, with 0 for those whose degree is not odd (parity -1) or even (+1)."""
+        return self.characters * ((-1) ** (self.size + np.arange(len(self.characters))) == parity)
 
     @staticmethod
     def of_pair(table: np.ndarray, parity: int) -> np.ndarray:
@@ -81,18 +89,21 @@ class Level:
 
     @functools.cached_property
     def by_size(self) -> np.ndarray:
-        """[3, c]: the index of 1, of a member's x and of another's, on the coalitions of size c."""
+        """[3, c]: the indices of three games that are 0 except on the coalitions of size c.
+
+        There they are 1, x_i for a player i in T, and x_i for a player outside T.
+        """
         sizes, inside = np.indices(self.masses.shape)
-        others = max(len(self.weights) - 1, 1)
+        others = max(len(self.characters) - 1, 1)
         means = 0 * sizes + 1, 1 - 2 * inside / self.size, 1 - 2 * (sizes - inside) / others
         return (self.masses * means).sum(axis=2)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Block:
-    """Some subsets of one size. A method returns the indices of some games: [games, subsets]."""
+    """Some subsets of one size. Each `of_*` method gives some games' indices: [games, subsets]."""
 
-    level: Level
+    weights: Weights
     subsets: np.ndarray  # int[subsets, size]
 
     def inside(self, amounts: np.ndarray) -> np.ndarray:
@@ -100,7 +111,7 @@ class Block:
         return functools.reduce(np.add, (amounts[..., members] for members in self.subsets.T))
 
     def lookup(self, table: np.ndarray, present: np.ndarray) -> np.ndarray:
-        """The entries of a table like `Level.each` for some coalitions."""
+        """[coalitions, subsets]: entry [c, j] of `table` for each row of `present` and subset."""
         return table[present.sum(axis=1)[:, None], self.inside(present.astype(np.int8))]
 
     def total(self, table: np.ndarray, present: np.ndarray, amounts: np.ndarray) -> np.ndarray:
@@ -111,20 +122,21 @@ class Block:
         return (amounts @ table[cells])[head] + gains[head, self.subsets[:, -1]]
 
     def of_players(self, n: int) -> np.ndarray:
-        """Of the games x_i."""
-        is_own = (np.arange(n)[:, None] == self.subsets[:, 0]) & (self.level.size == 1)
-        return self.level.weights[0] * is_own
+        """The indices of the n games x_i."""
+        is_own = (np.arange(n)[:, None] == self.subsets[:, 0]) & (self.weights.size == 1)
+        return self.weights.characters[0] * is_own
 
-    def of_drifts(self, effects: np.ndarray, profiles: np.ndarray) -> np.ndarray:
-        """Of the games (effects · x) times profile[the coalition's size]."""
-        _, member, other = self.level.by_size @ profiles.T
+    def of_varying_effects(self, effects: np.ndarray, profiles: np.ndarray) -> np.ndarray:
+        """The indices of the games (effects[g] · x) times profiles[g, the coalition's size]."""
+        _, member, other = self.weights.by_size @ profiles.T
         return (member - other)[:, None] * self.inside(effects) + (other * effects.sum(1))[:, None]
 
     def of_products(self, slopes: np.ndarray, x: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Σ weights[|S| - |T|] Π_S slopes·x over the S ⊇ T, for each row of x.
+        """Σ weights[|S| - |T|] Π_S slopes·x over the S ⊇ T, for each row of x and subset T.
 
-        With a level's weights, that is the index of the game y ↦ Π (1 + slopes·x·y). The sum over
-        each degree is a coefficient of Π (1 + slopes·x·z), which values on the unit circle give.
+        With `Weights.characters`, that is the index of the game y ↦ Π (1 + slopes·x·y). The sum
+        over each degree is a coefficient of the polynomial Π (1 + slopes·x·z) over the players
+        outside T. A discrete Fourier transform of its values on the unit circle gives those.
         """
         n, weights = len(slopes), weights[:_DEGREES]
         half = (len(weights) + 1) // 2  # the lower half of the circle has the conjugate values
@@ -132,12 +144,14 @@ class Block:
         quadrature = weights @ nodes ** -np.arange(len(weights))[:, None] / half
         signed = np.r_[slopes, -slopes][:, None]
         logs, ratios = np.log(1 + signed * nodes), signed / (1 + signed * nodes)
+        # The product over all players. Multiplying by `ratios` replaces the factors of T's players.
         whole = quadrature * np.exp((np.c_[x > 0, x < 0] @ logs.view(float)).view(complex))
         heads, head = self._heads
         lasts, last = np.unique(self.subsets[:, -1], return_inverse=True)
-        products, places = whole[:, None], np.arange(n) + n * (x < 0)
+        products, positions = whole[:, None], np.arange(n) + n * (x < 0)
         for members in heads.T:
-            products = products * ratios[places[:, members]]
+            products = products * ratios[positions[:, members]]
+        # Each subset's last player, under either sign, is applied by one real matrix product.
         ends = ratios[np.r_[lasts, n + lasts]].conj().view(float)
         sums = (products.reshape(-1, half).view(float) @ ends.T).reshape(len(x), -1)
         columns = 2 * len(lasts) * head + last
@@ -147,43 +161,46 @@ class Block:
 
     @functools.cached_property
     def _heads(self) -> tuple[np.ndarray, np.ndarray]:
-        """The subsets less their last players, each once, and the place of each subset's."""
+        """The distinct *heads*, which are subsets less their last player, and each subset's row."""
         is_new = np.r_[True, np.diff(self.subsets[:, :-1], axis=0).any(axis=1)]
         return self.subsets[is_new, :-1], is_new.cumsum() - 1
 
 
 def of_table(index: Index, payoffs: np.ndarray) -> np.ndarray:
-    """From the payoff of every coalition, with player i as bit i of its place."""
+    """Every subset's exact index, from all 2^n payoffs, with player i as bit i of the position.
+
+    A Walsh-Hadamard transform gives the coefficients, and each subset sums over its supersets.
+    """
     coefficients, degrees = payoffs.astype(float), np.bitwise_count(np.arange(len(payoffs)))
     for i in range(index.n):
         absent, present = coefficients.reshape(-1, 2, 1 << i).swapaxes(0, 1)
         absent[:], present[:] = absent / 2 + present / 2, absent / 2 - present / 2
     values = [np.zeros(0)]
-    for level in index.levels:
-        sums = coefficients * np.r_[np.zeros(level.size), level.weights][degrees]
+    for weights in index.weights:
+        sums = coefficients * np.r_[np.zeros(weights.size), weights.characters][degrees]
         for i in range(index.n):
             absent, present = sums.reshape(-1, 2, 1 << i).swapaxes(0, 1)
             absent += present
-        subsets = itertools.combinations([1 << i for i in range(index.n)], level.size)
+        subsets = itertools.combinations([1 << i for i in range(index.n)], weights.size)
         values.append(sums[list(map(sum, subsets))])
     return np.concatenate(values) + 0.0  # which clears the sign of a zero
 
 
-def of_nobody(index: Index, sizes: np.ndarray, payoffs: np.ndarray) -> float:
-    """The index of the empty set, from the mean payoff of the coalitions asked at each size."""
+def of_empty_set(index: Index, sizes: np.ndarray, payoffs: np.ndarray) -> float:
+    """The index of the empty set, from the mean payoff of the queried coalitions of each size."""
     if indices.most_that_add_up(index.name, index.order) == index.order:
         return float(payoffs[0])
     every, counts = np.arange(index.n + 1), np.bincount(sizes)
     means = np.bincount(sizes, payoffs)[counts > 0] / counts[counts > 0]
-    shares = _shares([indices.weight(index.name, s, 0, index.order) for s in every.tolist()])
+    shares = _size_weights([indices.weight(index.name, s, 0, index.order) for s in every.tolist()])
     return float(shares @ np.interp(every, every[counts > 0], means))
 
 
 @functools.lru_cache(64)
-def _level(index: Index, size: int) -> Level:
+def _weights(index: Index, size: int) -> Weights:
     others = index.n - size
     weights = [indices.weight(index.name, size + d, size, index.order) for d in range(others + 1)]
-    shares = _shares(weights)
+    shares = _size_weights(weights)
     masses, densities = np.zeros((2, index.n + 1, size + 1))
     for j, (r, share) in itertools.product(range(size + 1), enumerate(shares)):
         # C(n, r + j)/C(n - size, r), in small numbers.
@@ -192,22 +209,24 @@ def _level(index: Index, size: int) -> Level:
         )
         masses[r + j, j], densities[r + j, j] = share * math.comb(size, j), share * ratio
     signs = (-1) ** (size - np.arange(size + 1))
-    return Level(size, (-2) ** size * np.array(weights, float), signs * masses, signs * densities)
+    return Weights(size, (-2) ** size * np.array(weights, float), signs * masses, signs * densities)
 
 
-def _shares(weights: list[Fraction]) -> list[float]:
-    """p, from Σ_r p[r] y^r = 2^-N Σ_d weights[d] C(N, d) (1 - y)^d (1 + y)^(N - d).
+def _size_weights(weights: list[Fraction]) -> list[float]:
+    """The weight p[r] on coalitions of r other players, from the weights on characters.
 
-    In integers, as its terms cancel. With (1 - y)/(1 + y) = 2/(1 + y) - 1, it is two Taylor shifts.
+    With N other players, Σ_r p[r] y^r = 2^-N Σ_d weights[d] C(N, d) (1 - y)^d (1 + y)^(N - d).
+    The sum is taken in integers, because its terms cancel. Since (1 - y)/(1 + y) = 2/(1 + y) - 1,
+    it takes two Taylor shifts.
     """
     top, unit = len(weights) - 1, math.lcm(*(weight.denominator for weight in weights))
     signed = [(-1) ** d * math.comb(top, d) * int(w * unit) for d, w in enumerate(weights)]
-    in_ratio = [(-2) ** d * each for d, each in enumerate(_shifted(signed))]
-    return [each / (unit << top) for each in _shifted(in_ratio[::-1])]
+    in_ratio = [(-2) ** d * each for d, each in enumerate(_taylor_shift(signed))]
+    return [each / (unit << top) for each in _taylor_shift(in_ratio[::-1])]
 
 
-def _shifted(coefficients: list[int]) -> list[int]:
-    """Those of q(z + 1), from those of q(z), the constant first."""
+def _taylor_shift(coefficients: list[int]) -> list[int]:
+    """The coefficients of q(z + 1) from those of the polynomial q(z), the constant first."""
     rest, shifted = coefficients[::-1], []
     while rest:
         *rest, remainder = itertools.accumulate(rest)

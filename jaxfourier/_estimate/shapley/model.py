@@ -1,119 +1,137 @@
-"""Fitting a game as a sum of additive effects, sparse terms and a remainder."""
+"""Fitting a game as a sum of additive effects, sparse terms and a remainder.
+
+In `by_process` the remainder is a Gaussian process, and in `by_regression` independent noise. Both
+take x, float64[pairs, n]; `answers`, [2, pairs], the odd and the even part on those pairs; and
+`count`, which is 1 to model only the odd part and 2 to model both.
+"""
 
 import dataclasses
 from collections.abc import Iterator
 
 import numpy as np
 
-from jaxfourier._estimate.shapley import evidence, process, terms
-from jaxfourier._estimate.shapley.guided import Guided
-from jaxfourier._estimate.shapley.held_out import Misfit
+from jaxfourier._estimate.shapley import likelihood, process, terms
+from jaxfourier._estimate.shapley.covariates import Covariates
+from jaxfourier._estimate.shapley.held_out import Residuals
 from jaxfourier._estimate.shapley.index import Block, Index
 from jaxfourier._estimate.shapley.linear import LinearModel
 from jaxfourier._estimate.shapley.remainder import Part, Remainder
 
-_TUNING = 300  # pairs on which the process is chosen, or three for each player
-_SURPRISED = 2  # if all the pairs miss it by this times its variance, the worst join those
-_LEAST_SCALE = 1e-4  # of a part that is all but absent
-_PINNED = 1e-12  # of its precision: what rounding leaves for a pair that alone fixes a column
-_END = 1e-6  # of the least of the others: the variance of the pair that must be met exactly
-_GUIDINGS = 2  # turns: the guided games rest on the effects, and then sharpen them
-_GUIDED_PRIOR = 0.03  # such a game may hold a few percent of the payoffs
-# Limits on the work: the candidates of a kind that a round weighs, those it takes, and the rounds.
-_SHORTLIST, _PICKS, _ROUNDS = 200, 64, 12
-_MOST_TERMS, _MOST_CELLS = 1024, 2**26  # rows times terms: 512 MB
-_SEARCHED = 2**14  # pairs on which candidates are sought
-_LEAST_LEAF = 16  # coalitions; a conjunction that fewer meet would spread an outlier
-_SETTLED = 0.8  # of the noise: a round that adds no term and leaves more is the last
+# Tuned on bench/games.py.
+_TUNING = 300  # pairs to which the hyperparameters are fitted, or 3n if that is more
+_REFIT_ABOVE = 2  # the mean squared whitened residual, ideally 1, from which they are fitted again
+_COVARIATE_FITS = 2  # the covariates are built from the fitted effects, which they then improve
+_COVARIATE_PRIOR = 0.03  # the first guess of a covariate's and the noise's share of the variance
+_LEAST_SUPPORT = 16  # queried coalitions on which a term must be nonzero; fewer would fit outliers
+_CONVERGED = 0.8  # the search ends after a round that adds no term and leaves this share of noise
+# Limits on work and memory.
+_SHORTLIST, _PICKS, _ROUNDS = 200, 64, 12  # a round's candidates of a kind; its new terms; rounds
+_MOST_TERMS, _MOST_TERM_CELLS = 1024, 2**26  # the second is rows times terms: 512 MB
+_SEARCH_PAIRS = 2**14  # pairs on which candidates are scored
+# Guards against dividing by zero.
+_LEAST_SCALE = 1e-4  # the scale given to a part that is nearly zero
+_LEAST_PRECISION = 1e-12  # relative; a pair that alone determines a column would have 0 held out
+_EMPTY_VARIANCE = 1e-6  # of the empty pair, relative to the least other: it must be fitted exactly
 
 
 @dataclasses.dataclass(frozen=True)
 class Model:
-    """The columns of `fit` are each x_i, the constant, any guided games, and the terms."""
+    """A fitted game. The columns of `fit` are each x_i, the constant, any covariates, and terms."""
 
     remainder: Remainder
     fit: LinearModel
-    guided: Guided | None
-    terms: np.ndarray
+    covariates: Covariates | None
+    terms: np.ndarray  # int8[terms, n]
 
     @property
-    def given(self) -> int:
+    def first_term(self) -> int:
+        """The position of the first term among the columns."""
         return len(self.fit.priors) - len(self.terms)
 
     def posterior(self, index: Index) -> np.ndarray:
         """[2, subsets]: the mean and the variance of each index."""
-        rows = len(self.fit.priors) + len(self.remainder.x) * (not self.guided)
+        rows = len(self.fit.priors) + len(self.remainder.x) * (not self.covariates)
         return np.hstack([self._of_block(block) for block in index.blocks(rows)])
 
     def _of_block(self, block: Block) -> tuple[np.ndarray, np.ndarray]:
         fit, remainder = self.fit, self.remainder
-        loadings = np.r_[
-            block.of_players(self.terms.shape[1] + 1),
-            self.guided.indices(block) if self.guided else np.zeros((0, len(block.subsets))),
-            terms.indices(self.terms, block),
-        ]
+        # [columns, subsets]: the index of each column's game. The constant's is 0.
+        additive = block.of_players(self.terms.shape[1] + 1)
+        covariates = self.covariates.indices(block) if self.covariates else additive[:0]
+        loadings = np.r_[additive, covariates, terms.indices(self.terms, block)]
         mean, variance = fit.mean @ loadings, np.zeros(len(block.subsets))
         rows = remainder.split(fit.residual), remainder.split(fit.columns)
         for part, residual, columns in zip(remainder.parts, *rows, strict=True):
-            if part.process and block.level.reads(part.parity):
-                told = part.whiten(part.scale**2 * part.process.with_indices(remainder.x, block))
-                prior = part.scale**2 * part.process.of_indices(block)
-                variance += fit.noise * np.maximum(prior - np.square(told).sum(axis=0), 0)
-                mean, loadings = mean + residual @ told, loadings - columns.T @ told
+            if part.process and block.weights.depends_on(part.parity):
+                # Gaussian conditioning with explicit basis functions, as in Rasmussen and Williams
+                # (2006), section 2.7. `cross` is the whitened covariance of pairs with indices.
+                cross = part.scale**2 * part.process.index_covariance(remainder.x, block)
+                cross = part.whiten(cross)
+                prior = part.scale**2 * part.process.index_variance(block)
+                variance += fit.noise * np.maximum(prior - np.square(cross).sum(axis=0), 0)
+                mean, loadings = mean + residual @ cross, loadings - columns.T @ cross
         return mean, variance + fit.variances(loadings)
 
-    def misfits(self) -> Iterator[Misfit]:
-        """Of each part, with every pair held out in turn, in closed form."""
+    def residuals(self) -> Iterator[Residuals]:
+        """Each part's residuals. Those with each pair held out in turn come in closed form."""
         fit, remainder = self.fit, self.remainder
         rows = remainder.split(fit.residual), remainder.split(fit.columns)
         for part, residual, columns in zip(remainder.parts, *rows, strict=True):
-            learned = fit.variances(part.whiten(columns, True).T) / fit.noise
-            precisions = np.maximum(part.precisions - learned, _PINNED * part.precisions)
+            explained = fit.variances(part.whiten(columns, True).T) / fit.noise
+            precisions = np.maximum(part.precisions - explained, _LEAST_PRECISION * part.precisions)
             held_out = part.whiten(residual[:, None], True)[:, 0] / precisions
-            fitted = 0 * residual if part.process else residual / part.factor  # it interpolates
-            yield Misfit(part.parity, fitted, held_out)
+            # A process interpolates the pairs, since its nugget is part of the game.
+            fitted = 0 * residual if part.process else residual / part.factor
+            yield Residuals(part.parity, fitted, held_out)
 
 
 def by_process(x: np.ndarray, answers: np.ndarray, count: int) -> Model:
-    """To the first `count` of the odd and the even part, which `answers` has as its rows."""
+    """The model whose remainder is a Gaussian process, in time cubic in the pairs.
+
+    The hyperparameters are fitted to a subsample. If the other pairs contradict them, the worst
+    predicted pairs join the subsample, and the fit is made once more.
+    """
     scales = np.maximum(np.sqrt(np.mean(answers**2, axis=1)), _LEAST_SCALE)
     tuning = np.unique(np.linspace(0, len(x) - 1, max(_TUNING, 3 * x.shape[1]), dtype=int))
     for _ in range(2):
-        odd, even = evidence.likeliest(x[tuning], answers[:, tuning] / scales[:, None])
+        odd, even = likelihood.fit_processes(x[tuning], answers[:, tuning] / scales[:, None])
         parts = [
             Part.of(each, scale, x)
             for each, scale in zip((odd, even)[:count], scales, strict=False)
         ]
-        priors = np.r_[odd.lowest * scales[0] ** 2, even.lowest * scales[1] ** 2]
+        priors = np.r_[odd.lowest_degree * scales[0] ** 2, even.lowest_degree * scales[1] ** 2]
         model = _additive(Remainder(x, parts), answers, priors, 1.0)
-        surprises = np.mean(model.fit.residual.reshape(count, -1) ** 2, axis=0)
-        if surprises.mean() < _SURPRISED:
+        squares = np.mean(model.fit.residual.reshape(count, -1) ** 2, axis=0)
+        if squares.mean() < _REFIT_ABOVE:
             break
-        tuning = np.union1d(tuning, np.argsort(-surprises)[: _TUNING // 10])
-    return _with_terms(model, odd.shares)
+        tuning = np.union1d(tuning, np.argsort(-squares)[: _TUNING // 10])
+    return _with_terms(model, odd.relevances)
 
 
 def by_regression(x: np.ndarray, answers: np.ndarray, count: int) -> Model:
-    """The same in time linear in the pairs, which are random ones of each size.
+    """The model whose remainder is independent noise, in time linear in the pairs.
 
-    Under Shapley's weights, least squares tends to the true values whatever the model misses.
+    The pairs must be a random sample of each size. They are weighted as in KernelSHAP, so that
+    least squares converges to the true Shapley values even if the model is wrong.
     """
     n, sizes = x.shape[1], process.sizes(x)
     variances = np.bincount(sizes)[sizes] * sizes * (n - sizes) * (1.0 + (2 * sizes == n))
-    variances[0] = _END * variances[1:].min()
+    variances[0] = _EMPTY_VARIANCE * variances[1:].min()
     scales = np.sqrt(variances.mean() / variances)
     remainder = Remainder(x, [Part(parity, scales) for parity in process.PARITIES[:count]])
-    model = _additive(remainder, answers, np.r_[np.full(n, 1 / n), 1], _GUIDED_PRIOR)
-    fit = plain = model.fit.retuned(n).retuned(n)
-    for _ in range(_GUIDINGS):
-        guided = Guided(fit.mean[:n])
-        columns = remainder.whiten(guided.values(remainder.points))
-        fit = plain.extended(columns, np.full(columns.shape[1], _GUIDED_PRIOR)).retuned(n)
-    shares = (np.abs(plain.mean) + np.sqrt(np.diag(plain.covariance)))[:n]
-    return _with_terms(dataclasses.replace(model, fit=fit, guided=guided), shares / shares.sum())
+    model = _additive(remainder, answers, np.r_[np.full(n, 1 / n), 1], _COVARIATE_PRIOR)
+    fit = plain = model.fit.reestimated(n).reestimated(n)
+    for _ in range(_COVARIATE_FITS):
+        covariates = Covariates(fit.mean[:n])
+        columns = remainder.whiten(covariates.values(remainder.points))
+        fit = plain.extended(columns, np.full(columns.shape[1], _COVARIATE_PRIOR)).reestimated(n)
+    relevances = (np.abs(plain.mean) + np.sqrt(np.diag(plain.covariance)))[:n]
+    model = dataclasses.replace(model, fit=fit, covariates=covariates)
+    return _with_terms(model, relevances / relevances.sum())
 
 
 def _additive(remainder: Remainder, answers: np.ndarray, priors: np.ndarray, noise: float) -> Model:
+    """The model whose only columns are each x_i and the constant."""
     points, parts = remainder.points, remainder.parts
     columns = remainder.whiten(np.pad(points, ((0, 0), (0, 1)), constant_values=1))
     y = np.concatenate([part.whiten(answers[j, :, None])[:, 0] for j, part in enumerate(parts)])
@@ -121,44 +139,49 @@ def _additive(remainder: Remainder, answers: np.ndarray, priors: np.ndarray, noi
     return Model(remainder, fit, None, points[:0])
 
 
-def _with_terms(model: Model, shares: np.ndarray) -> Model:
-    """Add the terms that the answers call for. `shares` tells which players to try first."""
-    n, rows = len(shares), len(model.fit.y)
-    most = min(_MOST_TERMS, rows // 2, _MOST_CELLS // rows)
+def _with_terms(model: Model, relevances: np.ndarray) -> Model:
+    """The model with sparse terms, from rounds of adding, re-estimating priors and pruning.
+
+    `relevances`, which sum to 1, say which players to try first. Each round moves them towards the
+    players of the terms found so far.
+    """
+    n, rows = len(relevances), len(model.fit.y)
+    most = min(_MOST_TERMS, rows // 2, _MOST_TERM_CELLS // rows)
     for _ in range(_ROUNDS):
-        before, grown = model, _grown(model, shares, min(_PICKS, most - len(model.terms)))
-        model = _pruned(dataclasses.replace(grown, fit=grown.fit.retuned(n).retuned(n)))
-        if len(grown.terms) == len(before.terms) and model.fit.noise > _SETTLED * before.fit.noise:
+        before, grown = model, _grown(model, relevances, min(_PICKS, most - len(model.terms)))
+        model = _pruned(dataclasses.replace(grown, fit=grown.fit.reestimated(n).reestimated(n)))
+        has_converged = model.fit.noise > _CONVERGED * before.fit.noise
+        if len(grown.terms) == len(before.terms) and has_converged:
             break
         if len(model.terms):
-            involved = np.sqrt(model.fit.priors[model.given :] @ (model.terms != 0))
-            shares = (shares + involved / involved.sum()) / 2
+            involved = np.sqrt(model.fit.priors[model.first_term :] @ (model.terms != 0))
+            relevances = (relevances + involved / involved.sum()) / 2
     return model
 
 
-def _grown(model: Model, shares: np.ndarray, room: int) -> Model:
-    if not room:
+def _grown(model: Model, relevances: np.ndarray, capacity: int) -> Model:
+    """The model with up to `capacity` new terms."""
+    if not capacity:
         return model
     remainder, pairs = model.remainder, len(model.remainder.x)
-    some = np.arange(2 * pairs).reshape(2, -1)[:, :: -(-pairs // _SEARCHED)].reshape(-1)
-    gradient, curvature = (each[some] for each in remainder.slopes(model.fit.residual))
-    search = terms.Search(
-        model.terms, remainder.points[some], shares, min(_SHORTLIST, _MOST_CELLS // 16 // pairs)
-    )
+    some = np.arange(2 * pairs).reshape(2, -1)[:, :: -(-pairs // _SEARCH_PAIRS)].reshape(-1)
+    gradient, curvature = (each[some] for each in remainder.derivatives(model.fit.residual))
+    shortlist = min(_SHORTLIST, _MOST_TERM_CELLS // 16 // pairs)
+    search = terms.Search(model.terms, remainder.points[some], relevances, shortlist)
     candidates = search.characters(gradient)
-    if len(remainder.parts) > 1:  # a conjunction has both parts
+    if len(remainder.parts) > 1:  # a conjunction has an odd and an even part
         candidates = np.r_[candidates, search.conjunctions(gradient, curvature)]
     payoffs = terms.values(candidates, remainder.points)
-    is_met = np.count_nonzero(payoffs, axis=0) >= min(_LEAST_LEAF, 2 * pairs)
-    candidates, columns = candidates[is_met], remainder.whiten(payoffs[:, is_met])
-    picks, priors = model.fit.worth_adding(columns, terms.prices(candidates, shares), room)
+    has_support = np.count_nonzero(payoffs, axis=0) >= min(_LEAST_SUPPORT, 2 * pairs)
+    candidates, columns = candidates[has_support], remainder.whiten(payoffs[:, has_support])
+    picks, priors = model.fit.select(columns, terms.penalties(candidates, relevances), capacity)
     fit = model.fit.extended(columns[:, picks], priors)
     return dataclasses.replace(model, fit=fit, terms=np.r_[model.terms, candidates[picks]])
 
 
 def _pruned(model: Model) -> Model:
-    """Without the faint terms, and with the others largest first."""
-    given, order = model.given, np.argsort(-model.fit.priors[model.given :])
-    order = order[model.fit.is_clear[given + order]]
-    fit = model.fit.only(np.r_[:given, given + order])
+    """The model without its insignificant terms, and with the others largest first."""
+    first_term, order = model.first_term, np.argsort(-model.fit.priors[model.first_term :])
+    order = order[model.fit.is_significant[first_term + order]]
+    fit = model.fit.restricted(np.r_[:first_term, first_term + order])
     return dataclasses.replace(model, fit=fit, terms=model.terms[order])

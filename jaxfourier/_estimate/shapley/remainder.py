@@ -1,4 +1,8 @@
-"""What a linear model leaves of a game: a Gaussian process, or independent errors, in each part."""
+"""What a linear model leaves of a game: a Gaussian process, or independent errors, in each part.
+
+*Whitening* multiplies by the inverse Cholesky factor of the remainder's covariance. That turns
+generalised least squares into ordinary least squares, which `LinearModel` solves.
+"""
 
 import dataclasses
 import functools
@@ -11,12 +15,12 @@ from jaxfourier._estimate.shapley.process import Process
 
 @dataclasses.dataclass(frozen=True)
 class Part:
-    """The remainder of the odd or the even part, by a matrix that makes it independent."""
+    """The remainder of the odd or the even part, with the matrix that whitens it."""
 
     parity: int
-    factor: np.ndarray  # lower triangular, or only the diagonal
+    factor: np.ndarray  # lower triangular, [pairs, pairs]; without a process, its diagonal
     process: Process | None = None
-    scale: float = 1.0  # the process's unit
+    scale: float = 1.0  # the remainder is this times the process
 
     @classmethod
     def of(cls, process: Process, scale: float, x: np.ndarray) -> "Part":
@@ -24,6 +28,7 @@ class Part:
         return cls(process.parity, linalg.lapack.dtrtri(root, True)[0] / scale, process, scale)
 
     def whiten(self, columns: np.ndarray, transposed: bool = False) -> np.ndarray:
+        """`factor`, or its transpose, times `columns`: [pairs, k]."""
         if self.factor.ndim == 1:
             return self.factor[:, None] * columns
         whitened, used = np.zeros(columns.shape), columns.any(axis=0)
@@ -34,31 +39,32 @@ class Part:
 
     @functools.cached_property
     def precisions(self) -> np.ndarray:
-        """Of each pair, given the others."""
+        """[pairs]: the inverse of each pair's variance, given all the others."""
         return np.square(np.atleast_2d(self.factor)).sum(axis=0)
 
 
 @dataclasses.dataclass(frozen=True)
 class Remainder:
-    """The parts that an index reads. A linear model has their whitened rows, one under another."""
+    """The parts on which an index depends. A `LinearModel`'s rows are theirs, stacked."""
 
-    x: np.ndarray
+    x: np.ndarray  # [pairs, n]
     parts: list[Part]
 
     @functools.cached_property
     def points(self) -> np.ndarray:
-        """The coalitions, and then their complements."""
+        """int8[2 · pairs, n]: the coalitions, and then their complements."""
         return np.r_[self.x, -self.x].astype(np.int8)
 
     def whiten(self, games: np.ndarray) -> np.ndarray:
-        """From each game's payoffs on the `points`, which are its column."""
+        """[parts · pairs, games]: whitened columns, from the games' payoffs at the `points`."""
         own, others = np.split(games, 2)
         return np.concatenate([p.whiten((own + p.parity * others) / 2) for p in self.parts])
 
     def split(self, rows: np.ndarray) -> list[np.ndarray]:
+        """A linear model's rows, separated by part."""
         return np.split(rows, len(self.parts))
 
-    def slopes(self, residual: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def derivatives(self, residual: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The gradient and the curvature of the log likelihood in the payoff at each point."""
         gradient = sum(
             np.outer([1, part.parity], part.whiten(rows[:, None], True))
