@@ -1,12 +1,16 @@
 """The statistical tests behind `certified`. No other package can give that verdict.
 
-docs/proofs.md proves what this package computes. The other packages only propose answers.
+The other packages only propose answers, so no heuristic there can break a guarantee. Read each file
+here beside its section of docs/proofs.md, which uses the same symbols. Start with `heavy.py`.
 
-- For all: `betting` and `bounds` (the inequalities), `freshness` (independent random streams),
-  `audit` and `verdicts`.
-- For `heavy_coefficients`: `heavy`, with `distance`, `squared_error`, `sampler` and `sizes`; or
-  `whole_cube`.
-- For `kushilevitz_mansour`: `pruning`.
-- For the estimators: `accuracy`, `sequential` and `weights`.
-- For the learners: `learning`, with `judge`, `claims`, `choice`, `pool`, `batches` and `sample`.
+- Shared: `betting` (Lemma 1), `bounds` (Lemmas 2 and 4), `residual_norms` (bounds on the size of f
+  - h), `freshness` (independent random streams), `audit` and `verdicts`.
+- `heavy_coefficients`: `heavy` is the test, `sizes` picks its sample sizes and `sampler` draws the
+  samples. `whole_cube` replaces them when f's whole truth table is read.
+- `kushilevitz_mansour`: `pruning`.
+- The estimators: `accuracy`, `sequential` (intervals for means) and `weights` (for
+  `concentration`).
+- The learners: `learning` holds a `tester` for each output, which proves one of the `claims`. Its
+  points come from `batches`, are kept in `held_out`, and are scored in `sample`. `selection` keeps
+  the best hypothesis in case none passes.
 """

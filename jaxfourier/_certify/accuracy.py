@@ -1,4 +1,4 @@
-"""`Accuracy`: what an estimator was asked for, and the counts and the verdict that follow."""
+"""`Accuracy`: an estimator's `epsilon` or `samples`, and the counts and verdict that follow."""
 
 import dataclasses
 import math
@@ -17,19 +17,17 @@ _NO_BOUND = Verdict(Outcome.UNTESTED, "with no bound, the intervals rest on stan
 
 @dataclasses.dataclass(frozen=True)
 class Accuracy:
-    """Of `means` values, from samples that are of this `power` in f: 1, or 2 for products.
-
-    One of `epsilon` and `samples` is 0, and the other is the caller's.
-    """
+    """The accuracy that an estimator must reach. Exactly one of `epsilon` and `samples` is 0."""
 
     epsilon: float
     samples: int
     delta: float
-    bound: float
-    power: int
-    means: int
-    span: int  # of a sample's range, in units of the bound to that power
-    gain: float = 1.0  # the most by which a basis function or a weight then multiplies it
+    bound: float  # on |f|, or infinity
+    power: int  # the degree of a sample in f: 1, or 2 for a product of two values
+    means: int  # how many are estimated for each output
+    span: int  # the length of a sample's range, in units of bound^power
+    # The largest factor by which a basis function or a weight multiplies a sample.
+    gain: float = 1.0
 
     @classmethod
     def of(
@@ -43,6 +41,7 @@ class Accuracy:
         span: int = 2,
         gain: float = 1.0,
     ) -> "Accuracy":
+        """Check the caller's options."""
         if (epsilon is None) == (samples is None):
             raise ValueError("give exactly one of epsilon (the accuracy) and samples (the cost)")
         return cls(
@@ -67,8 +66,8 @@ class Accuracy:
         return CHOSEN_SAMPLES if self.samples else CERTIFIED
 
     @property
-    def harmless(self) -> Harmless:
-        """The gap between two answers at one point that moves a mean by a quarter of its error."""
+    def allowed_gap(self) -> Harmless:
+        """The gap between two answers at a point that moves a mean by a quarter of its error."""
         if not self.is_bounded:
             return GROSS._replace(mean=self.epsilon / self.gain / 4 * (self.power == 1))
         if self.samples:
@@ -79,13 +78,14 @@ class Accuracy:
 
     @property
     def tails(self) -> int:
+        """The one-sided errors that share δ: two for each mean."""
         return 2 * self.means
 
-    def hoeffding_count(self, queries: int = 1) -> int:
-        """The samples that will do whatever their variance, if each takes so many queries."""
+    def hoeffding_count(self, queries_per_sample: int = 1) -> int:
+        """The samples that reach ε whatever their variance. Raises if they cost too much."""
         if self.samples:
             return self.samples
         ratio = checks.relative("epsilon", self.epsilon, self.bound**self.power)
         count = bounds.hoeffding_samples(ratio, self.delta, self.tails)
-        checks.affordable(count * queries, TOO_MANY)
+        checks.affordable(count * queries_per_sample, TOO_MANY)
         return count

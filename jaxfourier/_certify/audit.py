@@ -1,7 +1,8 @@
-"""The last step of every certificate: showing that the answers it rests on are f's, and stay so.
+"""The audit, which ends every certificate: query some points again, and compare the answers.
 
-The proofs assume that f gives each point one value. Noise, a batch's statistics or a stale cache
-would break that. So answers are asked again, as many as the accuracy calls for.
+The proofs assume that f gives each point one value. Noise, batch statistics or a stale cache would
+break that. This file chooses how many points to repeat (Lemma 5 of docs/proofs.md), and
+`Oracle.audit` repeats them.
 """
 
 import math
@@ -17,13 +18,14 @@ from jaxfourier._query.on_host import OnHost
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.units import ROUNDING
 
-# With no accuracy or no bound to go by: δ, the share of answers to rule out, and the points for it.
-ANY_DELTA = ANY_SHARE = 0.01
-ANY_POINTS = repeats.points_for(ANY_SHARE, ANY_DELTA)
+# For a call with no δ, accuracy or bound to size its audit: show with probability 99% that under 1%
+# of the answers are wrong.
+DEFAULT_DELTA = DEFAULT_SHARE = 0.01
+DEFAULT_POINTS = repeats.points_for(DEFAULT_SHARE, DEFAULT_DELTA)
 
 
 class Audited(NamedTuple):
-    """A verdict, and the gap between two answers at one point that its bounds must add."""
+    """A verdict, and the gap that the audit saw, which must be added to the result's bounds."""
 
     verdict: Verdict
     gap: float = 0.0
@@ -36,34 +38,46 @@ def gap(
     share: float | None = None,
     table: np.ndarray | None = None,
 ) -> float:
-    """Rule out that this share of the answers is wrong. By default it is the harmless one.
+    """Audit f, and return the mean gap between two answers at a point. Raises if it is too large.
 
-    Returns the gap that was seen, and raises if f does not repeat itself. With no certificate to
-    give, the caller has chosen the cost, and this adds at most a twentieth.
+    The audit rules out an unseen gap of `share` of f's range, which by default is the oracle's
+    allowed gap. A result that rests on a whole truth table passes it as `table`. If `verdict` is
+    not certified, the caller has chosen the cost, so the audit adds at most `repeats.FIRST_SHARE`
+    to it.
     """
     ledger = oracle.ledger
     if share is None:
-        share = oracle.harmless.mean / (2 * ledger.bound) or ANY_SHARE
-    # An answer that comes back so many times is f's usual one, so a small table needs no more.
-    most = math.ceil(math.log2(1 / delta)) * min(oracle.space.size, ledger.queries)
+        share = oracle.harmless.mean / (2 * ledger.bound) or DEFAULT_SHARE
+    # On a small table, log₂(1/δ) repeats of each point are enough: an answer that f gives at most
+    # half the time survives them all with probability at most δ.
+    max_points = math.ceil(math.log2(1 / delta)) * min(oracle.space.size, ledger.queries)
     if verdict != CERTIFIED:
         spare = int(repeats.FIRST_SHARE * ledger.queries) - repeats.FIRST_POINTS
-        # A random f has had its twentieth already, and a JAX function is asked each point twice.
+        # A JAX function's first answers were not kept, so each point takes two queries.
         on_host = 1 if oracle.space.is_even else UNEVEN_AUDIT
-        most = 0 if oracle.is_random else spare // (on_host if oracle.on_host else 2)
-    return oracle.audit(min(repeats.points_for(share, delta), most), table) if most > 0 else 0.0
+        queries_per_point = on_host if oracle.on_host else 2
+        # A random f has already spent this share on the check that its noise is independent.
+        max_points = 0 if oracle.is_random else spare // queries_per_point
+    return (
+        oracle.audit(min(repeats.points_for(share, delta), max_points), table)
+        if max_points > 0
+        else 0.0
+    )
 
 
 def certified(
     oracle: Oracle, delta: float, share: float | None = None, table: np.ndarray | None = None
 ) -> Audited:
-    """As `gap`, for a claim that has passed its test, under a budget that may have no room."""
+    """Audit a result that has passed its test. It is certified unless the budget runs out first."""
     try:
         return Audited(CERTIFIED, gap(oracle, delta, share=share, table=table))
     except Stopped as stop:
         return Audited(stop.verdict)
 
 
-def is_blurred(source: OnHost, seen: float, table: np.ndarray) -> bool:
-    """Whether a cache gave answers that are harmlessly near f's, yet too far to be called exact."""
+def cache_is_inexact(source: OnHost, seen: float, table: np.ndarray) -> bool:
+    """Whether answers came from a cache, and differ from f's by more than rounding.
+
+    `seen` is the audit's gap. Such answers pass the audit, but no result on them is exact.
+    """
     return bool(source.cached and seen > ROUNDING * np.abs(table).max(axis=1).min())

@@ -1,4 +1,4 @@
-"""The inequalities besides that of `betting.py`, for |f| ≤ 1. docs/proofs.md derives each one."""
+"""Hoeffding's and Chernoff's bounds, and Lemmas 2 and 4 of docs/proofs.md. Here |f| ≤ 1."""
 
 import math
 
@@ -6,21 +6,26 @@ import numpy as np
 
 Numbers = np.ndarray | float
 
-_HEDGE = 1 / 16  # is not staked on a sketch, since light terms may collide and sound heavy
+# The weight of the constant 1 in a sketch's e-value. Without it, one sketch in which small terms
+# collide could make the product of the e-values 0 for good.
+_HEDGE = 1 / 16
 
 
 def hoeffding_samples(epsilon: float, delta: float, tails: float) -> int:
-    """Samples in [-1, 1] after which none of `tails` one-sided errors reaches `epsilon`."""
+    """How many samples in [-1, 1] keep all `tails` one-sided errors under ε, except with δ."""
     return math.ceil(2 * math.log(max(1, tails) / delta) / epsilon**2)
 
 
 def hoeffding_error(samples: int, delta: float, tails: float) -> float:
-    """The inverse of `hoeffding_samples`: the ε that so many samples buy."""
+    """The inverse of `hoeffding_samples`: the ε that so many samples guarantee."""
     return math.sqrt(2 * math.log(max(1, tails) / delta) / samples)
 
 
 def rate_upper_bound(rate: Numbers, trials: Numbers, delta: float) -> np.ndarray:
-    """Bound the mean of samples in [0, 1] from above, by inverting Chernoff's bound."""
+    """Bound the mean of samples in [0, 1] from above, by inverting Chernoff's bound.
+
+    Returns the largest p with `trials` · KL(`rate` ‖ p) ≤ ln(1/δ), by bisection.
+    """
     low, high = np.asarray(rate, np.float64), np.ones(np.shape(rate))
     for _ in range(40):
         middle = (low + high) / 2
@@ -37,44 +42,55 @@ def _divergence(p: Numbers, q: Numbers) -> np.ndarray:
     return np.where(a > 0, heads, 0) + np.where(a < 1, tails, 0)
 
 
-def quiet_evidence(loudest: Numbers, theta: float, variance: float, level: float) -> np.ndarray:
-    """The log of an e-value against a coefficient of `theta`, from a sketch's loudest bucket.
+def sketch_log_e_value(
+    max_bucket: Numbers, theta: float, variance: float, expected_max: float
+) -> np.ndarray:
+    """Lemma 4: the log of an e-value against the residual having a coefficient of `theta`.
 
-    It is largest, for a sketch that is as loud as `level`, which must be chosen beforehand.
+    `max_bucket` is the sketch's largest |U(j)|, and `variance` is v. The constant c is the best one
+    for a `max_bucket` of `expected_max`, which must be chosen before the sketch is drawn.
     """
-    if level >= theta:
-        return np.zeros(np.shape(loudest))
-    beyond = variance / (theta - level)
-    staked = np.maximum(theta + beyond - loudest, 0) ** 2 / (variance + beyond**2)
-    return np.log(_HEDGE + (1 - _HEDGE) * staked)
+    if expected_max >= theta:
+        return np.zeros(np.shape(max_bucket))
+    c = variance / (theta - expected_max)
+    e_value = np.maximum(theta + c - max_bucket, 0) ** 2 / (variance + c**2)
+    return np.log(_HEDGE + (1 - _HEDGE) * e_value)
 
 
-def mean_evidence(epsilon: float, variance: float) -> float:
-    """What one sample of this variance adds to -log P(`robust_means` errs by ε on one side)."""
+def mean_exponent(epsilon: float, variance: float) -> float:
+    """What a sample of this variance adds to the exponent L of Lemma 2.
+
+    `robust_means` errs by ε in a given direction with probability at most exp(-L).
+    """
     return math.log1p(epsilon**2 / variance) / 2
 
 
 def robust_means(
     samples: np.ndarray, epsilon: float, variances: np.ndarray, slack: float
 ) -> np.ndarray:
-    """Catoni's mean of each row, to within `slack`, given a bound on each column's variance."""
+    """Lemma 2: Catoni's mean of each row of [means, samples], located to within `slack`.
+
+    `variances` has an upper bound for each column.
+    """
     rates = (epsilon / np.sqrt(variances * (variances + epsilon**2))).astype(samples.dtype)
 
-    def pull(rows: np.ndarray, centre: np.ndarray) -> np.ndarray:
+    def influence_sum(rows: np.ndarray, centre: np.ndarray) -> np.ndarray:
+        """R(m) of Lemma 2 for each row, at m = `centre`."""
         return np.arcsinh(rates * (rows - centre[:, None])).sum(axis=1)
 
-    # The root is usually beside one step from a weighted mean. Where it is not, bisect.
+    # One Newton step from a weighted mean usually lands within `slack` of the root. Rows where
+    # it does not are bisected, from the range of their samples.
     slopes = (epsilon / np.sqrt(variances * (variances + 2 * epsilon**2))).astype(samples.dtype)
     near = (samples * slopes).sum(axis=1) / slopes.sum()
-    near += pull(samples, near) / slopes.sum()
+    near += influence_sum(samples, near) / slopes.sum()
     low, high = near - 0.9 * slack, near + 0.9 * slack
-    low = np.where(pull(samples, low) >= 0, low, samples.min(axis=1))
-    high = np.where(pull(samples, high) <= 0, high, samples.max(axis=1))
+    low = np.where(influence_sum(samples, low) >= 0, low, samples.min(axis=1))
+    high = np.where(influence_sum(samples, high) <= 0, high, samples.max(axis=1))
     for _ in range(64):
         wide = np.flatnonzero(high - low > 2 * slack)
         if not len(wide):
             break
         middle = (low[wide] + high[wide]) / 2
-        above = pull(samples[wide], middle) > 0
+        above = influence_sum(samples[wide], middle) > 0
         low[wide[above]], high[wide[~above]] = middle[above], middle[~above]
     return (low + high) / 2

@@ -1,6 +1,9 @@
-"""The four claims that a learner's test can prove of a hypothesis. docs/proofs.md derives them.
+"""The four claims that a learner's test can prove about the error of a hypothesis h.
 
-A share of the variance spends δ in thirds.
+"The learners" in docs/proofs.md derives them. The two claims about a share of the variance split δ
+in thirds: for the squared error, for Var f, and for the cap if there is one.
+
+A *screen* is a first sample of f and h. It only sets the size of the test.
 """
 
 import math
@@ -11,117 +14,130 @@ import numpy as np
 from jaxfourier._certify import betting, bounds
 from jaxfourier._certify.batches import ERRORS_IN_BATCH
 from jaxfourier._certify.betting import Bets, Moments
+from jaxfourier._certify.residual_norms import L2Statistic
 from jaxfourier._certify.sample import Sample
-from jaxfourier._certify.squared_error import Ceiling
 
-HIDDEN_SLIVER = 1e-4  # a target that looks constant may keep all its variance on so few points
+RAREST_EVENT = 1e-4  # if f looks constant, sample until an event of this chance would have been met
 
-_SLIVER = 0.1  # of ε: the share of the points that `Capped` may cap
+_MAX_CAPPED = 0.1  # of ε: the largest share of the points that `Capped` may cap
 
 
-class Lengths(NamedTuple):
-    """Of a test."""
+class LengthLimits(NamedTuple):
+    """Limits on the points in a test."""
 
     least: float
-    stretch: float = 1.0  # times the length past which a better hypothesis is usually cheaper
+    longest_factor: float = 1.0  # multiplies the length past which a test is not worth its cost
 
 
-class Claim(Protocol):
+class ErrorClaim(Protocol):
+    """That one kind of error is at most ε."""
+
     def bound(self, sample: Sample, count: int, delta: float) -> float:
-        """The error that `count` points prove, if they are `sample` or like it."""
+        """An upper bound on the error, except with probability δ, from `count` fresh points.
+
+        If `sample` has another count, this is a forecast for `count` points like its own.
+        """
 
     def forecast(self, screen: Sample, count: int, delta: float) -> float:
-        """What that will be on fresh points."""
+        """What `bound` is expected to give on `count` fresh points."""
 
-    def lengths(self, screen: Sample, epsilon: float, delta: float) -> Lengths: ...
+    def length_limits(self, screen: Sample, epsilon: float, delta: float) -> LengthLimits:
+        """How short and how long the test may be."""
 
 
 class WrongSigns(NamedTuple):
-    """The chance that h has the wrong sign, or is within `doubt` of zero."""
+    """For a Boolean f: the chance that h has the wrong sign, or is within `tie_margin` of zero."""
 
-    doubt: float
+    tie_margin: float
 
     def bound(self, sample: Sample, count: int, delta: float) -> float:
-        return float(bounds.rate_upper_bound(sample.wrong(self.doubt), count, delta))
+        return float(bounds.rate_upper_bound(sample.wrong(self.tie_margin), count, delta))
 
     def forecast(self, screen: Sample, count: int, delta: float) -> float:
         return self.bound(screen, count, delta)
 
-    def lengths(self, screen: Sample, epsilon: float, delta: float) -> Lengths:
-        return Lengths(ERRORS_IN_BATCH / epsilon)
+    def length_limits(self, screen: Sample, epsilon: float, delta: float) -> LengthLimits:
+        return LengthLimits(ERRORS_IN_BATCH / epsilon)
 
 
 class Unexplained(NamedTuple):
-    """The share of the variance that h leaves, for |f| ≤ `largest`."""
+    """For |f| ≤ `max_abs`: E[(f - h)²]/Var f, the share of the variance that h leaves."""
 
-    ceiling: Ceiling
-    largest: float
+    statistic: L2Statistic
+    max_abs: float
 
     def bound(self, sample: Sample, count: int, delta: float) -> float:
-        errors = Moments.of(self.ceiling.samples(sample.f, sample.h), count)
-        return _over_variance(self.ceiling.upper_bound(errors, delta / 3), sample, count, delta / 3)
+        errors = Moments.of(self.statistic.samples(sample.f, sample.h), count)
+        return _over_variance(
+            self.statistic.upper_bound(errors, delta / 3), sample, count, delta / 3
+        )
 
     def forecast(self, screen: Sample, count: int, delta: float) -> float:
         return self.bound(screen, count, delta)
 
-    def lengths(self, screen: Sample, epsilon: float, delta: float) -> Lengths:
-        # A loose bound makes a test long, however good the hypothesis.
-        looseness = self.largest**2 / (float(screen.f.var()) or 1.0)
-        return Lengths(ERRORS_IN_BATCH / epsilon, max(1.0, looseness))
+    def length_limits(self, screen: Sample, epsilon: float, delta: float) -> LengthLimits:
+        # A loose bound on f makes a test long, however good the hypothesis, so allow for that.
+        looseness = self.max_abs**2 / (float(screen.f.var()) or 1.0)
+        return LengthLimits(ERRORS_IN_BATCH / epsilon, max(1.0, looseness))
 
 
 class Capped(NamedTuple):
-    """That share for any f, once the errors on the worst `capped_share` of points are capped."""
+    """For any f: E[min((f - h)², q)]/Var f, where q caps the worst `capped_share` of the points."""
 
     def bound(self, sample: Sample, count: int, delta: float, headroom: float = 1.0) -> float:
         squares = sample.squares
+        # The cap is the largest r² seen. `headroom` is over 1 only in a forecast.
         if not (cap := headroom * squares.max()):
             return 0.0
-        above = cap * float(bounds.rate_upper_bound(squares.mean() / cap, count, delta / 3))
-        return _over_variance(above, sample, count, delta / 3)
+        squared_error = cap * float(bounds.rate_upper_bound(squares.mean() / cap, count, delta / 3))
+        return _over_variance(squared_error, sample, count, delta / 3)
 
     def forecast(self, screen: Sample, count: int, delta: float) -> float:
-        return self.bound(screen, count, delta, headroom=2)  # more points will meet worse errors
+        # A longer test will meet a larger worst error.
+        return self.bound(screen, count, delta, headroom=2)
 
-    def lengths(self, screen: Sample, epsilon: float, delta: float) -> Lengths:
-        sliver = min(_SLIVER * epsilon, 1.0 if np.ptp(screen.f) else HIDDEN_SLIVER)
-        return Lengths(capped_share(1, delta) / sliver)
+    def length_limits(self, screen: Sample, epsilon: float, delta: float) -> LengthLimits:
+        share = min(_MAX_CAPPED * epsilon, 1.0 if np.ptp(screen.f) else RAREST_EVENT)
+        return LengthLimits(capped_share(1, delta) / share)
 
 
 class ErrorOfMean(NamedTuple):
-    """E[(E[f] - h)²], for a random target with |f| ≤ `largest`."""
+    """For a random target with |f| ≤ `max_abs`: E[(E[f] - h)²]."""
 
-    ceiling: Ceiling
-    largest: float
+    statistic: L2Statistic
+    max_abs: float
 
     def bound(self, sample: Sample, count: int, delta: float) -> float:
-        return self.ceiling.upper_bound(self._errors(sample, count), delta)
+        return self.statistic.upper_bound(self._errors(sample, count), delta)
 
     def forecast(self, screen: Sample, count: int, delta: float) -> float:
         errors = self._errors(screen, count)
-        mean = max(errors.mean, screen.standard_error(False))  # noise may have flattered it
-        return self.ceiling.upper_bound(errors._replace(mean=mean), delta)
+        # Noise may have made the screen look better than h is.
+        mean = max(errors.mean, screen.standard_error(False))
+        return self.statistic.upper_bound(errors._replace(mean=mean), delta)
 
-    def lengths(self, screen: Sample, epsilon: float, delta: float) -> Lengths:
-        # Once h is good the noise sets the length, and no hypothesis would shorten it.
+    def length_limits(self, screen: Sample, epsilon: float, delta: float) -> LengthLimits:
+        # Once h is good, f's noise sets the length. No better h would shorten it, so allow any.
         is_good = screen.error(False) <= epsilon / 2
-        return Lengths(0.0, math.inf if is_good else max(1.0, self.largest**2))
+        return LengthLimits(0.0, math.inf if is_good else max(1.0, self.max_abs**2))
 
     def _errors(self, sample: Sample, count: int) -> Moments:
         assert sample.noise is not None
-        errors = self.ceiling.samples(sample.f, sample.h) - sample.noise
+        errors = self.statistic.samples(sample.f, sample.h) - sample.noise
         return Moments.of(errors, count)
 
 
 def capped_share(count: int, delta: float) -> float:
-    """A set of this share of the cube escapes `count` points with probability at most δ/3."""
+    """η: `count` random points miss a set of this share with probability at most δ/3."""
     return math.log(3 / delta) / count
 
 
-def _over_variance(above: float, sample: Sample, count: int, delta: float) -> float:
-    """Divide by a lower bound on Var f."""
+def _over_variance(squared_error: float, sample: Sample, count: int, delta: float) -> float:
+    """Divide by a lower bound on Var f, from disjoint pairs of the sample's points."""
     half = len(sample.f) // 2
-    gaps = np.square(sample.f[:half] - sample.f[half : 2 * half]) / 2  # their mean is Var f
-    negated = Moments.of(-gaps, count // 2)
-    below = -float(betting.upper_bound(negated, 0.0, Bets.usual(delta)))
-    return above / below if below > 0 else math.inf
+    half_squared_gaps = (
+        np.square(sample.f[:half] - sample.f[half : 2 * half]) / 2
+    )  # their mean is Var f
+    negated = Moments.of(-half_squared_gaps, count // 2)
+    variance = -float(betting.upper_bound(negated, 0.0, Bets.for_test(delta)))
+    return squared_error / variance if variance > 0 else math.inf

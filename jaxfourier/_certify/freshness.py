@@ -14,12 +14,18 @@ from jaxfourier._core.spectrum import Spectrum
 
 
 class Streams(NamedTuple):
+    """One stream for finding a hypothesis, and an independent one for testing it."""
+
     guessing: Stream
     testing: Stream
 
 
 def salted(root: Stream, starts: Iterable[Spectrum | None]) -> Stream:
-    """A start may have come from this very key, so its hash enters every stream, noise included."""
+    """Mix the starts into the root stream, from which all points and noise are drawn.
+
+    A start may have been found with this very key. Without this, it could be tested on the points
+    that it was fitted to.
+    """
     for start in filter(None, starts):
         root = root.child(np.asarray(start.words).tobytes(), np.asarray(start.values).tobytes())
     return root

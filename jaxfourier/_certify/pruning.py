@@ -1,4 +1,8 @@
-"""When the prefix search may prune a node, and how many queries that takes. Here |f| ≤ 1."""
+"""When the prefix search may prune a node, and how many queries that takes. Here |f| ≤ 1.
+
+A *group* is g points that share a suffix. It gives one sample Z ≤ 1 of a node's energy, and Lemma 1
+of docs/proofs.md bounds the mean of Z.
+"""
 
 import math
 from typing import NamedTuple
@@ -15,50 +19,59 @@ from jaxfourier._core.outcome import Outcome, Verdict
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.blocks import Real
 
-KEPT_ENERGY = 0.5  # of θ²: the estimate from which the prefix search keeps a node
+KEPT_ENERGY = 0.5  # of θ²: a node whose estimated energy reaches this is kept
 
 _MAX_NODES = 2**25  # over all levels and outputs, which keeps their record under 400 MB
-_STAKES = 1 / 4, 1 / 2, 3 / 4  # the first suits a node near θ²/2, and the others an empty one
-_MEMBERS = 1.4  # over θ, rounded up; a larger group has less variance, but is still one sample
-_USUAL = 2  # times the groups that refute one empty node, since the unluckiest must go too
-_MOST_GROUPS = 20  # times the evidence over θ², which usually refutes any node under θ²/2
+# 1/4 suits a node of energy near θ²/2, the others an empty node.
+_BET_FRACTIONS = 1 / 4, 1 / 2, 3 / 4
+# g is `_MEMBERS`/θ, rounded up to a power of two. A larger group has less variance, but still
+# counts as only one sample.
+_MEMBERS = 1.4
+# A level takes about this many times the groups that refute one empty node, since it waits for the
+# slowest node.
+_TYPICAL_GROUPS = 2
+# A level draws at most `_MOST_GROUPS` ln(1/δ)/θ² groups, for a bet's δ. That usually refutes any
+# node under θ²/2.
+_MOST_GROUPS = 20
 
 
 class Sequential(NamedTuple):
-    """Groups of points that share a suffix, drawn until every node of a level is decided."""
+    """The test of a level: draw groups until every node is kept or refuted."""
 
-    members: int  # of a group
-    bets: Bets  # against a node
-    least: int  # groups that refute an empty node, about
-    most: int  # after which an undecided node is kept
+    members: int  # g, the points in a group
+    bets: Bets  # against a node having an energy of θ²
+    least: int  # about the groups that refute a node of energy 0
+    most: int  # the groups after which an undecided node is kept
 
     @classmethod
     def of(cls, n: int, theta: float, delta: float) -> "Sequential":
+        """δ is split over the at most n/θ² nodes on the paths to heavy subsets."""
         members, weight = max(2, bits.ceil_pow2(_MEMBERS / theta)), theta**2
-        bets = Bets.on(np.array(_STAKES, np.float32), delta / max(1, n / weight))
+        bets = Bets.of(np.array(_BET_FRACTIONS, np.float32), delta / max(1, n / weight))
         empty = Moments(None, 0.0, 2 / (members * (members - 1)))
-        most = math.ceil(_MOST_GROUPS * float(bets.evidence[0]) / weight)
+        most = math.ceil(_MOST_GROUPS * float(bets.log_thresholds[0]) / weight)
         least = min(float(betting.samples_needed(empty, 1.0, weight, bets)), most)
         return cls(members, bets, math.ceil(least), most)
 
     @property
     def queries(self) -> int:
-        """For a usual level."""
-        return _USUAL * self.least * self.members
+        """The queries of a typical level."""
+        return _TYPICAL_GROUPS * self.least * self.members
 
 
 class PrefixPlan(NamedTuple):
     """The sizes of a prefix search, fixed before its first query."""
 
-    capacity: int
-    level: Sequential | int  # or else the caller's count of pairs
-    leaves: int  # samples for the test of the leaves
+    capacity: int  # the slots of the frontier
+    level: Sequential | int  # the test of each level, or the caller's fixed count of pairs
+    leaves: int  # the points from which the leaves' coefficients are estimated
 
     @property
     def proved(self) -> bool:
         return isinstance(self.level, Sequential)
 
     def queries(self, n: int) -> int:
+        """About the queries of a whole search."""
         level = self.level.queries if isinstance(self.level, Sequential) else 2 * self.level
         return n * level + self.leaves
 
@@ -73,7 +86,7 @@ class PrefixPlan(NamedTuple):
 
 
 def plan(n: int, theta: float, delta: float, samples: int | None, outputs: int = 1) -> PrefixPlan:
-    """Half of δ keeps every heavy path alive, and half measures the leaves."""
+    """Half of δ is for never pruning a heavy subset's prefix, and half for the leaves' values."""
     slots, delta = min(4 / theta**2, 2.0 ** min(n, 64)), delta / outputs
     capacity = min(bits.ceil_pow2(slots), bits.floor_pow2(_MAX_NODES / max(n, 32) / outputs))
     if samples is not None:
@@ -86,7 +99,7 @@ def plan(n: int, theta: float, delta: float, samples: int | None, outputs: int =
 def is_refuted(
     total: jax.Array, squares: jax.Array, groups: Real, theta: Real, bets: Bets
 ) -> jax.Array:
-    """Whether a node's energy is under θ², from the sums of its groups' Z and Z²."""
+    """Whether each node's energy is proved to be under θ², from its groups' ΣZ and ΣZ²."""
     bets = Bets(*(jnp.expand_dims(each, range(total.ndim)) for each in bets))
     sample = Moments.from_sums(groups, total, squares)
     return groups >= betting.samples_needed(sample, 1.0, theta * theta, bets, jnp)

@@ -1,4 +1,4 @@
-"""Fresh points and sketches for the certificates of several outputs, which share them.
+"""Draws the fresh points and sketches that `heavy.attempt` requests. Outputs share them.
 
 Every size is settled before anything is drawn, and nothing that was drawn is used again.
 """
@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxfourier._certify.sizes import Plan, Room
+from jaxfourier._certify.sizes import SampleLimits, SketchPlan
 from jaxfourier._core.randomness import Stream, uniform_words
 from jaxfourier._kernels import bits, blocks, polynomial, runs, sketch
 from jaxfourier._kernels.blocks import Array, Int
@@ -23,7 +23,7 @@ from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.queries import NO_PEAK
 from jaxfourier._query.steps import Steps
 
-_QUEUED = 32  # readings of one launch for one output, which an accelerator holds between two waits
+_MAX_QUEUED = 32  # results, each of one launch and one output, queued between two waits
 
 
 class Hypothesis(NamedTuple):
@@ -49,39 +49,45 @@ class Sketches(NamedTuple):
 
     h: Hypothesis
     b: int
-    wanted: Callable[[int], int] | None = None  # how many of so many buckets, if not just one
+    # From the buckets that each sketch really gets, to the count of sketches. None requests one.
+    wanted: Callable[[int], int] | None = None
 
 
 class Sketched(NamedTuple):
     """The answer to `Sketches`."""
 
     buckets: int
-    loudest: float  # the largest |U| in any of them
+    max_bucket: float  # the largest |U(j)| in any of the sketches
     samples: np.ndarray  # [sketches, terms]: each is unbiased for c(S) - h(S)
 
 
 class Sampler:
-    """Answers requests. Its dicts are by output."""
+    """Answers the requests of several outputs from the same points. Its dicts are by output."""
 
     def __init__(self, oracle: Oracle, stream: Stream, shapes: Shapes) -> None:
         self._oracle, self._generator, self.shapes = oracle, stream.generator(), shapes
-        self._padded: dict[int, tuple[Hypothesis, Polynomial]] = {}  # those of the last request
+        # The last request's hypotheses, each with its padded form.
+        self._padded: dict[int, tuple[Hypothesis, Polynomial]] = {}
 
     @property
-    def room(self) -> Room:
+    def limits(self) -> SampleLimits:
         shapes = self.shapes
-        least = bits.log2(bits.ceil_pow2(shapes.chunk / COLUMNS / shapes.hashes))  # fills a chunk
+        # The smallest b at which the sketches of one launch fill a chunk.
+        least = bits.log2(bits.ceil_pow2(shapes.chunk / COLUMNS / shapes.hashes))
         sizes = range(least, bits.log2(shapes.most_rows) + 1)
-        return Room(self._oracle.n, self._oracle.ledger.budget, sizes, shapes.chunk)
+        return SampleLimits(self._oracle.n, self._oracle.ledger.budget, sizes, shapes.chunk)
 
-    def price(self, requests: Collection[Points] | Collection[Sketches]) -> int:
-        """The queries that answer them all."""
+    def cost(self, requests: Collection[Points] | Collection[Sketches]) -> int:
+        """The queries that it takes to answer these requests together."""
         if sketches := [request for request in requests if isinstance(request, Sketches)]:
             b = max(request.b for request in sketches)
-            return self._whole_chunks(Plan(b, max(_count(each, b) for each in sketches)).queries)
+            return self._whole_chunks(
+                SketchPlan(b, max(_sketch_count(each, b) for each in sketches)).queries
+            )
         return self._whole_chunks(max(each.points for each in requests if isinstance(each, Points)))
 
     def points(self, requests: Mapping[int, Points]) -> dict[int, np.ndarray]:
+        """Draw points for the largest request. Each output reads as many as it requested."""
         counts = {j: self._whole_chunks(request.points) for j, request in requests.items()}
         shapes, hs = self._on_device(requests)
         most, nowhere, spares = max(counts.values()), sketch.nowhere(shapes), self._oracle.spares
@@ -90,12 +96,14 @@ class Sampler:
         for start in range(0, most, shapes.tables * COLUMNS):
             count = np.int32(min(shapes.tables * COLUMNS, most - start))
             points = jax.device_put(self._draw(shapes.tables, COLUMNS))
+            # A coset of dimension 0 is just its shift, so the program that fills tables serves here
+            # too.
             cosets = nowhere._replace(shifts=points, tables=count // COLUMNS, sketches=count)
             fill = Steps(self._oracle).tables(cosets, shapes, requests)
             for j in (j for j in requests if counts[j] > start):
                 own = np.int32(min(int(count), counts[j] - start))
                 values, _ = fill(j, values, NO_PEAK, int(own) // COLUMNS)
-                parts[j].append(_beside(values, hs[j], points, own, shapes.device))
+                parts[j].append(_f_and_h(values, hs[j], points, own, shapes.device))
         spares.give(values)
         return {
             j: np.concatenate(each, axis=1, dtype=np.float64)[:, : counts[j]]
@@ -103,28 +111,29 @@ class Sampler:
         }
 
     def sketches(self, requests: Mapping[int, Sketches]) -> dict[int, Sketched]:
-        """All have as many buckets as any asked for, and each output reads the first few."""
+        """Draw sketches of the largest size requested. Each output reads as many as it needs."""
         b = max(request.b for request in requests.values())
-        counts = {j: _count(request, b) for j, request in requests.items()}
+        counts = {j: _sketch_count(request, b) for j, request in requests.items()}
         shapes, hs = self._on_device(requests, rows=2**b)
         most, spares = max(counts.values()), self._oracle.spares
         tables = spares.take((shapes.rows, COLUMNS), jnp.float32)
         at_once = min(shapes.hashes, shapes.rows >> b)
         fitting = shapes.device.fitting(4 * shapes.hashes * shapes.terms)
-        most_queued = shapes.device.block(1, fitting, _QUEUED)
+        max_queued = shapes.device.block(1, fitting, _MAX_QUEUED)
         queued: list[tuple[int, jax.Array, jax.Array]] = []
-        loudest = dict.fromkeys(requests, 0.0)
+        max_buckets = dict.fromkeys(requests, 0.0)
         samples: dict[int, list[np.ndarray]] = {j: [] for j in requests}
 
-        def bring_home() -> None:
-            for j, peaks, part in self._oracle.wait(queued):
-                loudest[j] = max(loudest[j], float(peaks.max().view(np.float32)))
+        def fetch_queued() -> None:
+            for j, maxima, part in self._oracle.wait(queued):
+                max_buckets[j] = max(max_buckets[j], float(maxima.max().view(np.float32)))
                 own = part[:at_once, : len(requests[j].h.values)]
                 samples[j].append(np.array(own).view(np.float32))
             while queued:
                 spares.give(queued.pop()[2])
 
         for first in range(0, most, at_once):
+            # Each sketch takes b + 5 rows of the hash A, and the shift d.
             cosets = sketch.joined(self._draw(min(at_once, most - first), b + 6), b, shapes)
             fill = Steps(self._oracle).tables(cosets, shapes, requests)
             for j in (j for j in requests if counts[j] > first):
@@ -132,21 +141,22 @@ class Sampler:
                 tables, _ = fill(j, tables, NO_PEAK, int(own.tables) << b)
                 tables = runs.transform(tables, b, int(own.tables), shapes.device, joined=True)
                 part = spares.take((shapes.hashes, shapes.terms), jnp.int32)
-                tables, peaks, part = sketch.read_joined(tables, part, hs[j], own, shapes.device)
-                queued.append((j, peaks, part))
-                if len(queued) >= most_queued:
-                    bring_home()
+                tables, maxima, part = sketch.read_joined(tables, part, hs[j], own, shapes.device)
+                queued.append((j, maxima, part))
+                if len(queued) >= max_queued:
+                    fetch_queued()
         spares.give(tables)
         if queued:
-            bring_home()
+            fetch_queued()
         return {
-            j: Sketched(COLUMNS << b, loudest[j], np.concatenate(samples[j])[: counts[j]])
+            j: Sketched(COLUMNS << b, max_buckets[j], np.concatenate(samples[j])[: counts[j]])
             for j in requests
         }
 
     def _on_device(
         self, requests: Mapping[int, Points | Sketches], rows: int = 0
     ) -> tuple[Shapes, dict[int, Polynomial]]:
+        """Shapes that hold `rows` and the longest h, and each output's h padded to them."""
         terms = max(len(request.h.values) for request in requests.values())
         shapes = self.shapes.holding(rows=rows, terms=terms)
 
@@ -167,23 +177,23 @@ class Sampler:
         return uniform_words(self._generator, *shape, self.shapes.width)
 
 
-def _count(request: Sketches, b: int) -> int:
+def _sketch_count(request: Sketches, b: int) -> int:
     return request.wanted(COLUMNS << b) if request.wanted else 1
 
 
 @kernel()
-def _beside(
+def _f_and_h(
     values: jax.Array, h: Polynomial, points: Array, count: Int, device: Device
 ) -> jax.Array:
-    """float32[2, points]: f, whose values lie at the top of a table, and h."""
+    """float32[2, points]: the values of f, from the first rows of a table, and those of h."""
     predictions = polynomial.evaluate(h, points.reshape(-1, points.shape[-1]), device, count)
     return jnp.stack([values[: len(points)].reshape(-1), predictions])
 
 
 def programs(shapes: Shapes) -> Iterator[jax.stages.Lowered]:
-    """What a sampler runs beside f and the transform, for `compiling`."""
+    """The programs that a sampler runs, but for f and the transform, to be compiled early."""
     table, h, cosets = sketch.examples(shapes)
-    yield _beside.lower(table, h, cosets.shifts, cosets.b, shapes.device)
+    yield _f_and_h.lower(table, h, cosets.shifts, cosets.b, shapes.device)
     samples = jax.ShapeDtypeStruct((shapes.hashes, shapes.terms), np.int32)
     yield blocks.zeros.lower(samples.shape, jnp.int32)
     yield sketch.read_joined.lower(table, samples, h, cosets, shapes.device)

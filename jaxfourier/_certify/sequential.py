@@ -1,4 +1,7 @@
-"""Proved intervals for the means of bounded samples, which hold whenever the sampling stops."""
+"""Proved intervals for the means of bounded samples, which hold whenever the sampling stops.
+
+This is Lemma 1 on both sides of each mean, as in "Means" in docs/proofs.md.
+"""
 
 import math
 from collections.abc import Callable
@@ -9,72 +12,82 @@ import numpy as np
 from jaxfourier._certify import betting
 from jaxfourier._certify.betting import Bets, Moments, Numbers
 
-_BLOCK = 2**12  # means that are bounded at once, since each takes a number for every bet
+_BLOCK = 2**12  # means that are bounded at once, since each takes memory for every bet
 
 
-class Prior(NamedTuple):
-    """What is known of each output's samples before they are drawn: columns, or numbers.
+class SampleInfo(NamedTuple):
+    """What is known of the samples before they are drawn. Each is a number, or is [outputs, 1].
 
-    The bet that suits `guess` gets the share `trust` of δ, and bets for any variance the rest.
+    The samples must lie in [`low`, `high`]. A wrong `guess` only widens the intervals.
     """
 
     low: Numbers = -1.0
     high: Numbers = 1.0
     guess: Moments = Moments(0, 0.0, 1.0)
-    trust: float = 0.0
+    guess_share: float = 0.0  # of δ, for the best bet under `guess`; a grid of bets gets the rest
 
 
-class Side(NamedTuple):
-    """One end of the intervals. That from below is the upper end for the negated samples."""
+class OneSided(NamedTuple):
+    """An upper bound on each mean. The lower bound is another of these, on the negated samples."""
 
-    ceiling: Numbers
+    maximum: Numbers
     bets: Bets
 
     @classmethod
     def of(
         cls,
-        ceiling: Numbers,
+        maximum: Numbers,
         span: Numbers,
-        prior: Prior,
+        info: SampleInfo,
         epsilon: Numbers,
         count: int,
         delta: float,
-    ) -> "Side":
-        """For a margin of ε, or else for whatever `count` samples buy."""
-        least = margin = epsilon
+    ) -> "OneSided":
+        """Choose bets for a margin of ε or, unless `count` is 0, for exactly so many samples.
+
+        `span` is the length of the samples' range.
+        """
+        least_margin = margin = epsilon
         if count:
-            least = span * min(math.log(1 / delta) / count, 1)
-            margin = least + np.sqrt(2 * prior.guess.variance * least / span)
-        bets = Bets.for_any_variance(float(np.min(least / span)), delta)
-        if prior.trust:
-            stake = np.atleast_2d(betting.best_stake(prior.guess, ceiling, margin))
-            bets = bets.favouring(stake, prior.trust)
-        return cls(ceiling, bets)
+            # The margin that `count` samples give at a variance of 0, and at the guessed one.
+            least_margin = span * min(math.log(1 / delta) / count, 1)
+            margin = least_margin + np.sqrt(2 * info.guess.variance * least_margin / span)
+        bets = Bets.for_any_variance(float(np.min(least_margin / span)), delta)
+        if info.guess_share:
+            fraction = np.atleast_2d(betting.best_bet(info.guess, maximum, margin))
+            bets = bets.favouring(fraction, info.guess_share)
+        return cls(maximum, bets)
 
     def radius(self, sample: Moments) -> np.ndarray:
-        return betting.upper_bound(sample, self.ceiling, self.bets) - sample.mean
+        """How far the true mean may lie above the sample's."""
+        return betting.upper_bound(sample, self.maximum, self.bets) - sample.mean
 
     def needed(self, sample: Moments, margin: np.ndarray) -> np.ndarray:
-        return betting.samples_needed(sample, self.ceiling, sample.mean + margin, self.bets)
+        """The count of samples with these moments at which the radius is within `margin`."""
+        return betting.samples_needed(sample, self.maximum, sample.mean + margin, self.bets)
 
 
-class Proved(NamedTuple):
-    """Intervals from Lemma 1. `sums` are of the samples and their squares: [2, outputs, means]."""
+class BettingIntervals(NamedTuple):
+    """An interval around each mean.
 
-    below: Side
-    above: Side
+    In its methods, `sums` is [2, outputs, means], of the samples and of their squares, and `count`
+    is [1, means].
+    """
+
+    below: OneSided
+    above: OneSided
 
     @classmethod
-    def of(cls, prior: Prior, epsilon: Numbers, count: int, delta: float) -> "Proved":
+    def of(cls, info: SampleInfo, epsilon: Numbers, count: int, delta: float) -> "BettingIntervals":
         """`delta` is for one side of one mean."""
-        span, negated = prior.high - prior.low, prior._replace(guess=prior.guess.negated())
+        span, negated = info.high - info.low, info._replace(guess=info.guess.negated())
         return cls(
-            Side.of(-prior.low, span, negated, epsilon, count, delta),
-            Side.of(prior.high, span, prior, epsilon, count, delta),
+            OneSided.of(-info.low, span, negated, epsilon, count, delta),
+            OneSided.of(info.high, span, info, epsilon, count, delta),
         )
 
     def radii(self, count: np.ndarray, sums: np.ndarray) -> np.ndarray:
-        """How far each true mean may lie below its sample's, and above."""
+        """[2, outputs, means]: how far each true mean may lie below its sample's, and above."""
 
         def of_block(count: np.ndarray, sums: np.ndarray) -> np.ndarray:
             sample = Moments.from_sums(count, *sums)
@@ -83,7 +96,7 @@ class Proved(NamedTuple):
         return _in_blocks(of_block, count, sums)
 
     def needed(self, count: np.ndarray, sums: np.ndarray, margin: np.ndarray) -> np.ndarray:
-        """The count of samples like these at which both radii are within the margin."""
+        """[outputs, means]: the forecast count at which both radii are within the margin."""
 
         def of_block(count: np.ndarray, sums: np.ndarray, margin: np.ndarray) -> np.ndarray:
             sample = Moments.from_sums(count, *sums)
@@ -93,11 +106,11 @@ class Proved(NamedTuple):
         return _in_blocks(of_block, count, sums, margin)
 
     def missed(self, count: np.ndarray, sums: np.ndarray) -> np.ndarray:
-        """The intervals allow for every event that the samples did not meet."""
+        """Zeros, since these intervals also cover rare events that no sample met."""
         return np.zeros(sums.shape[1:])
 
 
 def _in_blocks(function: Callable[..., np.ndarray], *arrays: np.ndarray) -> np.ndarray:
-    """Along the last axis, which is that of the means."""
+    """Apply a function to blocks of the last axis, which is that of the means, and join them."""
     blocks = (np.array_split(each, 1 + arrays[1][0].size // _BLOCK, axis=-1) for each in arrays)
     return np.concatenate(list(map(function, *blocks)), axis=-1)

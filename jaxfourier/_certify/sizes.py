@@ -1,6 +1,8 @@
-"""How many points and sketches a certificate asks for.
+"""How many points and sketches each step of the certificate in `heavy.py` draws.
 
-Nothing here is part of the proof: it only looks for a low price.
+These choices only lower the cost: the proof holds for any sizes that are fixed before their samples
+are drawn. So the constants are rough measurements. Throughout, `values` are h's coefficients,
+`residual` is a guess at E[(f - h)²], and `energy` is step 1's upper bound on it.
 """
 
 import math
@@ -9,26 +11,40 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxfourier._certify import bounds
-from jaxfourier._certify.squared_error import ALPHA, Ceiling
+from jaxfourier._certify import betting, bounds
+from jaxfourier._certify.betting import ROUNDING, Bets, Moments
+from jaxfourier._certify.residual_norms import ALPHA, L1Statistic, L2Statistic
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.shapes import COLUMNS
 
-_QUERIES_PER_ENERGY = 400  # about what steps 2 and 3 take, times θ², for each unit of residual
-_PARITIES_PER_QUERY = 2**15  # words of subsets that take as long to evaluate as a query does
-_TERMS_PER_QUERY = 8  # to read from a sketch, that count as one query
-_FEWER_LAUNCHES = 1.02  # times the queries: worth paying for larger sketches in step 3
-_ENERGY_BUDGET = 1 / 8  # the most of a budget that step 1 may take from the others
-# Where E[(f - h)²] E[h²] is over the first times θ, step 1 takes the second as its α.
-_NOISY, _NOISY_ALPHA = 3, 1.1
-_OVER_LARGEST = 2.5  # standard deviations, since a residual often has several such coefficients
-_SCATTER = 0.6  # evidence that a sketch loses, on average, by not being just as loud as expected
-_CROWD = 100  # terms under θ/2; a search that meets none keeps fewer by mistake
-_MOST_SKETCHES = 64  # in step 2; a test that needs more should use larger ones
+_QUERIES_PER_ENERGY = 400  # steps 2 and 3 take about this times E[(f - h)²]/θ² queries
+
+# The L1 test.
+_BETAS = 1 / 2, 1 / 16  # 1/2 gives D the least maximum, and 1/16 less variance where h² varies
+_L1_HEADROOM = 2  # plan for an E|f - h| of this many times the root mean square that is expected
+_L1_SPARE = 1.1  # times the points that should just pass
+
+# Step 1.
+_PARITIES_PER_QUERY = 2**15  # so many words of h's subsets take about as long as one query
+_ENERGY_BUDGET = 1 / 8  # the largest share of a budget, so that steps 2 and 3 have enough left
+# Where E[(f - h)²] E[h²] ≥ `_NOISY_FROM` θ, D's variance matters more than its maximum, so α falls.
+_NOISY_FROM, _NOISY_ALPHA = 3, 1.1
+
+# Step 2.
+# The largest bucket is about so many standard deviations of noise above the residual's largest
+# coefficient, since there are often several coefficients of that size.
+_NOISE_ABOVE_LARGEST = 2.5
+_LOG_E_LOSS = 0.6  # what a log e-value loses on average, as the largest bucket misses its forecast
+_MANY_SMALL_TERMS = 100  # more terms under θ/2 than a search keeps by mistake
+_MOST_SKETCHES = 64  # a test that needs more sketches should use larger ones
+
+# Step 3.
+_TERMS_PER_QUERY = 8  # reading so many terms from a sketch takes about as long as one query
+_COST_TOLERANCE = 1.02  # larger sketches take fewer launches, which is worth 2% more queries
 
 
-class Room(NamedTuple):
-    """The limits on a certificate's samples."""
+class SampleLimits(NamedTuple):
+    """What the budget and the device allow a certificate to draw."""
 
     n: int
     budget: float
@@ -36,7 +52,7 @@ class Room(NamedTuple):
     chunk: int  # the fewest queries that one request takes
 
 
-class Plan(NamedTuple):
+class SketchPlan(NamedTuple):
     """So many sketches of 32·2^b buckets."""
 
     b: int
@@ -48,71 +64,117 @@ class Plan(NamedTuple):
 
 
 def test_queries(energy: float, theta: float) -> float:
-    """About what a test takes for a residual of this energy."""
+    """About the queries that steps 2 and 3 take, for a residual of this energy."""
     return _QUERIES_PER_ENERGY * energy / theta**2
 
 
 def for_energy(
-    values: np.ndarray, theta: float, residual: float, room: Room
-) -> tuple[Ceiling, int]:
-    """Step 1's sample and its points. Each tightens the bound, and so saves queries later."""
-    is_noisy = residual * float(np.square(values).sum()) >= _NOISY * theta
-    ceiling = Ceiling.by_weight(values, 1.0, _NOISY_ALPHA if is_noisy else ALPHA)
-    price = 1 + len(values) * (bits.word_count(room.n) + 8) / _PARITIES_PER_QUERY
-    worth, spread = test_queries(1, theta) / price, math.sqrt(ceiling.expected_variance(residual))
-    points = math.sqrt(10 * ceiling.most * worth) + (2 * worth * spread) ** (2 / 3)
-    return ceiling, math.ceil(min(points, _ENERGY_BUDGET * room.budget))
+    values: np.ndarray, theta: float, residual: float, limits: SampleLimits
+) -> tuple[L2Statistic, int]:
+    """Step 1's statistic and count of points. A tighter bound on the energy saves sketches."""
+    is_noisy = residual * float(np.square(values).sum()) >= _NOISY_FROM * theta
+    statistic = L2Statistic.by_weight(values, 1.0, _NOISY_ALPHA if is_noisy else ALPHA)
+    # The cost of one point, in queries, including that of evaluating h there.
+    cost = 1 + len(values) * (bits.word_count(limits.n) + 8) / _PARITIES_PER_QUERY
+    saving = test_queries(1, theta) / cost
+    deviation = math.sqrt(statistic.expected_variance(residual))
+    # After N points the bound is about 10M/N + 4 sd(D)/√N over the truth, and each unit of that
+    # costs as much as `saving` points. Each term here balances one of the two parts against N.
+    points = math.sqrt(10 * statistic.maximum * saving) + (2 * saving * deviation) ** (2 / 3)
+    return statistic, math.ceil(min(points, _ENERGY_BUDGET * limits.budget))
 
 
-def for_short_way(values: np.ndarray, theta: float, residual: float, room: Room) -> float:
-    """The most points that it is worth. It spares all three steps, so it may take more budget."""
-    _, points = for_energy(values, theta, residual, room._replace(budget=math.inf))
-    return min(2 * points, room.budget / 2)
+def max_l1_points(values: np.ndarray, theta: float, residual: float, limits: SampleLimits) -> float:
+    """The most points that the L1 test is worth: twice those of step 1.
+
+    It replaces all three steps, so it may take half of a budget.
+    """
+    _, points = for_energy(values, theta, residual, limits._replace(budget=math.inf))
+    return min(2 * points, limits.budget / 2)
+
+
+def for_l1_test(
+    values: np.ndarray, residual: float, epsilon: float, delta: float, max_points: float
+) -> tuple[L1Statistic, int] | None:
+    """The statistic that should show E|f - h| < ε from the fewest points, and their count.
+
+    Returns None if no statistic would do so within `max_points`.
+    """
+    mean = _L1_HEADROOM * math.sqrt(residual)
+    if mean >= epsilon:
+        return None
+
+    def points_for(statistic: L1Statistic) -> float:
+        beta, weight, maximum = statistic
+        # If |h| ≤ 1, the variance of h² is at most H(1 - H).
+        expected = Moments(None, mean, residual + beta**2 * abs(weight * (1 - weight)))
+        refuted_mean, bets = epsilon - ROUNDING * maximum, Bets.for_test(delta)
+        return _L1_SPARE * float(betting.samples_needed(expected, maximum, refuted_mean, bets))
+
+    statistics = [L1Statistic.by_weight(values, beta) for beta in _BETAS]
+    statistics.append(L1Statistic.by_l1_norm(values))
+    points, best = min((points_for(each), each) for each in statistics)
+    return (best, math.ceil(points)) if 0 < points <= max_points else None
 
 
 def first_guess(values: np.ndarray, theta: float, failures: int) -> float:
-    """At the residual's largest coefficient, for the first sketch.
+    """A guess at the residual's largest coefficient, which sizes step 2's first sketch.
 
-    An h with many terms under θ/2 has left others like them. And each failure doubles the sketch,
-    in case light terms only collided.
+    If h has many terms under θ/2, the search has probably left others like them, so the guess is
+    θ/2. Each failed attempt raises the guess enough to double the sketch, in case small terms only
+    collided.
     """
-    is_crowded = (np.abs(values) < theta / 2).sum() > _CROWD
-    return theta * (1 - 2 ** (-1 - failures / 2)) if failures or is_crowded else 0.0
+    has_many_small = (np.abs(values) < theta / 2).sum() > _MANY_SMALL_TERMS
+    return theta * (1 - 2 ** (-1 - failures / 2)) if failures or has_many_small else 0.0
 
 
 def for_completeness(
-    theta: float, wanted: float, energy: float, residual: float, largest: float, room: Room
-) -> Plan | None:
-    """The sketches that should give so much evidence in step 2, at the least cost to the test."""
-    prices = {}
-    for b in room.bits:
+    theta: float,
+    log_e_needed: float,
+    energy: float,
+    residual: float,
+    largest: float,
+    limits: SampleLimits,
+) -> SketchPlan | None:
+    """The cheapest sketches for step 2 whose log e-values should sum to `log_e_needed`.
+
+    `largest` is a guess at the residual's largest coefficient. Returns None if no size will do.
+    """
+    costs = {}
+    for b in limits.bits:
         buckets, epsilon = COLUMNS << b, theta / 4
-        margin = max(theta - typical_loudest(buckets, residual, largest), 0)
-        each = math.log1p(margin**2 * buckets / energy) - _SCATTER
-        if buckets >= room.chunk and wanted < _MOST_SKETCHES * each:
-            plan = Plan(b, math.ceil(wanted / each))
-            # Step 3 takes these sketches too, and so needs fewer of its own.
-            spared = bounds.mean_evidence(epsilon, energy / buckets) * 2 * energy / epsilon**2
-            prices[plan] = plan.sketches * (buckets - spared)
-    return min(prices, key=prices.__getitem__, default=None)
+        margin = max(theta - expected_max_bucket(buckets, residual, largest), 0)
+        log_e_each = math.log1p(margin**2 * buckets / energy) - _LOG_E_LOSS
+        if buckets >= limits.chunk and log_e_needed < _MOST_SKETCHES * log_e_each:
+            plan = SketchPlan(b, math.ceil(log_e_needed / log_e_each))
+            # Step 3 reuses these sketches, which spares it this many queries for each.
+            spared = bounds.mean_exponent(epsilon, energy / buckets) * 2 * energy / epsilon**2
+            costs[plan] = plan.sketches * (buckets - spared)
+    return min(costs, key=costs.__getitem__, default=None)
 
 
-def for_values(evidence: Callable[[int], float], terms: int, room: Room) -> int:
-    """The b of step 3's sketches. Small ones give the most evidence, but take time to read."""
-    prices = {
-        b: ((COLUMNS << b) + terms / _TERMS_PER_QUERY) / evidence(COLUMNS << b) for b in room.bits
+def for_values(exponent: Callable[[int], float], terms: int, limits: SampleLimits) -> int:
+    """The b of step 3's sketches, given what a sketch of so many buckets adds to the exponent L.
+
+    Small sketches add the most for each query, but every sketch takes time to read.
+    """
+    costs = {
+        b: ((COLUMNS << b) + terms / _TERMS_PER_QUERY) / exponent(COLUMNS << b) for b in limits.bits
     }
-    return max(b for b, price in prices.items() if price <= _FEWER_LAUNCHES * min(prices.values()))
+    return max(b for b, cost in costs.items() if cost <= _COST_TOLERANCE * min(costs.values()))
 
 
-def typical_loudest(buckets: int, residual: float, largest: float) -> float:
-    """About the loudest bucket in a sketch of a residual with this largest coefficient."""
+def expected_max_bucket(buckets: int, residual: float, largest: float) -> float:
+    """About the largest |U(j)| in a sketch of a residual with this largest coefficient."""
     noise, root = math.sqrt(residual / buckets), math.sqrt(2 * math.log(2 * buckets))
-    # Normal noise would stay a tenth lower, but that of a sparse residual has heavier tails.
-    return max(noise * (root - 0.5 / root), largest + _OVER_LARGEST * noise)
+    # The maximum of normal noise would be a tenth lower, but a sparse residual has heavier tails.
+    return max(noise * (root - 0.5 / root), largest + _NOISE_ABOVE_LARGEST * noise)
 
 
-def implied_largest(buckets: np.ndarray, loudest: np.ndarray, residual: float) -> float:
-    """The largest coefficient that some sketches suggest. Larger ones are more telling."""
-    implied = loudest - _OVER_LARGEST * np.sqrt(residual / buckets)
+def implied_largest(buckets: np.ndarray, max_buckets: np.ndarray, residual: float) -> float:
+    """The residual's largest coefficient, as the largest buckets of some sketches suggest it.
+
+    Each sketch is weighted by its count of buckets.
+    """
+    implied = max_buckets - _NOISE_ABOVE_LARGEST * np.sqrt(residual / buckets)
     return float(np.average(implied, weights=buckets))

@@ -8,8 +8,10 @@ from jaxfourier._query.oracle import Oracle
 CERTIFIED = Verdict(Outcome.CERTIFIED, "")
 CHOSEN_SAMPLES = Verdict(Outcome.UNTESTED, "the sample count was chosen by the caller")
 
-REPORTED = 0.75  # of θ: with values within θ/4, this keeps all from θ and none under θ/2
-HARMLESS = 1 / 16  # of θ: a gap between two answers that takes little of the values' θ/4
+# Of θ: the smallest value that is reported. With values within θ/4, this keeps every coefficient
+# from θ up, and none under θ/2.
+REPORTED = 0.75
+ALLOWED_GAP = 1 / 16  # of θ: by how much two answers at a point may differ, on average
 
 
 def heavy_terms(
@@ -25,7 +27,11 @@ def heavy_terms(
     share: float = REPORTED,
     tree: SearchTree | None = None,
 ) -> Found:
-    """The result of a search: the terms that reach `share` of θ. `gap` is the audit's."""
+    """The result of a search for one output.
+
+    It holds the terms that reach `REPORTED` of θ, or `share` of θ if it is not certified. `gap` is
+    what the audit saw, and is added to the tolerance.
+    """
     ledger = oracle.ledger
     proved = verdict.is_certified
     spectrum = measured.terms.filter(min_magnitude=(REPORTED if proved else share) * theta)

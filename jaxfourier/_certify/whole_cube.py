@@ -11,19 +11,23 @@ _TOO_FINE = Verdict(Outcome.BELOW_PRECISION, "theta is below float32's rounding 
 
 
 def droppable(oracle: Oracle) -> float:
-    """The share of θ under which a coefficient of the table is surely not a heavy one of f."""
+    """The share of θ under which a coefficient of the truth table is surely not heavy in f.
+
+    For a function that runs in Python, 3θ/16 is left for gaps between its answers.
+    """
     return 13 / 16 if oracle.source.runs_python else 1.0
 
 
 def audited(
     oracle: Oracle, roundings: list[float], tables: np.ndarray | None, theta: float, delta: float
 ) -> list[Audited]:
-    """Each output's verdict once the table is shown to be f's, and any gap that θ/4 cannot hold.
+    """Audit the truth table. Returns each output's verdict, and any gap beyond the allowed one.
 
-    `roundings` bounds the error in each one's coefficients. A function that runs in Python is
-    audited against its `tables`, so it must fit in one pass.
+    `roundings` bounds the rounding error in each output's coefficients. A function that runs in
+    Python is audited against its `tables`, so they must fit in one pass.
     """
-    # Where the audit has a say, θ/8 is for a gap that it missed, and θ/16 for one that it saw.
+    # Of a value's θ/4, an f that is audited leaves θ/8 for a gap that the audit missed, θ/16 for a
+    # gap that it saw, and so θ/16 for rounding.
     allowed = theta / 16 if oracle.source.runs_python else theta / 4
     if min(roundings) >= allowed:
         return [Audited(_TOO_FINE)] * len(roundings)
@@ -31,6 +35,7 @@ def audited(
     if oracle.source.runs_python and not oracle.on_host:  # a callback's answers are not kept
         assert tables is not None
         unscaled = tables * np.float64(oracle.ledger.bound)
-    standing, gap = audit.certified(oracle, delta, theta / 8 / 2, unscaled)
+    # A gap of θ/8, as a share of f's range of 2.
+    verdict, gap = audit.certified(oracle, delta, theta / 8 / 2, unscaled)
     beyond = max(0.0, gap - oracle.harmless.mean)
-    return [Audited(standing if each < allowed else _TOO_FINE, beyond) for each in roundings]
+    return [Audited(verdict if each < allowed else _TOO_FINE, beyond) for each in roundings]

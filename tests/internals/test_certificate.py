@@ -11,10 +11,9 @@ import pytest
 import jaxfourier as jf
 from jaxfourier._certify import bounds, freshness, heavy
 from jaxfourier._certify.betting import Moments
-from jaxfourier._certify.distance import Distance
-from jaxfourier._certify.heavy import Claim, Failed, Passed
+from jaxfourier._certify.heavy import Failed, HeavyClaim, Passed
+from jaxfourier._certify.residual_norms import L1Statistic, L2Statistic
 from jaxfourier._certify.sampler import Hypothesis, Points, Sampler, Sketches
-from jaxfourier._certify.squared_error import Ceiling
 from jaxfourier._core.randomness import Stream
 from jaxfourier._host.repeats import Harmless
 from jaxfourier._kernels import bits, runs, sketch
@@ -50,7 +49,7 @@ def hypothesis(terms):
 def attempt(workload, terms, claim, residual, seed):
     """The result, and each request with its answer."""
     samples, answered, answer = sampler(workload.f, claim.theta, seed), [], None
-    test = heavy.attempt(hypothesis(terms), claim, residual, 400 / claim.theta**2, samples.room)
+    test = heavy.attempt(hypothesis(terms), claim, residual, 400 / claim.theta**2, samples.limits)
     try:
         while request := test.send(answer):
             serve = samples.points if isinstance(request, Points) else samples.sketches
@@ -71,8 +70,8 @@ def calls(monkeypatch):
 
         monkeypatch.setattr(owner, name, noting)
 
-    spy(sketch, "joined"), spy(bounds, "quiet_evidence"), spy(bounds, "robust_means")
-    spy(Distance, "bound"), spy(Ceiling, "upper_bound")
+    spy(sketch, "joined"), spy(bounds, "sketch_log_e_value"), spy(bounds, "robust_means")
+    spy(L1Statistic, "bound"), spy(L2Statistic, "upper_bound")
     return seen
 
 
@@ -86,7 +85,7 @@ def test_it_rejects_a_spectrum_with_a_heavy_coefficient_removed(name):
     passes = {"whole": 0, "lacking": 0}
     for seed in range(40):
         for kind, terms in ("whole", workload.truth), ("lacking", lacking):
-            result, _ = attempt(workload, terms, Claim(theta, 0.01), 0.1, seed)
+            result, _ = attempt(workload, terms, HeavyClaim(theta, 0.01), 0.1, seed)
             passes[kind] += isinstance(result, Passed)
     assert passes["lacking"] <= allowed_failures(40, 0.01)
     assert passes["whole"] >= 36
@@ -98,7 +97,7 @@ def test_it_corrects_wrong_values_and_exposes_junk(each_form):
     workload, errors = TARGETS["noise"][0](), []
     guess = {s: c + 0.04 for s, c in workload.truth.items()} | {(1, 2): 0.05}
     for seed in range(60):
-        passed, _ = attempt(workload, guess, Claim(0.1, 0.005), 1.0, seed)
+        passed, _ = attempt(workload, guess, HeavyClaim(0.1, 0.005), 1.0, seed)
         errors.append(workload.judge(dict(zip(guess, passed.values, strict=True)), 0.1)[2])
     assert sum(error > 0.025 for error in errors) <= allowed_failures(60, 0.004)
 
@@ -114,25 +113,25 @@ def test_the_energy_bound_holds_and_is_close(name, factor):
     h = hypothesis({s: factor * c for s, c in workload.truth.items()})
     for seed in range(10):
         values = sampler(workload.f, theta, seed).points({0: Points(h, 3 * 4096 + 1024)})[0]
-        ceiling = Ceiling.by_weight(h.values, 1.0)
-        upper = ceiling.upper_bound(Moments.of(ceiling.samples(*values)), 5e-4)
+        statistic = L2Statistic.by_weight(h.values, 1.0)
+        upper = statistic.upper_bound(Moments.of(statistic.samples(*values)), 5e-4)
         assert energy <= upper <= 1.3 * energy + 0.1
 
 
 @pytest.mark.parametrize("error", [0.0, 0.26])
-def test_the_short_way_passes_only_values_that_are_right(error):
+def test_the_l1_test_passes_only_values_that_are_right(error):
     workload, theta = workloads.bent(64, 5), 2**-5
     terms = dict(workload.truth)
     terms[next(iter(terms))] += error * theta
-    runs = (attempt(workload, terms, Claim(theta, 0.01), 0.0, seed) for seed in range(20))
+    runs = (attempt(workload, terms, HeavyClaim(theta, 0.01), 0.0, seed) for seed in range(20))
     short = sum(len(answered) == 1 for _, answered in runs)
     assert short == 20 if not error else short <= allowed_failures(20, 0.004)
 
 
-def test_a_failure_tells_the_size_of_what_was_loud():
+def test_a_failure_tells_the_size_of_the_missing_coefficient():
     workload = TARGETS["noise"][0]()
     lacking = {s: c for s, c in workload.truth.items() if abs(c) < 0.2}
-    result, answered = attempt(workload, lacking, Claim(0.1, 0.01), 1.0, 0)
+    result, answered = attempt(workload, lacking, HeavyClaim(0.1, 0.01), 1.0, 0)
     assert isinstance(result, Failed)
     assert 0.24 < result.largest < 0.32
     assert len(answered) == 2
@@ -149,8 +148,8 @@ def test_a_joined_sketch_is_one_transform_of_all_its_points(each_form):
     tables = runs.transform(values, 9, 3, shapes.device, joined=True)
     stale = jnp.ones((shapes.hashes, shapes.terms), jnp.int32)
     _, *read = sketch.read_joined(tables, stale, h, cosets, shapes.device)
-    peaks, samples = (np.asarray(each).view(np.float32) for each in read)
-    assert np.max(peaks) == pytest.approx(wholes.max(), abs=1e-6)
+    maxima, samples = (np.asarray(each).view(np.float32) for each in read)
+    assert np.max(maxima) == pytest.approx(wholes.max(), abs=1e-6)
     assert np.sort(abs(samples[:3, :4])) == pytest.approx(np.sort(wholes)[:, -4:], abs=1e-6)
 
 
@@ -162,28 +161,28 @@ def test_outputs_share_the_largest_sketches_and_read_as_many_as_they_need():
         1: Sketches(hypothesis(noisy.truth), 5, lambda buckets: 40),
     }
     easy, hard = samples.sketches(requests).values()
-    assert samples.price(requests.values()) == samples._oracle.ledger.queries == 40 * 1024
+    assert samples.cost(requests.values()) == samples._oracle.ledger.queries == 40 * 1024
     assert (easy.buckets, hard.buckets, hard.samples.shape) == (1024, 1024, (40, 4))
-    assert (easy.loudest, easy.samples.tolist()) == (0.25, [[0.25]] * 4)
+    assert (easy.max_bucket, easy.samples.tolist()) == (0.25, [[0.25]] * 4)
 
 
 def test_the_attempts_share_delta():
-    assert 0.999 < sum(Claim(0.1, 1.0, k).own_delta for k in range(2000)) <= 1
+    assert 0.999 < sum(HeavyClaim(0.1, 1.0, k).attempt_delta for k in range(2000)) <= 1
 
 
 @pytest.mark.parametrize("guess", [0.0, 0.3, 0.9])
-@pytest.mark.parametrize("faint_is_heavy", [False, True])
-def test_every_step_spends_no_more_than_its_share_of_delta(calls, guess, faint_is_heavy):
+@pytest.mark.parametrize("small_is_heavy", [False, True])
+def test_every_step_spends_no_more_than_its_share_of_delta(calls, guess, small_is_heavy):
     """Recompute each step's chance of failure from the sketches that were really drawn.
 
-    A guess of 0 tries the short way first. A heavy term that h underrates is found out, and then
+    A guess of 0 tries the L1 test first. A heavy term that h underrates is found out, and then
     every term is measured.
     """
     workload, theta, delta = TARGETS["noise"][0](), 0.1, 0.01
     terms = workload.truth | {(i,): 0.001 for i in range(60)}
-    if faint_is_heavy:
+    if small_is_heavy:
         terms[next(iter(terms))] *= 0.44
-    passed, answered = attempt(workload, terms, Claim(theta, delta, failures=2), guess, 0)
+    passed, answered = attempt(workload, terms, HeavyClaim(theta, delta, failures=2), guess, 0)
     *_, share, energy = calls["upper_bound"][-1]
     left = delta / 30 - share - sum(call[-2] for call in calls["bound"])
     assert bool(calls["bound"]) == (guess == 0)
@@ -191,16 +190,18 @@ def test_every_step_spends_no_more_than_its_share_of_delta(calls, guess, faint_i
 
     drawn = [answer for request, answer in answered if isinstance(request, Sketches)]
     e_value = 1.0
-    for (loudest, _, _, level, _), each in zip(calls["quiet_evidence"], drawn, strict=False):
+    for (max_bucket, _, _, expected_max, _), each in zip(
+        calls["sketch_log_e_value"], drawn, strict=False
+    ):
         variance = energy / each.buckets
-        beyond = variance / (0.9975 * theta - level)
-        staked = max(0.9975 * theta + beyond - each.loudest, 0) ** 2 / (variance + beyond**2)
-        e_value *= 1 / 16 + 15 / 16 * staked
-        assert (loudest, len(each.samples)) == (each.loudest, 1)
+        c = variance / (0.9975 * theta - expected_max)
+        own = max(0.9975 * theta + c - each.max_bucket, 0) ** 2 / (variance + c**2)
+        e_value *= 1 / 16 + 15 / 16 * own
+        assert (max_bucket, len(each.samples)) == (each.max_bucket, 1)
     assert 1 / e_value <= left
 
     sizes = np.concatenate([[each.buckets] * len(each.samples) for each in drawn])
-    tails = [(2 * 3 + 1, 15 / 16), (2 * 64, 1 / 16)] if faint_is_heavy else [(2 * 4 + 1, 15 / 16)]
+    tails = [(2 * 3 + 1, 15 / 16), (2 * 64, 1 / 16)] if small_is_heavy else [(2 * 4 + 1, 15 / 16)]
     for (_, epsilon, variances, slack, _), (count, part) in zip(
         calls["robust_means"], tails, strict=True
     ):
@@ -212,14 +213,16 @@ def test_every_step_spends_no_more_than_its_share_of_delta(calls, guess, faint_i
     assert len(set(words)) == len(words) == len(sizes)
 
 
-def test_the_level_of_a_sketch_is_fixed_before_it_is_seen(calls):
+def test_the_expected_maximum_of_a_sketch_is_fixed_before_it_is_seen(calls):
     workload = TARGETS["noise"][0]()
-    for loudest in 0.03, 0.07:
+    for max_bucket in 0.03, 0.07:
         samples = sampler(workload.f, 0.1, 0)
-        test = heavy.attempt(hypothesis(workload.truth), Claim(0.1, 0.01), 0.9, 0, samples.room)
+        test = heavy.attempt(
+            hypothesis(workload.truth), HeavyClaim(0.1, 0.01), 0.9, 0, samples.limits
+        )
         request = test.send(samples.points({0: next(test)})[0])
-        test.send(samples.sketches({0: request})[0]._replace(loudest=loudest))
-    first, second = calls["quiet_evidence"]
+        test.send(samples.sketches({0: request})[0]._replace(max_bucket=max_bucket))
+    first, second = calls["sketch_log_e_value"]
     assert (first[0], second[0], first[1:4]) == (0.03, 0.07, second[1:4])
 
 
@@ -299,9 +302,9 @@ def test_guessing_testing_and_noise_have_their_own_streams_for_each_start():
 
 def test_the_rounding_of_a_sketch_is_within_the_allowance_at_the_least_theta(each_form):
     """Here f is h, so whatever the residual's sketch holds is rounding."""
-    rng, claim = np.random.default_rng(0), Claim(1e-4, 0.01)
+    rng, claim = np.random.default_rng(0), HeavyClaim(1e-4, 0.01)
     terms = {(): 0.9} | {random_subset(rng, 64): rng.uniform(-1, 1) / 400 for _ in range(40)}
     samples = sampler(jf.Spectrum.from_dict(terms, 64), 0.1, 0)
-    loudest = samples.sketches({0: Sketches(hypothesis(terms), 12)})[0].loudest
-    assert 0 < 4 * loudest < claim.theta - claim.heavy
+    max_bucket = samples.sketches({0: Sketches(hypothesis(terms), 12)})[0].max_bucket
+    assert 0 < 4 * max_bucket < claim.theta - claim.tested_theta
     assert claim.epsilon + 4 * 6.6e-7 < 1e-4 / 4

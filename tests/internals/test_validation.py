@@ -11,8 +11,8 @@ from jax.tree_util import Partial
 import jaxfourier as jf
 from jaxfourier._certify import betting, bounds, claims
 from jaxfourier._certify.learning import Validation
+from jaxfourier._certify.residual_norms import L2Statistic
 from jaxfourier._certify.sample import Sample
-from jaxfourier._certify.squared_error import Ceiling
 from jaxfourier._core.randomness import Stream
 from jaxfourier._query.ledger import Ledger
 from jaxfourier._query.oracle import Oracle
@@ -37,7 +37,7 @@ def passes(f, epsilon, seed, bound=None, boolean=False):
     """A screen that shows no error lets every trial reach the shortest test."""
     with Oracle(f, N, Ledger(bound or math.inf)) as oracle:
         validation = Validation(oracle, Stream.of(seed), epsilon, 0.01)
-        validation[0].pool.boolean, screen = boolean, uniform(256, N, seed)[:, 0] / (bound or 1)
+        validation[0].held_out.boolean, screen = boolean, uniform(256, N, seed)[:, 0] / (bound or 1)
         validation.test({0: (H, Sample(screen, screen))})
         assert oracle.ledger.queries, "the hypothesis was turned away untested"
         return validation[0].passed
@@ -61,12 +61,12 @@ def test_it_seldom_passes_a_hypothesis_just_over_epsilon(f, error, options):
 
 @pytest.mark.parametrize(("f", "error", "options"), KINDS.values(), ids=KINDS)
 def test_it_passes_a_hypothesis_well_under_epsilon(f, error, options, monkeypatch):
-    monkeypatch.setattr("jaxfourier._certify.judge._LONGEST_TEST", 10_000)
+    monkeypatch.setattr("jaxfourier._certify.tester._LONGEST_TEST", 10_000)
 
     def examine(seed):
         with Oracle(f, N, Ledger(options.get("bound", math.inf))) as oracle:
             validation = Validation(oracle, Stream.of(seed), 3 * error, 0.01)
-            validation[0].pool.boolean = "boolean" in options
+            validation[0].held_out.boolean = "boolean" in options
             return examined(validation, H)
 
     assert sum(map(examine, range(20))) >= 10
@@ -78,15 +78,17 @@ def test_a_bound_covers_a_value_that_the_test_seldom_meets():
     assert not any(passes(f, 0.25, seed, bound=40) for seed in range(3))
 
 
-@pytest.mark.parametrize("rule", [Ceiling.by_weight, Ceiling.by_l1_norm])
-def test_a_ceiling_is_never_passed_and_is_attained(rule):
+@pytest.mark.parametrize("rule", [L2Statistic.by_weight, L2Statistic.by_l1_norm])
+def test_the_l2_statistic_attains_its_maximum_and_never_passes_it(rule):
     # h is -4 or 0, or else 2 times a sign. Each rule is tight for one of them.
     highest = []
     for terms in {(): -2.0, (0,): -2.0}, {(0,): 2.0}:
-        ceiling = rule(np.array(list(terms.values())), 1.0)
+        statistic = rule(np.array(list(terms.values())), 1.0)
         h = np.asarray(jf.Spectrum.from_dict(terms, 1)(cube(1)), float)
-        highest += [ceiling.samples(np.full(2, f), h).max() / ceiling.most for f in (-1.0, 1.0)]
-        assert ceiling.samples(np.ones(2), h).mean() == pytest.approx(np.square(1 - h).mean())
+        highest += [
+            statistic.samples(np.full(2, f), h).max() / statistic.maximum for f in (-1.0, 1.0)
+        ]
+        assert statistic.samples(np.ones(2), h).mean() == pytest.approx(np.square(1 - h).mean())
     assert max(highest) == pytest.approx(1)
 
 
@@ -112,7 +114,7 @@ def test_the_variance_is_bounded_from_below():
 def test_the_share_left_out_is_one_that_the_test_would_have_met(f, share):
     with Oracle(f, N) as oracle:
         validation = Validation(oracle, Stream.of(0), 0.1, 0.01)
-        validation[0].pool.boolean, values = False, np.asarray(jax.vmap(f)(uniform(64, N)))
+        validation[0].held_out.boolean, values = False, np.asarray(jax.vmap(f)(uniform(64, N)))
         h = jf.Spectrum.from_dict(jf.exact_spectrum(f, 1).to_dict(), N)
         validation.test({0: (h, Sample(values, values))})
         assert validation[0].passed
@@ -131,7 +133,7 @@ def test_a_real_test_spends_no_more_than_its_delta(bound, monkeypatch):
     monkeypatch.setattr(bounds, "rate_upper_bound", lambda *a: deltas.append(a[-1]) or by_rate(*a))
     with Oracle(lambda x: x[0] + 0.1 * x[1], N, Ledger(bound or math.inf)) as oracle:
         validation = Validation(oracle, Stream.of(0), 0.1, 0.01)
-        validation[0].pool.boolean = False
+        validation[0].held_out.boolean = False
         assert examined(validation, H)
     assert math.fsum(deltas[-2:]) == pytest.approx(0.005 * 2 / 3)
 
@@ -175,9 +177,9 @@ def test_it_seldom_passes_a_hypothesis_just_over_epsilon_for_a_random_target():
     assert passes <= allowed_failures(60, 0.005)
 
 
-def test_a_test_never_reads_points_from_an_earlier_sitting():
-    asked = []
-    f = jf.from_numpy(lambda x: asked.append(x) or x[:, :2])
+def test_a_test_never_reads_points_from_an_earlier_series():
+    queried = []
+    f = jf.from_numpy(lambda x: queried.append(x) or x[:, :2])
     h = [jf.Spectrum.from_dict({(i,): 1.0}, 64) for i in range(2)]
     with Oracle(f, 64) as oracle:
         validation = Validation(oracle, Stream.of(0), 0.1, 0.01)
