@@ -1,9 +1,13 @@
-"""Estimators: they measure given quantities of f by sampling, and search for nothing.
+"""Estimators: they measure given quantities of f, and search for nothing.
 
-- The public calls are in `expectation`, `coefficients` (with energies), `exact`, `concentration`,
-  `measures` (influences and noise stability) and `shapley`.
-- Those that measure means share `means`. It samples from `sources` in `looks`, and with no bound
-  takes its intervals from `normal`, and maybe its points from `nets`.
-- The queries that they ask are built in `estimators`, `energies`, `staircase` and `stars`. The
-  searches, the learners and `jaxfourier.pure` ask the same ones.
+Most of them estimate some means: they draw samples until every mean's interval is within ε. Read
+`expectation.py` first, the simplest of these, and then `means.py`, which they all share.
+
+- The public calls are in `expectation`, `coefficients`, `measures` (influences and noise
+  stability), `concentration`, `exact` and `shapley`.
+- `means` takes its samples from one of the `sources`, in the loop of `looks`. Its intervals are
+  proved in `_certify/sequential.py`. With no bound on f they come from `normal`, and the points may
+  be the quasi-random ones of `nets`.
+- The queries are built in `estimators`, `energies`, `staircase` and `stars`. The searches, the
+  learners and `jaxfourier.pure` use the same ones.
 """

@@ -22,7 +22,7 @@ from jaxfourier._core.space import Space, require_fair
 from jaxfourier._core.spectrum import by_magnitude, largest_first, node
 from jaxfourier._estimate import energies, estimators
 from jaxfourier._estimate.means import Run, estimating
-from jaxfourier._estimate.sources import Shared
+from jaxfourier._estimate.sources import SharedSamples
 from jaxfourier._kernels import bits
 from jaxfourier._query.call import Call
 from jaxfourier._query.designs import Drawn
@@ -31,10 +31,10 @@ from jaxfourier._query.placement import driver
 from jaxfourier._query.queries import Query
 from jaxfourier._query.units import Output
 
-_MOST_GAIN = 1e9  # of a basis function, whose cube float32 must sum
-_BY_SPECTRUM = "use learn or exact_spectrum, and then the spectrum's own method"
+_MOST_GAIN = 1e9  # the largest |φ_S|, since float32 must sum the cubes of the samples
+_REMEDY_OFF_FAIR_BITS = "use learn or exact_spectrum, and then the spectrum's own method"
 _FINEST = 2.0**-22  # of the bound: float32 cannot resolve a smaller ε beside such values
-_FACTOR_ROUNDING = 2.0**-22  # of a basis function in float32, times a value of f less its mean
+_FACTOR_ROUNDING = 2.0**-22  # the bias that float32 may add for each factor of a basis function
 
 
 @driver
@@ -64,7 +64,7 @@ def estimate_coefficients(
             (2V/ε² + bound/ε) ln(2K/δ) queries. Off fair bits, V is that of f φ_S, and the bound
             is multiplied by the largest |φ_S|.
         samples: The number of points, in place of `epsilon`. The result is not marked certified,
-            and its `tolerance` is the ε that they buy.
+            and its `tolerance` is the ε that they give.
         bound: A bound on |f|, or None, as in `expectation`.
 
     Example:
@@ -85,14 +85,15 @@ def estimate_coefficients(
     accuracy = Accuracy.of(call, epsilon, samples, power=1, means=len(words), gain=gain)
     is_proved = accuracy.verdict.is_certified
     if is_proved and checks.relative("epsilon", epsilon, call.bound) < _FINEST:
-        accuracy.hoeffding_count()  # refuse the run before any query
+        accuracy.hoeffding_count()  # this raises, since the count is far too large
     with estimating(call, accuracy) as run:
         source = (_characters if call.space.is_dyadic else _in_basis)(run, words)
-        prior = run.centre(source)
-        reach = gain * np.maximum(prior.high, -prior.low)  # χ_S gives f either sign
+        info = run.pilot(source)
+        # The range is symmetric, as χ_S has either sign.
+        max_abs = gain * np.maximum(info.high, -info.low)
         factors = 0 if call.space.is_dyadic else basis.degrees(call.space, words).max(initial=0)
         bias = float(factors * _FACTOR_ROUNDING)
-        means = run.measure(source, prior._replace(low=-reach, high=reach), bias=bias)
+        means = run.measure(source, info._replace(low=-max_abs, high=max_abs), bias=bias)
     own = means.of(slice(len(words)))
 
     def found(j: int) -> Found:
@@ -120,6 +121,7 @@ def estimate_coefficients(
 
 
 def _packed(subsets: Any, space: Space) -> np.ndarray:
+    """uint32[K, words]: the subsets that the caller gave, in any of the accepted forms."""
     if isinstance(subsets, Outputs):
         return np.concatenate([_packed(each, space) for each in subsets])
     if isinstance(subsets, Estimates):
@@ -127,48 +129,52 @@ def _packed(subsets: Any, space: Space) -> np.ndarray:
     return keys.pack(subsets.spectrum if isinstance(subsets, Report) else subsets, space)
 
 
-def _characters(run: Run, words: np.ndarray) -> Shared:
+def _characters(run: Run, words: np.ndarray) -> SharedSamples:
     """Samples of f χ_S for each subset, and then of f itself."""
     sizing, means = run.oracle.sizing, len(words) + 1
     rows = max(4, bits.ceil_pow2(means))  # XLA's product with fewer can be slower
     padded = jax.device_put(bits.pad_words(words, rows, words.shape[1]))
-    size, law = sizing.chunk(run.chunk(), estimators.scoring(sizing, rows)), run.law()
+    size = sizing.chunk(run.chunk(), estimators.scoring(sizing, rows))
+    distribution = run.distribution()
 
     def query(key: jax.Array, count: int) -> Query:
-        points, _ = Drawn.of(key, sizing.n, count, size, law)
+        points, _ = Drawn.of(key, sizing.n, count, size, distribution)
         return estimators.coefficients_on(sizing, points, padded, np.int32(means), run.powers)
 
     def read(totals: np.ndarray) -> np.ndarray:
         first, *third = totals[:, :-2].reshape(len(totals), -1, rows)[..., :means].swapaxes(0, 1)
         return np.array([first, np.broadcast_to(totals[:, -1:], first.shape), *third])
 
-    return Shared(run.oracle, query, read, means=means, judged=len(words), size=size)
+    return SharedSamples(run.oracle, query, read, means=means, reported=len(words), size=size)
 
 
-def _in_basis(run: Run, words: np.ndarray) -> Shared:
-    """The same for f φ_S, whose squares differ from term to term."""
+def _in_basis(run: Run, words: np.ndarray) -> SharedSamples:
+    """Samples of f φ_S for each term, and then of f itself, in a space that is not dyadic.
+
+    Unlike χ_S², φ_S² is not 1, so each term needs its own sum of squares.
+    """
     sizing, terms = run.oracle.sizing, np.pad(words, ((0, 1), (0, 0)))
     features, members = Features.in_terms(run.oracle.space, terms)
-    size, law = sizing.chunk(run.chunk(), 2 * members.size), run.law()
+    size, distribution = sizing.chunk(run.chunk(), 2 * members.size), run.distribution()
 
     def query(key: jax.Array, count: int) -> Query:
-        points, _ = Drawn.of(key, sizing.n, count, size, law)
+        points, _ = Drawn.of(key, sizing.n, count, size, distribution)
         return estimators.in_basis(sizing, points, features, members, run.powers)
 
     def read(totals: np.ndarray) -> np.ndarray:
         return totals.swapaxes(0, 1)
 
-    return Shared(run.oracle, query, read, means=len(terms), judged=len(words), size=size)
+    return SharedSamples(run.oracle, query, read, means=len(terms), reported=len(words), size=size)
 
 
 def from_means(output: Output, words: np.ndarray, means: np.ndarray, samples: int) -> Measured:
-    """Read one output's means of `estimators.coefficients`."""
+    """One output's terms, from the means that the query `estimators.coefficients` gives."""
     values, mean, square = means[: len(words)], means[-2], means[-1]
     # The variance of one sample of f χ_S is E[f²] - c(S)².
-    spread = square - float(np.square(values).mean()) if len(words) else 0.0
+    sample_variance = square - float(np.square(values).mean()) if len(words) else 0.0
     scale = output.units.scale**2 / max(1, samples - 1)
     variance = float(square - mean**2) * samples * scale
-    return Measured(output.spectrum(words, values), float(spread) * scale, variance)
+    return Measured(output.spectrum(words, values), float(sample_variance) * scale, variance)
 
 
 @driver
@@ -205,14 +211,14 @@ def estimate_restriction(
         >>> jf.estimate_restriction(lambda x: x[0] * x[3], 4, 2, (0,), [1, -1], key=0, epsilon=0.1)
         -1.0
     """
-    n = require_fair(n, "estimate_restriction", _BY_SPECTRUM)
+    n = require_fair(n, "estimate_restriction", _REMEDY_OFF_FAIR_BITS)
     call = Call.of(f, n, key, delta, bound, mesh)
     level, words = node(level, prefix, call.n)
     if not (np.abs(np.asarray(z)) == 1).all():
         raise ValueError("z must hold only +1 and -1")
     accuracy = Accuracy.of(call, epsilon, samples, power=1, means=1)
     count = accuracy.hoeffding_count()
-    with call.open(accuracy.harmless) as oracle:
+    with call.open(accuracy.allowed_gap) as oracle:
         require_scalar(oracle)
         arguments = device_key(key), words, level, np.asarray(z), count
         (means,) = sample_means(
@@ -254,11 +260,13 @@ def prefix_energy(
         >>> round(jf.prefix_energy(lambda x: x[:2].max(), 40, 1, (0,), key=0, epsilon=0.02), 1)
         0.5
     """
-    call = Call.of(f, require_fair(n, "prefix_energy", _BY_SPECTRUM), key, delta, bound, mesh)
+    call = Call.of(
+        f, require_fair(n, "prefix_energy", _REMEDY_OFF_FAIR_BITS), key, delta, bound, mesh
+    )
     level, words = node(level, prefix, call.n)
     accuracy = Accuracy.of(call, epsilon, samples, power=2, means=1)
-    pairs = accuracy.hoeffding_count(queries=2)
-    with call.open(accuracy.harmless) as oracle:
+    pairs = accuracy.hoeffding_count(queries_per_sample=2)
+    with call.open(accuracy.allowed_gap) as oracle:
         require_scalar(oracle)
         points = estimators.sample(oracle.sizing, device_key(key), 2 * pairs, 1)
         arguments = points, words[None], np.int32(1), np.int32(level)

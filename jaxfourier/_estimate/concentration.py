@@ -1,4 +1,9 @@
-"""Fourier concentration, measured on f itself from its autocorrelations."""
+"""Fourier concentration, measured on f itself from its autocorrelations.
+
+A *walk* starts at a random point and flips the variables one by one, in a random order. It queries
+f at some *stops*, so it holds pairs of points at many Hamming distances. `_certify/weights.py`
+turns the means of f(x) f(y) over those pairs into bounds on the weights.
+"""
 
 import dataclasses
 
@@ -11,14 +16,14 @@ from jax.tree_util import Partial
 from jaxfourier._adapters.targets import Function, is_random
 from jaxfourier._certify import weights
 from jaxfourier._certify.accuracy import Accuracy
-from jaxfourier._certify.sequential import Prior
+from jaxfourier._certify.sequential import SampleInfo
 from jaxfourier._core import checks
 from jaxfourier._core.estimates import WEIGHTS, Estimates
 from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.product import Product
 from jaxfourier._core.randomness import Key
 from jaxfourier._estimate.means import Means, Run, estimating
-from jaxfourier._estimate.sources import Shared
+from jaxfourier._estimate.sources import SharedSamples
 from jaxfourier._kernels import bits, blocks
 from jaxfourier._kernels.blocks import EXACT
 from jaxfourier._kernels.device import PADDING
@@ -28,10 +33,11 @@ from jaxfourier._query.outputs import collect
 from jaxfourier._query.placement import driver_without_pure_form
 from jaxfourier._query.queries import Powers, Query, summing
 
-# Up to the first n, a walk asks f at each distance. Past it, at only the second many, since each
-# distance costs a query in every walk and a row in every linear program.
-_EVERY_DISTANCE, _GRID = 128, 64
-_REFITS = 32  # of the weights, whose spread gives their standard errors to about an eighth
+# Each distance costs a query in every walk and a row in every linear program. So a walk stops at
+# every distance only up to this n, and past it at about `_GRID` of them.
+_EVERY_DISTANCE = 128
+_GRID = 64
+_REFITS = 32  # bootstrap fits, which give a standard error to about an eighth of itself
 
 
 @driver_without_pure_form()
@@ -70,58 +76,64 @@ def concentration(
         (True, True)
     """
     call = Call.of(f, n, key, delta, bound, mesh, progress, needs_bound=False)
-    distances = weights.spaced(call.n, call.n + 1 if call.n <= _EVERY_DISTANCE else _GRID)
-    # The square of one random answer holds its noise, so distance 0 takes two.
+    distances = weights.grid(call.n, call.n + 1 if call.n <= _EVERY_DISTANCE else _GRID)
+    # The square of one random answer is biased by its noise, so distance 0 takes two answers.
     stops = np.r_[0, distances] if is_random(f) else distances
     if samples is not None:
         checks.integer("samples, which counts queries,", samples, 2 * len(stops))
         samples = int(samples) // len(stops)
     accuracy = Accuracy.of(call, epsilon, samples, power=2, means=len(stops))
-    # With a bound, the count is Hoeffding's for the half of δ that bets on the largest variance.
+    # Half of δ goes to the bet for the largest variance. With a bound, Hoeffding's count for that
+    # half is the least number of walks.
     half = dataclasses.replace(accuracy, delta=accuracy.delta / 2)
     if accuracy.is_bounded:
-        half.hoeffding_count(len(stops))  # a refusal comes before any query
+        half.hoeffding_count(len(stops))  # to refuse a run that is too long before any query
     with estimating(call, accuracy) as run:
         outputs = len(run.oracle.outputs)
         half = dataclasses.replace(half, means=outputs * len(stops))
         walks = half.hoeffding_count(len(stops)) if accuracy.is_bounded else 0
         source = _walks(run, stops, PADDING * walks or run.chunk())
-        means = run.measure(source, Prior(trust=1 / 2), least=walks)
+        means = run.measure(source, SampleInfo(guess_share=1 / 2), least=walks)
     names, degrees = tuple(f"degree {k}" for k in range(call.n + 1)), np.arange(call.n + 1)
-    kernel = (weights.krawtchouk if call.space.is_fair else weights.untouched)(call.n, distances)
+    kappa = (weights.krawtchouk if call.space.is_fair else weights.redraw_kappa)(call.n, distances)
 
     def estimates(j: int) -> Estimates:
-        columns = _weights(run, kernel, means, j)
+        columns = _weights(run, kappa, means, j)
         return run.estimates(columns, means.missed[j, :-1], names, WEIGHTS, degrees)
 
     return collect(run.oracle, map(estimates, range(outputs)))
 
 
-def _weights(run: Run, kernel: np.ndarray, means: Means, j: int) -> np.ndarray:
-    """One output's values, bounds and standard errors.
+def _weights(run: Run, kappa: np.ndarray, means: Means, j: int) -> np.ndarray:
+    """[4, n + 1]: output j's values, lower and upper bounds, and standard errors.
 
     The walks saw g = f - c, for an offset c. Only the weight at degree 0 differs, by c² + 2c E[g].
     """
     offset, scale = run.oracle.outputs[j].units
     values, radii = means.values[j], np.maximum(means.below[j], means.above[j])
-    slope = 2 * offset / scale  # the last mean is E[g] times the scale
+    slope = 2 * offset / scale  # `Means` scaled E[g] as a product, so by one scale too many
     shifts = offset**2 + slope * values[-1] + abs(slope) * radii[-1] * np.array([[0], [-1], [1]])
-    ends = shifts + np.array(weights.from_band(kernel, values[:-1], radii[:-1]))
+    ends = shifts + np.array(weights.from_band(kappa, values[:-1], radii[:-1]))
 
-    # The fit is not linear in the means, so its spread comes from a parametric bootstrap.
+    # The fit is not linear in the means, so its standard errors come from a parametric bootstrap.
     covariance = (means.products[j] - np.outer(values, values)) / means.samples[j, 0]
     rng = run.stream.child("refits").generator()
     drawn = rng.multivariate_normal(values, covariance, _REFITS, "ignore", method="eigh")
-    fits = weights.fit(kernel, drawn[:, :-1], radii[:-1])
+    fits = weights.fit(kappa, drawn[:, :-1], radii[:-1])
     errors = (np.cumsum(fits, axis=1) + slope * drawn[:, -1:]).std(axis=0, ddof=1)
     return np.array([*np.clip(ends, 0, run.accuracy.bound**2), errors])
 
 
-def _walks(run: Run, stops: np.ndarray, chunk: float) -> Shared:
-    """A walk's samples are the mean of f(x) f(y) over its stops at each distance, and that of f."""
-    sizing, ends = run.oracle.sizing, np.unique(stops)[:, None] + stops[None]  # from each stop
+def _walks(run: Run, stops: np.ndarray, chunk: float) -> SharedSamples:
+    """Each walk gives Z(d), the mean of f(x) f(y) over its pairs at distance d, for each d.
+
+    The last mean is that of f itself.
+    """
+    # [distances, stops]: where a pair ends that begins at each stop, and whether that is a stop
+    # too.
+    sizing, ends = run.oracle.sizing, np.unique(stops)[:, None] + stops[None]
     partners, paired = np.searchsorted(stops, ends).astype(np.int32), np.isin(ends, stops)
-    if len(ends) < len(stops):  # the start is asked twice
+    if len(ends) < len(stops):  # a random f, whose one pair at distance 0 is the start, twice
         paired[0] = np.arange(len(stops)) == 1
     shares = (paired / paired.sum(axis=1, keepdims=True)).astype(np.float32)
     score = Partial(_products, run.powers, partners, shares)
@@ -139,14 +151,15 @@ def _walks(run: Run, stops: np.ndarray, chunk: float) -> Shared:
     def read(totals: np.ndarray) -> np.ndarray:
         return totals.swapaxes(0, 1)
 
-    return Shared(
-        run.oracle, query, read, means=means, judged=len(ends), size=size, cost=len(stops)
+    return SharedSamples(
+        run.oracle, query, read, means=means, reported=len(ends), size=size, cost=len(stops)
     )
 
 
 def _products(
     powers: Powers, partners: jax.Array, shares: jax.Array, _: jax.Array, values: jax.Array
 ) -> jax.Array:
+    """The sums over a chunk of walks of each mean's powers, and of the products of any two."""
     by_stop = values.reshape(-1, partners.shape[1]).T
     z = (shares[..., None] * blocks.take(by_stop, partners) * by_stop[None]).sum(axis=1)
     z = jnp.concatenate([z, by_stop.mean(axis=0, keepdims=True)])

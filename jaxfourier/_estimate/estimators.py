@@ -25,17 +25,20 @@ from jaxfourier._query.queries import Powers, Query, Store, summing
 MAX_CUBE_VARIABLES = 26  # 256 MB of float32
 MAX_CUBE_VALUES = 2**27  # over all outputs, since each may become a term of 12 bytes
 
-# A long float32 dot product may drift. Multiples of this add exactly, and the rest is small.
+# A long dot product in float32 may drift. So each value is split into a multiple of this, which
+# adds exactly, and a remainder that is too small for its drift to matter.
 _GRAIN = 2.0**-10
 _SQUARES = Powers(2)
-_FACTORS = 2**20  # of terms at points, that are gathered at once
+_GATHERED = 2**20  # the most values of terms at points that `_in_basis` holds at once
 
 
 def sample(
-    sizing: Sizing, key: jax.Array, count: int, subsets: int, law: Law | None = None
+    sizing: Sizing, key: jax.Array, count: int, subsets: int, distribution: Law | None = None
 ) -> Drawn:
     """Random points, in chunks that suit the scoring of so many subsets."""
-    return Drawn.of(key, sizing.n, count, sizing.split(count, scoring(sizing, subsets)), law)[0]
+    return Drawn.of(
+        key, sizing.n, count, sizing.split(count, scoring(sizing, subsets)), distribution
+    )[0]
 
 
 def scoring(sizing: Sizing, subsets: int) -> int:
@@ -44,7 +47,7 @@ def scoring(sizing: Sizing, subsets: int) -> int:
 
 
 def powers(sizing: Sizing, points: Drawn, wanted: Powers) -> Query:
-    """Σ f, Σ f² and so on."""
+    """A query for Σ f, Σ f² and so on."""
     return summing(sizing, points, points.length, Partial(_of_values, wanted), wanted.count)
 
 
@@ -53,9 +56,10 @@ def _of_values(wanted: Powers, points: jax.Array, values: jax.Array) -> jax.Arra
 
 
 def coefficients(sizing: Sizing, key: jax.Array, words: Array, count: Int, samples: int) -> Query:
-    """Σ f χ_S for each row of `words`, then Σ f and Σ f², over one batch of uniform points.
+    """A query for Σ f χ_S for each row of `words`, then Σ f and Σ f², over uniform points.
 
-    `words` and `count` serve all outputs, or else have a row for each.
+    The first `count` rows are live. `words` and `count` serve all outputs, or else have a first
+    axis with an entry for each.
     """
     return coefficients_on(sizing, sample(sizing, key, samples, words.shape[-2]), words, count)
 
@@ -63,7 +67,10 @@ def coefficients(sizing: Sizing, key: jax.Array, words: Array, count: Int, sampl
 def coefficients_on(
     sizing: Sizing, points: Drawn, words: Array, count: Int, wanted: Powers = _SQUARES
 ) -> Query:
-    """If a third power is `wanted`, the sums of f³ χ_S come after those of f χ_S."""
+    """As `coefficients`, on given points.
+
+    If a third power is `wanted`, the sums of f³ χ_S come after those of f χ_S.
+    """
     (shared, own), rows = by_output(words, count), words.shape[-2]
     score = Partial(_coefficients, sizing.device, wanted, *shared)
     size, work = (wanted.count - 1) * rows + 2, scoring(sizing, rows)
@@ -71,7 +78,7 @@ def coefficients_on(
 
 
 def by_output(words: Array, count: Int) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
-    """The arguments that the outputs share, and those of each."""
+    """`words` and `count` as (shared arguments, arguments by output). One of the two is empty."""
     arguments: tuple[Any, ...] = words, count
     return (arguments, ()) if words.ndim == 2 else ((), arguments)
 
@@ -93,7 +100,7 @@ def _coefficients(
 def in_basis(
     sizing: Sizing, points: Drawn, features: Features, members: Array, wanted: Powers
 ) -> Query:
-    """The sums of the powers of f φ_S, for terms from `Features.in_terms`: [powers, terms]."""
+    """A query that sums the powers of f φ_S: [powers, terms]. See `Features.in_terms`."""
     score = Partial(_in_basis, wanted, features.for_device(), members)
     shape = wanted.count, len(members)
     return summing(sizing, points, points.length, score, *shape, scoring=2 * members.size)
@@ -102,7 +109,7 @@ def in_basis(
 def _in_basis(
     wanted: Powers, features: Features, members: jax.Array, points: jax.Array, values: jax.Array
 ) -> jax.Array:
-    columns, size = features.at(points), evenly(len(members), _FACTORS // len(points))
+    columns, size = features.at(points), evenly(len(members), _GATHERED // len(points))
 
     def of_terms(terms: jax.Array) -> jax.Array:
         factors = (blocks.take(columns, each) for each in jnp.unstack(terms, axis=1))
@@ -117,7 +124,7 @@ def _in_basis(
 def restriction(
     sizing: Sizing, key: jax.Array, prefix: Array, level: int, z: Array, samples: int
 ) -> Query:
-    """As `coefficients` of `prefix`, for uniform y on the first `level` variables and z after."""
+    """A query as `coefficients` of `prefix`, with the variables from `level` on fixed to z."""
     n = sizing.n
     if z.shape != (n - level,):
         raise ValueError(f"z must give a value to each of the last {n - level} variables")
@@ -128,6 +135,7 @@ def restriction(
 
 
 def check_table(space: Space, outputs: int) -> None:
+    """Raise if the truth tables of so many outputs would be too large."""
     remedy = "use heavy_coefficients" if space.is_dyadic else "use learn or influences"
     if space.size > 2**MAX_CUBE_VARIABLES:
         raise ValueError(
@@ -143,7 +151,7 @@ def check_table(space: Space, outputs: int) -> None:
 
 
 def truth_table(sizing: Sizing, space: Space, dtype: DTypeLike = np.float32) -> Query:
-    """f at every point of the space, and then at its first again, up to a whole chunk."""
+    """A query for f at every point of the space. The last chunk is padded with the first point."""
     check_table(space, sizing.outputs)
     is_cube = space.size == 2**space.bits
     size = min(bits.ceil_pow2(space.size), sizing.chunk(space.size * (1 if is_cube else PADDING)))
@@ -157,7 +165,7 @@ def truth_table(sizing: Sizing, space: Space, dtype: DTypeLike = np.float32) -> 
 
 
 def on_subspace(sizing: Sizing, key: jax.Array, dimension: int) -> Query:
-    """f on a random affine subspace, which the first variables parametrise."""
+    """A query for f on a random affine subspace, parametrised by the first variables."""
     width, size = bits.word_count(sizing.n), 2**dimension
     words = jax.random.bits(key, (dimension + 1, width), jnp.uint32)
     pivots = bits.pack_masks(np.eye(dimension, 32 * width, dtype=bool))

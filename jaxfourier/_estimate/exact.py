@@ -1,4 +1,4 @@
-"""`exact_spectrum`: every coefficient, from f's whole table."""
+"""`exact_spectrum`: every coefficient, from f's whole truth table."""
 
 import numpy as np
 from jax.sharding import Mesh
@@ -18,7 +18,7 @@ from jaxfourier._query.outputs import collect
 from jaxfourier._query.placement import driver
 from jaxfourier._query.units import Output
 
-_MEAN_OVER_RANGE = 4  # up to here, a mean costs a float32 transform at most three bits
+_MEAN_OVER_RANGE = 4  # up to this max |f| over f's range, float32 loses at most three bits
 _FLOAT64_ROUNDING = 2.0**-52  # of the largest |f|: a smaller coefficient is only rounding
 
 
@@ -48,8 +48,11 @@ def exact_spectrum(
         else:
             query = estimators.truth_table(oracle.sizing, space, oracle.dtype)
             tables = np.atleast_2d(oracle.wait(oracle.run(query)))[:, : space.size]
-        seen = oracle.audit(min(audit.ANY_POINTS, space.size), tables)
-        if isinstance(oracle.source, OnHost) and audit.is_blurred(oracle.source, seen, tables):
+        seen = oracle.audit(min(audit.DEFAULT_POINTS, space.size), tables)
+        # Cached answers that are only near f's would not be exact, so query f itself instead.
+        if isinstance(oracle.source, OnHost) and audit.cache_is_inexact(
+            oracle.source, seen, tables
+        ):
             tables = oracle.source.ask_unbooked(space.points())
 
     def spectrum(output: Output, table: np.ndarray) -> Spectrum:
@@ -59,12 +62,13 @@ def exact_spectrum(
 
 
 def as_spectrum(coefficients: np.ndarray, output: Output) -> Spectrum:
+    """The nonzero entries of `all_coefficients`, largest first."""
     rows, space = np.flatnonzero(coefficients), output.space
     return by_magnitude(space.points(rows), coefficients[rows].astype(float), space, output.names)
 
 
 def all_coefficients(table: np.ndarray, space: Space) -> np.ndarray:
-    """In the order of the table's rows."""
+    """Every coefficient of a truth table. Entry i is for the term that is packed as point i is."""
     if not space.is_dyadic:
         return _in_basis(table, space)
     low, high = float(table.min()), float(table.max())
@@ -78,12 +82,16 @@ def all_coefficients(table: np.ndarray, space: Space) -> np.ndarray:
 
 
 def _in_basis(table: np.ndarray, space: Space) -> np.ndarray:
-    """What varies is transformed apart from f's likeliest value, which would round it away."""
-    matrices, usual = basis.analysis(space), float(table[space.rows(space.chances.argmax(axis=1))])
-    varying = np.subtract(table, usual, dtype=np.float64)
+    """`all_coefficients` in a space that is not dyadic.
+
+    f's value at the likeliest point is subtracted first, so that it cannot round away what varies.
+    """
+    matrices, centre = basis.analysis(space), float(table[space.rows(space.chances.argmax(axis=1))])
+    varying = np.subtract(table, centre, dtype=np.float64)
     values = basis.along_axes(varying, matrices)
-    values[0] += usual
-    # Each coefficient has a rounding of its own. A tiny one may be all of f at a rare point.
-    sizes = basis.along_axes(np.abs(varying, out=varying), list(map(np.abs, matrices)))
-    sizes *= _FLOAT64_ROUNDING * sum(space.product.shape)
-    return np.where(np.abs(values) > sizes, values, 0)
+    values[0] += centre
+    # Bound each coefficient's rounding by itself, since a tiny coefficient may be real: it can
+    # carry all of f's value at a rare point.
+    rounding = basis.along_axes(np.abs(varying, out=varying), list(map(np.abs, matrices)))
+    rounding *= _FLOAT64_ROUNDING * sum(space.product.shape)
+    return np.where(np.abs(values) > rounding, values, 0)

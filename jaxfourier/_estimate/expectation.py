@@ -10,7 +10,7 @@ from jaxfourier._core.product import Product
 from jaxfourier._core.randomness import Key
 from jaxfourier._estimate import estimators
 from jaxfourier._estimate.means import estimating
-from jaxfourier._estimate.sources import Shared
+from jaxfourier._estimate.sources import SharedSamples
 from jaxfourier._query.call import Call
 from jaxfourier._query.designs import Drawn
 from jaxfourier._query.placement import driver
@@ -56,16 +56,16 @@ def expectation(
     call = Call.of(f, n, key, delta, bound, mesh, progress, needs_bound=False)
     with estimating(call, Accuracy.of(call, epsilon, samples, power=1, means=1)) as run:
         oracle, sizing = run.oracle, run.oracle.sizing
-        size, law = sizing.chunk(run.chunk()), run.law()
+        size, distribution = sizing.chunk(run.chunk()), run.distribution()
 
         def query(key: jax.Array, count: int) -> Query:
-            points, _ = Drawn.of(key, sizing.n, count, size, law)
+            points, _ = Drawn.of(key, sizing.n, count, size, distribution)
             return estimators.powers(sizing, points, run.powers)
 
-        source = Shared(
-            oracle, query, lambda totals: totals.T[..., None], means=1, judged=1, size=size
+        source = SharedSamples(
+            oracle, query, lambda totals: totals.T[..., None], means=1, reported=1, size=size
         )
-        means = run.measure(source, run.centre(source))
+        means = run.measure(source, run.pilot(source))
     columns = run.columns(means._replace(values=means.values + run.offsets))[..., 0].T
     entries = tuple(f"f[{j}]" for j in range(sizing.outputs)) if sizing.shape else ("f",)
     title = MEANS + ", where True is -1 and False is 1" * oracle.is_logical

@@ -1,4 +1,4 @@
-"""Sampling in steps, with a look after each at which means want more."""
+"""The sampling loop of the estimators. After each batch, a *look* finds which means need more."""
 
 import math
 from collections.abc import Callable
@@ -11,7 +11,7 @@ from jaxfourier._core.randomness import Stream
 from jaxfourier._estimate.sources import Source
 from jaxfourier._query.ledger import Ledger
 
-# From the counts and the sums of some means, to the samples that each needs for all its outputs.
+# Maps the counts and the sums of some means to the count that each needs, over all its outputs.
 Forecast = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 _LEAST_GROWTH, _MOST_GROWTH = 9 / 8, 16  # of the count, from one look to the next
@@ -20,9 +20,10 @@ _LEAST_GROWTH, _MOST_GROWTH = 9 / 8, 16  # of the count, from one look to the ne
 def sample(
     source: Source, stream: Stream, ledger: Ledger, first: int, forecast: Forecast | None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each mean's count and sums, after `first` samples and as many more as `forecast` asks.
+    """Draw `first` samples of each mean, and then as many more as `forecast` calls for.
 
-    It ends at once if the sums overflow.
+    Returns the counts, [1, means], and the sums, as `Source.sums` has them. It returns at once if
+    the sums overflow.
     """
     active, counts = np.arange(source.means), np.zeros((1, source.means))
     drawn, stop, needed, sums = 0, first, np.full(source.means, first), np.zeros(0)
@@ -30,7 +31,8 @@ def sample(
         queries = math.ceil(min(source.queries(needed - drawn), 1e300))
         if forecast:
             checks.affordable(queries, TOO_MANY)
-            stop += (drawn - stop) % source.chunk(len(active))  # its padding would be asked anyway
+            # Round up to whole chunks, since a chunk's padding would be queried anyway.
+            stop += (drawn - stop) % source.chunk(len(active))
         ledger.expect(ledger.queries + queries)
         fresh = source.sums(stream.child(drawn).key(), active, stop - drawn)
         if drawn:
@@ -48,6 +50,9 @@ def sample(
 
 
 def _next_look(drawn: int, needed: np.ndarray) -> int:
-    """When the next mean should be narrow. A far forecast is rough, so go there in steps."""
-    goal = np.clip(_LEAST_GROWTH * drawn, needed.min(), needed.max())
-    return math.ceil(min(goal, max(2 * drawn, goal / 2), _MOST_GROWTH * drawn))
+    """The count for the next look: that at which the first of the active means should be done.
+
+    A forecast from few samples is rough, so a distant count is approached in steps.
+    """
+    next_needed = np.clip(_LEAST_GROWTH * drawn, needed.min(), needed.max())
+    return math.ceil(min(next_needed, max(2 * drawn, next_needed / 2), _MOST_GROWTH * drawn))

@@ -1,20 +1,14 @@
 """Influences, noise stability and a dominant parity, measured on f itself."""
 
-import dataclasses
-import math
-from collections.abc import Callable
-
-import jax
 import numpy as np
 from jax.sharding import Mesh
-from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
 from jaxfourier._adapters.targets import Function, is_random
 from jaxfourier._certify import audit, bounds
 from jaxfourier._certify.accuracy import Accuracy
 from jaxfourier._certify.betting import Moments
-from jaxfourier._certify.sequential import Prior
+from jaxfourier._certify.sequential import SampleInfo
 from jaxfourier._core import checks
 from jaxfourier._core.estimates import INFLUENCES, NOISE_STABILITY, Estimates, variable_names
 from jaxfourier._core.outputs import Outputs
@@ -23,20 +17,18 @@ from jaxfourier._core.randomness import Key, device_key
 from jaxfourier._core.space import require_fair
 from jaxfourier._estimate import stars
 from jaxfourier._estimate.means import estimating
-from jaxfourier._estimate.stars import Layout, Steps
+from jaxfourier._estimate.sources import ByStars, star_layout
+from jaxfourier._estimate.stars import Perturbation
 from jaxfourier._host.repeats import Harmless
 from jaxfourier._kernels import bits
-from jaxfourier._kernels.device import PADDING, evenly
 from jaxfourier._query import flips
 from jaxfourier._query.call import Call
-from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.outputs import require_scalar
 from jaxfourier._query.placement import driver
 from jaxfourier._query.queries import Powers
 
-_ROWS = 64  # of a chunk: the centres then take under 2% of the queries
 _LEAST_GAIN = 1e-9  # so that the samples have a range, even if no variable varies
-_USUAL = 4  # times the least, the samples of an influence to which a chunk is fitted
+_TYPICAL_SAMPLES = 4  # chunks are sized for an influence that takes this times the fewest samples
 
 
 @driver
@@ -62,7 +54,7 @@ def influences(
     Args:
         epsilon: Both bounds come within it of the value. Each variable stops by itself, after about
             (1/ε + 2I/ε²) ln(30n/δ) queries if its influence is I, in units of bound².
-        samples: In place of `epsilon`, the number of points, each of which is asked with its n
+        samples: In place of `epsilon`, the number of points, each of which is queried with its n
             neighbours. The bounds still hold.
         bound: A bound on |f|, or None, as in `expectation`.
 
@@ -73,26 +65,29 @@ def influences(
         ([1.0, 0.5, 0.5, 0.0], True)
     """
     call = Call.of(f, n, key, delta, bound, mesh, progress, needs_bound=False)
-    random, (steps, weights) = is_random(f), Steps.for_influences(call.space, None)
+    random, (perturbation, weights) = is_random(f), Perturbation.for_influences(call.space, None)
     gain = max(float(weights.max(initial=0)), _LEAST_GAIN)
     accuracy = Accuracy.of(
         call, epsilon, samples, power=2, means=call.n, span=1 + random, gain=gain
     )
     with estimating(call, accuracy) as run:
-        oracle, (least, most) = run.oracle, run.counts()
-        usual = min(_USUAL * least, most)
-        source = _Stars(
+        oracle, (least, most) = run.oracle, run.expected_counts()
+        typical = min(_TYPICAL_SAMPLES * least, most)
+        source = ByStars(
             oracle,
-            _layout(oracle, call.n, usual, repeats=1 + random, shared=samples is None),
-            steps._replace(law=run.law()),
+            star_layout(oracle, call.n, typical, repeats=1 + random, shared=samples is None),
+            perturbation._replace(distribution=run.distribution()),
             weights,
             stars.influence,
             flips.one_variable,
             run.powers,
         )
-        # Most influences are small beside bound². Under ε, a bet on that would cost queries.
-        trust = 0.0 if samples is None else 1 / 2
-        means = run.measure(source, Prior(-gain * random, gain, Moments(0, 0.0, 0.0), trust))
+        # Most influences are small beside bound², so with a fixed count, half of δ goes to the bet
+        # for a variance of 0. With an ε, that would make the large influences take more queries.
+        guess_share = 0.0 if samples is None else 1 / 2
+        means = run.measure(
+            source, SampleInfo(-gain * random, gain, Moments(0, 0.0, 0.0), guess_share)
+        )
     return run.by_output(means, variable_names(oracle.names, call.n), INFLUENCES, least=0)
 
 
@@ -136,18 +131,20 @@ def noise_stability(
             f"rho must be one correlation or a list of them, not of shape {rhos.shape}"
         )
     with estimating(call, Accuracy.of(call, epsilon, samples, power=2, means=len(rhos))) as run:
-        oracle, (steps, share) = run.oracle, Steps.for_stability(call.space)
+        oracle, (perturbation, share) = run.oracle, Perturbation.for_stability(call.space)
         tables = np.array([flips.alias_table(share * (1 - each)) for each in rhos])
-        source = _Stars(
+        source = ByStars(
             oracle,
-            _layout(oracle, len(rhos), run.counts()[1], repeats=1, shared=False),
-            steps,
+            star_layout(oracle, len(rhos), run.expected_counts()[1], repeats=1, shared=False),
+            perturbation,
             np.ones(len(rhos)),
             stars.stability if run.accuracy.is_bounded else stars.shifted_stability,
             lambda chosen: flips.by_tables(tables[chosen[1:]]),
             run.powers,
         )
-        means = run.measure(source, Prior(), bias=2 * flips.table_error(call.n), about=run.offsets)
+        means = run.measure(
+            source, SampleInfo(), bias=2 * flips.table_error(call.n), offset=run.offsets
+        )
     names = tuple(f"rho = {each:.7g}" for each in rhos)
     means = means._replace(values=means.values + run.offsets**2)
     return run.by_output(means, names, NOISE_STABILITY, rhos)
@@ -185,66 +182,12 @@ def dominant_parity(
     checks.affordable(pairs * n, "use heavy_coefficients")
     with call.open(Harmless(call.bound * margin / 8)) as oracle:
         require_scalar(oracle)
-        layout = _layout(oracle, n, pairs, repeats=1, shared=False)
-        steps, ones = Steps.for_influences(call.space, None)
-        source = _Stars(oracle, layout, steps, ones, stars.stability, flips.one_variable, Powers(1))
+        layout = star_layout(oracle, n, pairs, repeats=1, shared=False)
+        perturbation, ones = Perturbation.for_influences(call.space, None)
+        source = ByStars(
+            oracle, layout, perturbation, ones, stars.stability, flips.one_variable, Powers(1)
+        )
         # E[f(x) f(x with variable i flipped)] is negative where the subset has i.
         agreements = source.sums(device_key(key), np.arange(n), pairs)[0, 0]
         audit.gap(oracle, call.delta)
     return tuple(np.flatnonzero(agreements < 0).tolist())
-
-
-def _layout(oracle: Oracle, values: int, samples: int, *, repeats: int, shared: bool) -> Layout:
-    """One shape for the whole call, so that f compiles once. Stars may have `shared` columns."""
-    most = min(_ROWS, oracle.sizing.chunk(math.inf, stars.SCORING) // repeats)
-    rows = 1 + evenly(values, most - 1)
-    points = oracle.sizing.chunk(2 * PADDING * samples * rows * repeats, stars.SCORING)
-    columns = bits.floor_pow2(min(PADDING * samples, points / rows / repeats))
-    return Layout(repeats, rows, columns, rows // 2 if shared else 1)
-
-
-@dataclasses.dataclass(frozen=True)
-class _Stars:
-    """A `Source` in which each mean has arms of its own, and so stops by itself."""
-
-    oracle: Oracle
-    layout: Layout
-    steps: Steps
-    weights: np.ndarray  # by which each mean's samples are multiplied
-    statistic: stars.Statistic
-    flipping: Callable[[np.ndarray], Partial]  # from the mean that each row samples, or -1
-    powers: Powers
-
-    @property
-    def means(self) -> int:
-        return len(self.weights)
-
-    def chunk(self, active: int) -> int:
-        return self.layout.stars_of(self.layout.best_arms(max(1, active))) * self.layout.columns
-
-    def wanted(self, active: np.ndarray, needed: np.ndarray) -> np.ndarray:
-        return needed
-
-    def queries(self, samples: np.ndarray) -> float:
-        return (
-            float(samples.sum()) * self.layout.repeats * self.layout.rows / (self.layout.rows - 1)
-        )
-
-    def sums(self, key: jax.Array, active: np.ndarray, count: int) -> np.ndarray:
-        if not len(active):
-            return np.zeros((self.powers.count, len(self.oracle.outputs), 0))
-        oracle, layout, arms = self.oracle, self.layout, self.layout.best_arms(len(active))
-        parts, places = np.split(active, range(arms, len(active), arms)), layout.places(arms)
-        offsets = np.float32([each.units.offset / each.units.scale for each in oracle.outputs])
-        own = (offsets,) if self.statistic is stars.shifted_stability else ()
-
-        def total(part: np.ndarray) -> jax.Array:
-            chosen = np.full(layout.rows, -1, np.int32)
-            chosen[places[:, : len(part)]] = part
-            rest = self.flipping(chosen), self.statistic, count, self.powers, own
-            return oracle.run(stars.moments(oracle.sizing, key, layout, self.steps, arms, *rest))
-
-        totals = np.sum(oracle.wait(list(map(total, parts))), axis=1, dtype=np.float64)
-        by_arm = totals.reshape(len(parts), -1, self.powers.count, layout.rows)[..., places].sum(-2)
-        weights = self.weights[active] ** np.arange(1, self.powers.count + 1)[:, None]
-        return (np.concatenate(by_arm, axis=-1)[..., : len(active)] * weights).swapaxes(0, 1)

@@ -1,4 +1,7 @@
-"""Sobol's quasi-random points, for a `Law`. They spread more evenly than independent ones do."""
+"""Sobol's quasi-random points, which cover a space more evenly than independent points do.
+
+They are not independent, so they are used only where nothing is proved.
+"""
 
 import functools
 
@@ -6,23 +9,27 @@ import numpy as np
 
 from jaxfourier._core.randomness import Stream
 
-_MOST_POINTS = 2**24  # SciPy takes a step for each point to give their generators
+_MOST_POINTS = 2**24  # since `_generators` makes SciPy step through every point
 
 
-def serves(n: int, count: int) -> bool:
-    """With more variables than this, some two would move together, which no interval shows."""
+def is_applicable(n: int, count: int) -> bool:
+    """Whether `count` quasi-random points suit n variables.
+
+    With n² points or fewer, some two variables would be correlated, and no interval would show it.
+    """
     return 0 < n * n < count <= _MOST_POINTS
 
 
 def scrambled(stream: Stream, n: int, count: int) -> np.ndarray:
-    """A `Law.net` for so many points, each of which is uniform by itself.
+    """uint32[1 + depth, 1 + n]: a random shift, and then the generators of `count` points.
 
-    It takes a random linear scramble and a random shift. The first coordinate, which is the most
-    even beside all the others, is the spare one.
+    The generators get a random linear scramble, and the shift makes each point uniform by itself.
+    The first coordinate belongs to no variable. It is the most even against all the others, so it
+    is kept for drawing a variable again.
     """
     generators = _generators(n + 1, max(1, (count - 1).bit_length()))
     below, scrambled = stream.child("scramble").words(32, n + 1), np.zeros_like(generators)
-    for bit in range(32):  # each bit flips some of those below it
+    for bit in range(32):  # each bit flips a random set of the less significant ones
         scrambled ^= (generators >> bit & 1) * (below[bit] & (1 << bit) - 1 | 1 << bit)
     return np.r_[stream.child("shift").words(1, n + 1), scrambled]
 

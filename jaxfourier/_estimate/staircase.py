@@ -1,11 +1,12 @@
-"""Every coefficient up to a degree, as matrix products.
+"""Every coefficient up to a degree d, as matrix products.
 
-Split a subset into its last ⌈d/2⌉ variables, R, and the rest, L. Then Σ f χ_S is entry (L, R) of
-the product of the features χ_L, weighted by f, with the features χ_R. Only pairs in which L ends
-before R begins are wanted. With both lists sorted they form a staircase, which a few strips cover.
+Split a subset S into its last ⌈d/2⌉ variables, R, and the rest, L. Then Σ f χ_S is cell (L, R) of
+the product of two matrices of examples: the features χ_L times f, and the features χ_R. Only the
+cells in which L ends before R begins are wanted. With the rows and the columns sorted, those cells
+form a *staircase*. A few rectangles, the *strips*, cover it, and only they are computed.
 
-For a Boolean f a word holds 32 examples, a product is an XOR, and a sum is a count of ones.
-Off fair bits, the features of L and R are products of basis functions, one for each variable.
+For a Boolean f a word holds 32 examples, a product is an XOR, and a sum is a count of ones. Off
+fair bits, the features of L and R are products of basis functions, one for each variable.
 """
 
 import collections
@@ -32,10 +33,10 @@ from jaxfourier._query.queries import Query, summing
 
 # Bytes for each subset, and for each word of it, over all the copies that a learner makes.
 _SUBSET_BYTES, _WORD_BYTES = 128, 24
-_FEATURE_ROWS = 48  # making a strip's features takes as long as multiplying them by this many rows
-_STRIP_CELLS = 2**13  # and a strip of fewer cells than this is not worth compiling
-_CPU_FEATURES = 2**23  # in one chunk, so that they stay near the cache
-_COUNTS_PER_OPERATION = 4 * PRODUCTS_PER_OPERATION  # on the low side, as that is
+_FEATURE_ROWS = 48  # making a strip's columns takes as long as multiplying them by so many rows
+_STRIP_CELLS = 2**13  # the cost of compiling one more strip, counted in cells
+_CPU_FEATURES = 2**23  # the most values of features in one chunk, so that they stay near the cache
+_COUNTS_PER_OPERATION = 4 * PRODUCTS_PER_OPERATION  # cells of the Boolean form; a low estimate
 _LEAST_POINTS = 256  # in a chunk; with fewer, adding to the total takes longer than the product
 
 
@@ -48,6 +49,7 @@ class Strips:
     widths: tuple[int, ...]
 
     def spans(self) -> list[tuple[int, int, int]]:
+        """The first row, the row after the last, and the width of each strip."""
         return list(zip((0, *self.ends), self.ends, self.widths, strict=False))
 
     @property
@@ -58,47 +60,58 @@ class Strips:
 class Staircase(NamedTuple):
     """The subsets up to a degree, laid out as cells of one matrix product."""
 
-    left: np.ndarray  # int32[rows, ⌊d/2⌋]: the places in `Features` of each L, padded with the 1
-    right: np.ndarray  # and of each R
+    # int32[rows, ⌊d/2⌋]: the factors of each L, as indices into `Features`, padded with the index
+    # of the constant 1.
+    left: np.ndarray
+    right: np.ndarray  # int32[columns, ⌈d/2⌉]: the same for each R
     strips: Strips
-    places: np.ndarray  # of each subset, among the cells of all the strips
-    words: np.ndarray  # the subsets, by degree
+    positions: np.ndarray  # the index of each subset among the cells of all the strips
+    words: np.ndarray  # the packed subsets, sorted by degree
     space: Space
 
     @classmethod
     def of(cls, space: Space, degree: int) -> "Staircase":
-        # Variables are counted here without those that have only one value.
+        # The variable of each feature, numbered without the variables that have only one value.
         owners = np.unique(basis.listed(space)[0], return_inverse=True)[1]
-        n, none = space.top_degree, len(owners)
+        n, padding = space.top_degree, len(owners)
         low, high = min(degree, n) // 2, -(-min(degree, n) // 2)
         left, right = _subsets(owners, n - high, low), _subsets(owners, n, high)
         last = np.r_[owners, -1][left].max(axis=1, initial=-1)
-        # An R that is short is the whole subset, so only the empty L may come before it.
+        # An R of under ⌈d/2⌉ variables is a whole subset, so it pairs only with the empty L. Its
+        # padding counts as variable 0, which has that effect.
         first = np.r_[owners, 0][right].min(axis=1, initial=n)
-        left, right = (
-            left[np.argsort(last, kind="stable")],
-            right[np.argsort(-first, kind="stable")],
-        )
+        left = left[np.argsort(last, kind="stable")]
+        right = right[np.argsort(-first, kind="stable")]
+        # Row L pairs with the first `widths[L]` columns: the R that begin after L ends.
         widths = np.searchsorted(np.sort(-first), -np.sort(last))
         strips = _cover(widths)
-        room = np.repeat(strips.widths, np.diff((0, *strips.ends)))
+        strip_widths = np.repeat(strips.widths, np.diff((0, *strips.ends)))
         rows = np.repeat(np.arange(len(left), dtype=np.int32), widths)
         columns = np.arange(len(rows)) - (np.cumsum(widths) - widths)[rows]
-        order = np.argsort(_sizes(left, none)[rows] + _sizes(right, none)[columns], kind="stable")
+        order = np.argsort(
+            _sizes(left, padding)[rows] + _sizes(right, padding)[columns], kind="stable"
+        )
         rows, columns = rows[order], columns[order]
         words = _packed(left, space)[rows] | _packed(right, space)[columns]
-        return cls(left, right, strips, (np.cumsum(room) - room)[rows] + columns, words, space)
+        return cls(
+            left,
+            right,
+            strips,
+            (np.cumsum(strip_widths) - strip_widths)[rows] + columns,
+            words,
+            space,
+        )
 
     def query(self, sizing: Sizing, key: jax.Array, samples: int, boolean: bool) -> Query:
-        """Σ f χ_S in each cell, and then Σ f², over random examples.
+        """A query for Σ f χ_S in each cell, and then Σ f², over random examples.
 
-        The `boolean` form is for fair bits, and right if every value is -1, 0 or 1. Otherwise Σ f²
-        is NaN.
+        The `boolean` form is for fair bits, and is right only if every value is -1, 0 or 1. If one
+        is not, Σ f² is NaN.
         """
         features, device = sizing.outputs * len(self.left) + sum(self.strips.widths), sizing.device
         words = features / (32 if boolean else 1)  # of features, for each example
-        each = _COUNTS_PER_OPERATION if boolean else PRODUCTS_PER_OPERATION
-        scoring = words / sizing.outputs + self.strips.cells / each
+        per_operation = _COUNTS_PER_OPERATION if boolean else PRODUCTS_PER_OPERATION
+        scoring = words / sizing.outputs + self.strips.cells / per_operation
         most = max(_LEAST_POINTS, _CPU_FEATURES / words) if device.is_cpu else math.inf
         size = sizing.chunk(min(PADDING * samples, most, device.fitting(4 * words)), scoring)
         if boolean:
@@ -113,7 +126,7 @@ class Staircase(NamedTuple):
 
 
 def count(space: Space, degree: int) -> float:
-    """The terms of at most this degree, or infinity if there are over 1e30."""
+    """The number of terms of at most this degree, or infinity if there are over 1e30."""
     if min(degree, space.top_degree) >= 100:  # then there are 2^100 or more
         return math.inf
     by_degree, degrees = np.ones(1, object), range(min(degree, 100) + 1)
@@ -123,7 +136,8 @@ def count(space: Space, degree: int) -> float:
     return total if (total := sum(by_degree)) <= 10**30 else math.inf
 
 
-def check_room(space: Space, degree: int, device: Device, outputs: int = 1) -> None:
+def check_memory(space: Space, degree: int, device: Device, outputs: int = 1) -> None:
+    """Raise if the terms up to this degree do not fit in the device's memory."""
     most = device.memory // outputs // (_SUBSET_BYTES + _WORD_BYTES * bits.word_count(space.bits))
     if (subsets := count(space, degree)) > most:
         size = "over 1e30" if subsets == math.inf else f"{subsets:,}"
@@ -142,6 +156,7 @@ def _products(
     points: jax.Array,
     values: jax.Array,
 ) -> jax.Array:
+    """One chunk's sums for `Staircase.query`, by a matrix product for each strip."""
     if isinstance(singles, Features):
         factors = loops.stored(singles.at(points))
     else:
@@ -167,6 +182,7 @@ def _counts(
     points: jax.Array,
     values: jax.Array,
 ) -> jax.Array:
+    """The same sums for values in {-1, 0, 1}, by counting the examples where f χ_S is -1."""
     values = jnp.pad(values, (0, -len(values) % 32))
     negative, live = (bits.pack_word(each.reshape(32, -1), 0) for each in (values < 0, values != 0))
     slices = loops.stored(
@@ -175,17 +191,15 @@ def _counts(
     total = jnp.square(values).sum(keepdims=True)
 
     def features(subsets: jax.Array, first: jax.Array) -> jax.Array:
-        start, rows = (
-            jnp.tile(first, (len(subsets), 1)),
-            (blocks.take(slices, i) for i in subsets.T),
-        )
+        start = jnp.tile(first, (len(subsets), 1))
+        rows = (blocks.take(slices, i) for i in subsets.T)
         return loops.stored(functools.reduce(lax.bitwise_xor, rows, start))
 
     columns = features(right[: strips.widths[0]], jnp.zeros_like(live))
     rows = features(left, negative)
 
     def strip(start: int, stop: int, width: int) -> jax.Array:
-        # The rows are the fewer, so they go inside, where they stay in the cache.
+        # There are fewer rows than columns, so they take the inner axis and stay in the cache.
         odd = lax.population_count(columns[:width, None] ^ rows[None, start:stop])
         return total - 2 * blocks.reduce(odd, lax.add).T.reshape(-1).astype(jnp.float32)
 
@@ -195,13 +209,13 @@ def _counts(
 
 
 def _cover(widths: np.ndarray) -> Strips:
-    """The cheapest strips over rows of these falling widths, by dynamic programming."""
+    """The cheapest strips over rows of these decreasing widths, by dynamic programming."""
     steps = np.r_[0, 1 + np.flatnonzero(np.diff(widths)), len(widths)]
     best, came_from = np.zeros(len(steps)), np.zeros(len(steps), int)
     for stop in range(1, len(steps)):
         starts = steps[:stop]
-        prices = best[:stop] + (steps[stop] - starts + _FEATURE_ROWS) * widths[starts]
-        came_from[stop], best[stop] = prices.argmin(), prices.min() + _STRIP_CELLS
+        costs = best[:stop] + (steps[stop] - starts + _FEATURE_ROWS) * widths[starts]
+        came_from[stop], best[stop] = costs.argmin(), costs.min() + _STRIP_CELLS
     cuts = [len(steps) - 1]
     while cuts[0]:
         cuts.insert(0, int(came_from[cuts[0]]))
@@ -209,7 +223,11 @@ def _cover(widths: np.ndarray) -> Strips:
 
 
 def _subsets(owners: np.ndarray, variables: int, degree: int) -> np.ndarray:
-    """Up to `degree` features of different ones of the first so many variables, in order."""
+    """int32[subsets, degree]: every set of up to `degree` features, of distinct variables.
+
+    `owners` gives each feature's variable, and only the first `variables` of them are used. Short
+    sets are padded with len(owners).
+    """
     after, stop = np.searchsorted(owners, owners, "right"), np.searchsorted(owners, variables)
     sizes, firsts = [np.zeros((1, 0), int)], np.zeros(1, int)
     for _ in range(degree):
@@ -223,11 +241,13 @@ def _subsets(owners: np.ndarray, variables: int, degree: int) -> np.ndarray:
     return np.concatenate(padded, dtype=np.int32)
 
 
-def _sizes(subsets: np.ndarray, none: int) -> np.ndarray:
-    return (subsets < none).sum(axis=1, dtype=np.int8)
+def _sizes(subsets: np.ndarray, padding: int) -> np.ndarray:
+    """The degree of each row of `_subsets`."""
+    return (subsets < padding).sum(axis=1, dtype=np.int8)
 
 
 def _packed(subsets: np.ndarray, space: Space) -> np.ndarray:
+    """The rows of `_subsets` as packed words."""
     variables, numbers = basis.listed(space)
     rows, columns = np.nonzero(subsets < len(variables))
     members = subsets[rows, columns]

@@ -1,7 +1,7 @@
-"""Influences and noise stability as queries, which run both from the host and inside a trace.
+"""Queries for influences and noise stability. They run both from the host and inside a trace.
 
-A *star* is a random point, its centre, with some copies of it, its arms. Each arm gives one sample
-of one value.
+A *star* is a random point, its *centre*, and some perturbed copies of it, its *arms*. Each arm
+gives one sample of one mean, so all those means share the query at the centre.
 """
 
 import dataclasses
@@ -25,14 +25,18 @@ from jaxfourier._query.designs import Drawn, Stars
 from jaxfourier._query.pure_oracle import PureOracle
 from jaxfourier._query.queries import Powers, Query, summing
 
-SCORING = 4  # operations for each answer
+SCORING = 4  # the operations that a statistic takes for each answer
 
-# From f at the arms and at their centres, float32[repeats, rows, columns], to the arms' samples.
+# Maps f at the arms and at their centres, each float32[repeats, rows, columns], to the samples,
+# float32[rows, columns].
 Statistic = Callable[..., jax.Array]
 
 
 def influence(arms: jax.Array, centres: jax.Array) -> jax.Array:
-    """A sample of ((f(y) - f(x))/2)². A random f gives two differences, so its noise cancels."""
+    """A sample of ((f(y) - f(x))/2)².
+
+    A random f is queried twice. The product of two independent differences has no bias from noise.
+    """
     halves = (arms - centres) / 2
     return halves[0] * halves[-1]
 
@@ -43,64 +47,69 @@ def stability(arms: jax.Array, centres: jax.Array) -> jax.Array:
 
 
 def shifted_stability(arms: jax.Array, centres: jax.Array, offset: jax.Array) -> jax.Array:
-    """That of f + offset, less offset², beside which float32 would lose what varies.
+    """A sample of the stability of f + offset, less offset², which would swamp it in float32.
 
-    The offset meets only the centre, so the error that it brings is the same for every arm.
+    The offset multiplies only the centre's value, so it adds the same error to every arm.
     """
     return stability(arms, centres) + 2 * offset * centres[0]
 
 
-class Steps(NamedTuple):
-    """Where the centres come from, and whether an arm's variables are flipped or drawn again."""
+class Perturbation(NamedTuple):
+    """How stars are drawn: the centres' distribution, and how an arm changes a variable."""
 
-    law: Law | None
+    distribution: Law | None
     fields: Fields
-    redrawn: bool
+    redrawn: bool  # whether the variable is drawn again, and not flipped
 
     @classmethod
-    def for_influences(cls, space: Space, law: Law | None) -> tuple["Steps", Any]:
-        """With the weight by which each variable's samples of `influence` must be multiplied.
+    def for_influences(cls, space: Space, distribution: Law | None) -> tuple["Perturbation", Any]:
+        """Also returns float64[n]: the factor on each variable's samples of `influence`.
 
-        A bit that is drawn again seldom changes, if it is biased. So it is flipped, and weighed by
-        twice the chance of that change.
+        A biased bit seldom changes when it is drawn again. So bits are always flipped, and the
+        factor is twice the chance that a redraw would have changed the bit.
         """
         if not space.is_binary:
-            return cls(law, space.fields, True), np.full(space.n, 2.0)
+            return cls(distribution, space.fields, True), np.full(space.n, 2.0)
         first, second = space.chances[:, 0], space.chances[:, 1:].sum(axis=1)
-        return cls(law, space.fields, False), 4 * first * second
+        return cls(distribution, space.fields, False), 4 * first * second
 
     @classmethod
-    def for_stability(cls, space: Space) -> tuple["Steps", float]:
-        """With the chance of a variable's step, over 1 - ρ."""
+    def for_stability(cls, space: Space) -> tuple["Perturbation", float]:
+        """Also returns s, such that an arm perturbs each variable with chance s(1 - ρ)."""
         return cls(space.law, space.fields, not space.is_fair), 1 / (1 + space.is_fair)
 
 
 class Layout(NamedTuple):
-    """The shape of a chunk. A column has room for one star of many arms, or for several of few."""
+    """The shape of a chunk: [repeats, rows, columns].
 
-    repeats: int
+    A column holds one star of many arms, or several stars of few. So when some means stop, the rest
+    are packed into smaller stars, and f need not compile again.
+    """
+
+    repeats: int  # the queries at each point
     rows: int
     columns: int
     stars: int  # the most in a column
 
     def stars_of(self, arms: int) -> int:
+        """How many stars of so many arms fit in a column."""
         return min(self.stars, self.rows // (arms + 1))
 
     def best_arms(self, values: int) -> int:
-        """The arms of a star that sample so many values in the fewest chunks."""
+        """The count of arms for each star that samples so many means in the fewest chunks."""
         choices = range(min(values, self.rows - 1), 0, -1)
         return min(choices, key=lambda arms: -(-values // arms) / self.stars_of(arms))
 
-    def places(self, arms: int) -> np.ndarray:
+    def arm_rows(self, arms: int) -> np.ndarray:
         """int[stars, arms]: the row of each arm. A star's centre is the row before its first."""
         return np.arange(self.stars_of(arms) * (arms + 1)).reshape(-1, arms + 1)[:, 1:]
 
 
-def moments(
+def power_sums(
     sizing: Sizing,
     key: jax.Array,
     layout: Layout,
-    steps: Steps,
+    perturbation: Perturbation,
     arms: int,
     flips: Partial,
     statistic: Statistic,
@@ -108,26 +117,34 @@ def moments(
     powers: Powers,
     own: tuple[np.ndarray, ...] = (),
 ) -> Query:
-    """The sums of the powers of each row's samples, over `count` stars: [powers, rows].
+    """A query for [powers, rows]: the sums of the powers of each row's samples, over `count` stars.
 
-    Arrays in `own` have an entry for each output, which the statistic takes last.
+    Arrays in `own` have an entry for each output, which the statistic takes as its last arguments.
     """
     stars = layout.stars_of(arms)
     owners = np.arange(layout.rows, dtype=np.int32) // (arms + 1)
-    drawn, chunks = Drawn.of(key, sizing.n, count, stars * layout.columns, steps.law)
+    drawn, chunks = Drawn.of(
+        key, sizing.n, count, stars * layout.columns, perturbation.distribution
+    )
     centres = dataclasses.replace(drawn, size=layout.stars * layout.columns)
-    owned = np.where(owners < stars, owners, -1)
+    live_owners = np.where(owners < stars, owners, -1)
     design = Stars(
-        centres, owned, flips, steps.fields, layout.columns, layout.repeats, steps.redrawn
+        centres,
+        live_owners,
+        flips,
+        perturbation.fields,
+        layout.columns,
+        layout.repeats,
+        perturbation.redrawn,
     )
     # The row of each answer's centre, among the rows of all the repeats.
     firsts = layout.rows * np.arange(layout.repeats, dtype=np.int32)[:, None]
-    score = Partial(_moments, Partial(statistic), powers, firsts + owners * (arms + 1))
+    score = Partial(_power_sums, Partial(statistic), powers, firsts + owners * (arms + 1))
     shape = powers.count, layout.rows
     return summing(sizing, design, chunks, score, *shape, scoring=SCORING, own=own)
 
 
-def _moments(
+def _power_sums(
     statistic: Statistic, powers: Powers, centres: jax.Array, *arguments: jax.Array
 ) -> jax.Array:
     *own, _, values = arguments
@@ -138,22 +155,26 @@ def _moments(
 def means(
     oracle: PureOracle,
     key: Key,
-    steps: Steps,
+    perturbation: Perturbation,
     values: jax.Array,
     flipping: Callable[[jax.Array], Partial],
     statistic: Statistic,
     samples: int,
     repeats: int,
 ) -> jax.Array:
-    """The pure forms' estimate for each of `values`, which tell `flipping` what the arms flip."""
+    """float32[len(values)]: the mean of the statistic for each value, for the pure forms.
+
+    A value is a variable or a chance of flipping, and `flipping` maps some values to their arms'
+    flips. If one star cannot hold an arm for every value, they are split over several queries.
+    """
     samples, sizing = checks.integer("samples", samples, 1), oracle.sizing
-    room = (sizing.at_once or sizing.chunk(samples)) // repeats
-    arms = evenly(len(values), room - 1)
-    layout = Layout(repeats, arms + 1, evenly(samples, room // (arms + 1)), 1)
+    points = (sizing.at_once or sizing.chunk(samples)) // repeats
+    arms = evenly(len(values), points - 1)
+    layout = Layout(repeats, arms + 1, evenly(samples, points // (arms + 1)), 1)
 
     def of_part(part: jax.Array) -> jax.Array:
         rest = flipping(part), statistic, samples, Powers(1)
-        query = moments(sizing, traceable_key(key), layout, steps, arms, *rest)
+        query = power_sums(sizing, traceable_key(key), layout, perturbation, arms, *rest)
         return oracle(query)[0].sum(axis=0)[0, 1:] / float(samples)
 
     if len(values) == arms:
