@@ -128,7 +128,7 @@ def test_a_real_test_spends_no_more_than_its_delta(bound, monkeypatch):
     monkeypatch.setattr(
         betting,
         "upper_bound",
-        lambda *a: deltas.append(np.exp(-a[-1].evidence).sum()) or by_bets(*a),
+        lambda *a: deltas.append(np.exp(-a[-1].log_thresholds).sum()) or by_bets(*a),
     )
     monkeypatch.setattr(bounds, "rate_upper_bound", lambda *a: deltas.append(a[-1]) or by_rate(*a))
     with Oracle(lambda x: x[0] + 0.1 * x[1], N, Ledger(bound or math.inf)) as oracle:
