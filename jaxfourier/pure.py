@@ -253,7 +253,7 @@ def noise_stability(
         jnp.asarray(rho, jnp.float32),
         "sampled noise has no gradient in rho; use Spectrum.noise_stability, or stop_gradient",
     )
-    steps, share = stars.Steps.for_stability(space)
+    steps, share = stars.Perturbation.for_stability(space)
     chances = share * (1 - rhos)
     means = stars.means(
         oracle, key, steps, chances.ravel(), flips.by_coins, stars.stability, samples, 1
@@ -316,11 +316,11 @@ def learn_low_degree(
     space = as_space(n)
     oracle, samples = PureOracle.of(f, space, key), checks.integer("samples", samples, 1)
     degree = min(checks.integer("degree", degree, 0), space.n)
-    staircase.check_room(space, degree, oracle.sizing.device)
+    staircase.check_memory(space, degree, oracle.sizing.device)
     stairs = staircase.Staircase.of(space, degree)
     boolean = space.is_fair and oracle.traced.dtype == bool
     sums, max_abs = oracle(stairs.query(oracle.sizing, traceable_key(key), samples, boolean))
-    values = _mean(sums, samples)[stairs.places.astype(np.int32)]
+    values = _mean(sums, samples)[stairs.positions.astype(np.int32)]
     live, words = jnp.ones(len(values), bool), jnp.asarray(stairs.words)
     return Padded(words, values, live, jnp.bool_(False), _magnitude(max_abs), space.product)
 
@@ -446,7 +446,7 @@ def _by_variable(
     def flipping(chosen: jax.Array) -> Partial:
         return flips.one_variable(jnp.pad(chosen, (1, 0), constant_values=-1))
 
-    steps, weights = stars.Steps.for_influences(space, space.law)
+    steps, weights = stars.Perturbation.for_influences(space, space.law)
     variables = jnp.arange(space.n, dtype=jnp.int32)
     means = stars.means(oracle, key, steps, variables, flipping, statistic, samples, repeats)
     return means if space.is_fair else means * jnp.asarray(weights, jnp.float32)

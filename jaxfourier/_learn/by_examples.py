@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from jaxfourier._certify.choice import Judged
 from jaxfourier._certify.learning import Validation
 from jaxfourier._certify.sample import Sample
+from jaxfourier._certify.selection import ScoredHypothesis
 from jaxfourier._core.randomness import Stream
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._kernels import bits
@@ -92,11 +92,11 @@ def _judge_halfway(
         return {j: validation[j].best.unexplained for j in fits}
     left, screened = {}, {}
     for j, fit in fits.items():
-        judge, convert = validation[j], validation[j].pool.units.convert
-        halfway = Judged(spectra[j], *held_out_error(fit, y[j], judge.pool.boolean))
+        tester, convert = validation[j], validation[j].held_out.units.convert
+        halfway = ScoredHypothesis(spectra[j], *held_out_error(fit, y[j], tester.held_out.boolean))
         left[j] = halfway.unexplained
-        if not halfway.unexplained >= judge.best.unexplained:
-            judge.choice.adopt(halfway)
+        if not halfway.unexplained >= tester.best.unexplained:
+            tester.selection.adopt(halfway)
         if halfway.error <= validation.epsilon:
             screen = Sample(convert(y[j, fit.held_out]), convert(fit.held_out_predictions))
             screened[j] = spectra[j], screen

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxfourier._certify.judge import Judge
 from jaxfourier._certify.learning import Validation
+from jaxfourier._certify.tester import Tester
 from jaxfourier._core import points
 from jaxfourier._core import values as reading
 from jaxfourier._core.outcome import Verdict
@@ -159,8 +159,8 @@ def error_kind(learned: Learned) -> str:
 def from_validation(validation: Validation, oracle: Oracle, otherwise: Verdict) -> list[Learned]:
     """For each output, the hypothesis that passed, or else the best and why the learner stopped."""
 
-    def learned(judge: Judge) -> Learned:
-        best, verdict = judge.best, judge.verdict(otherwise)
+    def learned(tester: Tester) -> Learned:
+        best, verdict = tester.best, tester.verdict(otherwise)
         return Learned(
             best.spectrum,
             verdict.outcome,
@@ -169,13 +169,13 @@ def from_validation(validation: Validation, oracle: Oracle, otherwise: Verdict) 
             float(np.maximum(1 - best.unexplained, 0)),
             error=best.error,
             standard_error=best.standard_error,
-            boolean=judge.pool.boolean,
+            boolean=tester.held_out.boolean,
             epsilon=validation.epsilon,
             delta=validation.delta,
-            history=tuple(judge.choice.history.items()),
-            capped=judge.capped,
-            unbounded=not judge.is_bounded,
+            history=tuple(tester.selection.history.items()),
+            capped=tester.capped,
+            unbounded=not tester.is_bounded,
             random=oracle.is_random,
         )
 
-    return list(map(learned, validation.judges))
+    return list(map(learned, validation.testers))

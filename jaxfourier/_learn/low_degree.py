@@ -113,10 +113,10 @@ def learn_low_degree(
         if degree is None and samples is not None:
             degree = _highest_degree(space, samples * tolerated / _EXAMPLES)
         if degree is not None:
-            staircase.check_room(space, degree, oracle.device)  # a refusal comes before any query
+            staircase.check_memory(space, degree, oracle.device)  # a refusal comes before any query
             if samples is None and budget is None:
                 checks.affordable(_examples(space, degree, tolerated), "pass budget= or samples=")
-            staircase.check_room(space, degree, oracle.device, len(oracle.outputs))
+            staircase.check_memory(space, degree, oracle.device, len(oracle.outputs))
         validation = Validation(oracle, testing, tolerated, delta)
         with keeping_work(oracle) as ending:
             if samples is not None:
@@ -191,7 +191,7 @@ def _check_step(
 ) -> float:
     """The seconds that the climb's next degree should take, unless it is one to stop before."""
     try:
-        staircase.check_room(oracle.space, degree, oracle.device, len(validation.open))
+        staircase.check_memory(oracle.space, degree, oracle.device, len(validation.open))
     except ValueError as error:
         reason = f"no lower degree passed the test, and {error}"
         raise _finish(validation, Outcome.OUT_OF_ROOM, reason) from None
@@ -242,7 +242,7 @@ def _estimate(
     ends = [int(staircase.count(oracle.space, size)) for size in range(degree)]
 
     def spectrum(j: int, means: np.ndarray) -> Spectrum:
-        output, values = oracle.outputs[j], means[stairs.places]
+        output, values = oracle.outputs[j], means[stairs.positions]
         if not shrunk:
             return output.spectrum(stairs.words, values)
         noise = math.sqrt(means[-1] / samples) or 1.0

@@ -14,9 +14,9 @@ from jax.sharding import Mesh
 
 from jaxfourier._adapters.targets import Function
 from jaxfourier._certify import freshness, learning
-from jaxfourier._certify.judge import Judge
 from jaxfourier._certify.learning import MIN_BUDGET, Validation
 from jaxfourier._certify.sample import Sample
+from jaxfourier._certify.tester import Tester
 from jaxfourier._core import checks
 from jaxfourier._core.outcome import Stopped
 from jaxfourier._core.outputs import Outputs
@@ -192,7 +192,9 @@ def _from_cube(oracle: Oracle, validation: Validation) -> None:
     validation.audit(tables)
 
 
-def _test_fair_table(output: Output, judge: Judge, points: np.ndarray, values: np.ndarray) -> None:
+def _test_fair_table(
+    output: Output, tester: Tester, points: np.ndarray, values: np.ndarray
+) -> None:
     table = output.units.convert(values).astype(np.float32)
     coefficients = np.asarray(estimators.cube_coefficients(table))
     kept = np.abs(coefficients) > ROUNDING * table.std()
@@ -200,14 +202,14 @@ def _test_fair_table(output: Output, judge: Judge, points: np.ndarray, values: n
     spectrum = output.spectrum(points[kept], coefficients[kept])
     spectrum = spectrum.filter(min_magnitude=ROUNDING * values.std() or math.ulp(0))
     # Beside a huge mean even float64 rounds the constant, so judge the terms as returned.
-    words, returned = judge.pool.units.terms(spectrum)
+    words, returned = tester.held_out.units.terms(spectrum)
     h = fwht(np.bincount(words[:, 0], returned, len(points)))
-    judge.test_everywhere(spectrum, Sample(judge.pool.units.convert(values), np.asarray(h)))
+    tester.test_everywhere(spectrum, Sample(tester.held_out.units.convert(values), np.asarray(h)))
 
 
-def _test_table(output: Output, judge: Judge, points: np.ndarray, values: np.ndarray) -> None:
-    space, units = output.space, judge.pool.units
+def _test_table(output: Output, tester: Tester, points: np.ndarray, values: np.ndarray) -> None:
+    space, units = output.space, tester.held_out.units
     spectrum = exact.as_spectrum(exact.all_coefficients(values, space), output)
     h = on_host(*units.terms(spectrum), space)(points)
     chances = functools.reduce(np.kron, space.product.probabilities[::-1])
-    judge.test_everywhere(spectrum, Sample(units.convert(values), h, chances=chances))
+    tester.test_everywhere(spectrum, Sample(units.convert(values), h, chances=chances))

@@ -37,7 +37,7 @@ def stop(
     if oracle.is_random or size > ledger.remaining - 2 * validation.reserve:
         return
     validation.choose(rivals, int(min(_LOOK_BACK * ledger.requested, _MOST_POINTS)))
-    since = {j: queries for j in rivals if (queries := validation[j].choice.plateau(epsilon))}
+    since = {j: queries for j in rivals if (queries := validation[j].selection.plateau(epsilon))}
     if not since:
         return
     shift, basis = _subspace(stream, oracle.n, bits.log2(size))

@@ -125,7 +125,7 @@ def test_the_strips_waste_little_and_a_t4_holds_ten_million_subsets(shape_for):
     shape_for("gpu")
     for n, degree in (392, 3), (126, 4), (24, 13):
         assert staircase.count(as_space(n), degree) > 1e7
-        staircase.check_room(as_space(n), degree, Device.current())
+        staircase.check_memory(as_space(n), degree, Device.current())
 
 
 @pytest.mark.parametrize("stats", [None, {}, {"bytes_limit": 0}])

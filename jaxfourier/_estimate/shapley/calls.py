@@ -217,15 +217,15 @@ def _query_all(oracle: Oracle, coalitions: np.ndarray) -> tuple[np.ndarray, str]
     payoffs, source, count = _query(oracle, coalitions), oracle.source, len(coalitions)
     if not isinstance(source, OnHost) or not source.cached:
         return payoffs, _EXACT
-    points = int(min(count, audit.ANY_POINTS, max(repeats.FIRST_POINTS, _RECHECKED * count)))
-    if audit.is_blurred(source, source.audit_uncharged(points), payoffs):
+    points = int(min(count, audit.DEFAULT_POINTS, max(repeats.FIRST_POINTS, _RECHECKED * count)))
+    if audit.cache_is_inexact(source, source.audit_uncharged(points), payoffs):
         return source.ask_uncharged(coalitions), _EXACT
     if points == count:
         return payoffs, _EXACT
     return payoffs, (
         f"{source.cached:,} of the {count:,} coalitions came from the cache. f repeated {points:,} "
-        f"answers drawn at random, so under {repeats.share_for(points, audit.ANY_DELTA):.1%} "
-        f"of them are stale, with probability {1 - audit.ANY_DELTA:g}"
+        f"answers drawn at random, so under {repeats.share_for(points, audit.DEFAULT_DELTA):.1%} "
+        f"of them are stale, with probability {1 - audit.DEFAULT_DELTA:g}"
     )
 
 

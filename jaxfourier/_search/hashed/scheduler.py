@@ -10,7 +10,7 @@ from collections.abc import Collection, Generator
 from typing import Any, NamedTuple
 
 from jaxfourier._certify import audit, freshness, sampler, verdicts
-from jaxfourier._certify.heavy import Claim, Passed
+from jaxfourier._certify.heavy import HeavyClaim, Passed
 from jaxfourier._certify.sampler import Hypothesis, Points, Sampler, Sketches
 from jaxfourier._core.outcome import Outcome, Stopped, Verdict
 from jaxfourier._core.randomness import Stream
@@ -115,10 +115,10 @@ class _Scheduler:
     ) -> None:
         self._oracle, self._rounds, self._sampler, self._saved = oracle, rounds, samples, saved
         self._theta, self._delta, ledger = theta, delta, oracle.ledger
-        claim = Claim(theta, delta / len(oracle.outputs))
+        claim = HeavyClaim(theta, delta / len(oracle.outputs))
         first = search.first_survey(rounds.shapes, rounds.slots, ledger.remaining)
         self._searches: dict[int, Generator[Request, Any, tuple[Hypothesis, Passed]]] = {
-            j: search.search(claim, first, samples.room, lambda: ledger.remaining)
+            j: search.search(claim, first, samples.limits, lambda: ledger.remaining)
             for j in rounds.each
         }
         self._requests = {j: next(each) for j, each in self._searches.items()}
@@ -193,7 +193,7 @@ class _Scheduler:
     def _price(self, outputs: list[int]) -> float:
         requests: list[Any] = [self._requests[j] for j in outputs]
         if isinstance(requests[0], Points | Sketches):
-            return self._sampler.price(requests)
+            return self._sampler.cost(requests)
         if isinstance(requests[0], Ready):
             return max(request.queries for request in requests)
         return actions.serving(requests).queries

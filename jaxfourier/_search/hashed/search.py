@@ -15,9 +15,9 @@ from collections.abc import Callable, Generator
 from typing import Any, NamedTuple
 
 from jaxfourier._certify import heavy
-from jaxfourier._certify.heavy import Claim, Passed
+from jaxfourier._certify.heavy import HeavyClaim, Passed
 from jaxfourier._certify.sampler import Hypothesis, Points, Sketches
-from jaxfourier._certify.sizes import Room, test_queries
+from jaxfourier._certify.sizes import SampleLimits, test_queries
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
 from jaxfourier._search.hashed import descents, prices
@@ -53,7 +53,7 @@ Request = Action | Ready | Points | Sketches
 
 
 def search(
-    claim: Claim, first: Survey, room: Room, spendable: Callable[[], float]
+    claim: HeavyClaim, first: Survey, room: SampleLimits, spendable: Callable[[], float]
 ) -> Generator[Request, Any, tuple[Hypothesis, Passed]]:
     """Yield requests until h has passed. A round is answered with its `View`."""
     theta = claim.theta
