@@ -1,6 +1,10 @@
-"""Subsets and points as packed words: variable i is bit i % 32 of word i // 32, and bit 1 is -1.
+"""Subsets and points, packed into uint32 words.
 
-Bits past n are zero in a subset. In a point they may be anything, as no subset reads them.
+Variable i is bit i % 32 of word i // 32. A set bit means that i is in the subset, or that x_i = -1.
+So χ_S(x) is -1 exactly when S & x has an odd number of set bits.
+
+Bits past n are zero in a subset. In a point they may be anything, as no subset reads them. The
+functions up to `pack` are for the host, and the rest are for the device.
 """
 
 import operator
@@ -20,12 +24,12 @@ Words = TypeVar("Words", jax.Array, np.ndarray)
 
 
 def word_count(n: int) -> int:
-    """The words in a subset of n variables. Even n = 0 has one, for its empty set."""
+    """The number of words in a subset of n variables. It is 1 for n = 0, for the empty set."""
     return max(1, -(-n // 32))
 
 
 def ceil_pow2(x: float) -> int:
-    """The least power of two, from 1 on, that is at least x."""
+    """The least of 1, 2, 4, ... that is at least x."""
     return 1 << max(0, int(-(-x // 1)) - 1).bit_length()
 
 
@@ -66,7 +70,7 @@ def pad_words(words: np.ndarray, rows: int, width: int) -> np.ndarray:
 
 
 def trimmed(words: Words, n: int) -> Words:
-    """uint32[..., words] with zeros past n."""
+    """uint32[..., words], with the bits past n cleared. Takes a NumPy or a JAX array."""
     mask = pack_masks(np.ones(n, bool))
     return words & mask.reshape(*[1] * (words.ndim - 1), -1)
 
@@ -79,19 +83,23 @@ def pack_subsets(subsets: Iterable[Iterable[int]], n: int) -> np.ndarray:
 
 
 def unpack_subsets(words: ArrayLike, n: int) -> list[Subset]:
+    """uint32[count, words] -> subsets as sorted tuples of variables."""
     return [tuple(np.flatnonzero(unpack_masks(row, n)).tolist()) for row in np.asarray(words)]
 
 
 def subspace(shift: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    """On the host, the packed points shift ⊕ u·basis, in the order of u."""
+    """uint32[words], uint32[b, words] -> uint32[2^b, words]: row u is shift ⊕ u·basis."""
     points = shift[None]
     for row in basis:
         points = np.concatenate([points, points ^ row])
     return points
 
 
-def hashed(words: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    """On the host, each subset's bucket: bit k tells whether χ_S is -1 at basis[k]."""
+def buckets_of(words: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """uint32[count, words], uint32[b, words] -> int64[count]: each subset's bucket.
+
+    Bit k of the bucket is set if χ_S(basis[k]) = -1.
+    """
     buckets = np.zeros(len(words), np.int64)
     for k, row in enumerate(basis):
         buckets |= np.bitwise_count(words & row).sum(axis=1, dtype=np.int64) % 2 << k
@@ -99,6 +107,7 @@ def hashed(words: np.ndarray, basis: np.ndarray) -> np.ndarray:
 
 
 def _as_integer(subset: Iterable[int], n: int) -> int:
+    """The subset as a bit mask. Raises unless it holds distinct variables below n."""
     try:
         members = [operator.index(i) for i in subset]
     except TypeError:
@@ -111,16 +120,18 @@ def _as_integer(subset: Iterable[int], n: int) -> int:
 def pack(bits: jax.Array) -> jax.Array:
     """bool[..., n] -> uint32[..., words]."""
     *batch, n = bits.shape
-    if spare := 32 * word_count(n) - n:
-        bits = jnp.pad(bits, [(0, 0)] * len(batch) + [(0, spare)])
+    if padding := 32 * word_count(n) - n:
+        bits = jnp.pad(bits, [(0, 0)] * len(batch) + [(0, padding)])
     return pack_word(bits.reshape(*batch, word_count(n), 32))
 
 
 def pack_word(bits: jax.Array, axis: int = -1) -> jax.Array:
     """Turn an axis of at most 32 bools into one uint32."""
     axis %= bits.ndim
-    places = lax.broadcasted_iota(np.uint32, bits.shape, axis)
-    return lax.reduce_sum(lax.shift_left(lax.convert_element_type(bits, np.uint32), places), [axis])
+    positions = lax.broadcasted_iota(np.uint32, bits.shape, axis)
+    return lax.reduce_sum(
+        lax.shift_left(lax.convert_element_type(bits, np.uint32), positions), [axis]
+    )
 
 
 def unpack(words: jax.Array, n: int) -> jax.Array:
@@ -132,31 +143,32 @@ def unpack(words: jax.Array, n: int) -> jax.Array:
 def unpack_word(word: jax.Array, count: int = 32) -> jax.Array:
     """uint32[...] -> bool[..., count]."""
     shape = *word.shape, count
-    spread = lax.broadcast_in_dim(word, shape, range(word.ndim))
+    copies = lax.broadcast_in_dim(word, shape, range(word.ndim))
     return is_odd(
-        lax.shift_right_logical(spread, lax.broadcasted_iota(np.uint32, shape, word.ndim))
+        lax.shift_right_logical(copies, lax.broadcasted_iota(np.uint32, shape, word.ndim))
     )
 
 
 def slices(points: jax.Array, multiple: int = 32) -> jax.Array:
-    """uint32[32 m, words] -> uint32[32 words, m]: a row for each variable, with 32 points a word.
+    """Bit-slice points: uint32[32 m, words] -> uint32[32 words, m].
 
-    Zeros fill the points up to a `multiple`. Point b m + w is bit b of word w. Each step swaps one
-    bit of b with one of the variable's place.
+    Row i holds variable i of all the points, with point b·m + w in bit b of word w. The points are
+    first padded with zeros to a `multiple`. This transposes 32 × 32 matrices of bits in five steps,
+    each of which swaps one bit of the row's index with one bit of the column's.
     """
     points = jnp.pad(points, ((0, -len(points) % multiple), (0, 0)))
     count, width = len(points) // 32, points.shape[1]
-    cells = loops.stored(jnp.ravel(points.T))
+    cells = loops.materialised(jnp.ravel(points.T))
     for shift in 16, 8, 4, 2, 1:
-        mask = np.uint32((2**32 - 1) // (2**shift + 1))  # the places without that bit
+        mask = np.uint32((2**32 - 1) // (2**shift + 1))  # the bit positions p with p & shift == 0
         halves = lax.split(cells.reshape(width, 32, 1, count), [16, 16], 1)
         low, high = (half >> np.uint32([0, shift]).reshape(1, 1, 2, 1) & mask for half in halves)
-        cells = loops.stored(low | high << shift)
+        cells = loops.materialised(low | high << shift)
     return cells.reshape(32 * width, count)
 
 
 def unslice(words: jax.Array) -> jax.Array:
-    """uint32[rows, m] -> bool[rows, 32 m], with the points in the order of `slices`."""
+    """Undo `slices`, as uint32[rows, m] -> bool[rows, 32 m]: a column for each point."""
     return is_odd(words[:, None] >> lax.iota(np.uint32, 32)[None, :, None]).reshape(len(words), -1)
 
 
@@ -175,8 +187,11 @@ def signs(bits: jax.Array) -> jax.Array:
     return lax.select(bits, *(lax.full(bits.shape, sign, np.float32) for sign in (-1, 1)))
 
 
-def sizes(values: jax.Array) -> jax.Array:
-    """The bits of float32 |values|, as int32. These compare alike, with NaN above infinity."""
+def abs_bits(values: jax.Array) -> jax.Array:
+    """The bit patterns of float32 |values|, as int32.
+
+    They are ordered as |values| are, with NaN above infinity, so a maximum never loses a NaN.
+    """
     return lax.bitcast_convert_type(lax.abs(values), np.int32)
 
 
@@ -184,9 +199,9 @@ def singletons(variables: jax.Array, width: int) -> jax.Array:
     """int32[...] -> the subsets {i}, uint32[..., width]. An i out of range gives the empty set."""
     shape = *variables.shape, width
     i = lax.broadcast_in_dim(variables, shape, range(variables.ndim))
-    place = i - 32 * lax.broadcasted_iota(np.int32, shape, variables.ndim)
-    # XLA defines a shift by 32 or more, as any negative place now is, to give zero.
-    return lax.shift_left(np.uint32(1), lax.convert_element_type(place, np.uint32))
+    offset = i - 32 * lax.broadcasted_iota(np.int32, shape, variables.ndim)
+    # XLA defines a shift by 32 or more to give zero. A negative offset becomes such a shift.
+    return lax.shift_left(np.uint32(1), lax.convert_element_type(offset, np.uint32))
 
 
 def xor_reduce(words: jax.Array, axis: int) -> jax.Array:

@@ -1,8 +1,8 @@
 """Loops and indexing on padded arrays, so that one compiled shape serves any number of rows.
 
-The rows in use are *live*, and a loop visits only the blocks that hold some. Indexing goes straight
-to `lax`. NumPy's rules for negative and stray indices would add operations that take longer to
-trace and compile than a search takes to run.
+The rows in use are *live*, and a loop visits only the blocks that hold live rows. The indexing
+helpers call `lax` directly, because `jax.numpy` adds operations for negative and out-of-bounds
+indices, and those take longer to trace and compile than a search takes to run.
 """
 
 import functools
@@ -23,7 +23,7 @@ Real = jax.Array | np.floating | float
 Array = jax.Array | np.ndarray
 
 EXACT = lax.Precision.HIGHEST  # an accelerator would otherwise round a product's inputs
-SHORT_AXIS = 32  # the longest that XLA reduces in one kernel on a CPU
+SHORT_AXIS = 32  # the longest axis that XLA reduces in one fused kernel on a CPU
 
 
 class Block(NamedTuple):
@@ -51,14 +51,15 @@ class Block(NamedTuple):
 def over_blocks(
     body: Callable[[Block, Carry], Carry], carry: Carry, count: Int, size: int, capacity: int
 ) -> Carry:
-    """Fold `body` over the first `count` rows of `capacity`, which is a whole number of blocks.
+    """Run carry = body(block, carry) on each block of `size` rows among the first `count` rows.
 
-    One block needs no loop, whose every step would make an accelerator's host wait.
+    `capacity` is the arrays' length, a multiple of `size`. If one block covers it there is no loop,
+    which matters on an accelerator: its host waits at every step of a loop of traced length.
     """
     if size == capacity:
         return body(Block(np.int32(0), size, count), carry)
 
-    if isinstance(count, int):  # a scan, which has a gradient
+    if isinstance(count, int):  # a static count makes a scan, which can be differentiated
         turns = -(-count // size)
         return loops.repeat(turns, lambda turn, c: body(Block(turn * size, size, count), c), carry)
 
@@ -76,7 +77,10 @@ def over_grid(
     size: int,
     capacity: int,
 ) -> Carry:
-    """`over_blocks` for each of `turns` turns, as one loop, since each loop is slow to compile."""
+    """`over_blocks` with body(turn, block, carry), for each turn in range(turns).
+
+    The two loops are merged into one, since each loop is slow to compile.
+    """
     if size == capacity:
         whole = Block(np.int32(0), size, count)
         return loops.repeat(turns, lambda turn, c: body(turn, whole, c), carry)
@@ -102,13 +106,13 @@ def entry(array: Array, index: Int) -> jax.Array:
 
 
 def overwrite(array: jax.Array, part: jax.Array, *corner: Int) -> jax.Array:
-    """The array with `part` written at `corner`, whose missing indices are 0."""
+    """The array with `part` written from the indices `corner` on. Omitted indices are 0."""
     starts = [*corner, *[np.int32(0)] * (array.ndim - len(corner))]
     return lax.dynamic_update_slice(array, part, starts, allow_negative_indices=False)
 
 
 def take(array: Array, rows: Array) -> jax.Array:
-    """array[rows]. An index out of range reads some row."""
+    """array[rows]. An index out of range is clamped."""
     numbers = lax.GatherDimensionNumbers(tuple(range(1, array.ndim)), (0,), (0,))
     taken = lax.gather(array, rows.reshape(-1, 1), numbers, (1, *array.shape[1:]), mode="clip")
     return taken.reshape(*rows.shape, *array.shape[1:])
@@ -127,7 +131,7 @@ def add(array: jax.Array, rows: jax.Array, values: jax.Array) -> jax.Array:
 def _scattered(
     array: jax.Array, rows: jax.Array, values: jax.Array
 ) -> tuple[jax.Array, jax.Array, lax.ScatterDimensionNumbers]:
-    """Flat indices spare XLA a transposed copy of them, and of the values."""
+    """The arguments of a scatter. The indices are flattened, or XLA makes transposed copies."""
     numbers = lax.ScatterDimensionNumbers(tuple(range(1, array.ndim)), (0,), (0,))
     return rows.reshape(-1, 1), values.reshape(-1, *array.shape[1:]), numbers
 
@@ -135,10 +139,11 @@ def _scattered(
 def reduce(
     array: jax.Array, operation: Callable[[jax.Array, jax.Array], jax.Array], axis: int = -1
 ) -> jax.Array:
-    """Reduce an axis with an operation whose identity is zero, as one kernel.
+    """Reduce an axis with an operation whose identity is zero, in one fused kernel.
 
-    On a CPU, XLA turns a long reduction into a chain of kernels and stores its input. It leaves
-    alone one with two operands, so a long axis goes in two halves.
+    On a CPU, XLA turns a long reduction into a chain of kernels and stores its input. It does not
+    do so for a reduction with two operands, so the halves of a long axis are passed as two
+    operands.
     """
     axis, length = axis % array.ndim, array.shape[axis]
     if length <= SHORT_AXIS or length % 2:
@@ -152,7 +157,7 @@ def reduce_each(
     operations: tuple[Callable[[jax.Array, jax.Array], jax.Array], ...],
     axis: int,
 ) -> tuple[jax.Array, ...]:
-    """Several reductions over arrays of one shape, as one kernel."""
+    """Reduce arrays of one shape, each by its own operation, in one fused kernel."""
 
     def combine(left: tuple[jax.Array, ...], right: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         return tuple(apply(a, b) for apply, a, b in zip(operations, left, right, strict=True))
@@ -160,14 +165,18 @@ def reduce_each(
     return lax.reduce(arrays, tuple(array.dtype.type(0) for array in arrays), combine, [axis])
 
 
-def slots_after(size: Int, chosen: jax.Array, capacity: int) -> tuple[jax.Array, jax.Array]:
-    """Where to append the chosen rows of a block, past the end for the others; and the new size."""
-    # A cumulative sum would be eight kernels.
-    rank = reduce((chosen[None] & ~earlier(len(chosen)).T).astype(jnp.int32), lax.add)
+def append_indices(size: Int, chosen: jax.Array, capacity: int) -> tuple[jax.Array, jax.Array]:
+    """Where to append a block's `chosen` rows to an array that has `size` live rows.
+
+    Returns each row's index, and the new size. A row that is not chosen, or does not fit, gets an
+    index out of range, which `put` drops.
+    """
+    # This is cumsum(chosen), which XLA would compile as eight kernels.
+    rank = reduce((chosen[None] & ~below_diagonal(len(chosen)).T).astype(jnp.int32), lax.add)
     return jnp.where(chosen, size + rank - 1, capacity), jnp.minimum(size + rank[-1], capacity)
 
 
-def earlier(count: int) -> jax.Array:
+def below_diagonal(count: int) -> jax.Array:
     """bool[count, count]: whether the column's index is below the row's."""
     row, column = (lax.broadcasted_iota(np.int32, (count, count), axis) for axis in (0, 1))
     return column < row

@@ -1,7 +1,9 @@
 """The passes of the Walsh-Hadamard transform, in the form that suits each device.
 
-A pass multiplies one *digit* of the index by a small Hadamard matrix. A CPU takes two bits at a
-time, as sums, in tiles that fit its cache. An accelerator takes seven, as a matrix product.
+The transform of length 2^k has k *levels*, one for each bit of the index. A *digit* is a group of
+adjacent bits, and a *pass* does a digit's levels by multiplying with a small Hadamard matrix. A CPU
+takes two bits in a pass, as sums, on tiles that fit its cache. An accelerator takes seven, as a
+matrix product.
 """
 
 import functools
@@ -16,10 +18,10 @@ from jaxfourier._kernels import bits, blocks, loops
 from jaxfourier._kernels.blocks import EXACT, Array
 from jaxfourier._kernels.device import Device
 
-SUM_BITS, PRODUCT_BITS = 2, 7  # of a digit; 128 is the width of a matrix unit
-TILE_BITS = 10  # levels in one trip through memory, where the rows of a tile lie far apart
+SUM_BITS, PRODUCT_BITS = 2, 7  # bits in a digit; 2^7 is the width of a matrix unit
+TILE_BITS = 10  # the fewest levels in one trip through memory, if so many are left
 
-_TILE = 2**16  # cells: 256 KB
+_TILE = 2**16  # entries in a tile: 256 KB, which a CPU's cache holds
 
 
 def hadamard(size: int) -> np.ndarray:
@@ -29,15 +31,16 @@ def hadamard(size: int) -> np.ndarray:
 
 
 def digits(levels: int, most: int) -> list[range]:
-    """The bits of each digit, the highest first: the fewest digits, about equal in size."""
+    """Split range(levels) evenly into the fewest digits of at most `most` bits, highest first."""
     count = -(-levels // most)
     return [range(levels * i // count, levels * (i + 1) // count) for i in reversed(range(count))]
 
 
 def by_sums(cells: jax.Array, matrix: Array) -> jax.Array:
-    """Multiply the first digit of cells[outer, ..., inner] by the matrix, and make it the last.
+    """One pass over cells[outer, ..., inner], without a matrix product.
 
-    In this order (Pease's) every pass is the same kernel, and reads long runs.
+    It multiplies the highest digit of the middle index by the matrix, and makes that digit the
+    lowest. In this order (Pease's) every pass is the same kernel, and reads contiguous memory.
     """
     rows = cells.reshape(len(cells), -1, 1, cells.shape[-1])
     parts = lax.split(rows, [rows.shape[1] // len(matrix)] * len(matrix), 1)
@@ -45,7 +48,7 @@ def by_sums(cells: jax.Array, matrix: Array) -> jax.Array:
 
 
 def _in_pairs(terms: list[jax.Array]) -> jax.Array:
-    """A sum that rounds once for each level."""
+    """Pairwise summation, so that a result is rounded only once for each level."""
     return terms[0] if len(terms) == 1 else _in_pairs(terms[::2]) + _in_pairs(terms[1::2])
 
 
@@ -53,17 +56,21 @@ def transform(array: jax.Array, device: Device) -> jax.Array:
     """Transform the middle axis of array[outer, length, inner]."""
     if device.is_cpu:
         return _in_tiles(array)
-    return _by_products(array) if array.dtype == jnp.float32 else _at_once(array)
+    return _by_products(array) if array.dtype == jnp.float32 else _untiled(array)
 
 
 def roundings(levels: int, exact: int, device: Device) -> int:
-    """The most that `transform` puts into one result, if the sums of `exact` levels have none."""
+    """The most roundings that `transform` makes in one result.
+
+    The lowest `exact` levels are taken to have none, as when they add small integers.
+    """
     if device.is_cpu:
         return max(0, levels - exact)
     return sum(2 ** len(each) - 1 for each in digits(levels, PRODUCT_BITS) if each.stop > exact)
 
 
 def _by_products(array: jax.Array) -> jax.Array:
+    """The transform as one matrix product for each digit."""
     shape = array.shape
     for digit in reversed(digits(bits.log2(shape[1]), PRODUCT_BITS)):
         groups = array.reshape(-1, 2 ** len(digit), shape[2] << digit.start)
@@ -71,16 +78,17 @@ def _by_products(array: jax.Array) -> jax.Array:
     return array.reshape(shape)
 
 
-def _at_once(array: jax.Array) -> jax.Array:
+def _untiled(array: jax.Array) -> jax.Array:
+    """The transform by sums, with each pass over the whole array."""
     cells = array
     for digit in digits(bits.log2(array.shape[1]), SUM_BITS):
-        cells = loops.stored(by_sums(cells, hadamard(2 ** len(digit)).astype(array.dtype)))
+        cells = loops.materialised(by_sums(cells, hadamard(2 ** len(digit)).astype(array.dtype)))
     return cells.reshape(array.shape)
 
 
 @jax.custom_jvp
 def _in_tiles(array: jax.Array) -> jax.Array:
-    """The low levels first, as many in each trip through the array as a tile holds."""
+    """The transform by sums, in a few trips through memory, from the lowest levels up."""
     shape, done = array.shape, 1
     while done < shape[1]:
         inner = shape[2] * done
@@ -89,28 +97,30 @@ def _in_tiles(array: jax.Array) -> jax.Array:
     return array.reshape(shape)
 
 
-# Transposed, a loop that works in place would copy the array at every turn.
-_in_tiles.defjvps(lambda tangent, *_: _at_once(tangent))
+# The derivative uses no tiles. In reverse mode, the loop over tiles would copy the whole array at
+# every step.
+_in_tiles.defjvps(lambda tangent, *_: _untiled(tangent))
 
 
 def _one_trip(array: jax.Array) -> jax.Array:
+    """Transform the middle axis of array[outer, length, inner] in place, a tile at a time."""
     outer, length, inner = array.shape
     width = _divisor(inner, _TILE // length)
     height, across = _divisor(outer, _TILE // (length * width)), np.int32(inner // width)
     if (height, width) == (outer, inner):
-        return _at_once(array)
+        return _untiled(array)
 
     def tile(turn: jax.Array, array: jax.Array) -> jax.Array:
         corner = lax.div(turn, across) * height, np.int32(0), lax.rem(turn, across) * width
         size = height, length, width
         cells = lax.dynamic_slice(array, corner, size, allow_negative_indices=False)
-        return blocks.overwrite(array, _at_once(loops.stored(cells)), *corner)
+        return blocks.overwrite(array, _untiled(loops.materialised(cells)), *corner)
 
     return loops.repeat(outer // height * across, tile, array)
 
 
 @functools.cache
 def _divisor(number: int, least: int) -> int:
-    """The least from that size on, or else the number itself."""
+    """The smallest divisor of `number` that is at least `least`, or else `number` itself."""
     small = [d for d in range(1, math.isqrt(number) + 1) if number % d == 0]
     return min((d for s in small for d in (s, number // s) if d >= least), default=number)

@@ -1,7 +1,8 @@
-"""Variables of many values in packed words: each takes the next few bits, its *field*.
+"""Variables of many values in packed words: each variable takes the next few bits, its *field*.
 
-In a point, a field holds the position of the variable's value. In a term, it holds the number of
-the variable's basis function, and 0 leaves the variable out. With one bit each, this is `bits`.
+In a point, a field holds the position of the variable's value in its list of values. In a term, it
+holds the number of the variable's basis function, and 0 leaves the variable out. If every field is
+one bit wide, this is the layout of `bits`.
 """
 
 import dataclasses
@@ -16,19 +17,19 @@ from jax import lax
 
 from jaxfourier._kernels import bits
 
-_BLOCK_CELLS = 2**20  # that the host unpacks at once
+_BLOCK_CELLS = 2**20  # rows times variables that the host unpacks at once: 4 MB of int32
 
 
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class Fields:
-    """The width of each variable's field. Methods take arrays of NumPy or of JAX, and give such."""
+    """The width of each variable's field. Most methods take NumPy or JAX arrays alike."""
 
     widths: tuple[int, ...]
 
     @functools.cached_property
     def starts(self) -> np.ndarray:
-        """Each field's first bit, and then the count of all bits."""
+        """int[n + 1]: each field's first bit, and then the total number of bits."""
         return np.cumsum((0, *self.widths))
 
     @property
@@ -37,7 +38,7 @@ class Fields:
 
     @functools.cached_property
     def owners(self) -> np.ndarray:
-        """The variable of each bit."""
+        """int32[bits]: the variable that each bit belongs to."""
         return np.repeat(np.arange(len(self.widths), dtype=np.int32), self.widths)
 
     @functools.cached_property
@@ -47,14 +48,14 @@ class Fields:
     def unpack(self, words: Any, variables: np.ndarray | None = None) -> Any:
         """uint32[..., words] -> int32[..., n], or the fields of only some variables."""
         if self.is_one_bit_each and variables is None:
-            return _flags(words, self.bits).astype(np.int32)
+            return _unpacked(words, self.bits).astype(np.int32)
         chosen = slice(None) if variables is None else variables
         starts, ends = np.array([self.starts[:-1][chosen], self.starts[1:][chosen]], np.uint32)
-        (word, place), widths = np.divmod(starts, 32), ends - starts
+        (word, offset), widths = np.divmod(starts, 32), ends - starts
         last = bits.word_count(self.bits) - 1
-        fields = _columns(words, np.minimum(word, last)) >> _row(place, words)
-        if (place + widths > 32).any():
-            fields |= _columns(words, np.minimum(word + 1, last)) << _row(32 - place, words)
+        fields = _columns(words, np.minimum(word, last)) >> _row(offset, words)
+        if (offset + widths > 32).any():  # some field continues in the next word
+            fields |= _columns(words, np.minimum(word + 1, last)) << _row(32 - offset, words)
         return (fields & _row((1 << widths) - 1, words)).astype(np.int32)
 
     def pack(self, fields: Any) -> Any:
@@ -73,24 +74,30 @@ class Fields:
 
     @functools.cached_property
     def _by_word(self) -> tuple[np.ndarray, np.ndarray]:
-        """int[words, most]: the variables that reach each word, and where in it each begins.
+        """Two int[words, most]: the variables whose fields overlap each word, and their offsets.
 
-        Those after its last begin past its end, so a shift takes them out.
+        An offset is negative if the field began in the word before. Short rows are padded with
+        later variables, whose offsets of 32 or more shift them out, or with the last one again.
         """
-        held, firsts = np.unique(self.owners), np.arange(0, self.bits, 32)
-        low, high = np.searchsorted(held, self.owners[[firsts, np.r_[firsts[1:], self.bits] - 1]])
-        variables = held[
-            np.minimum(low[:, None] + np.arange(1 + (high - low).max()), len(held) - 1)
+        nonempty, firsts = np.unique(self.owners), np.arange(0, self.bits, 32)
+        low, high = np.searchsorted(
+            nonempty, self.owners[[firsts, np.r_[firsts[1:], self.bits] - 1]]
+        )
+        variables = nonempty[
+            np.minimum(low[:, None] + np.arange(1 + (high - low).max()), len(nonempty) - 1)
         ]
         return variables, self.starts[variables] - firsts[:, None]
 
     def scatter(
         self, count: int, rows: np.ndarray, variables: np.ndarray, fields: np.ndarray
     ) -> np.ndarray:
-        """On the host, `count` rows of words from only the fields that are not zero."""
+        """uint32[count, words], on the host: zeros, but for some fields.
+
+        Entry k sets the field of variables[k] in row rows[k] to fields[k].
+        """
         words = np.zeros((count, bits.word_count(self.bits) + 1), np.uint32)
-        word, place = np.divmod(self.starts[variables], 32)
-        shifted = np.asarray(fields, np.int64) << place
+        word, offset = np.divmod(self.starts[variables], 32)
+        shifted = np.asarray(fields, np.int64) << offset
         np.bitwise_or.at(words, (rows, word), shifted.astype(np.uint32))
         np.bitwise_or.at(words, (rows, word + 1), (shifted >> 32).astype(np.uint32))
         return words[:, :-1].copy()
@@ -101,7 +108,7 @@ class Fields:
         return self.scatter(len(values), values, np.full(len(values), variable), values)
 
     def supports(self, terms: Any) -> Any:
-        """The variables of each term, as packed subsets of the n."""
+        """Packed terms -> the packed subsets of the n variables that each term involves."""
         if self.is_one_bit_each:
             return terms
         return self.by_blocks(lambda block: _packed(self.unpack(block) != 0), terms)
@@ -110,10 +117,10 @@ class Fields:
         """Packed subsets of the n variables -> words with all the bits of their fields set."""
         if self.is_one_bit_each:
             return subsets
-        return _packed(_columns(_flags(subsets, len(self.widths)), self.owners))
+        return _packed(_columns(_unpacked(subsets, len(self.widths)), self.owners))
 
     def by_blocks(self, function: Callable[[Any], Any], rows: Any) -> Any:
-        """A function of rows, of which the host takes a few at a time, to bound its memory."""
+        """function(rows). A NumPy array is passed a block at a time, to bound the memory."""
         if not isinstance(rows, np.ndarray):
             return function(rows)
         return np.concatenate(list(map(function, self.blocks(rows))))
@@ -124,6 +131,7 @@ class Fields:
 
 
 def _row(numbers: np.ndarray, like: Any) -> np.ndarray:
+    """A vector, reshaped to broadcast along the last axis of `like`."""
     return numbers.reshape(*[1] * (like.ndim - 1), len(numbers))
 
 
@@ -132,12 +140,12 @@ def _columns(array: Any, columns: np.ndarray) -> Any:
     if isinstance(array, np.ndarray):
         return array.take(columns, axis=-1)
     repeats = int(np.count_nonzero(columns == 0)) or 1
-    if np.array_equal(columns, np.arange(len(columns)) // repeats):  # which needs no gather
+    if np.array_equal(columns, np.arange(len(columns)) // repeats):  # such as 0, 0, 1, 1: no gather
         return jnp.repeat(array, repeats, axis=-1)[..., : len(columns)]
     return jnp.take(array, columns.astype(np.int32), axis=-1, mode="clip")
 
 
-def _flags(words: Any, n: int) -> Any:
+def _unpacked(words: Any, n: int) -> Any:
     return bits.unpack_masks(words, n) if isinstance(words, np.ndarray) else bits.unpack(words, n)
 
 

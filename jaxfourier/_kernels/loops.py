@@ -1,7 +1,8 @@
-"""Loops and branches that also run inside a user's `shard_map`.
+"""`lax`'s loops and branches, wrapped so that they also run inside a user's `shard_map`.
 
-There the type of a value tells over which axes of the mesh it varies, and a loop must keep the type
-of its carry. Ours start from constants, and come to vary with a key or with f's weights.
+There a value's type includes the mesh axes over which it varies, and a loop's carry must keep its
+type. Our carries start as constants, and vary once they meet a key or f's weights. So each wrapper
+first casts the carry to the type that it will end with.
 """
 
 from collections.abc import Callable
@@ -15,17 +16,18 @@ from jax import lax
 Carry = TypeVar("Carry")
 Item = TypeVar("Item")
 
-_DROPS_BARRIERS = jax.__version_info__ < (0, 11, 1)  # on a CPU, before it fuses
+# On a CPU, older versions of XLA remove `optimization_barrier` before they fuse.
+_DROPS_BARRIERS = jax.__version_info__ < (0, 11, 1)
 
 
 def while_(more: Callable[[Carry], object], step: Callable[[Carry], Carry], carry: Carry) -> Carry:
     """`lax.while_loop`."""
 
-    def guarded(carry: Carry) -> Carry:  # a count of turns that varies makes all else vary
+    def varying_step(carry: Carry) -> Carry:  # if the test varies over an axis, so does the carry
         return jax.tree.map(lambda leaf: _varying(leaf, _axes(more(carry))), step(carry))
 
-    body = guarded if _in_shard_map() else step
-    return lax.while_loop(more, body, _settled(body, carry))
+    body = varying_step if _in_shard_map() else step
+    return lax.while_loop(more, body, _with_final_type(body, carry))
 
 
 def repeat(
@@ -34,28 +36,29 @@ def repeat(
     carry: Carry,
     unroll: int | None = None,
 ) -> Carry:
-    """`step(turn, carry)` for each turn. A count that is not traced gives it a gradient."""
+    """Run carry = step(turn, carry) for turn in range(count). Differentiable if count is static."""
     if isinstance(count, jax.Array):
         return while_(
             lambda state: state[0] < count,
             lambda state: (state[0] + 1, step(*state)),
             (jnp.int32(0), carry),
         )[1]
-    if not count:  # a step might not even trace, on arrays of no rows
+    if not count:  # do not trace the step, which might fail on empty arrays
         return carry
-    carry = _settled(lambda carry: step(jnp.int32(0), carry), carry)
+    carry = _with_final_type(lambda carry: step(jnp.int32(0), carry), carry)
     return lax.fori_loop(  # with x64 on, the turn comes as an int64
         0, int(count), lambda turn, c: step(jnp.int32(turn), c), carry, unroll=unroll
     )
 
 
-def fold(step: Callable[[Carry, Item], Carry], carry: Carry, items: Item) -> Carry:
-    """`step(carry, item)` along the first axis of `items`."""
+def scan(step: Callable[[Carry, Item], Carry], carry: Carry, items: Item) -> Carry:
+    """Run carry = step(carry, item) along the first axis of `items`, and return the last carry."""
 
     def any_step(carry: Carry) -> Carry:
+        # Only types matter here. The sum has an item's type, even if there are no items.
         return step(carry, jax.tree.map(lambda array: array.sum(0, array.dtype), items))
 
-    carry = _settled(any_step, carry)
+    carry = _with_final_type(any_step, carry)
     return lax.scan(lambda *given: (step(*given), None), carry, items)[0]
 
 
@@ -69,15 +72,18 @@ def branch(
     return lax.cond(test, lambda: _varying(yes(), axes), lambda: _varying(no(), axes))
 
 
-def stored(array: jax.Array) -> jax.Array:
-    """Work the array out once. Fused with its users, each entry is worked out at every use."""
-    if _DROPS_BARRIERS and jax.default_backend() == "cpu":  # but nothing fuses through a loop
+def materialised(array: jax.Array) -> jax.Array:
+    """The same array, which XLA must compute once and write to memory.
+
+    Otherwise XLA may fuse it into the operations that read it, and recompute an entry at every use.
+    """
+    if _DROPS_BARRIERS and jax.default_backend() == "cpu":  # XLA never fuses across a loop
         return repeat(2, lambda _, same: lax.optimization_barrier(same), array)
     return lax.optimization_barrier(array)
 
 
-def _settled(step: Callable[[Carry], Carry], carry: Carry) -> Carry:
-    """The carry, with the type that any number of steps would give it."""
+def _with_final_type(step: Callable[[Carry], Carry], carry: Carry) -> Carry:
+    """The carry, cast to vary over every mesh axis that any number of steps would add."""
     while _in_shard_map():
         leaves, tree = jax.tree.flatten(carry)
         after = list(map(_axes_of_type, jax.make_jaxpr(step)(carry).out_avals))
@@ -92,6 +98,7 @@ def _in_shard_map() -> bool:
 
 
 def _axes(value: object) -> frozenset[str]:
+    """The mesh axes over which a value varies."""
     return _axes_of_type(jax.typeof(value))
 
 
@@ -101,6 +108,7 @@ def _axes_of_type(aval: Any) -> frozenset[str]:
 
 
 def _varying(value: jax.Array, axes: frozenset[str]) -> jax.Array:
+    """The value, cast to vary over these mesh axes too."""
     new = tuple(axes - _axes(value))
     if hasattr(lax, "pcast"):
         return lax.pcast(value, new, to="varying")

@@ -1,7 +1,7 @@
 """Uniform words from Threefry-2x32 (Salmon et al. 2011), the cipher behind JAX's own keys.
 
-On a CPU, `jax.random.bits` runs its rounds as a loop. Written out, they fuse into one kernel that
-is several times as fast, and compiles sooner.
+On a CPU, `jax.random.bits` runs the cipher's rounds as a loop. Unrolled here, they fuse into one
+kernel that is several times as fast, and compiles sooner.
 """
 
 import math
@@ -13,22 +13,23 @@ from jax import lax
 from jaxfourier._kernels import loops
 from jaxfourier._kernels.blocks import Array, Int
 
-_ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
+_ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)  # these and `_PARITY` are the cipher's constants
 _PARITY = np.uint32(0x1BD11BDA)
 
 
 def words(key: Array, stream: Int, *shape: int) -> jax.Array:
-    """Drawn uint32, for a key's data. Streams count from 0, and each has 2^32 words.
+    """Uniform uint32[shape], from a key's two words. Each stream 0, 1, ... has 2^32 words.
 
-    The high counter is ~stream. JAX's own is 0, so these words are none that a user draws.
+    The counter's high word is ~stream, where `jax.random` uses 0. So these words are independent of
+    any that a user draws from the same key.
     """
     count = math.prod(shape)
     high = lax.broadcast(~lax.convert_element_type(stream, np.uint32), (count,))
-    return loops.stored(_encrypt(key, high, lax.iota(np.uint32, count))).reshape(shape)
+    return loops.materialised(_encrypt(key, high, lax.iota(np.uint32, count))).reshape(shape)
 
 
 def _encrypt(key: Array, x: jax.Array, y: jax.Array) -> jax.Array:
-    """The first word of each block's ciphertext."""
+    """The first word of the ciphertext of each counter (x, y)."""
     keys = [key[0], key[1], key[0] ^ key[1] ^ _PARITY]
     x, y = lax.add(x, keys[0]), lax.add(y, keys[1])
     for group in range(1, 6):

@@ -43,8 +43,8 @@ def fwht(array: ArrayLike, axis: int = -1, *, order: str = "natural") -> Array:
     if order not in ("natural", "sequency", "dyadic"):
         raise ValueError(f"order is 'natural', 'sequency' or 'dyadic', not {order!r}")
     items = array if isinstance(array, list | tuple) else [array]
-    on_device = any(isinstance(item, jax.Array) for item in jax.tree.leaves(items))
-    table: Array = jnp.asarray(array) if on_device else np.asarray(array)
+    is_jax = any(isinstance(item, jax.Array) for item in jax.tree.leaves(items))
+    table: Array = jnp.asarray(array) if is_jax else np.asarray(array)
     if table.dtype.kind in "OSUMm":
         raise ValueError(f"fwht needs numbers of at most 64 bits, not {table.dtype}; pass floats")
     length = table.shape[axis] if -table.ndim <= axis < table.ndim else 0
@@ -56,12 +56,12 @@ def fwht(array: ArrayLike, axis: int = -1, *, order: str = "natural") -> Array:
     if isinstance(table, np.ndarray) and (table.dtype.kind in "biu" or table.real.itemsize >= 8):
         result: Array = _on_host(table, axis)
     else:
-        result = _along_axis(table, axis, Device.current())
-    return result if order == "natural" else result.take(_places(length, order), axis=axis)
+        result = _on_device(table, axis, Device.current())
+    return result if order == "natural" else result.take(_natural_indices(length, order), axis=axis)
 
 
-def _places(length: int, order: str) -> np.ndarray:
-    """Where each result lies in the natural order."""
+def _natural_indices(length: int, order: str) -> np.ndarray:
+    """int32[length]: for each result in this order, its index in the natural order."""
     reversed_bits = np.zeros(1, np.int32)
     while len(reversed_bits) < length:
         reversed_bits = np.concatenate([2 * reversed_bits, 2 * reversed_bits + 1])
@@ -70,6 +70,7 @@ def _places(length: int, order: str) -> np.ndarray:
 
 
 def _on_host(table: np.ndarray, axis: int) -> np.ndarray:
+    """The transform in NumPy: exact in int64 for integers and bools, else in the table's type."""
     if table.dtype.kind in "iu" and np.abs(table, dtype=float).sum(axis).max(initial=0) >= _INT64:
         raise ValueError("the sums of these integers could overflow int64; pass them as floats")
     table = np.where(table, -1, 1) if table.dtype == bool else table
@@ -84,7 +85,7 @@ def _on_host(table: np.ndarray, axis: int) -> np.ndarray:
 
 
 @functools.partial(jax.jit, static_argnums=(1, 2))
-def _along_axis(array: jax.Array, axis: int, device: Device) -> jax.Array:
+def _on_device(array: jax.Array, axis: int, device: Device) -> jax.Array:
     if array.dtype == bool:
         array = signs(array)
     elif array.dtype.itemsize < 4 or jnp.issubdtype(array.dtype, jnp.integer):

@@ -13,7 +13,7 @@ import jaxfourier as jf
 from jaxfourier import functions
 from jaxfourier._core.space import as_space
 from jaxfourier._estimate import staircase
-from jaxfourier._kernels import bits, polynomial, runs, shapes, sketch, threefry
+from jaxfourier._kernels import bits, polynomial, shapes, sketch, table_transform, threefry
 from jaxfourier._kernels.compiler import Kernel
 from jaxfourier._kernels.device import Device
 from jaxfourier._kernels.polynomial import parities
@@ -55,10 +55,10 @@ def test_a_polynomial_on_long_points_with_and_without_its_zero_words(degree):
     terms = {
         tuple(32 * rng.choice(78, d, replace=False) + 1): rng.normal() for d in range(degree + 1)
     }
-    h = polynomial.for_host(bits.pack_subsets(terms, n), np.array(list(terms.values())))
-    assert (h.places is None) == (degree == 6)
+    h = polynomial.prepare(bits.pack_subsets(terms, n), np.array(list(terms.values())))
+    assert (h.word_indices is None) == (degree == 6)
     x = helpers.uniform(600, n)
-    values = polynomial.on_host(h, bits.pack_masks(x < 0))
+    values = polynomial.evaluate_numpy(h, bits.pack_masks(x < 0))
     np.testing.assert_allclose(values, helpers.polynomial(terms, x), atol=1e-5)
 
 
@@ -66,12 +66,12 @@ def test_a_polynomial_on_long_points_with_and_without_its_zero_words(degree):
 @pytest.mark.parametrize(
     "device", [Device("cpu", 2**33), Device("gpu", 2**33), Device("gpu", 2**12)]
 )
-def test_each_run_is_transformed(b, depth, device):
+def test_each_table_is_transformed(b, depth, device):
     count = min(3, 2 ** (depth - b))
     x = np.random.default_rng(b).integers(-9, 9, (2**depth, 32))
     each = x[: count << b].reshape(count, 2**b, 32)
     for joined, expected in (False, jf.fwht(each, 1)), (True, jf.fwht(jf.fwht(each, 1), 2) / 32):
-        tables = runs.transform(jnp.asarray(x, jnp.float32), b, count, device, joined)
+        tables = table_transform.transform(jnp.asarray(x, jnp.float32), b, count, device, joined)
         np.testing.assert_array_equal(tables[: count << b].reshape(each.shape), expected / 2**b)
 
 
@@ -89,7 +89,7 @@ def test_every_kernel_lowers_in_32_bits_with_full_precision(accelerator, monkeyp
     jf.fit(cube(6), cube(6).max(axis=1), key=0)
     assert jf.heavy_coefficients(planted(200, [0.5], 0).f, 200, 0.4, key=0).certified
     table, device = jnp.zeros((2**20, 32)), Device.current()  # too large to copy
-    table = runs.transform(table, 3, 1, Device(accelerator, 2**30))
+    table = table_transform.transform(table, 3, 1, Device(accelerator, 2**30))
     folds.of_table(table[:64], np.int32(32), np.int32(5), device)
     one, slab = np.float32(1), jnp.zeros(67, jnp.uint32)
     passes._pass(jnp.zeros(64), [slab], np.uint32([5]), np.int32(0), one, one, device)
@@ -100,7 +100,7 @@ def test_every_kernel_lowers_in_32_bits_with_full_precision(accelerator, monkeyp
 
 
 @pytest.mark.many_queries
-def test_a_search_outgrows_its_rows_terms_and_lanes(monkeypatch):
+def test_a_search_outgrows_its_rows_terms_and_slots(monkeypatch):
     monkeypatch.setattr(shapes, "_LEAST_ROWS", 256)
     monkeypatch.setattr(shapes, "_MOST_FIRST_ROWS", 256)
     workload = workloads.bent(64, 5)

@@ -1,7 +1,8 @@
-"""The transform of each run of 2^b rows in float32[rows, 32], where b is traced.
+"""The Walsh-Hadamard transform of tables: each group of 2^b rows in float32[rows, 32].
 
-A bit of the index that is not transformed gets the identity for its matrix, so one program serves
-every b.
+One compiled program serves every b, because the matrices of its passes are arguments. A bit of the
+index that should not be transformed gets the identity matrix. See `butterflies` for levels, digits
+and passes.
 """
 
 import functools
@@ -21,19 +22,22 @@ from jaxfourier._kernels.compiler import kernel
 from jaxfourier._kernels.device import Device
 from jaxfourier._kernels.shapes import COLUMN_BITS, COLUMNS
 
-_LEAST_DEPTH = 12  # an accelerator takes longer to start a pass over so many rows than to make it
-_DEPTH_STEP = 3  # between the heights that it transforms; each is a program to compile
+# An accelerator transforms the first 2^depth rows, for the least of a few depths that covers the
+# live rows. Each depth is one more program to compile, so they are `_DEPTH_STEP` apart.
+_DEPTH_STEP = 3
+_LEAST_DEPTH = 12  # for fewer rows than 2^12, launching a pass takes longer than the pass
 
 
 def transform(
-    values: jax.Array, b: int, runs: int, device: Device, joined: bool = False, scale: float = 0.5
+    values: jax.Array, b: int, tables: int, device: Device, joined: bool = False, scale: float = 0.5
 ) -> jax.Array:
-    """Transform the first `runs` runs and, if they are `joined`, their columns too.
+    """Transform each column of the first `tables` tables. `values` is donated.
 
-    Each level multiplies by `scale`. The rows after them are left with nothing of use.
+    Each level multiplies by `scale`, so the default gives means. If the tables are `joined`, each
+    row is transformed too, which needs the default scale. Later rows of the result are arbitrary.
     """
-    depth, rows = bits.log2(len(values)), runs << b
-    if _goes_whole(len(values), device):
+    depth, rows = bits.log2(len(values)), tables << b
+    if _takes_all_rows(len(values), device):
         depth = min(each for each in _depths(depth) if 2**each >= rows)
         return _whole(values, _whole_matrices(b, depth, joined, scale))
     passes = _Passes.of(b, depth, scale, device)
@@ -41,33 +45,34 @@ def transform(
 
 
 def programs(table: jax.ShapeDtypeStruct, device: Device) -> Iterator[jax.stages.Lowered]:
-    """What `transform` runs, for `compiling`."""
+    """The programs that `transform` runs, lowered for `compiling`."""
     depth, rows = bits.log2(table.shape[0]), np.int32(0)
-    if _goes_whole(table.shape[0], device):
+    if _takes_all_rows(table.shape[0], device):
         for each in _depths(depth):
             yield _whole.lower(table, _whole_matrices(0, each, False, 1.0))
     else:
         yield _in_place.lower(table, _Passes.of(0, depth, 1.0, device), rows, rows, device)
 
 
-def _goes_whole(rows: int, device: Device) -> bool:
+def _takes_all_rows(rows: int, device: Device) -> bool:
     """Whether to transform all rows at once: on an accelerator, with the memory for a copy."""
-    return not device.is_cpu and rows <= device.fitting(4 * COLUMNS)
+    return not device.is_cpu and rows <= device.count_fitting(4 * COLUMNS)
 
 
 def _matrix(digit: range, active: Collection[int], scale: float) -> np.ndarray:
-    """What the transform of the `active` bits does to one digit."""
+    """The matrix of one digit's pass: H₂ for each `active` bit, and the identity for the rest."""
     factors = (scale * hadamard(2) if bit in active else np.eye(2) for bit in reversed(digit))
     return functools.reduce(np.kron, factors).astype(np.float32)
 
 
 def _depths(depth: int) -> list[int]:
+    """The depths that `_whole` is compiled for, in an array of 2^depth rows."""
     return [depth, *range(depth - _DEPTH_STEP, _LEAST_DEPTH - 1, -_DEPTH_STEP)]
 
 
 @functools.lru_cache(maxsize=64)
 def _whole_matrices(b: int, depth: int, joined: bool, scale: float) -> tuple[np.ndarray, ...]:
-    """The columns are the lowest bits of a cell's number."""
+    """A matrix for each digit of a flat index, whose lowest bits are the column."""
     active = range(0 if joined else COLUMN_BITS, COLUMN_BITS + b)
     each = digits(COLUMN_BITS + depth, PRODUCT_BITS + 1)
     return tuple(_matrix(digit, active, scale) for digit in each)
@@ -75,7 +80,10 @@ def _whole_matrices(b: int, depth: int, joined: bool, scale: float) -> tuple[np.
 
 @kernel("values")
 def _whole(values: jax.Array, matrices: tuple[Array, ...]) -> jax.Array:
-    """The rows that the digits number, with no loop. A product moves the first digit last."""
+    """Transform as many of the first rows as the matrices span, with no loop.
+
+    Each product transforms the highest digit and makes it the lowest, so the order is restored.
+    """
     cells = values[: np.prod([len(matrix) for matrix in matrices]) // COLUMNS]
     for matrix in matrices:
         leading = cells.reshape(len(matrix), -1)
@@ -84,14 +92,17 @@ def _whole(values: jax.Array, matrices: tuple[Array, ...]) -> jax.Array:
 
 
 class _Passes(NamedTuple):
-    """Each trip takes tiles of rows that differ in its own bits, and transforms them by digits.
+    """The plan of `_in_place`, which makes a few *trips* through the array.
 
-    Where too few bits are left to fill a tile, the lowest bits do, so that it reads long runs.
+    A trip does the levels of some adjacent bits of the row's index. It gathers tiles of rows that
+    differ only in those bits, and makes a pass over the tile for each digit. If too few bits are
+    left to fill a tile, the lowest bits of the index fill it, so that it reads contiguous memory.
     """
 
     matrices: Array  # float32[trips, digits, radix, radix]
-    edges: Array  # int32[trips, 2]: a tile spans the bits under the first, and some from the second
-    trips: Int
+    # Int32[trips, 2]: (low, high). A tile spans the bits below low, and others from high upwards.
+    edges: Array
+    trips: Int  # how many are needed for this b
 
     @staticmethod
     @functools.cache
@@ -110,27 +121,33 @@ class _Passes(NamedTuple):
 def _in_place(
     values: jax.Array, passes: _Passes, rows: Int, joined_rows: Int, device: Device
 ) -> jax.Array:
-    """For a CPU, or a table too large to copy: only the live rows, a block at a time."""
+    """Transform only the live `rows`, a block at a time: for a CPU, or a table too large to copy.
+
+    The first `joined_rows` rows are then transformed across their columns.
+    """
     _, count, radix, _ = passes.matrices.shape
     height, size = radix**count, device.block(radix**count, len(values))
 
-    def along(trip: jax.Array, block: Block, values: jax.Array) -> jax.Array:
+    def down_columns(trip: jax.Array, block: Block, values: jax.Array) -> jax.Array:
         matrices, (low, high) = (blocks.entry(array, trip) for array in passes[:2])
         group = lax.iota(np.int32, size // height)[None] + (block.start >> bits.log2(height))
         member, gap = lax.iota(np.int32, height)[:, None], high - low
+        # Interleave the bits of the tile's number, `group`, with those of the row within the tile,
+        # `member`. From the lowest up: `low` bits of member, `gap` bits of group, the rest of
+        # member, the rest of group.
         above, own = group >> gap << gap, member >> low << low
         chosen = (above * height | own << gap | group - above << low | member - own).reshape(-1)
         cells = blocks.take(values, chosen).reshape(1, height // radix, radix, -1)
         if device.is_cpu:
             for matrix in matrices:
-                cells = loops.stored(butterflies.by_sums(cells, matrix))
+                cells = loops.materialised(butterflies.by_sums(cells, matrix))
         else:
             cells = jnp.matmul(matrices[0], cells[0, 0], precision=EXACT)
         return blocks.put(values, chosen, cells.reshape(-1, COLUMNS))
 
-    def across(block: Block, values: jax.Array) -> jax.Array:
+    def across_columns(block: Block, values: jax.Array) -> jax.Array:
         mixed = jnp.matmul(block.read(values), hadamard(COLUMNS) / COLUMNS, precision=EXACT)
         return block.write(values, jnp.where(block.live[:, None], mixed, block.read(values)))
 
-    values = blocks.over_grid(along, values, passes.trips, rows, size, len(values))
-    return blocks.over_blocks(across, values, joined_rows, size, len(values))
+    values = blocks.over_grid(down_columns, values, passes.trips, rows, size, len(values))
+    return blocks.over_blocks(across_columns, values, joined_rows, size, len(values))
