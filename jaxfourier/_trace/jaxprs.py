@@ -12,12 +12,10 @@ from jax.extend import core
 from jaxfourier._kernels.blocks import SHORT_AXIS, Array
 
 AnyJaxpr = core.ClosedJaxpr | core.Jaxpr
-
-
+Atom = core.Var | core.Literal
 Value = TypeVar("Value")
 
-
-# Calls that can be run in line, and the parameter that holds each one's body.
+# The primitives that only call a body, and so can be inlined; and the parameter that holds it.
 CALLS = {
     "jit": "jaxpr",
     "remat2": "jaxpr",
@@ -31,7 +29,8 @@ def unclosed(body: AnyJaxpr) -> tuple[core.Jaxpr, Sequence[Array]]:
     return (body.jaxpr, body.consts) if isinstance(body, core.ClosedJaxpr) else (body, ())
 
 
-def shaped(atom: core.Var | core.Literal) -> jax.core.ShapedArray:
+def shaped(atom: Atom) -> jax.core.ShapedArray:
+    """The shape and type of a variable or a literal that is known to be an array."""
     assert isinstance(atom.aval, jax.core.ShapedArray)
     return atom.aval
 
@@ -52,7 +51,7 @@ def nested(equations: Iterable[core.JaxprEqn]) -> Iterator[core.JaxprEqn]:
 
 
 def bind(equation: core.JaxprEqn, operands: Iterable[object]) -> list[Any]:
-    """Run an equation on these values, or trace it again."""
+    """The equation's results on these operands. On tracers, this traces the equation again."""
     primitive = equation.primitive
     # In older JAX the parameters come in a pair, after any functions.
     bound = primitive.get_bind_params(equation.params)
@@ -68,17 +67,17 @@ def is_callback(equation: core.JaxprEqn) -> bool:
 
 def arrays(closed: core.ClosedJaxpr) -> list[Array]:
     """A jaxpr's own arrays, and then those of all the bodies inside it."""
-    inner = holding_arrays(nested(closed.jaxpr.eqns))
+    inner = bodies_with_arrays(nested(closed.jaxpr.eqns))
     return [*closed.consts, *(array for body in inner for array in unclosed(body)[1])]
 
 
-def holding_arrays(equations: Iterable[core.JaxprEqn]) -> Iterator[AnyJaxpr]:
-    """The bodies that hold arrays of their own, which a compiled program then holds too."""
+def bodies_with_arrays(equations: Iterable[core.JaxprEqn]) -> Iterator[AnyJaxpr]:
+    """The bodies that hold arrays of their own. Such arrays are compiled into the program."""
     return (body for equation in equations for body in bodies(equation) if unclosed(body)[1])
 
 
-def rounds_by_order(equation: core.JaxprEqn) -> bool:
-    """Whether this is a long sum of floats, or may be, whose accuracy rests on its order."""
+def is_long_float_sum(equation: core.JaxprEqn) -> bool:
+    """Whether this may be a long sum of floats, whose accuracy depends on the order of adding."""
     if equation.primitive.name not in ("reduce_sum", "reduce"):
         return False
     operand, result = shaped(equation.invars[0]), shaped(equation.outvars[0])
@@ -90,15 +89,19 @@ def interpret(
     body: AnyJaxpr,
     inputs: Sequence[Value],
     run: Callable[[core.JaxprEqn, list[Value]], Sequence[Value]],
-    given: Callable[[Any], Value],
+    constant: Callable[[Any, Atom], Value],
 ) -> list[Value]:
-    """A body's results, if `run` gives those of each equation, and `given` reads its constants."""
+    """Evaluate a jaxpr on values of any kind, and return its results.
+
+    `run(equation, operands)` gives an equation's results. `constant(array, atom)` turns a literal,
+    or an array that the jaxpr holds, into a value.
+    """
     jaxpr, held = unclosed(body)
     named = dict(zip(jaxpr.invars, inputs, strict=True))
-    named.update(zip(jaxpr.constvars, map(given, held), strict=True))
+    named.update(zip(jaxpr.constvars, map(constant, held, jaxpr.constvars), strict=True))
 
-    def read(atom: core.Var | core.Literal) -> Value:
-        return given(atom.val) if isinstance(atom, core.Literal) else named[atom]
+    def read(atom: Atom) -> Value:
+        return constant(atom.val, atom) if isinstance(atom, core.Literal) else named[atom]
 
     for equation in jaxpr.eqns:
         results = run(equation, [read(atom) for atom in equation.invars])
@@ -113,17 +116,17 @@ def indexed_axes(read: core.JaxprEqn) -> Sequence[int]:
 
 
 def window_axes(read: core.JaxprEqn) -> tuple[int, ...]:
-    """The axes of its result along which the indices stay the same."""
+    """The axes of a read's result that run within one slice, and so share their indices."""
     numbers = read.params.get("dimension_numbers")
     return tuple(numbers.offset_dims if numbers else indexed_axes(read))
 
 
 class Loop(NamedTuple):
-    """A while loop, or else a scan, which has no test."""
+    """The parts of a `while` or a `scan` equation. A scan has no `test`."""
 
     body: AnyJaxpr
     test: AnyJaxpr | None
-    starts: tuple[int, int, int]  # among the inputs: of the body's own, the carry, and the stacked
+    starts: tuple[int, int, int]  # where the last three groups of `split` begin
     length: int = 0
     reverse: bool = False
 
@@ -140,12 +143,15 @@ class Loop(NamedTuple):
         return cls(parameters["jaxpr"], None, starts, parameters["length"], parameters["reverse"])
 
     def split(self, inputs: Sequence[Value]) -> list[list[Value]]:
-        """Those of the test, those of the body, the carry, and those with a row for each turn."""
+        """Group the inputs: the test's constants, the body's, the carry, and the scanned arrays."""
         edges = 0, *self.starts, len(inputs)
         return [list(inputs[start:stop]) for start, stop in itertools.pairwise(edges)]
 
 
 def _count_stacked(outside: Sequence[Any], inside: Sequence[Any]) -> int:
-    """How many of a scan's inputs or results have a row for each turn. They come last."""
+    """How many of a scan's inputs or results are stacked, with a row for each step.
+
+    Those are the ones whose shape differs inside the body. They come last.
+    """
     shapes = ([getattr(atom.aval, "shape", ()) for atom in atoms] for atoms in (outside, inside))
     return sum(a != b for a, b in zip(*shapes, strict=True))

@@ -1,8 +1,12 @@
-"""Tracing f several times over, to show that one trace is what the user's own f(x) computes.
+"""Tracing f several times, to show that one trace is what the user's own f(x) computes.
 
-JAX keeps the trace of a `jit`, a `checkpoint` or a loop's body for as long as that function lives,
-with the weights that it read then. A context that holds no such trace gets them anew. Whether f has
-such a function shows in its Python calls: a second trace in one context makes fewer.
+Two things can break that. f may draw noise from NumPy or Python, so that each trace differs. Or f
+may be *stale*: JAX caches the trace of an inner `jit`, `checkpoint` or loop body for as long as
+that function lives, with the weights that it read the first time.
+
+A *context* is a value that JAX adds to the keys of those caches. In a new context, every inner
+function is traced again and sees the current weights. Comparing that trace with one made in the
+user's context shows whether f is stale.
 """
 
 import contextlib
@@ -19,30 +23,30 @@ from jaxfourier._core import checks
 from jaxfourier._core.randomness import Stream
 from jaxfourier._kernels.blocks import Array
 from jaxfourier._trace import jaxprs, structure
-from jaxfourier._trace.calls import Calls
-from jaxfourier._trace.recent import Recent
+from jaxfourier._trace.lru import LruCache
 from jaxfourier._trace.traced import full_precision
+from jaxfourier._trace.watcher import Watcher
 
 STALE = (
     "f is stale: JAX has kept an older trace of a jit, a checkpoint or a loop's body inside it, so "
     "f(x) does not use the weights as they are now. Pass the weights to that function as "
     "arguments, or call jax.clear_caches() after changing them"
 )
-_UNSTEADY = (
+_NOT_REPEATABLE = (
     "f is another function each time that it is traced, as if it drew noise from NumPy or Python, "
     "and JAX would keep one draw. Draw from the key of from_random(f), or wrap a host function in "
     "from_numpy(f, random=True). If the draw is a part of the model, make it once, outside f"
 )
-_MOST_TRACES = 256  # of an f that draws, since a coin may fall the same way many times
-_MOST_LEFTOVERS = 2**30  # bytes, of arrays that only earlier traces use
-_POINTS = 16  # at which the user's own call is tried
+_MOST_TRACES = 256  # for an f that draws, since a random choice may repeat many times
+_MOST_LEFTOVERS = 2**30  # bytes of arrays that only old traces hold, before caches are cleared
+_POINTS = 16  # how many points `_compare_values` tries
 
 Trace = Callable[[], core.ClosedJaxpr]
 
 
 @dataclasses.dataclass
 class _Context:
-    """A part of the key in JAX's caches. Two are one key only while both are the user's."""
+    """The user's context, or a stand-in for it. Two are equal only while both have the flag set."""
 
     is_the_users: bool
 
@@ -54,15 +58,22 @@ class _Context:
 
 
 in_context = jax.make_user_context(_Context(is_the_users=True))
-_unused_contexts: list[Hashable] = []  # reusing one spares the tracing of jax.numpy itself
-_traced: weakref.WeakValueDictionary[int, jax.Array | np.ndarray] = weakref.WeakValueDictionary()
-_compared: Recent[bool] = Recent(64)
+# Contexts in which none of the user's functions is cached. Reusing one saves tracing the functions
+# of jax.numpy again.
+_unused_contexts: list[Hashable] = []
+# The arrays that the traces so far have held, by id.
+_traced_arrays = weakref.WeakValueDictionary[int, jax.Array | np.ndarray]()
+_compared: LruCache[bool] = LruCache()  # the functions that `_compare_values` has already seen
 
 
-def current(
+def fresh_trace(
     trace: Trace, f: Callable[..., object], inputs: Sequence[jax.ShapeDtypeStruct]
 ) -> tuple[core.ClosedJaxpr, Hashable, bool]:
-    """A fresh trace, its context, and whether JAX keeps the trace of a function inside f."""
+    """Trace f with its current weights, and raise if f is stale or differs between traces.
+
+    `trace` makes one trace, and `f` is the same function, to be called on `inputs`' shapes. Returns
+    the trace, its context, and whether JAX caches the trace of a function inside f.
+    """
     try:
         context = _unused_contexts.pop()
     except IndexError:
@@ -72,53 +83,60 @@ def current(
         with full_precision(), in_context(context):
             return trace()
 
-    with Calls() as first:
+    with Watcher() as first:
         jaxpr = traced_in(context)
-    draws = first.draws()
-    with Calls() as second:
+    states = first.generator_states()
+    with Watcher() as second:
         again = traced_in(context)
-    has_kept = bool(first.counts - second.counts)
-    if has_kept:
-        own = Calls()  # watching doubles the time of a trace, so it is done only where needed
-        with _as_the_user(), own if _mutable(jaxpr) else contextlib.nullcontext():
-            theirs = trace()
-        if not _is_same(jaxpr, theirs):
+    # If the second trace made fewer Python calls, JAX had cached an inner function's trace.
+    has_cached = bool(first.counts - second.counts)
+    if has_cached:
+        own = Watcher()  # used only where needed, since watching doubles the time of a trace
+        with _as_the_user(), own if _mutable_arrays(jaxpr) else contextlib.nullcontext():
+            users_trace = trace()
+        if not _is_same(jaxpr, users_trace):
             if not _is_same(jaxpr, traced_in(object())):
-                raise ValueError(_UNSTEADY)
-            with in_context(object()):  # only the precision of products may have parted them
-                if not _is_same(theirs, trace()):
+                raise ValueError(_NOT_REPEATABLE)
+            # The traces may differ just because ours has full precision. Compare without that.
+            with in_context(object()):
+                if not _is_same(users_trace, trace()):
                     raise ValueError(STALE)
+    # Keep comparing new traces for as long as tracing moves one of f's random generators.
     for _ in range(_MOST_TRACES):
         if not _is_same(jaxpr, again):
-            raise ValueError(_UNSTEADY)
-        if draws == (draws := first.draws()):
+            raise ValueError(_NOT_REPEATABLE)
+        if states == (states := first.generator_states()):
             break
-        again = traced_in(object() if has_kept else context)
-    if has_kept:
-        _check_calls(theirs, f, inputs, has_run=bool(first.counts - own.counts))
-        _limit_leftovers(jaxpr, theirs)
+        again = traced_in(object() if has_cached else context)
+    if has_cached:
+        _check_plain_calls(users_trace, f, inputs, was_cached=bool(first.counts - own.counts))
+        _limit_leftovers(jaxpr, users_trace)
     else:
         _unused_contexts.append(context)
-    return jaxpr, context, has_kept
+    return jaxpr, context, has_cached
 
 
-def _check_calls(
-    theirs: core.ClosedJaxpr,
+def _check_plain_calls(
+    users_trace: core.ClosedJaxpr,
     f: Callable[..., object],
     inputs: Sequence[jax.ShapeDtypeStruct],
-    has_run: bool,
+    was_cached: bool,
 ) -> None:
-    """Two ways in which a plain call is stale, though the user's trace is not."""
-    if any(map(_is_counting_loop, theirs.eqns)):
-        _compare_values(theirs, f, inputs)  # in a plain call its end is known, so its trace differs
-    elif has_run and (mutable := _mutable(theirs)):
+    """Raise if a plain call f(x) is stale, although a trace in the user's context is not.
+
+    `was_cached` tells whether the user's context already held the trace of an inner function.
+    """
+    if any(map(_is_counting_loop, users_trace.eqns)):
+        # In a plain call the loop's end may be concrete, and JAX then caches another trace.
+        _compare_values(users_trace, f, inputs)
+    elif was_cached and (mutable := _mutable_arrays(users_trace)):
         # A trace sees a NumPy array change in place, but a jit that has run keeps the old values.
-        key = structure.outline(theirs), *((id(a), structure.digest(a)) for a in mutable)
-        _compared.get(key, lambda: _compare_values(theirs, f, inputs))
+        key = structure.outline(users_trace), *((id(a), structure.digest(a)) for a in mutable)
+        _compared.get(key, lambda: _compare_values(users_trace, f, inputs))
 
 
-def _mutable(jaxpr: core.ClosedJaxpr) -> list[Array]:
-    """The NumPy arrays that the jits inside a trace hold."""
+def _mutable_arrays(jaxpr: core.ClosedJaxpr) -> list[Array]:
+    """The NumPy arrays that the jits inside a trace hold, which the user can change in place."""
     held = jaxprs.arrays(jaxpr)[len(jaxpr.consts) :]
     return [array for array in held if not isinstance(array, jax.Array | jax.Ref)]
 
@@ -132,26 +150,37 @@ def _is_counting_loop(equation: core.JaxprEqn) -> bool:
 
 
 def _limit_leftovers(*traces: core.ClosedJaxpr) -> None:
-    """JAX holds on to each fresh trace with its arrays, and can drop them only all at once."""
+    """Clear JAX's caches if old traces keep too many bytes of arrays alive.
+
+    JAX caches the inner traces of every new context with their arrays, and cannot drop just one.
+    """
     arrays = [a for each in traces for a in jaxprs.arrays(each)]
     in_use = {id(a): a for a in arrays if isinstance(a, jax.Array | np.ndarray)}
-    if sum(a.nbytes for key, a in list(_traced.items()) if key not in in_use) > _MOST_LEFTOVERS:
-        _traced.clear()
+    if (
+        sum(a.nbytes for key, a in list(_traced_arrays.items()) if key not in in_use)
+        > _MOST_LEFTOVERS
+    ):
+        _traced_arrays.clear()
         jax.clear_caches()
-    _traced.update(in_use)
+    _traced_arrays.update(in_use)
 
 
 @contextlib.contextmanager
 def _as_the_user() -> Iterator[None]:
-    """Read the user's traces but add none, which would go stale with the user's next change."""
-    with in_context(visitor := _Context(is_the_users=True)):
+    """Use the traces that are cached in the user's context, but leave no new ones there.
+
+    A new one would make the user's own calls stale after the next change of weights. So the block
+    runs in a stand-in context, which stops being equal to the user's when the block ends.
+    """
+    with in_context(stand_in := _Context(is_the_users=True)):
         try:
             yield
         finally:
-            visitor.is_the_users = False
+            stand_in.is_the_users = False
 
 
 def _is_same(first: core.ClosedJaxpr, second: core.ClosedJaxpr) -> bool:
+    """Whether two traces have the same equations and the same arrays."""
     is_alike = structure.outline(first) == structure.outline(second)
     return is_alike and all(map(_is_same_array, jaxprs.arrays(first), jaxprs.arrays(second)))
 
@@ -159,7 +188,7 @@ def _is_same(first: core.ClosedJaxpr, second: core.ClosedJaxpr) -> bool:
 def _is_same_array(first: object, second: object) -> bool:
     try:
         return first is second or structure.digest(first) == structure.digest(second)
-    except structure.Opaque:
+    except structure.Opaque:  # a tracer or a ref, whose contents cannot be compared
         return True
 
 
@@ -168,7 +197,10 @@ def _compare_values(
     f: Callable[..., object],
     inputs: Sequence[jax.ShapeDtypeStruct],
 ) -> bool:
-    """Raise if a plain call of f differs from a new compilation. False if they cannot be run."""
+    """Raise if plain calls of f give other values in the user's context than in a new one.
+
+    Returns whether they could be compared, which a callback or a traced array rules out.
+    """
     arrays, calls_host = jaxprs.arrays(jaxpr), map(jaxprs.is_callback, jaxprs.nested(jaxpr.eqns))
     if any(calls_host) or checks.holds_tracer(arrays, f):
         return False
@@ -184,7 +216,8 @@ def _compare_values(
         own = values()
     with in_context(object()):
         fresh = values()
-    # The programs are the same, but a GPU adds in no fixed order, which may also turn a threshold.
+    # A GPU adds in no fixed order, so allow for rounding, and for one point at which rounding takes
+    # f across a threshold.
     is_close = np.isclose(own, fresh, 0, 1e-5 * np.abs(fresh).max(), equal_nan=True)
     if (~is_close).reshape(_POINTS, -1).any(axis=1).sum() > 1:
         raise ValueError(STALE)

@@ -1,6 +1,7 @@
-"""What a jaxpr computes, as a hashable value that keeps neither it nor the model alive.
+"""The *structure* of a jaxpr: what it computes, as a hashable key for compiled programs.
 
-Equal descriptions mean equal computations. Unequal ones only cost a compilation.
+A key holds no reference to the jaxpr or the user's model. Equal keys mean equal computations.
+Unequal keys for equal computations only cost a compilation.
 """
 
 import hashlib
@@ -14,8 +15,9 @@ from jax.sharding import Mesh
 
 from jaxfourier._trace.jaxprs import AnyJaxpr, unclosed
 
-# Python functions that only give derivatives or restate a jaxpr beside them. A batching rule does
-# run, so `tracing` describes its result.
+# Parameters that are left out of the key: Python functions that only give derivatives, or that
+# restate a jaxpr among the other parameters. A `custom_vmap` rule does affect the result, so
+# `Traced.structure` takes the key of the batched function instead.
 _UNUSED = {
     "custom_jvp_call": {"jvp_jaxpr_fun"},
     "custom_vjp_call": {"fwd_jaxpr_thunk", "bwd", "out_trees"},
@@ -44,6 +46,7 @@ def of_equation(equation: core.JaxprEqn) -> Hashable:
 def of_jaxpr(
     jaxpr: core.Jaxpr, describe: Callable[[core.JaxprEqn], Hashable] = of_equation
 ) -> Hashable:
+    """The key of a jaxpr, with its variables numbered in order. `describe` keys an equation."""
     numbers = {var: i for i, var in enumerate([*jaxpr.constvars, *jaxpr.invars])}
 
     def operands(atoms: Sequence[core.Var | core.Literal]) -> Hashable:
@@ -61,7 +64,8 @@ def of_jaxpr(
 def _of_parameter(value: object) -> Hashable:
     if isinstance(value, AnyJaxpr):
         jaxpr, constants = unclosed(value)
-        # Only a jit keeps arrays this deep, and they become a part of the program.
+        # Only an inner jit holds arrays. They are compiled into the program, so they are in the
+        # key.
         return of_jaxpr(jaxpr), *map(digest, constants)
     if type(value).__name__ == "PRNGImpl":
         return value
@@ -70,12 +74,12 @@ def _of_parameter(value: object) -> Hashable:
     runs_python = callable(value) and not isinstance(value, type | Mesh)
     if runs_python or not isinstance(value, Hashable):
         raise Opaque
-    # 0.0 equals -0.0, and NaN does not equal itself.
+    # Floats are compared by repr, because 0.0 equals -0.0, and NaN does not equal itself.
     return type(value), repr(value) if isinstance(value, float | complex | np.inexact) else value
 
 
 def digest(array: Any) -> Hashable:
-    """Equal only for arrays with the same contents. A ref or a traced array is `Opaque`."""
+    """A hash of the array's contents. Raises `Opaque` for a ref or a tracer."""
     if isinstance(array, jax.core.Tracer) or not isinstance(
         jax.typeof(array), jax.core.ShapedArray
     ):
@@ -87,7 +91,10 @@ def digest(array: Any) -> Hashable:
 
 
 def outline(body: AnyJaxpr) -> Hashable:
-    """What two traces of one function share: all but arrays, names, callbacks and precision."""
+    """A looser key, for comparing two traces of one function.
+
+    It leaves out the arrays, names, callbacks and precision, and so never raises `Opaque`.
+    """
 
     def plain(value: object) -> Hashable:
         if isinstance(value, tuple):

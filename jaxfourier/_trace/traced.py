@@ -13,32 +13,35 @@ from jax.extend import core
 
 from jaxfourier._kernels.blocks import Array
 from jaxfourier._trace import jaxprs, structure
-from jaxfourier._trace.jaxprs import AnyJaxpr
+from jaxfourier._trace.jaxprs import AnyJaxpr, Atom, Value
 
 Operand = int | core.Literal  # the number of an earlier value, or a literal
 
 
 @dataclasses.dataclass(frozen=True)
 class Step:
+    """An equation, and which values it takes."""
+
     equation: core.JaxprEqn
     operands: tuple[Operand, ...]
 
 
 @dataclasses.dataclass(frozen=True)
 class Traced:
-    """f as a list of equations. Its inputs are the first values; each array and result is the next.
+    """f as a flat list of steps, with its arrays kept apart so that they can be arguments.
 
-    Keep it no longer than one call, since its equations may keep the user's model alive.
+    Values are numbered in order: first the inputs, and then whatever each step gives. Keep a
+    `Traced` no longer than one call, since its equations may keep the user's model alive.
     """
 
-    steps: tuple[Step | int, ...]  # an int stands for that array
+    steps: tuple[Step | int, ...]  # an int i gives the value arrays[i]
     output: Operand
     arrays: tuple[Array, ...]
-    inputs: tuple[jax.ShapeDtypeStruct, ...]  # the point's two forms, and any key's two words
+    inputs: tuple[jax.ShapeDtypeStruct, ...]  # the point's signs, its words, and any key's words
     dtype: np.dtype  # of f's value
     outputs: int
-    context: Hashable  # under which JAX's caches hold f's inner functions as they are now
-    variables: int  # as the user counts them; `n` counts the bits of a packed point
+    context: Hashable  # the context of `retracing` in which f's inner functions were traced
+    variables: int  # the user's n; the property `n` counts the bits of a packed point
 
     @property
     def n(self) -> int:
@@ -50,6 +53,7 @@ class Traced:
 
     @property
     def reads_signs(self) -> bool:
+        """Whether f uses input 0, the point's signs, and not only its packed words."""
         operands = (each for step in self.steps if isinstance(step, Step) for each in step.operands)
         return any(isinstance(each, int) and each == 0 for each in (*operands, self.output))
 
@@ -59,10 +63,21 @@ class Traced:
         *inputs: jax.Array,
         run: Callable[..., list[Any]] = jaxprs.bind,
     ) -> object:
-        values: list[object] = list(inputs)
+        """f at one point, with these arrays in place of its own. `run` evaluates an equation."""
+        return self.interpret(arrays, inputs, run, lambda value, _: value)
 
-        def read(operand: Operand) -> object:
-            return values[operand] if isinstance(operand, int) else operand.val
+    def interpret(
+        self,
+        arrays: Sequence[Value],
+        inputs: Sequence[Value],
+        run: Callable[[core.JaxprEqn, list[Value]], Sequence[Value]],
+        constant: Callable[[Any, Atom], Value],
+    ) -> Value:
+        """Evaluate the steps on values of any kind, as `jaxprs.interpret` does a jaxpr."""
+        values = list(inputs)
+
+        def read(operand: Operand) -> Value:
+            return values[operand] if isinstance(operand, int) else constant(operand.val, operand)
 
         for step in self.steps:
             if isinstance(step, int):
@@ -100,7 +115,10 @@ class Traced:
             )
 
     def _batched_structure(self) -> Hashable:
-        """What runs is the batching rule, which may differ from f or hold arrays of its own."""
+        """The structure of f under `vmap`, for an f with a `custom_vmap` rule.
+
+        The rule is what runs, and it may differ from f or hold arrays of its own.
+        """
         if (closed := self.batched(2)).consts:
             raise structure.Opaque
         return structure.of_jaxpr(closed.jaxpr)
@@ -113,22 +131,24 @@ def _describe(step: Step | int) -> Hashable:
 
 
 def full_precision() -> AbstractContextManager[None]:
-    """Trace under this, or an accelerator rounds the inputs of f's products, and f is another f.
+    """A context in which matrix products are traced at float32's full precision.
 
-    A precision that the user has set, in JAX's configuration or in a product, stands.
+    An accelerator would otherwise round their inputs, which changes f. A precision that the user
+    has set, in JAX's configuration or on a product, is kept.
     """
     return jax.default_matmul_precision(jax.config.jax_default_matmul_precision or "highest")
 
 
-class Flattened:
-    """The steps and arrays of a `Traced`, while they are collected."""
+class Flattener:
+    """Collects the steps and arrays of a `Traced` from a jaxpr."""
 
     def __init__(self, inputs: int) -> None:
         self.steps: list[Step | int] = []
         self.arrays: list[Array] = []
         self._values = inputs
 
-    def lift(self, array: Array, atom: core.Var | core.Literal) -> Operand:
+    def lift(self, array: Array, atom: Atom) -> Operand:
+        """Make an array an argument of the program, and return the number of its value."""
         if not isinstance(atom.aval, jax.core.ShapedArray):
             raise ValueError(f"f holds a {atom.aval} out of reach; read it into an array first")
         on_device = isinstance(array, jax.Array)
@@ -136,23 +156,19 @@ class Flattened:
         return self._append(len(self.arrays) - 1, 1)[0]
 
     def inline(self, body: AnyJaxpr, inputs: list[Operand]) -> list[Operand]:
-        jaxpr, constants = jaxprs.unclosed(body)
-        named = dict(zip(jaxpr.invars, inputs, strict=True))
-        named.update(zip(jaxpr.constvars, map(self.lift, constants, jaxpr.constvars), strict=True))
+        """Append a jaxpr's equations as steps, and return its results."""
+        return jaxprs.interpret(body, inputs, self._add_equation, self._add_constant)
 
-        def read(atom: core.Var | core.Literal) -> Operand:
-            if not isinstance(atom, core.Literal):
-                return named[atom]
-            return self.lift(atom.val, atom) if _is_weight(atom) else atom
+    def _add_equation(self, equation: core.JaxprEqn, operands: list[Operand]) -> list[Operand]:
+        name = equation.primitive.name
+        if name in jaxprs.CALLS:  # inlined, so that the arrays inside become arguments too
+            return self.inline(equation.params[jaxprs.CALLS[name]], operands)
+        return self._append(Step(equation, tuple(operands)), len(equation.outvars))
 
-        for equation in jaxpr.eqns:
-            operands, name = [read(atom) for atom in equation.invars], equation.primitive.name
-            if name in jaxprs.CALLS:  # so that the arrays inside become arguments too
-                results = self.inline(equation.params[jaxprs.CALLS[name]], operands)
-            else:
-                results = self._append(Step(equation, tuple(operands)), len(equation.outvars))
-            named.update(zip(equation.outvars, results, strict=True))
-        return [read(atom) for atom in jaxpr.outvars]
+    def _add_constant(self, array: Array, atom: Atom) -> Operand:
+        if isinstance(atom, core.Literal) and not _is_weight(atom):
+            return atom
+        return self.lift(array, atom)
 
     def _append(self, step: Step | int, results: int) -> list[Operand]:
         self.steps.append(step)
@@ -161,7 +177,10 @@ class Flattened:
 
 
 def _is_weight(literal: core.Literal) -> bool:
-    """JAX writes a scalar array into the jaxpr. Whole numbers stay there, for XLA to fold."""
+    """Whether a scalar literal should become an argument, so that a new value needs no compiling.
+
+    JAX arrays and fractions do. Whole numbers stay in the program, where XLA can simplify them.
+    """
     if isinstance(literal.val, jax.Array):
         return True
     floating = jnp.issubdtype(jaxprs.shaped(literal).dtype, jnp.floating)

@@ -1,4 +1,4 @@
-"""Tracing f as it is now, and refusing one that is no fixed function of x.
+"""Tracing f with its current weights, and refusing an f that is not a fixed function of x.
 
 `jax.jit` remembers a function by identity and freezes what it closes over, so a retrained model
 would get the old model's answer, with a certificate. Here f is traced anew in each call. Its arrays
@@ -20,73 +20,86 @@ from jaxfourier._adapters.targets import Formula, Function, as_pytree, is_random
 from jaxfourier._core.randomness import key_from_words
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.blocks import Array
-from jaxfourier._trace import copies, jaxprs, retracing, training
-from jaxfourier._trace.traced import Flattened, Traced
+from jaxfourier._trace import jaxprs, numpy_copies, retracing, training
+from jaxfourier._trace.traced import Flattener, Traced
 
 Inputs = tuple[jax.ShapeDtypeStruct, ...]
 
 
 def trace(f: Function, n: int) -> Traced:
-    """Trace f at one point, and refuse it unless it gives real numbers that follow from x."""
+    """Trace f at one point of n bits. Raises unless its values are real and depend only on x."""
     x, words = jax.ShapeDtypeStruct((n,), jnp.float32), (bits.word_count(n),)
     rest = [words, (2,)] if is_random(f) else [words]
-    return of_inputs(f, (x, *(jax.ShapeDtypeStruct(shape, jnp.uint32) for shape in rest)))
+    return trace_with_inputs(f, (x, *(jax.ShapeDtypeStruct(shape, jnp.uint32) for shape in rest)))
 
 
-def of_inputs(f: Callable[..., object], inputs: Inputs) -> Traced:
-    """As `trace`, for any shape of points. The inputs are those of `answer`."""
+def trace_with_inputs(f: Callable[..., object], inputs: Inputs) -> Traced:
+    """As `trace`, for inputs of any shape, such as a batch. They are the arguments of `answer`."""
     leaves, tree = jax.tree.flatten(f)
     held = {i: leaf for i, leaf in enumerate(leaves) if is_array(leaf)}
     n, changed = f.variables if isinstance(f, Formula) else None, list[int]()
     n = inputs[0].shape[-1] if n is None else n
 
     def call(inputs: tuple[jax.Array, ...], arrays: dict[int, jax.Array]) -> list[object]:
+        """f's value, then the leaves that f replaced, whose indices are noted in `changed`."""
         model = jax.tree.unflatten(tree, [arrays.get(i, leaf) for i, leaf in enumerate(leaves)])
         before = training.state(model)
-        value = _real(answer(model, *inputs), n)
+        value = _checked_value(answer(model, *inputs), n)
         updates = training.updates(before, model)
         changed[:] = updates
         return [value, *updates.values()]
 
-    with _explaining(n):
-        # JAX caches a trace for as long as its function lives, so each gets a new one.
-        jaxpr, context, has_kept = retracing.current(
+    with _errors_with_remedies(n):
+        # JAX caches a trace for as long as its function lives, so each trace gets a new lambda.
+        jaxpr, context, has_cached = retracing.fresh_trace(
             lambda: jax.make_jaxpr(lambda *arguments: call(*arguments))(inputs, held),
             Partial(_as_called, as_pytree(f)),
             inputs,
         )
-    training.check(jaxpr, [len(inputs) + place for place in changed])
+    training.check(jaxpr, [len(inputs) + index for index in changed])
+    # A constant that is not an array is a ref that f closes over.
     if any(not isinstance(var.aval, jax.core.ShapedArray) for var in jaxpr.jaxpr.constvars):
-        return of_inputs(_with_refs_read(jaxpr, held), inputs)
-    # The user's own call would read these copies too, so they cannot just be renewed.
+        return trace_with_inputs(_with_refs_read(jaxpr, held), inputs)
+    # A stale copy that an inner function holds is an error, since the user's own f(x) uses it too.
+    # Renewing it would give results for another function than the one that the user sees.
     inner = jaxprs.arrays(jaxpr)[len(jaxpr.consts) :]
-    if not copies.are_current(inner + _read_by_bodies(jaxpr) * has_kept):
+    if has_cached:
+        inner += _read_by_bodies(jaxpr)
+    if not numpy_copies.are_current(inner):
         raise ValueError(retracing.STALE)
-    flat, output = Flattened(len(inputs)), jaxprs.shaped(jaxpr.jaxpr.outvars[0])
+    flat, output = Flattener(len(inputs)), jaxprs.shaped(jaxpr.jaxpr.outvars[0])
     lifted = map(flat.lift, held.values(), jaxpr.jaxpr.invars[len(inputs) :])
     result = flat.inline(jaxpr, [*range(len(inputs)), *lifted])[0]
-    # A copy that outlives this trace is held by an older one, and may be out of date.
-    places = {i: weakref.ref(c) for i, c in enumerate(jaxpr.consts, len(held)) if copies.is_copy(c)}
+    # Other copies can be renewed. That is slow, so drop this jaxpr and see which copies survive.
+    # Only those are held by an older trace, and so may be out of date.
+    weak_copies = {
+        i: weakref.ref(c) for i, c in enumerate(jaxpr.consts, len(held)) if numpy_copies.is_copy(c)
+    }
     del jaxpr
-    if older := {i: copy for i, ref in places.items() if (copy := ref()) is not None}:
-        for i, array in zip(older, copies.renewed(list(older.values())), strict=True):
+    if older := {i: copy for i, ref in weak_copies.items() if (copy := ref()) is not None}:
+        for i, array in zip(older, numpy_copies.renewed(list(older.values())), strict=True):
             flat.arrays[i] = array
     steps, arrays = tuple(flat.steps), tuple(flat.arrays)
     return Traced(steps, result, arrays, inputs, output.dtype, output.size, context, n)
 
 
 def _as_called(f: Function, *inputs: jax.Array) -> object:
+    """f as a user would call it, outside any trace."""
     return answer(with_jax_leaves(f), *inputs)  # a copy, in case f changes its own leaves
 
 
 def _read_by_bodies(closed: core.ClosedJaxpr) -> list[Array]:
-    """JAX hoists the arrays that a checkpoint, a branch or a loop closes over, but not a jit's."""
+    """The constants that a trace passes to a checkpoint, a branch or a loop.
+
+    JAX moves the arrays that those close over to the outer jaxpr, whereas a jit holds its own.
+    """
     calls = (e for e in closed.jaxpr.eqns if any(jaxprs.bodies(e)) and e.primitive.name != "jit")
     read = {id(atom) for equation in calls for atom in equation.invars}
     return [c for c, v in zip(closed.consts, closed.jaxpr.constvars, strict=True) if id(v) in read]
 
 
-def _real(value: object, n: int) -> jax.Array:
+def _checked_value(value: object, n: int) -> jax.Array:
+    """f's value as an array. Raises unless it is a real scalar or vector."""
     arrays = jax.tree.map(jnp.asarray, value)
     is_vector = isinstance(arrays, jax.Array) and arrays.ndim <= 1 and arrays.size
     if not is_vector or jnp.issubdtype(arrays.dtype, jnp.complexfloating):
@@ -99,7 +112,7 @@ def _real(value: object, n: int) -> jax.Array:
 
 
 @contextlib.contextmanager
-def _explaining(n: int) -> Iterator[None]:
+def _errors_with_remedies(n: int) -> Iterator[None]:
     """Give the likely remedy for an error that f raises while it is traced."""
     try:
         yield
@@ -120,15 +133,16 @@ def _explaining(n: int) -> Iterator[None]:
             "jnp.uint32(0x80000000)"
         ) from error
     except Exception as error:
-        if training.explains(error):
+        if training.is_likely_cause(error):
             raise ValueError(f"f fails ({error}). {training.REMEDY}") from error
         raise
 
 
 def answer(f: Callable[..., object], x: jax.Array, words: jax.Array, *noise: jax.Array) -> object:
-    """f as the library calls it, at the two `forms` of a point and with the two words of any key.
+    """Call f on one point, given as its signs x and its packed words.
 
-    One output comes as a scalar.
+    A random f also gets a key, made from the two words in `noise`. A single output is returned as a
+    scalar.
     """
     with packed.asking(x, words):
         value = f(x, *map(key_from_words, noise))

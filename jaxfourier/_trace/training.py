@@ -1,4 +1,4 @@
-"""Telling a model in training mode, which is flax's default, by what it does to its state."""
+"""Detecting a model in training mode, which is flax's default, by how it changes its own state."""
 
 import dataclasses
 import functools
@@ -16,14 +16,15 @@ REMEDY = (
     "flax.nnx, pass train=False in flax.linen, or use eqx.nn.inference_mode(model). To study the "
     "mean over dropout's draws, pass the key through from_random"
 )
-# In what flax and equinox raise for such a model, where it cannot reach its state or a key.
-_COMPLAINTS = re.compile("RngCount|RngStream|BatchStat|batch_stats|[Dd]ropout|unbound axis name")
+# Words in the errors that flax and equinox raise when such a model lacks its state or a key.
+_ERROR_WORDS = re.compile("RngCount|RngStream|BatchStat|batch_stats|[Dd]ropout|unbound axis name")
 
 State = dict[jax.tree_util.KeyPath, object]
 
 
-def explains(error: Exception) -> bool:
-    return not isinstance(error, ValueError) and bool(_COMPLAINTS.search(str(error)))
+def is_likely_cause(error: Exception) -> bool:
+    """Whether training mode is the likely cause of an error that f raised."""
+    return not isinstance(error, ValueError) and bool(_ERROR_WORDS.search(str(error)))
 
 
 def state(model: object) -> State:
@@ -33,24 +34,25 @@ def state(model: object) -> State:
 
 
 def updates(before: State, model: object) -> dict[int, object]:
-    """The leaves that a call has replaced, by their place in `before`."""
+    """The new values of the leaves that a call has replaced, by their index in `before`."""
     after = state(model)
     return {
-        place: after[path]
-        for place, (path, old) in enumerate(before.items())
+        index: after[path]
+        for index, (path, old) in enumerate(before.items())
         if after.get(path, old) is not old
     }
 
 
 def check(closed: core.ClosedJaxpr, changed: Sequence[int]) -> None:
-    """Raise if the state learns from x, or if f's value reads state that each call changes.
+    """Raise if f keeps running statistics of x, or if its value reads state that it changes.
 
-    The jaxpr gives the value and then the updates. `changed` numbers the inputs that they replace.
-    It is harmless to write a leaf back as it was, to note an activation, or to count unused keys.
+    The jaxpr returns f's value and then the updated leaves. `changed` has the index of the input
+    that each update replaces. It is harmless to write a leaf back unchanged, to record an
+    activation, or to count keys that are never used.
     """
     if not changed:
         return
-    inputs = [_Flow(1 << place) for place in range(len(closed.jaxpr.invars))]
+    inputs = [_Dependencies(1 << index) for index in range(len(closed.jaxpr.invars))]
     value, *updates = _follow(closed, inputs)
     for old, new in zip(map(inputs.__getitem__, changed), updates, strict=True):
         is_running_mean = new.sources & inputs[0].sources and new.sources & old.sources
@@ -59,31 +61,32 @@ def check(closed: core.ClosedJaxpr, changed: Sequence[int]) -> None:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class _Flow:
-    """An array, which keeps its identity for as long as it is only passed on."""
+class _Dependencies:
+    """The inputs that an array depends on. An array passed on unchanged keeps this object."""
 
-    sources: int = 0  # a bit for each input that it may depend on
-
-
-def _follow(body: jaxprs.AnyJaxpr, inputs: Sequence[_Flow]) -> list[_Flow]:
-    return jaxprs.interpret(body, inputs, _results, lambda _: _Flow())
+    sources: int = 0  # bit i is set if it may depend on input i; input 0 is x
 
 
-def _results(equation: core.JaxprEqn, inputs: list[_Flow]) -> list[_Flow]:
+def _follow(body: jaxprs.AnyJaxpr, inputs: Sequence[_Dependencies]) -> list[_Dependencies]:
+    return jaxprs.interpret(body, inputs, _results, lambda *_: _Dependencies())
+
+
+def _results(equation: core.JaxprEqn, inputs: list[_Dependencies]) -> list[_Dependencies]:
+    """The dependencies of an equation's results. A scan is iterated to a fixed point."""
     name = equation.primitive.name
     if name in jaxprs.CALLS:
         return _follow(equation.params[jaxprs.CALLS[name]], inputs)
     if name != "scan":
-        return [_joined(*inputs) for _ in equation.outvars]
+        return [_union(*inputs) for _ in equation.outvars]
     loop = jaxprs.Loop.of(equation)
     _, fixed, carry, stacked = loop.split(inputs)
     while True:
         results = _follow(loop.body, [*fixed, *carry, *stacked])
-        grown = [a if a is b else _joined(a, b) for a, b in zip(carry, results, strict=False)]
+        grown = [a if a is b else _union(a, b) for a, b in zip(carry, results, strict=False)]
         if [each.sources for each in grown] == [each.sources for each in carry]:
             return grown + results[len(carry) :]
         carry = grown
 
 
-def _joined(*flows: _Flow) -> _Flow:
-    return _Flow(functools.reduce(operator.or_, (flow.sources for flow in flows), 0))
+def _union(*parts: _Dependencies) -> _Dependencies:
+    return _Dependencies(functools.reduce(operator.or_, (part.sources for part in parts), 0))

@@ -11,7 +11,7 @@ import pytest
 
 import jaxfourier as jf
 from jaxfourier._query import evaluators
-from jaxfourier._trace import copies, demand, retracing
+from jaxfourier._trace import numpy_copies, resources, retracing
 from jaxfourier._trace.tracing import trace
 from tests.helpers import compilations
 from tests.test_device_limits import WEIGHTS
@@ -41,15 +41,15 @@ def test_f_is_traced_at_the_highest_precision_unless_another_is_asked_for():
     assert jax.config.jax_default_matmul_precision is None
 
 
-def test_the_demand_of_a_network_is_near_its_arithmetic():
+def test_the_estimated_work_of_a_network_is_near_its_arithmetic():
     first, second = np.zeros((20, 512), np.float32), np.zeros((512, 512), np.float32)
 
     def layers(x):
         step = lambda h, _: (jnp.tanh(h @ second), None)  # noqa: E731
         return jax.lax.scan(step, x @ first, length=10)[0].sum()
 
-    work, memory, calls_host, turns = demand.of(trace(layers, 20))
-    assert turns == 10
+    work, memory, calls_host, loop_steps = resources.of(trace(layers, 20))
+    assert loop_steps == 10
     assert 1 <= work / (10 * 512 * 512 / 16) < 1.2
     assert 2 <= memory / (4 * 512) <= 5
     assert not calls_host
@@ -58,7 +58,7 @@ def test_the_demand_of_a_network_is_near_its_arithmetic():
     def branching(x):
         return jax.lax.cond(x[0] > 0, layers, jnp.sum, x)
 
-    assert demand.of(trace(branching, 20)).memory > second.nbytes
+    assert resources.of(trace(branching, 20)).memory > second.nbytes
 
 
 def test_only_the_latest_programs_are_kept(monkeypatch):
@@ -109,7 +109,7 @@ def test_a_program_that_holds_frozen_weights_goes_with_them():
 
 
 def test_an_array_that_no_one_else_has_traced_needs_no_renewing(monkeypatch):
-    monkeypatch.delattr(copies, "renewed")
+    monkeypatch.delattr(numpy_copies, "renewed")
     wide, narrow, index = np.eye(4)[1], np.zeros(4, np.float32), np.arange(4)
     for _ in range(2):
         assert largest(lambda x: x[jnp.asarray(index)] @ wide + x @ narrow) == (1,)
@@ -117,7 +117,7 @@ def test_an_array_that_no_one_else_has_traced_needs_no_renewing(monkeypatch):
 
 def test_the_arrays_of_old_traces_are_dropped_past_a_limit(monkeypatch):
     monkeypatch.setattr(retracing, "_MOST_LEFTOVERS", 3 * 4000)
-    monkeypatch.setattr(retracing, "_traced", weakref.WeakValueDictionary())
+    monkeypatch.setattr(retracing, "_traced_arrays", weakref.WeakValueDictionary())
     clearings, old = [], []
     monkeypatch.setattr(jax, "clear_caches", lambda: clearings.append(len(old)))
     layer = jax.checkpoint(lambda x: x @ weights[:4])

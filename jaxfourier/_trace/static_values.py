@@ -1,7 +1,7 @@
-"""The values in a jaxpr that do not depend on x, worked out on the host when they are needed.
+"""What is known about a jaxpr's values before any query: constants and intervals.
 
-`reads` uses them to learn which entries of x a function reads. Of an index that x picks from a
-table, the least and the greatest value are known.
+`reads` uses these to check f's indices. A `Constant` does not depend on x, and is computed on the
+host only if it is needed. An `Interval` bounds an index that x picks from a constant array.
 """
 
 import dataclasses
@@ -16,9 +16,9 @@ from jax.extend import core
 
 from jaxfourier._trace import jaxprs
 
-_MOST_DEPTH = 100  # of a chain of constants, which Python's stack must hold
+_MOST_DEPTH = 100  # the longest chain of uncomputed constants, which are computed by recursion
 
-# JAX would compile each of these to run it, and they make up most indices.
+# The primitives that most indices are made of, in NumPy. JAX would compile each to run it.
 _IN_NUMPY: dict[str, Callable[..., np.ndarray]] = {
     "add": lambda a, b, **_: a + b,
     "sub": lambda a, b, **_: a - b,
@@ -34,9 +34,10 @@ _IN_NUMPY: dict[str, Callable[..., np.ndarray]] = {
 }
 
 
+# Primitives whose result stays within the range of their first operand.
 _KEEPING_RANGE = {"gather", "dynamic_slice", "slice", "reshape", "squeeze", "broadcast_in_dim"}
 _KEEPING_RANGE |= {"convert_element_type"}
-# JAX wraps a negative index with these.
+# Interval arithmetic, for the primitives with which JAX adds the length to a negative index.
 _ON_RANGES: dict[str, Callable[..., tuple[int, int]]] = {
     "add": lambda a, b: (a[0] + b[0], a[1] + b[1]),
     "lt": lambda a, b: (a[1] < b[0], a[0] < b[1]),
@@ -49,7 +50,7 @@ _ON_RANGES: dict[str, Callable[..., tuple[int, int]]] = {
 
 @dataclasses.dataclass
 class Constant:
-    """A value that is computed on first use. `depth` counts the equations behind it."""
+    """A value that is computed on first use. `depth` is the length of the chain that takes."""
 
     compute: Callable[[], Any]
     depth: int = 0
@@ -72,12 +73,12 @@ class Constant:
 
 
 class Interval(NamedTuple):
-    """An array that depends on x, and whose entries all lie between two ends."""
+    """An integer array that depends on x. `ends` is a pair of bounds on all its entries."""
 
     ends: Constant
 
 
-def given(array: object) -> Constant | None:
+def of_array(array: object) -> Constant | None:
     """An array as a constant, or None if it is traced."""
     return None if isinstance(array, jax.core.Tracer) else Constant(lambda: array)
 
@@ -98,7 +99,10 @@ def results(equation: core.JaxprEqn, inputs: Sequence[Constant]) -> list[Constan
 
 
 def interval(equation: core.JaxprEqn, inputs: Sequence[object]) -> Interval | None:
-    """The range of an equation's result, for the steps from a table of indices to a read."""
+    """Bounds on an equation's integer result, or None if they are unknown.
+
+    It covers only the primitives that lie between an array of indices and the read that uses them.
+    """
     name, parameters = equation.primitive.name, equation.params
     inputs = inputs[:1] if name in _KEEPING_RANGE else inputs
     known = [value for value in inputs if isinstance(value, Constant | Interval)]
@@ -117,18 +121,20 @@ def interval(equation: core.JaxprEqn, inputs: Sequence[object]) -> Interval | No
     def compute() -> tuple[float, float]:
         low, high = _ON_RANGES.get(name, lambda ends: ends)(*map(ends, known))
         least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
-        return (low, high) if least <= low <= high <= most else (least, most)  # it may have wrapped
+        # If the result may have overflowed, only the range of its type is known.
+        return (low, high) if least <= low <= high <= most else (least, most)
 
     return Interval(Constant(compute, depth))
 
 
 def ends(value: Constant | Interval) -> tuple[int, int]:
-    """The least and the greatest entry."""
+    """A lower and an upper bound on the entries."""
     entries = value.value if isinstance(value, Constant) else value.ends.value
     return (int(entries.min()), int(entries.max())) if entries.size else (0, 0)
 
 
 def _evaluate(equation: core.JaxprEqn, inputs: Sequence[Any]) -> list[Any]:
+    """Run one equation now, even inside a trace."""
     if in_numpy := _IN_NUMPY.get(equation.primitive.name):
         with np.errstate(all="ignore"):
             result = in_numpy(*map(_typed, inputs, equation.invars), **equation.params)
@@ -138,5 +144,5 @@ def _evaluate(equation: core.JaxprEqn, inputs: Sequence[Any]) -> list[Any]:
 
 
 def _typed(value: Any, atom: core.Var | core.Literal) -> Any:
-    """A literal may be a Python number, which NumPy would make 64 bits wide."""
+    """The value in the jaxpr's type. NumPy would make a Python literal 64 bits wide."""
     return np.asarray(value, jaxprs.shaped(atom).dtype) if isinstance(value, np.ndarray) else value

@@ -1,7 +1,8 @@
-"""Refreshing JAX's 32-bit copies of NumPy's 64-bit arrays, which can fall behind their sources.
+"""Finding JAX's 32-bit copies of 64-bit NumPy arrays, which go stale if the source is changed.
 
-From JAX 0.10, a trace reuses such a copy for as long as any jaxpr holds it, even one from an
-unrelated `jax.jit`. JAX keeps weak references to both, and that is the only way back to the source.
+From JAX 0.10, a trace reuses such a copy for as long as any jaxpr holds it, even the jaxpr of an
+unrelated `jax.jit`. A copy has no link to its source. But JAX's cache keeps weak references to
+both, so the source can be found among the process's weak references.
 """
 
 import gc
@@ -14,7 +15,11 @@ from jax import lax
 
 
 def is_copy(constant: object) -> bool:
-    """Whether a trace's constant is in JAX's cache, and is no mere view of its source."""
+    """Whether a trace's constant is such a copy.
+
+    The sign of being in JAX's cache is a weak reference. If the constant's base has one too, the
+    constant is only a view of its source, and cannot go stale.
+    """
     if not isinstance(constant, np.ndarray) or not weakref.getweakrefcount(constant):
         return False
     return constant.base is not None and not weakref.getweakrefcount(constant.base)
@@ -29,15 +34,16 @@ def are_current(constants: Sequence[object]) -> bool:
 
 
 def renewed(copies: list[np.ndarray]) -> list[np.ndarray]:
-    """Each copy's source as it is now, or the copy if that is gone. This takes some 50 ms."""
+    """Each copy, made again from its source if that still exists. This takes some 50 ms."""
     shapes = {copy.shape for copy in copies}
     referents = (item() for item in gc.get_objects() if type(item) is weakref.ref)
     arrays = {id(a): a for a in referents if isinstance(a, np.ndarray) and a.shape in shapes}
     wide = [a for a in arrays.values() if a.dtype.kind in "iufc" and a.dtype.itemsize >= 8]
-    theirs = [_copy_of(array) for array in wide]  # alive together, so that their ids differ
-    sources = dict(zip(map(id, theirs), wide, strict=True))
+    cached = [_copy_of(array) for array in wide]  # kept in a list, so that no id is reused
+    sources = dict(zip(map(id, cached), wide, strict=True))
     return [np.asarray(sources.get(id(copy), copy), copy.dtype) for copy in copies]
 
 
 def _copy_of(array: np.ndarray) -> object:
+    """JAX's cached copy of an array, which is the constant in any trace that uses the array."""
     return next(iter(jax.make_jaxpr(lambda: lax.add(array, array))().consts), None)

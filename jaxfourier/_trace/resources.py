@@ -1,6 +1,6 @@
-"""What f asks of a device for each point, read from its jaxpr before anything is compiled.
+"""The work and memory that f takes for each point, estimated from its jaxpr before compiling.
 
-Both figures are rough, and lean high: XLA fuses away many of the arrays that they count.
+Both estimates are rough, and tend to be high: XLA fuses away many of the arrays that they count.
 """
 
 import math
@@ -10,50 +10,56 @@ from jax.extend import core
 
 from jaxfourier._kernels.device import PRODUCTS_PER_OPERATION, Device, Sizing
 from jaxfourier._trace import jaxprs
-from jaxfourier._trace.recent import Recent
+from jaxfourier._trace.lru import LruCache
 from jaxfourier._trace.traced import Traced
 
-_POINTS = 2**13  # a usual batch, over which work on the weights alone is spread
-_UNKNOWN_TRIPS = 2**14  # taken for a while loop; a high guess only makes chunks smaller
-_CALLBACK_WORK = 2**19  # a quarter of a millisecond
-# XLA fuses these into their neighbours.
+_POINTS = 2**13  # a typical batch, whose points share any work that depends on the weights alone
+_WHILE_STEPS = 2**14  # steps assumed for a while loop; a high guess only shrinks chunks
+_CALLBACK_WORK = 2**19  # operations charged for a callback: a quarter of a millisecond on a CPU
+# These cost nothing, since XLA fuses them into the operations around them.
 _FREE = {"broadcast_in_dim", "convert_element_type", "reshape", "slice", "squeeze"}
 
 
-class Demand(NamedTuple):
+class Resources(NamedTuple):
     """What f takes for one point."""
 
-    work: float  # operations on one element
+    work: float  # elementwise operations
     memory: float  # the most bytes alive at once
-    calls_host: bool
-    turns: int  # of its scans, each of which launches kernels for a batch of any size
+    calls_host: bool  # whether f has a callback
+    loop_steps: int  # the total length of f's scans; each step launches kernels, whatever the batch
 
 
-_demands: Recent[Demand] = Recent(64)  # as many as there are compiled programs
+_estimates: LruCache[Resources] = LruCache()
 
 
-def of(traced: Traced) -> Demand:
-    return _demands.get(traced.cache_key, lambda: _read(traced))
+def of(traced: Traced) -> Resources:
+    return _estimates.get(traced.cache_key, lambda: _estimate(traced))
 
 
-def sizes(traced: Traced, device: Device) -> tuple[Sizing, int]:
-    """What sizes f's chunks, and the most points that it has the memory for at once."""
-    work, memory, calls_host, turns = of(traced)
-    sizes_of = device.for_host_function() if calls_host else device
+def sizing_and_batch(traced: Traced, device: Device) -> tuple[Sizing, int]:
+    """The `Sizing` of f's chunks, and the most points that f has the memory for at once."""
+    work, memory, calls_host, loop_steps = of(traced)
+    sized_for = device.for_host_function() if calls_host else device
     sizing = Sizing(
-        sizes_of, traced.n, work, traced.outputs, unpacks=traced.reads_signs, turns=turns
+        sized_for,
+        traced.n,
+        work,
+        traced.outputs,
+        reads_signs=traced.reads_signs,
+        loop_steps=loop_steps,
     )
-    return sizing, device.fitting(memory)
+    return sizing, device.count_fitting(memory)
 
 
-def _read(traced: Traced) -> Demand:
-    """It is read from the batched f, in which a branch may copy the weights for every point."""
+def _estimate(traced: Traced) -> Resources:
+    """Estimate from f under `vmap`, where a branch may copy the weights for every point."""
     jaxpr = traced.batched(_POINTS).jaxpr
     calls_host = any(map(jaxprs.is_callback, jaxprs.nested(jaxpr.eqns)))
     work = _work(jaxpr) / _POINTS + calls_host * _CALLBACK_WORK
+    # The point's signs, its words, and the arrays that f makes.
     memory = 4 * traced.n * traced.reads_signs + traced.n / 8 + _memory(jaxpr) / _POINTS
     scans = (each for each in jaxprs.nested(jaxpr.eqns) if each.primitive.name == "scan")
-    return Demand(work, memory, calls_host, sum(scan.params["length"] for scan in scans))
+    return Resources(work, memory, calls_host, sum(scan.params["length"] for scan in scans))
 
 
 def _work(jaxpr: core.Jaxpr) -> float:
@@ -75,12 +81,12 @@ def _work_of_equation(equation: core.JaxprEqn) -> float:
         return elements * (1 + inner / PRODUCTS_PER_OPERATION)
     if name in ("dynamic_update_slice", "scatter", "scatter-add"):  # these work in place
         return sum(map(_elements, equation.invars[1:]))
-    trips = {"scan": parameters.get("length", 1), "while": _UNKNOWN_TRIPS}.get(name, 1)
-    return elements + trips * sum(map(_work, _bodies(equation)))
+    steps = {"scan": parameters.get("length", 1), "while": _WHILE_STEPS}.get(name, 1)
+    return elements + steps * sum(map(_work, _bodies(equation)))
 
 
 def _memory(jaxpr: core.Jaxpr) -> int:
-    """The peak of the arrays that a jaxpr makes, found from its last equation back."""
+    """The peak bytes of the arrays that a jaxpr makes, by a backward liveness analysis."""
     alive = {var for var in jaxpr.outvars if isinstance(var, core.Var)}
     given = {*jaxpr.invars, *jaxpr.constvars}
     peak = size = sum(map(_bytes, alive - given))

@@ -1,7 +1,7 @@
-"""The check of the reads that a trace cannot settle: what they give out of range must not matter.
+"""A test at random points of the reads that `reads` could not prove to be harmless.
 
-One program evaluates f twice at each point: as it is, and with a random number for each such read.
-Any change in f's value raises, however small.
+One program evaluates f twice at each point: as it is, and with a random value in place of each
+out-of-bounds read. If f's value changes at all, the read matters, and the test raises.
 """
 
 import functools
@@ -19,26 +19,31 @@ from jaxfourier._adapters import packed
 from jaxfourier._core import checks
 from jaxfourier._core.randomness import Stream, uniform_words
 from jaxfourier._kernels.device import Device
-from jaxfourier._trace import demand, jaxprs, reads
-from jaxfourier._trace.recent import Recent
+from jaxfourier._trace import jaxprs, reads, resources
+from jaxfourier._trace.lru import LruCache
 from jaxfourier._trace.traced import Traced, full_precision
 
-LEAST_POINTS = 4096  # whatever the accuracy, so that a call with no certificate is checked too
+LEAST_POINTS = 4096  # tested in every call; the audit of a certificate may ask for more
 
-_programs: Recent[jax.stages.Compiled] = Recent(64)
+_programs: LruCache[jax.stages.Compiled] = LruCache()
 
 
 def check(traced: Traced, unsettled: set[int], points: int = LEAST_POINTS) -> None:
-    """Raise if f's value rests on one of these reads, out of range, at any of so many points."""
+    """Raise if an out-of-bounds read changes f's value at any of `points` random points.
+
+    `unsettled` holds the ids of the equations to test, from `reads.check`.
+    """
     if not unsettled or checks.holds_tracer(traced.arrays):
         return
-    size = min(512, demand.sizes(traced, Device.current())[1])
+    size = min(512, resources.sizing_and_batch(traced, Device.current())[1])
     rng = Stream.of(0).child("fills").generator()
 
     def draw() -> tuple[tuple[np.ndarray, ...], np.ndarray]:
-        # Half the points lean to one sign, where an AND or a count takes its rare values.
-        leanings = np.where(np.arange(size) % 2, 0.5, rng.beta(0.5, 0.5, size))[:, None]
-        x = np.where(rng.random((size, traced.n)) < leanings, -1, 1).astype(np.float32)
+        """A batch of f's inputs, and a nonzero salt for each point."""
+        # Half the points are biased towards one sign, where an AND or a count takes its rare
+        # values.
+        biases = np.where(np.arange(size) % 2, 0.5, rng.beta(0.5, 0.5, size))[:, None]
+        x = np.where(rng.random((size, traced.n)) < biases, -1, 1).astype(np.float32)
         noise = [uniform_words(rng, size, 2)] * traced.is_random
         return (*packed.host_forms(x), *noise), uniform_words(rng, size) | 1
 
@@ -47,14 +52,14 @@ def check(traced: Traced, unsettled: set[int], points: int = LEAST_POINTS) -> No
         with full_precision():
             return jax.jit(batched).lower(traced.arrays, *first).compile()
 
-    first, places = draw(), tuple(id(equation) in unsettled for equation in traced.equations())
+    first, is_tested = draw(), tuple(id(equation) in unsettled for equation in traced.equations())
     with jax.core.eval_context(), jax.disable_jit(False):
-        program = _programs.get(traced.cache_key and (traced.cache_key, places, size), build)
+        program = _programs.get(traced.cache_key and (traced.cache_key, is_tested, size), build)
         run = functools.partial(program, jax.device_put(traced.arrays))
         for inputs, salts in itertools.chain([first], (draw() for _ in range(size, points, size))):
             plain, filled = (np.asarray(run(inputs, each), float) for each in (0 * salts, salts))
             is_plain = functools.partial(np.array_equal, plain, equal_nan=True)
-            # A callback that does not repeat itself is the audit's to report.
+            # If two plain runs differ too, the cause is a noisy callback, which the audit reports.
             if not is_plain(filled) and is_plain(np.asarray(run(inputs, 0 * salts), float)):
                 raise ValueError(
                     f"f reads an index outside x at some points, but n={traced.variables}; "
@@ -69,10 +74,13 @@ def _filled(
     inputs: Sequence[jax.Array],
     salt: jax.Array,
 ) -> object:
-    """f with those reads filled from `salt`, unless it is 0."""
+    """f at one point, with random values for the unsettled reads that are out of bounds.
+
+    The values are hashed from `salt`. A salt of 0 gives f unchanged.
+    """
 
     def call(body: jaxprs.AnyJaxpr, *inputs: Any) -> list[Any]:
-        return jaxprs.interpret(body, inputs, run, lambda array: array)
+        return jaxprs.interpret(body, inputs, run, lambda array, _: array)
 
     def run(equation: core.JaxprEqn, inputs: list[Any]) -> list[Any]:
         name, parameters = equation.primitive.name, equation.params
@@ -103,7 +111,7 @@ def _filled(
 
 
 def _fill(read: core.JaxprEqn, inputs: list[Any], salt: jax.Array) -> jax.Array:
-    """The read's result, with a random value where it is out of range. Each index draws its own."""
+    """The read's result, with a hash of the salt and the index wherever that is out of bounds."""
     (result,), (array, *indices) = jaxprs.bind(read, inputs), inputs
     if jax.dtypes.issubdtype(result.dtype, jax.dtypes.prng_key):
         return result  # keys are no part of x
@@ -112,9 +120,9 @@ def _fill(read: core.JaxprEqn, inputs: list[Any], salt: jax.Array) -> jax.Array:
     for axis, start in zip(jaxprs.indexed_axes(read), starts, strict=True):
         start = jnp.asarray(start).astype(jnp.uint32)  # a negative one becomes large
         outside |= start > array.shape[axis] - read.params["slice_sizes"][axis]
-        draw = (draw ^ start) * np.uint32(0x9E3779B1)
+        draw = (draw ^ start) * np.uint32(0x9E3779B1)  # Knuth's multiplicative hash
         draw ^= draw >> 15
-    # A float is a sign. A whole number may be a sign or a bit.
+    # Use values that x could hold: ±1 in a float, and a sign or a bit in an integer.
     choices = [-1, 1] if jnp.issubdtype(result.dtype, jnp.inexact) else [-1, 0, 1]
     fill = jnp.array(choices)[draw % len(choices)].astype(result.dtype)
     outside, fill = (jnp.expand_dims(a, jaxprs.window_axes(read)) for a in (outside, fill))

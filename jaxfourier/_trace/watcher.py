@@ -1,4 +1,8 @@
-"""Watching the user's Python while JAX traces it: what runs, and which generators it can reach."""
+"""Watching the user's Python code while JAX traces it.
+
+The watcher counts calls, from which `retracing` learns whether JAX skipped a function because it
+had a cached trace. It also finds the random generators that the code may draw from.
+"""
 
 import collections
 import contextlib
@@ -13,40 +17,45 @@ from typing import Any
 
 import numpy as np
 
+# Not the user's code.
 _LIBRARIES = {"jax", "jaxlib", "jaxfourier", "numpy", "ml_dtypes", "opt_einsum"}
 _LIBRARIES |= sys.stdlib_module_names
-_ITEMS = 32  # of a dict or a list, among which a generator is looked for
+_ITEMS = 32  # how many items of a dict, a list or a tuple are searched for generators
 _GENERATORS = np.random.Generator, np.random.RandomState, random.Random
-_ENTROPY = random.SystemRandom.getrandbits.__code__
+_ENTROPY = random.SystemRandom.getrandbits.__code__  # runs when a generator is seeded by the system
 
 
-class Calls(contextlib.AbstractContextManager["Calls"]):
-    """Counts the calls of the user's Python, and notes the generators that it can reach."""
+class Watcher(contextlib.AbstractContextManager["Watcher"]):
+    """Within its `with` block, counts calls of the user's functions and collects generators."""
 
     def __init__(self) -> None:
         self.counts = collections.Counter[CodeType]()
         self._generators: dict[int, object] = {}
         self._has_entropy = False
 
-    def __enter__(self) -> "Calls":
+    def __enter__(self) -> "Watcher":
         self._debugger = sys.gettrace()
-        sys.settrace(self._note)
+        sys.settrace(self._on_call)
         return self
 
     def __exit__(self, *_: object) -> None:
         sys.settrace(self._debugger)
 
-    def draws(self) -> object:
-        """The generators' states, which any draw changes. The system's is never the same."""
+    def generator_states(self) -> object:
+        """A snapshot of the generators' states. Two snapshots differ if f drew between them.
+
+        If f used the system's entropy, no two snapshots are equal.
+        """
         return object() if self._has_entropy else pickle.dumps(list(self._generators.values()))
 
-    def _note(self, frame: FrameType, event: str, _: object) -> None:
+    def _on_call(self, frame: FrameType, event: str, _: object) -> None:
+        """The `sys.settrace` hook, which Python calls on entering any function."""
         if _is_library(frame.f_globals.get("__name__")):
             if frame.f_code is _ENTROPY:  # as when NumPy seeds a new generator
                 self._has_entropy = True
             return
         if frame.f_back and frame.f_back.f_code.co_filename.endswith("monitoring.py"):
-            return  # a listener of jax.monitoring, which hears more of a first trace
+            return  # a jax.monitoring listener, which is called more often in a first trace
         code = frame.f_code
         self.counts[code] += 1
         if self.counts[code] == 1:
@@ -59,7 +68,10 @@ def _is_library(module: str | None) -> bool:
 
 
 def _generators(frame: FrameType) -> Iterator[object]:
-    """Those that a call's code names, as a variable, a part of one, or a bound method."""
+    """The generators that a function can reach from its locals and the globals that it names.
+
+    It looks two levels into attributes and containers, and at the owners of bound methods.
+    """
     names = frame.f_code.co_names
     values: list[Any] = [*frame.f_locals.values(), *map(frame.f_globals.get, names)]
     for _ in range(2):  # as deep as np.random.uniform

@@ -1,4 +1,4 @@
-"""A small cache that drops what was used longest ago. It is keyed by the structure of f."""
+"""A least-recently-used cache, for values that are keyed by the structure of f."""
 
 import collections
 import threading
@@ -7,16 +7,18 @@ from typing import Generic, TypeVar
 
 Value = TypeVar("Value")
 
+_CAPACITY = 64  # entries; the largest are compiled programs, of a few megabytes each
 
-class Recent(Generic[Value]):
-    """Unlike `functools.lru_cache`, it keeps nothing of what a value was built from."""
 
-    def __init__(self, capacity: int) -> None:
+class LruCache(Generic[Value]):
+    """Unlike `functools.lru_cache`, it keeps only a key, so the user's model can be freed."""
+
+    def __init__(self, capacity: int = _CAPACITY) -> None:
         self.values: collections.OrderedDict[Hashable, Value] = collections.OrderedDict()
         self._capacity, self._lock = capacity, threading.Lock()
 
     def get(self, key: Hashable | None, build: Callable[[], Value]) -> Value:
-        """With no key, the value is built anew and not kept."""
+        """The cached value, or else `build()`. With a key of None, nothing is cached."""
         if key is None:
             return build()
         value = self.values.pop(key, None)
