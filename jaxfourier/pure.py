@@ -94,7 +94,7 @@ def heavy_coefficients(
         ([(3, 11)], False)
     """
     oracle = PureOracle.of(f, space := require_dyadic(n, "heavy_coefficients"), key)
-    shapes = Shapes.exact(oracle.sizing, _capacity(capacity, 8))
+    shapes = Shapes.unpadded(oracle.sizing, _capacity(capacity, 8))
     threshold, rounds = jnp.asarray(theta, jnp.float32), checks.integer("rounds", rounds, 1)
     state, full = fixed.search(oracle, traceable_key(key), threshold / 4, shapes, rounds)
     return _heavy(state.h.words, state.h.values, threshold, full, state.max_abs, space)

@@ -54,9 +54,11 @@ def _skipping(programs: set[str]):
     def largest_class(sizing, theta, *args, **kwargs):
         shapes = first_class(sizing, theta, *args, **kwargs)
         sharp = 2 ** buckets.bits_to_lift(theta, 1.0)
-        shapes = shapes.holding(rows=sharp)
-        shapes = shapes.holding(terms=shapes.rows, lanes=shapes.rows)
-        return shapes.holding(rows=4 * sharp)  # as the cipher's searches reach on real answers
+        shapes = shapes.with_capacity(rows=sharp)
+        shapes = shapes.with_capacity(terms=shapes.rows, slots=shapes.rows)
+        return shapes.with_capacity(
+            rows=4 * sharp
+        )  # as the cipher's searches reach on real answers
 
     with (
         mock.patch.object(Shapes, "for_search", largest_class),

@@ -13,7 +13,7 @@ import numpy as np
 
 from jaxfourier._certify.sizes import SampleLimits, SketchPlan
 from jaxfourier._core.randomness import Stream, uniform_words
-from jaxfourier._kernels import bits, blocks, polynomial, runs, sketch
+from jaxfourier._kernels import bits, blocks, polynomial, sketch, table_transform
 from jaxfourier._kernels.blocks import Array, Int
 from jaxfourier._kernels.compiler import kernel
 from jaxfourier._kernels.device import Device
@@ -90,7 +90,11 @@ class Sampler:
         """Draw points for the largest request. Each output reads as many as it requested."""
         counts = {j: self._whole_chunks(request.points) for j, request in requests.items()}
         shapes, hs = self._on_device(requests)
-        most, nowhere, spares = max(counts.values()), sketch.nowhere(shapes), self._oracle.spares
+        most, nowhere, spares = (
+            max(counts.values()),
+            sketch.zero_cosets(shapes),
+            self._oracle.spares,
+        )
         values = spares.take((shapes.rows, COLUMNS), jnp.float32)
         parts: dict[int, list[jax.Array]] = {j: [] for j in requests}
         for start in range(0, most, shapes.tables * COLUMNS):
@@ -118,7 +122,7 @@ class Sampler:
         most, spares = max(counts.values()), self._oracle.spares
         tables = spares.take((shapes.rows, COLUMNS), jnp.float32)
         at_once = min(shapes.hashes, shapes.rows >> b)
-        fitting = shapes.device.fitting(4 * shapes.hashes * shapes.terms)
+        fitting = shapes.device.count_fitting(4 * shapes.hashes * shapes.terms)
         max_queued = shapes.device.block(1, fitting, _MAX_QUEUED)
         queued: list[tuple[int, jax.Array, jax.Array]] = []
         max_buckets = dict.fromkeys(requests, 0.0)
@@ -134,12 +138,14 @@ class Sampler:
 
         for first in range(0, most, at_once):
             # Each sketch takes b + 5 rows of the hash A, and the shift d.
-            cosets = sketch.joined(self._draw(min(at_once, most - first), b + 6), b, shapes)
+            cosets = sketch.joined_cosets(self._draw(min(at_once, most - first), b + 6), b, shapes)
             fill = Steps(self._oracle).tables(cosets, shapes, requests)
             for j in (j for j in requests if counts[j] > first):
                 own = cosets._replace(tables=np.int32(min(at_once, counts[j] - first)))
                 tables, _ = fill(j, tables, ZERO_MAX_ABS, int(own.tables) << b)
-                tables = runs.transform(tables, b, int(own.tables), shapes.device, joined=True)
+                tables = table_transform.transform(
+                    tables, b, int(own.tables), shapes.device, joined=True
+                )
                 part = spares.take((shapes.hashes, shapes.terms), jnp.int32)
                 tables, maxima, part = sketch.read_joined(tables, part, hs[j], own, shapes.device)
                 queued.append((j, maxima, part))
@@ -158,7 +164,7 @@ class Sampler:
     ) -> tuple[Shapes, dict[int, Polynomial]]:
         """Shapes that hold `rows` and the longest h, and each output's h padded to them."""
         terms = max(len(request.h.values) for request in requests.values())
-        shapes = self.shapes.holding(rows=rows, terms=terms)
+        shapes = self.shapes.with_capacity(rows=rows, terms=terms)
 
         def padded(j: int, h: Hypothesis) -> tuple[Hypothesis, Polynomial]:
             known = self._padded.get(j)
@@ -192,7 +198,7 @@ def _f_and_h(
 
 def programs(shapes: Shapes) -> Iterator[jax.stages.Lowered]:
     """The programs that a sampler runs, but for f and the transform, to be compiled early."""
-    table, h, cosets = sketch.examples(shapes)
+    table, h, cosets = sketch.example_arguments(shapes)
     yield _f_and_h.lower(table, h, cosets.shifts, cosets.b, shapes.device)
     samples = jax.ShapeDtypeStruct((shapes.hashes, shapes.terms), np.int32)
     yield blocks.zeros.lower(samples.shape, jnp.int32)

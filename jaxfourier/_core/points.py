@@ -97,7 +97,7 @@ def _or_nan(is_known: Array) -> jax.Array:
 def on_host(words: np.ndarray, values: np.ndarray, space: Space) -> Callable[[Any], np.ndarray]:
     """From packed points to h there. A dyadic space takes float32, and any other float64."""
     if space.is_dyadic:
-        return functools.partial(polynomial.on_host, polynomial.for_host(words, values))
+        return functools.partial(polynomial.evaluate_numpy, polynomial.prepare(words, values))
 
     @functools.cache
     def by_table() -> Callable[[np.ndarray], np.ndarray]:
@@ -185,4 +185,4 @@ def _anywhere(members: jax.Array, values: jax.Array, columns: jax.Array) -> jax.
     def include(total: jax.Array, block: tuple[jax.Array, jax.Array]) -> jax.Array:
         return total + jnp.dot(block[1], columns[block[0]].prod(axis=1), precision=EXACT)
 
-    return loops.fold(include, jnp.zeros(count, jnp.float32), terms)
+    return loops.scan(include, jnp.zeros(count, jnp.float32), terms)

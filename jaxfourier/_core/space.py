@@ -11,9 +11,9 @@ import numpy as np
 from jaxfourier._core import checks
 from jaxfourier._core.product import SIGNS, Product, chance_table, has_equal_chances
 from jaxfourier._core.randomness import uniform_words
-from jaxfourier._kernels import bits, law
+from jaxfourier._kernels import bits, distribution
+from jaxfourier._kernels.distribution import Distribution
 from jaxfourier._kernels.fields import Fields
-from jaxfourier._kernels.law import Law
 
 _NO_GRADIENT = (
     "sampled points have no gradient in their chances; use stop_gradient, or for the slope of a "
@@ -81,12 +81,14 @@ class Space:
         return int(np.count_nonzero(self.functions))
 
     @functools.cached_property
-    def law(self) -> Law | None:
+    def law(self) -> Distribution | None:
         """For the device to draw points from; None where they are uniform words."""
         return None if self.is_dyadic else self.law_with(None)
 
-    def law_with(self, net: np.ndarray | None) -> Law:
-        return Law((self._tails * law.STEPS).round().astype(np.uint32), self.fields, net)
+    def law_with(self, net: np.ndarray | None) -> Distribution:
+        return Distribution(
+            (self._tails * distribution.DENOMINATOR).round().astype(np.uint32), self.fields, net
+        )
 
     def rounding_bias(self, ceiling: float) -> float:
         """How far the device's rounding of the chances can move the mean of a function of a point.
@@ -95,7 +97,7 @@ class Space:
         """
         if self.law is None:
             return 0.0
-        gaps = np.abs(np.diff(self.law.tails / law.STEPS - self._tails, append=0))
+        gaps = np.abs(np.diff(self.law.tails / distribution.DENOMINATOR - self._tails, append=0))
         gaps, chances = gaps[:, : self.chances.shape[1]], np.maximum(self.chances, 1e-300)
         chi_squared = math.expm1(np.log1p((gaps**2 / chances).sum(axis=1)).sum())
         return min(math.sqrt(chi_squared), float(gaps.sum()) * ceiling)
@@ -106,7 +108,9 @@ class Space:
             return uniform_words(generator, count, bits.word_count(self.bits))
 
         def of_block(rows: np.ndarray) -> np.ndarray:
-            return self.fields.pack(law.invert(self._tails, generator.random((len(rows), self.n))))
+            return self.fields.pack(
+                distribution.inverse_cdf(self._tails, generator.random((len(rows), self.n)))
+            )
 
         return np.asarray(self.fields.by_blocks(of_block, np.arange(count)))
 
@@ -149,7 +153,7 @@ class Space:
 
     @functools.cached_property
     def _tails(self) -> Any:
-        """As `law.invert` takes them. Summed from the end, a small p keeps its digits."""
+        """As `distribution.inverse_cdf` takes them. Summed from the end, a small p keeps its digits."""
         xp = np if isinstance(self.chances, np.ndarray) else jnp
         sums = xp.cumsum(self.chances[:, ::-1], axis=1)[:, ::-1]
         spare = bits.ceil_pow2(sums.shape[1]) - sums.shape[1]

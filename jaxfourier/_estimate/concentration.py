@@ -26,7 +26,7 @@ from jaxfourier._estimate.means import Means, Run, estimating
 from jaxfourier._estimate.sources import SharedSamples
 from jaxfourier._kernels import bits, blocks
 from jaxfourier._kernels.blocks import EXACT
-from jaxfourier._kernels.device import PADDING
+from jaxfourier._kernels.device import CHUNK_SHARE
 from jaxfourier._query.call import Call
 from jaxfourier._query.designs import Drawn, Walks
 from jaxfourier._query.driver import driver_without_pure_form
@@ -92,7 +92,7 @@ def concentration(
         outputs = len(run.oracle.outputs)
         half = dataclasses.replace(half, means=outputs * len(stops))
         walks = half.hoeffding_count(len(stops)) if accuracy.is_bounded else 0
-        source = _walks(run, stops, PADDING * walks or run.chunk())
+        source = _walks(run, stops, CHUNK_SHARE * walks or run.chunk())
         means = run.measure(source, SampleInfo(guess_share=1 / 2), least=walks)
     names, degrees = tuple(f"degree {k}" for k in range(call.n + 1)), np.arange(call.n + 1)
     kappa = (weights.krawtchouk if call.space.is_fair else weights.redraw_kappa)(call.n, distances)

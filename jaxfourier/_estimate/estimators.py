@@ -16,8 +16,8 @@ from jaxfourier._core.basis import Features
 from jaxfourier._core.space import Space
 from jaxfourier._kernels import bits, blocks, butterflies
 from jaxfourier._kernels.blocks import Array, Int
-from jaxfourier._kernels.device import PADDING, Device, Sizing, evenly
-from jaxfourier._kernels.law import Law
+from jaxfourier._kernels.device import CHUNK_SHARE, Device, Sizing, even_part_size
+from jaxfourier._kernels.distribution import Distribution
 from jaxfourier._kernels.polynomial import correlate
 from jaxfourier._query.designs import Counting, Drawn, Listed, Subspace
 from jaxfourier._query.queries import Powers, Query, Store, summing
@@ -33,11 +33,15 @@ _GATHERED = 2**20  # the most values of terms at points that `_in_basis` holds a
 
 
 def sample(
-    sizing: Sizing, key: jax.Array, count: int, subsets: int, distribution: Law | None = None
+    sizing: Sizing,
+    key: jax.Array,
+    count: int,
+    subsets: int,
+    distribution: Distribution | None = None,
 ) -> Drawn:
     """Random points, in chunks that suit the scoring of so many subsets."""
     return Drawn.of(
-        key, sizing.n, count, sizing.split(count, scoring(sizing, subsets)), distribution
+        key, sizing.n, count, sizing.chunk_for_sample(count, scoring(sizing, subsets)), distribution
     )[0]
 
 
@@ -109,7 +113,7 @@ def in_basis(
 def _in_basis(
     wanted: Powers, features: Features, members: jax.Array, points: jax.Array, values: jax.Array
 ) -> jax.Array:
-    columns, size = features.at(points), evenly(len(members), _GATHERED // len(points))
+    columns, size = features.at(points), even_part_size(len(members), _GATHERED // len(points))
 
     def of_terms(terms: jax.Array) -> jax.Array:
         factors = (blocks.take(columns, each) for each in jnp.unstack(terms, axis=1))
@@ -154,7 +158,9 @@ def truth_table(sizing: Sizing, space: Space, dtype: DTypeLike = np.float32) -> 
     """A query for f at every point of the space. The last chunk is padded with the first point."""
     check_table(space, sizing.outputs)
     is_cube = space.size == 2**space.bits
-    size = min(bits.ceil_pow2(space.size), sizing.chunk(space.size * (1 if is_cube else PADDING)))
+    size = min(
+        bits.ceil_pow2(space.size), sizing.chunk(space.size * (1 if is_cube else CHUNK_SHARE))
+    )
     chunks = -(-space.size // size)
     design: Counting | Listed = Counting(size)
     if not is_cube:
@@ -170,7 +176,7 @@ def on_subspace(sizing: Sizing, key: jax.Array, dimension: int) -> Query:
     words = jax.random.bits(key, (dimension + 1, width), jnp.uint32)
     pivots = bits.pack_masks(np.eye(dimension, 32 * width, dtype=bool))
     basis = words[1:] & ~np.bitwise_or.reduce(pivots, keepdims=True) | pivots
-    design = Subspace(basis, words[0], min(size, bits.floor_pow2(sizing.at_once or size)))
+    design = Subspace(basis, words[0], min(size, bits.floor_pow2(sizing.max_chunk or size)))
     return Query(design, size // design.size, Store(), blocks.zeros((size,), jnp.float32))
 
 

@@ -23,7 +23,7 @@ from jaxfourier._estimate import looks, nets, normal
 from jaxfourier._estimate.normal import NormalIntervals
 from jaxfourier._estimate.sources import SharedSamples, Source
 from jaxfourier._kernels import bits
-from jaxfourier._kernels.law import Law
+from jaxfourier._kernels.distribution import Distribution
 from jaxfourier._query.call import Call
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.outputs import collect
@@ -94,7 +94,7 @@ class Run:
     def scales(self) -> np.ndarray:
         return np.array([[output.units.scale] for output in self.oracle.outputs])
 
-    def distribution(self) -> Law | None:
+    def distribution(self) -> Distribution | None:
         """What the points are drawn from.
 
         With no bound and a fixed count nothing is proved, so the points may be quasi-random.

@@ -12,7 +12,7 @@ from jax.tree_util import Partial
 from jaxfourier._estimate import stars
 from jaxfourier._estimate.stars import Layout, Perturbation
 from jaxfourier._kernels import bits
-from jaxfourier._kernels.device import PADDING, evenly
+from jaxfourier._kernels.device import CHUNK_SHARE, even_part_size
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.queries import Powers, Query
 
@@ -85,9 +85,9 @@ def star_layout(oracle: Oracle, values: int, samples: int, *, repeats: int, shar
     If `shared`, a column may hold several stars.
     """
     most = min(_ROWS, oracle.sizing.chunk(math.inf, stars.SCORING) // repeats)
-    rows = 1 + evenly(values, most - 1)
-    points = oracle.sizing.chunk(2 * PADDING * samples * rows * repeats, stars.SCORING)
-    columns = bits.floor_pow2(min(PADDING * samples, points / rows / repeats))
+    rows = 1 + even_part_size(values, most - 1)
+    points = oracle.sizing.chunk(2 * CHUNK_SHARE * samples * rows * repeats, stars.SCORING)
+    columns = bits.floor_pow2(min(CHUNK_SHARE * samples, points / rows / repeats))
     return Layout(repeats, rows, columns, rows // 2 if shared else 1)
 
 

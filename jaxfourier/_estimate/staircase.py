@@ -26,7 +26,7 @@ from jaxfourier._core.basis import Features
 from jaxfourier._core.space import Space
 from jaxfourier._kernels import bits, blocks, loops
 from jaxfourier._kernels.blocks import EXACT
-from jaxfourier._kernels.device import PADDING, PRODUCTS_PER_OPERATION, Device, Sizing
+from jaxfourier._kernels.device import CHUNK_SHARE, PRODUCTS_PER_OPERATION, Device, Sizing
 from jaxfourier._kernels.fields import Fields
 from jaxfourier._query.designs import Drawn
 from jaxfourier._query.queries import Query, summing
@@ -113,7 +113,9 @@ class Staircase(NamedTuple):
         per_operation = _COUNTS_PER_OPERATION if boolean else PRODUCTS_PER_OPERATION
         scoring = words / sizing.outputs + self.strips.cells / per_operation
         most = max(_LEAST_POINTS, _CPU_FEATURES / words) if device.is_cpu else math.inf
-        size = sizing.chunk(min(PADDING * samples, most, device.fitting(4 * words)), scoring)
+        size = sizing.chunk(
+            min(CHUNK_SHARE * samples, most, device.count_fitting(4 * words)), scoring
+        )
         if boolean:
             score = Partial(_counts, self.strips, self.space.fields, self.left, self.right)
         else:
@@ -158,7 +160,7 @@ def _products(
 ) -> jax.Array:
     """One chunk's sums for `Staircase.query`, by a matrix product for each strip."""
     if isinstance(singles, Features):
-        factors = loops.stored(singles.at(points))
+        factors = loops.materialised(singles.at(points))
     else:
         factors = bits.signs(jnp.pad(bits.unpack(points, singles.bits).T, ((0, 1), (0, 0))))
 
@@ -185,7 +187,7 @@ def _counts(
     """The same sums for values in {-1, 0, 1}, by counting the examples where f χ_S is -1."""
     values = jnp.pad(values, (0, -len(values) % 32))
     negative, live = (bits.pack_word(each.reshape(32, -1), 0) for each in (values < 0, values != 0))
-    slices = loops.stored(
+    slices = loops.materialised(
         jnp.pad(bits.slices(points)[: fields.bits] & live[None], ((0, 1), (0, 0)))
     )
     total = jnp.square(values).sum(keepdims=True)
@@ -193,7 +195,7 @@ def _counts(
     def features(subsets: jax.Array, first: jax.Array) -> jax.Array:
         start = jnp.tile(first, (len(subsets), 1))
         rows = (blocks.take(slices, i) for i in subsets.T)
-        return loops.stored(functools.reduce(lax.bitwise_xor, rows, start))
+        return loops.materialised(functools.reduce(lax.bitwise_xor, rows, start))
 
     columns = features(right[: strips.widths[0]], jnp.zeros_like(live))
     rows = features(left, negative)

@@ -18,9 +18,9 @@ from jaxfourier._core import checks
 from jaxfourier._core.randomness import Key, traceable_key
 from jaxfourier._core.space import Space
 from jaxfourier._kernels import blocks
-from jaxfourier._kernels.device import Sizing, evenly
+from jaxfourier._kernels.device import Sizing, even_part_size
+from jaxfourier._kernels.distribution import Distribution
 from jaxfourier._kernels.fields import Fields
-from jaxfourier._kernels.law import Law
 from jaxfourier._query.designs import Drawn, Stars
 from jaxfourier._query.pure_oracle import PureOracle
 from jaxfourier._query.queries import Powers, Query, summing
@@ -57,12 +57,14 @@ def shifted_stability(arms: jax.Array, centres: jax.Array, offset: jax.Array) ->
 class Perturbation(NamedTuple):
     """How stars are drawn: the centres' distribution, and how an arm changes a variable."""
 
-    distribution: Law | None
+    distribution: Distribution | None
     fields: Fields
     redrawn: bool  # whether the variable is drawn again, and not flipped
 
     @classmethod
-    def for_influences(cls, space: Space, distribution: Law | None) -> tuple["Perturbation", Any]:
+    def for_influences(
+        cls, space: Space, distribution: Distribution | None
+    ) -> tuple["Perturbation", Any]:
         """Also returns float64[n]: the factor on each variable's samples of `influence`.
 
         A biased bit seldom changes when it is drawn again. So bits are always flipped, and the
@@ -168,9 +170,9 @@ def means(
     flips. If one star cannot hold an arm for every value, they are split over several queries.
     """
     samples, sizing = checks.integer("samples", samples, 1), oracle.sizing
-    points = (sizing.at_once or sizing.chunk(samples)) // repeats
-    arms = evenly(len(values), points - 1)
-    layout = Layout(repeats, arms + 1, evenly(samples, points // (arms + 1)), 1)
+    points = (sizing.max_chunk or sizing.chunk(samples)) // repeats
+    arms = even_part_size(len(values), points - 1)
+    layout = Layout(repeats, arms + 1, even_part_size(samples, points // (arms + 1)), 1)
 
     def of_part(part: jax.Array) -> jax.Array:
         rest = flipping(part), statistic, samples, Powers(1)

@@ -122,4 +122,4 @@ def with_long_terms(
 
 def _shapes(oracle: Oracle, epsilon: float) -> Shapes:
     theta, budget = max(epsilon, _FINEST_CLASS), oracle.ledger.budget
-    return Shapes.for_search(oracle.sizing, theta, budget, all_in_step=True)
+    return Shapes.for_search(oracle.sizing, theta, budget, all_together=True)

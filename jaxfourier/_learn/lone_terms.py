@@ -133,6 +133,6 @@ def _solve(points: np.ndarray, sides: np.ndarray, batch: int) -> np.ndarray | No
         for place in sorted(pivots):
             solution |= (pivots[place] & solution).bit_count() % 2 << place
         words = np.frombuffer((solution >> 1).to_bytes(points[0].nbytes, "little"), "<u4")
-        agrees = bits.hashed(points, words[None]) == sides
+        agrees = bits.buckets_of(points, words[None]) == sides
         wrong = np.flatnonzero(agrees != agrees[0])
     return words

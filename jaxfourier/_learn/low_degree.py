@@ -20,7 +20,7 @@ from jaxfourier._core.randomness import Key, Stream
 from jaxfourier._core.space import Space
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._estimate import staircase
-from jaxfourier._kernels.device import LEAST_CHUNK, PADDING, PRODUCTS_PER_OPERATION
+from jaxfourier._kernels.device import CHUNK_SHARE, LEAST_CHUNK, PRODUCTS_PER_OPERATION
 from jaxfourier._learn.learned import Learned, from_validation
 from jaxfourier._query.driver import driver
 from jaxfourier._query.oracle import Oracle
@@ -224,7 +224,7 @@ def _highest_degree(space: Space, subsets: float) -> int:
 def _affordable(oracle: Oracle, validation: Validation) -> float:
     """The examples that leave room for their padding, and for a measure of the error."""
     room = oracle.ledger.remaining - validation.reserve
-    return room if oracle.on_host else min(room / (1 + PADDING), room - LEAST_CHUNK)
+    return room if oracle.on_host else min(room / (1 + CHUNK_SHARE), room - LEAST_CHUNK)
 
 
 def _estimate(

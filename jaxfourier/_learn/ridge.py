@@ -21,7 +21,7 @@ _LEAST_TERMS = 128  # fewer would save no time
 
 def evaluate(masks: np.ndarray, values: np.ndarray, points: np.ndarray) -> np.ndarray:
     """The polynomial Σ values[t] χ_masks[t] at packed points."""
-    return polynomial.on_host(polynomial.for_host(bits.pack_masks(masks), values), points)
+    return polynomial.evaluate_numpy(polynomial.prepare(bits.pack_masks(masks), values), points)
 
 
 class TrainingSet:
@@ -60,8 +60,8 @@ class TrainingSet:
         return self._table[self._rows]
 
     def evaluate(self, masks: np.ndarray, values: np.ndarray) -> np.ndarray:
-        h = polynomial.for_host(bits.pack_masks(masks), values)
-        return polynomial.on_blocks(h, self._points, self.rows)
+        h = polynomial.prepare(bits.pack_masks(masks), values)
+        return polynomial.evaluate_blocks(h, self._points, self.rows)
 
     def ridge(self, masks: np.ndarray, prior: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
         """Minimise Σ weights residual² + Σ values² / prior, or return None if rounding forbids.

@@ -26,7 +26,7 @@ from jaxfourier._core.randomness import Key, Stream
 from jaxfourier._core.spectrum import Spectrum, from_words
 from jaxfourier._core.storage import PathLike
 from jaxfourier._estimate import estimators, exact
-from jaxfourier._kernels.device import PADDING
+from jaxfourier._kernels.device import CHUNK_SHARE
 from jaxfourier._kernels.transform import fwht
 from jaxfourier._learn import by_examples, by_rounds, stalling
 from jaxfourier._learn.learned import Learned, from_validation
@@ -184,7 +184,7 @@ def _from_cube(oracle: Oracle, validation: Validation) -> None:
     """Read the whole truth table, so that both the hypothesis and its error are exact."""
     space, points = oracle.space, oracle.space.points()
     is_long = space.size > _WHOLE_CUBE
-    chunk = oracle.sizing.chunk(PADDING * space.size) if is_long else by_examples.CHUNK
+    chunk = oracle.sizing.chunk(CHUNK_SHARE * space.size) if is_long else by_examples.CHUNK
     validation.calibrate(tables := oracle.ask(points, chunk))
     for j in validation.open:
         test = _test_fair_table if space.is_dyadic else _test_table

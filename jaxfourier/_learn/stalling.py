@@ -63,8 +63,8 @@ def _subspace(stream: Stream, n: int, dimension: int) -> tuple[np.ndarray, np.nd
 
 def _sketch(h: Spectrum, shift: np.ndarray, basis: np.ndarray) -> np.ndarray:
     """The transform of h on that subspace, from its terms."""
-    signs = 1 - 2 * bits.hashed(h.words, shift[None])
-    return np.bincount(bits.hashed(h.words, basis), h.values * signs, 2 ** len(basis))
+    signs = 1 - 2 * bits.buckets_of(h.words, shift[None])
+    return np.bincount(bits.buckets_of(h.words, basis), h.values * signs, 2 ** len(basis))
 
 
 def _is_noise(buckets: np.ndarray, share: float) -> bool:

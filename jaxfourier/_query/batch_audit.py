@@ -20,7 +20,7 @@ from jaxfourier._core.space import Space, as_space
 from jaxfourier._host.repeats import LOOSE_GAP, AllowedGap, GapTest
 from jaxfourier._kernels import bits
 from jaxfourier._query.evaluators import DeviceEvaluator
-from jaxfourier._trace import demand, tracing
+from jaxfourier._trace import resources, tracing
 from jaxfourier._trace.traced import Traced
 
 POINTS = 16  # in one launch of the audit, unless the budget allows fewer
@@ -34,7 +34,7 @@ def is_batched(traced: Traced) -> bool:
 def check_batches(f: Function, traced: Traced) -> None:
     """A short audit for a pure form. It works inside a trace, unless f's arrays are traced."""
     if is_batched(traced) and not (
-        checks.holds_tracer(traced.arrays) or demand.of(traced).calls_host
+        checks.holds_tracer(traced.arrays) or resources.of(traced).calls_host
     ):
         with jax.core.eval_context(), jax.disable_jit(False):
             audit = BatchAudit(f, traced, as_space(traced.n), POINTS, LOOSE_GAP, Stream.of(0))
@@ -70,7 +70,7 @@ class BatchAudit:
             return jnp.concatenate([jnp.ravel(apart), jnp.ravel(together)])
 
         shapes = tuple(jax.ShapeDtypeStruct((size, *a.shape), a.dtype) for a in traced.inputs)
-        self._evaluator = DeviceEvaluator(tracing.of_inputs(both, shapes), size)
+        self._evaluator = DeviceEvaluator(tracing.trace_with_inputs(both, shapes), size)
 
     def audit(self, count: int, bound: float, table: np.ndarray | None) -> float:
         """Return the gap at `count` random points, and raise if it exceeds the allowed gap.

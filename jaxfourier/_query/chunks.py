@@ -51,7 +51,7 @@ def run_chunks(
     def step(carry: _Carry) -> _Carry:
         index, total, row_max = carry
         points, wanted = chunk(index)
-        points = loops.stored(points)
+        points = loops.materialised(points)
         rows: tuple[jax.Array, ...] = (points,)
         if noise is not None:  # a key for each row, even if two rows hold the same point
             rows += (threefry.words(noise, index, design.size, 2),)
@@ -68,7 +68,7 @@ def run_chunks(
             offset, scale, wanted = offset[:, None], scale[:, None], wanted[None]
         exact = bits.signs(values) if values.dtype == bool else values
         values = exact.astype(jnp.float32)
-        sizes = bits.sizes(lax.stop_gradient(values))
+        sizes = bits.abs_bits(lax.stop_gradient(values))
         row_max = lax.max(row_max, blocks.reduce(sizes, lax.max, 0) if sizes.ndim > 1 else sizes)
         centred = values - offset
         if exact.dtype != jnp.float32 and exact.dtype.itemsize >= 4:

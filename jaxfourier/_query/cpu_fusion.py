@@ -43,7 +43,7 @@ def with_arrays(traced: Traced, sink: Sink, arrays: Sequence[jax.Array]) -> Call
 
 def _fuses(traced: Traced, sink: Sink | None) -> bool:
     """Whether the passes may be turned off: on a CPU, if neither f nor the sink has a long sum."""
-    has_sums = not isinstance(sink, Store) or any(map(jaxprs.rounds_by_order, traced.equations()))
+    has_sums = not isinstance(sink, Store) or any(map(jaxprs.is_long_float_sum, traced.equations()))
     return Device.current().is_cpu and not has_sums
 
 

@@ -16,8 +16,8 @@ from jax import lax
 from jaxfourier._core.results import static
 from jaxfourier._kernels import bits, blocks, loops, sketch, threefry
 from jaxfourier._kernels.blocks import Array, Int
+from jaxfourier._kernels.distribution import Distribution
 from jaxfourier._kernels.fields import Fields
-from jaxfourier._kernels.law import Law
 from jaxfourier._kernels.shapes import COLUMNS
 from jaxfourier._kernels.sketch import Cosets
 
@@ -52,11 +52,11 @@ class Drawn:
     last: Array  # int32[2]: the index of the last chunk, and how many of its points are live
     skipped: Int  # the number of the key's chunks to skip, so as to continue an earlier sample
     size: int = static()
-    law: Law | None = None
+    law: Distribution | None = None
 
     @classmethod
     def of(
-        cls, key: jax.Array, n: int, count: int, size: int, law: Law | None = None
+        cls, key: jax.Array, n: int, count: int, size: int, law: Distribution | None = None
     ) -> tuple["Drawn", int]:
         """Return a design of `count` points of n bits, and the number of chunks that they fill."""
         chunks = -(-count // size)
@@ -286,7 +286,7 @@ class OnCosets:
         def chunk(index: jax.Array) -> tuple[jax.Array, jax.Array]:
             rows = index * (self.size // COLUMNS) + lax.iota(np.int32, self.size // COLUMNS)
             table = rows >> b
-            offsets = loops.stored(sketch.span(blocks.take(basis, table), rows))
+            offsets = loops.materialised(sketch.span(blocks.take(basis, table), rows))
             points = offsets[:, None] ^ blocks.take(shifts, table)[..., :width]
             wanted = table[:, None] * COLUMNS + lax.iota(np.int32, COLUMNS)[None] < sketches
             return points.reshape(self.size, width), wanted.reshape(-1)

@@ -19,14 +19,14 @@ from jaxfourier._query.designs import Design
 from jaxfourier._query.placement import AXIS
 from jaxfourier._query.queries import Delivery, MaxAbs, Query, Sink
 from jaxfourier._trace import jaxprs
-from jaxfourier._trace.recent import Recent
+from jaxfourier._trace.lru import LruCache
 from jaxfourier._trace.traced import Traced
 
 Result = TypeVar("Result")
 _Span = tuple[Int, Int | None]  # the first chunk and the stop, which is None for a single chunk
 
 # Compiled programs, shared between calls. A cached jaxpr would keep the user's model alive.
-_programs: Recent[jax.stages.Compiled] = Recent(64)  # each takes a few megabytes
+_programs: LruCache[jax.stages.Compiled] = LruCache()  # each takes a few megabytes
 
 
 class DeviceEvaluator:
@@ -104,7 +104,7 @@ class DeviceEvaluator:
 
         def build() -> jax.stages.Compiled:
             # Arrays inside f's inner jaxprs are compiled in, so drop the program when they go.
-            for body in jaxprs.holding_arrays(self._traced.equations()):
+            for body in jaxprs.bodies_with_arrays(self._traced.equations()):
                 weakref.finalize(body, _programs.values.pop, key, None)
             shapes = jax.tree.map(self._abstract, (self._arrays, *arguments))
             return jit().lower(*shapes).compile(cpu_fusion.options(self._traced, sink))

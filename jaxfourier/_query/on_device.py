@@ -23,7 +23,7 @@ from jaxfourier._query.evaluators import DeviceEvaluator, MeshEvaluator
 from jaxfourier._query.ledger import Ledger
 from jaxfourier._query.pace import Pace
 from jaxfourier._query.queries import ZERO_MAX_ABS, Delivery, Evaluate, MaxAbs, Query, Store
-from jaxfourier._trace import demand, fills, reads
+from jaxfourier._trace import reads, resources, sampled_reads
 from jaxfourier._trace.tracing import trace
 
 Tree = TypeVar("Tree")
@@ -52,15 +52,15 @@ class OnDevice:
         target = jax.tree.map(placement.gather, target)
         self._traced = traced = trace(target, space.bits)
         self._unproved_reads = reads.check(traced)  # reads of x not proved to be in bounds
-        fills.check(traced, self._unproved_reads)
-        sizing, batch = demand.sizes(traced, device)
+        sampled_reads.check(traced, self._unproved_reads)
+        sizing, batch = resources.sizing_and_batch(traced, device)
         self.sizing = dataclasses.replace(sizing, on_mesh=mesh is not None)
         self._evaluator = (
             DeviceEvaluator(traced, batch) if mesh is None else MeshEvaluator(traced, batch, mesh)
         )
         self.device, self.dtype = sizing.device, self._evaluator.dtype
         self.returns_bool = traced.dtype == bool
-        self._target, self._space, self.runs_python = target, space, demand.of(traced).calls_host
+        self._target, self._space, self.runs_python = target, space, resources.of(traced).calls_host
         # A pure JAX function of one point repeats itself by construction. A batched function or a
         # callback may not, though a callback that is declared random does not have to.
         self._needs_audit = (
@@ -143,8 +143,8 @@ class OnDevice:
 
     def audit(self, points: int, table: np.ndarray | None) -> float:
         """Test any unproved reads at so many points, and audit a batched function or a callback."""
-        if points > fills.LEAST_POINTS:
-            fills.check(self._traced, self._unproved_reads, points)
+        if points > sampled_reads.LEAST_POINTS:
+            sampled_reads.check(self._traced, self._unproved_reads, points)
         if not self._needs_audit:
             return 0.0
         points = batch_audit.POINTS * -(-points // batch_audit.POINTS)

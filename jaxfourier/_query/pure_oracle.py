@@ -37,7 +37,7 @@ from jaxfourier._query.queries import (
     Query,
     on_cosets,
 )
-from jaxfourier._trace import demand, fills, reads, retracing
+from jaxfourier._trace import reads, resources, retracing, sampled_reads
 from jaxfourier._trace.traced import Traced
 from jaxfourier._trace.tracing import answer, trace, with_jax_leaves
 
@@ -72,7 +72,7 @@ class PureOracle:
         if isinstance(f := in_space(f, space), HostTarget):
             raise ValueError("jaxfourier.pure takes only JAX functions; use the plain function")
         traced = trace(f, space.bits)
-        fills.check(traced, reads.check(traced))
+        sampled_reads.check(traced, reads.check(traced))
         batch_audit.check_batches(f, traced)
         if traced.outputs > 1 and not takes_many:
             raise ValueError(
@@ -82,14 +82,14 @@ class PureOracle:
         if traced.is_random and key is None:
             raise ValueError(NO_TABLE)
         noise = traceable_key(key) if key is not None and traced.is_random else None
-        return cls(f, traced, *demand.sizes(traced, Device.current()), noise)
+        return cls(f, traced, *resources.sizing_and_batch(traced, Device.current()), noise)
 
     def for_gradients(self) -> "PureOracle":
         """A copy with as few chunks as fit, since with several a gradient evaluates f twice."""
         sizing = self.sizing
         wanted = max(_GRADIENT_CHUNK, sizing.chunk(math.inf))
-        most = max(LEAST_CHUNK, min(wanted, self.batch, sizing.device.fitting(16 * self.n)))
-        return dataclasses.replace(self, sizing=dataclasses.replace(sizing, at_once=most))
+        most = max(LEAST_CHUNK, min(wanted, self.batch, sizing.device.count_fitting(16 * self.n)))
+        return dataclasses.replace(self, sizing=dataclasses.replace(sizing, max_chunk=most))
 
     @property
     def spares(self) -> Spares:

@@ -78,7 +78,7 @@ def predict_cost(
     if cube := cheaper_cube(sizing, ratio, delta, two_valued=True):
         return Cost(cube.queries, cube.memory)
     shapes = Shapes.for_search(sizing, ratio)
-    rows = shapes.holding(rows=2 ** (buckets.bits_to_lift(ratio, 1.0) + 1)).rows
+    rows = shapes.with_capacity(rows=2 ** (buckets.bits_to_lift(ratio, 1.0) + 1)).rows
     arrays = _HELD_BYTES * rows + 4 * (4 * shapes.width * shapes.terms + n * shapes.chunk)
     readings = 2 * math.prod(decode.readings_shape(shapes))
     return Cost(hashed_queries(n, ratio, delta), arrays + readings)

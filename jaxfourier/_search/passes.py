@@ -51,7 +51,7 @@ class Plan(NamedTuple):
         if n <= estimators.MAX_CUBE_VARIABLES and outputs << n <= estimators.MAX_CUBE_VALUES:
             return cls(n, n, False, _FLOAT_BYTES * outputs << n)
         if two_valued and n >= 2 * _WORD_BITS and (table := outputs << n - 3) <= device.memory:
-            b = min(n - _WORD_BITS, _MOST_BITS, bits.log2(device.fitting(4)))
+            b = min(n - _WORD_BITS, _MOST_BITS, bits.log2(device.count_fitting(4)))
             return cls(n, b, True, table + (4 << b))
         b = min(n, _MOST_BITS, bits.log2(bits.floor_pow2(device.memory / _FLOAT_BYTES / outputs)))
         return cls(n, b, False, _FLOAT_BYTES * outputs << b)
@@ -127,7 +127,7 @@ class _Ones(_Sink):
 
     def add(self, total: jax.Array, index: Int, points: jax.Array, values: jax.Array) -> jax.Array:
         run, cell = self.place(index, len(points))
-        values = loops.stored(values.astype(jnp.float32))
+        values = loops.materialised(values.astype(jnp.float32))
         kinds = jnp.where(values == -1, 1, jnp.where(values == 0, 2, jnp.where(values == 1, 0, 4)))
         seen = bits.unpack_word(blocks.reduce(kinds.astype(jnp.uint32), lax.bitwise_or), _KINDS)
         ones = (values == 1).astype(jnp.uint32) << (run & 31).astype(jnp.uint32)

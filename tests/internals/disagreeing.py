@@ -15,9 +15,9 @@ from tests.helpers import planted
 
 def disagree():
     """Corrupt this process's own sums and clock, far more than another order of adding could."""
-    add, on_host = blocks.add, polynomial.on_host
+    add, on_host = blocks.add, polynomial.evaluate_numpy
     blocks.add = lambda array, rows, values: add(array, rows, values * 0.5)
-    polynomial.on_host = lambda *arguments: -on_host(*arguments)
+    polynomial.evaluate_numpy = lambda *arguments: -on_host(*arguments)
     regression.MAX_TERMS = 1
     on_device.time = types.SimpleNamespace(perf_counter=itertools.count(step=60).__next__)
 

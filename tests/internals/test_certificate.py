@@ -16,7 +16,7 @@ from jaxfourier._certify.residual_norms import L1Statistic, L2Statistic
 from jaxfourier._certify.sampler import Hypothesis, Points, Sampler, Sketches
 from jaxfourier._core.randomness import Stream
 from jaxfourier._host.repeats import AllowedGap
-from jaxfourier._kernels import bits, runs, sketch
+from jaxfourier._kernels import bits, sketch, table_transform
 from jaxfourier._kernels.device import Device, Sizing
 from jaxfourier._kernels.polynomial import Polynomial
 from jaxfourier._kernels.shapes import Shapes
@@ -139,13 +139,13 @@ def test_a_failure_tells_the_size_of_the_missing_coefficient():
 
 def test_a_joined_sketch_is_one_transform_of_all_its_points(each_form):
     workload, shapes = TARGETS["noise"][0](), Shapes.for_search(Sizing(Device.current(), 64), 0.1)
-    cosets = sketch.joined(Stream.of(0).words(3, 9 + 6, shapes.width), 9, shapes)
+    cosets = sketch.joined_cosets(Stream.of(0).words(3, 9 + 6, shapes.width), 9, shapes)
     values, _ = on_cosets(
         Steps(Oracle(workload.f, 64)), cosets, shapes, jnp.zeros((shapes.rows, 32)), 0
     )
     wholes = np.abs(jf.fwht(np.array(values[: 3 * 512], float).reshape(3, -1))) / 2**14
     h = Polynomial.pad(*hypothesis(dict.fromkeys(workload.truth, 0)), shapes.terms, shapes.width)
-    tables = runs.transform(values, 9, 3, shapes.device, joined=True)
+    tables = table_transform.transform(values, 9, 3, shapes.device, joined=True)
     stale = jnp.ones((shapes.hashes, shapes.terms), jnp.int32)
     _, *read = sketch.read_joined(tables, stale, h, cosets, shapes.device)
     maxima, samples = (np.asarray(each).view(np.float32) for each in read)
@@ -254,13 +254,13 @@ def test_a_table_holds_the_hashed_spectrum(kind, b, each_form):
     workload, shapes = workloads.bent(64, 2), Shapes.for_search(Sizing(Device.current(), 64), 0.2)
     words = Stream.of(0).words(2, shapes.depth + 32, shapes.width)
     if kind == "joined":
-        cosets = sketch.joined(words[:, : b + 6], b, shapes)
+        cosets = sketch.joined_cosets(words[:, : b + 6], b, shapes)
     else:
         cosets = sketch.one_table(words[0, 32:], words[0, :32], b, shapes)
     values, _ = on_cosets(
         Steps(Oracle(workload.f, 64)), cosets, shapes, jnp.zeros((shapes.rows, 32)), 0
     )
-    tables = runs.transform(values, b, cosets.tables, shapes.device)
+    tables = table_transform.transform(values, b, cosets.tables, shapes.device)
     for t in range(cosets.tables):
         basis, shifts = (np.array(a[t, :, :2]).view(np.uint64)[:, 0] for a in cosets[:2])
         expected = np.zeros((2**b, 32))

@@ -13,7 +13,7 @@ from jaxfourier._kernels.compiler import kernel
 from jaxfourier._kernels.device import Device
 from jaxfourier._kernels.polynomial import Polynomial
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
-from jaxfourier._kernels.sketch import Cosets, Places
+from jaxfourier._kernels.sketch import Cosets, Locations
 from jaxfourier._search.hashed import bch, codes, convolutional, folds, hashes, scrambler
 from jaxfourier._search.hashed.codes import Code
 
@@ -54,8 +54,8 @@ def readings_shape(shapes: Shapes) -> tuple[int, int, int]:
     """
     parts = convolutional.PARTS if shapes.padded else convolutional.HALF_RATE
     on_accelerator = bits.floor_pow2(_ACCELERATOR_WORDS / shapes.width)
-    size = shapes.device.block(_LANE_BLOCK, shapes.lanes, on_accelerator)
-    return shapes.lanes // size, COLUMNS * _longest(shapes.width, parts), size
+    size = shapes.device.block(_LANE_BLOCK, shapes.slots, on_accelerator)
+    return shapes.slots // size, COLUMNS * _longest(shapes.width, parts), size
 
 
 def _longest(width: int, parts: int) -> int:
@@ -122,16 +122,16 @@ def record(
 def propose(
     readings: jax.Array,
     h: Polynomial,
-    places: Places,
+    places: Locations,
     frontier: Array,
     lanes: Int,
     cosets: Cosets,
     message: Message,
     device: Device,
-) -> tuple[Polynomial, Places]:
+) -> tuple[Polynomial, Locations]:
     """Append to h, as candidates of value zero, the decoded subsets that lie in their buckets."""
     capacity, width = h.words.shape
-    Carry = tuple[Polynomial, Places]
+    Carry = tuple[Polynomial, Locations]
 
     def decode(block: Block, carry: Carry) -> Carry:
         h, places = carry
@@ -146,10 +146,10 @@ def propose(
         subsets |= jnp.pad(first[:, None], ((0, 0), (0, width - 1)))
         found = sketch.locate(subsets, cosets, np.int32(0), device)
         landed = block.live & fits & (found.buckets == buckets)
-        slots, size = blocks.slots_after(h.size, landed, capacity)
+        slots, size = blocks.append_indices(h.size, landed, capacity)
         return (
             Polynomial(blocks.put(h.words, slots, subsets), h.values, size),
-            Places(blocks.put(places.packed, slots, found.packed)),
+            Locations(blocks.put(places.packed, slots, found.packed)),
         )
 
     return blocks.over_blocks(decode, (h, places), lanes, readings.shape[2], len(frontier))

@@ -8,7 +8,7 @@ from jax import lax
 from jaxfourier._kernels.blocks import Int
 from jaxfourier._kernels.polynomial import Polynomial
 from jaxfourier._kernels.shapes import Shapes
-from jaxfourier._kernels.sketch import Places
+from jaxfourier._kernels.sketch import Locations
 from jaxfourier._query.queries import Evaluate
 from jaxfourier._search.hashed import convolutional, state
 from jaxfourier._search.hashed.actions import Action, Descent, Survey
@@ -35,7 +35,7 @@ def search(
         live = jnp.sum(info.snr >= FRONTIER_SNR, dtype=jnp.int32)
         current, _ = step(current, Descent(code, shapes.depth))
         residual = current.residual._replace(h=_distinct(current.h, current.residual.places))
-        full = (live > shapes.lanes) | (residual.h.size == shapes.terms)
+        full = (live > shapes.slots) | (residual.h.size == shapes.terms)
         return current._replace(residual=residual), full
 
     constant = np.zeros((1, shapes.width), np.uint32), np.zeros(1)
@@ -43,7 +43,7 @@ def search(
     return evaluate.repeat(hashes, one_hash, (empty, jnp.bool_(False)))
 
 
-def _distinct(h: Polynomial, places: Places) -> Polynomial:
+def _distinct(h: Polynomial, places: Locations) -> Polynomial:
     """Add up the copies of a subset, and drop zeros, as the driver does on the host."""
     slots = lax.iota(np.int32, len(h.values))
     unused = slots >= h.size

@@ -10,7 +10,7 @@ from jaxfourier._kernels.blocks import Block
 from jaxfourier._kernels.device import Device
 from jaxfourier._kernels.polynomial import Polynomial
 from jaxfourier._kernels.shapes import COLUMNS
-from jaxfourier._kernels.sketch import Cosets, Places
+from jaxfourier._kernels.sketch import Cosets, Locations
 from jaxfourier._search.hashed.residual import Limits, Residual, bar, fit, pattern
 
 _FACTORS = 32  # how many of the first terms are tried as steps, beside the single variables
@@ -49,7 +49,7 @@ def grow(
         return jnp.concatenate([first, first ^ first[:1]])
 
     (capacity, width), factors = residual.h.words.shape, as_factors(residual.h.words)
-    steps = Places(jnp.concatenate([variables, as_factors(residual.places.packed)]))
+    steps = Locations(jnp.concatenate([variables, as_factors(residual.places.packed)]))
     on_cpu, on_accelerator = (bits.floor_pow2(pairs / len(steps.packed)) for pairs in _MATCHES)
     size = device.block(min(128, max(8, on_cpu)), capacity, on_accelerator)
     Carry = tuple[Residual, jax.Array, jax.Array]
@@ -59,13 +59,13 @@ def grow(
         parent, step, offered = _best_matches(
             h, places, Block(first, size, h.size), steps, patterns, limits, device
         )
-        new = Places(blocks.take(places.packed, parent) ^ blocks.take(steps.packed, step))
+        new = Locations(blocks.take(places.packed, parent) ^ blocks.take(steps.packed, step))
         rows, signs = blocks.take(table, new.buckets), new.signs()
         value, energy = fit(rows, signs)
         caution = jnp.maximum(_CAUTION, _FEW_TERMS / jnp.float32(h.size))
         share = bar(jnp.float32(limits.variables + 2 * _FACTORS) * caution)
         clear = value * value >= jnp.maximum(limits.least_power, share * energy)
-        slots, grown = blocks.slots_after(
+        slots, grown = blocks.append_indices(
             h.size, _first_in_bucket(new.buckets, offered & clear), capacity
         )
 
@@ -80,7 +80,7 @@ def grow(
             Polynomial(
                 blocks.put(h.words, slots, words), blocks.put(h.values, slots, value), grown
             ),
-            Places(blocks.put(places.packed, slots, new.packed)),
+            Locations(blocks.put(places.packed, slots, new.packed)),
         )
         patterns = blocks.put(patterns, changed, pattern(rows, energy - value * value, limits))
         after = jnp.where(grown - h.size >= _FRUITFUL, first, jnp.minimum(first + size, h.size))
@@ -94,16 +94,16 @@ def grow(
 
 def _best_matches(
     h: Polynomial,
-    places: Places,
+    places: Locations,
     parents: Block,
-    steps: Places,
+    steps: Locations,
     patterns: jax.Array,
     limits: Limits,
     device: Device,
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     """The (parent, step) pairs whose signs agree best with their buckets', and which are real."""
     slots, count = parents.rows, len(steps.packed)
-    placed = Places(blocks.take(places.packed, slots))
+    placed = Locations(blocks.take(places.packed, slots))
     seen = blocks.take(patterns, placed.buckets[:, None] ^ steps.buckets[None])
     differences = lax.population_count(seen ^ placed.signatures[:, None] ^ steps.signatures[None])
     score = jnp.abs(differences.astype(jnp.int32) - COLUMNS // 2)
@@ -137,5 +137,5 @@ def _best_of_each_group(score: jax.Array) -> tuple[jax.Array, jax.Array, jax.Arr
 
 def _first_in_bucket(buckets: jax.Array, chosen: jax.Array) -> jax.Array:
     """Several parents often lead to one subset."""
-    earlier = (buckets[:, None] == buckets[None]) & blocks.earlier(len(buckets))
+    earlier = (buckets[:, None] == buckets[None]) & blocks.below_diagonal(len(buckets))
     return chosen & ~blocks.reduce(earlier & chosen[None], lax.bitwise_or)

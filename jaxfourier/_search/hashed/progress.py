@@ -68,7 +68,7 @@ class Progress:
         variance, scale = self.variance(terms), self.output.units.scale
         words = np.asarray(terms.words)
         rows = np.asarray(self.state.cosets.basis)[0, :b, : words.shape[1]]
-        buckets = bits.hashed(words, rows)
+        buckets = bits.buckets_of(words, rows)
         # Each term fitted to a bucket takes one of its 32 values' degrees of freedom.
         free = np.maximum(COLUMNS - np.bincount(buckets)[buckets], 1)
         error, values = np.sqrt(self.buckets.energies[buckets] / free), terms.values / scale

@@ -12,7 +12,7 @@ from jaxfourier._kernels.blocks import Block, Int, Real
 from jaxfourier._kernels.device import Device
 from jaxfourier._kernels.polynomial import Polynomial
 from jaxfourier._kernels.shapes import COLUMNS
-from jaxfourier._kernels.sketch import Places
+from jaxfourier._kernels.sketch import Locations
 
 _NO_PATTERN = 0x55555555  # stands in for the signs of an empty bucket, which would match ∅
 _REFIT_BLOCKS = 64, 2048  # terms that step at once; their damping costs the square of this
@@ -28,7 +28,7 @@ class Residual(NamedTuple):
 
     table: jax.Array
     h: Polynomial
-    places: Places
+    places: Locations
 
 
 class Limits(NamedTuple):
@@ -70,7 +70,7 @@ def refit(residual: Residual, limits: Limits, device: Device) -> Residual:
 
     def step(block: Block, carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         table, values = carry
-        places, old = Places(block.read(all_places.packed)), block.read(values)
+        places, old = Locations(block.read(all_places.packed)), block.read(values)
         signs, constant = places.signs(), block.rows == 0
         error, energy = fit(blocks.take(table, places.buckets), signs)
         admitted = error * error >= jnp.maximum(least, bar(_CANDIDATE_TRIALS) * energy)
@@ -87,7 +87,7 @@ def refit(residual: Residual, limits: Limits, device: Device) -> Residual:
     return Residual(table, h._replace(values=values), all_places)
 
 
-def _crowding(places: Places, held: jax.Array) -> jax.Array:
+def _crowding(places: Locations, held: jax.Array) -> jax.Array:
     """Terms of a block that share a bucket step at once, which diverges unless they are damped."""
     buckets, signatures = places.buckets, places.signatures
     differences = lax.population_count(signatures[:, None] ^ signatures[None]).astype(jnp.float32)

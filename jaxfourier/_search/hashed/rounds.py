@@ -36,7 +36,7 @@ class Rounds:
     ) -> "Rounds":
         outputs = {j: oracle.outputs[j].on_uniform_bits() for j in starts}
         terms = {j: _first_terms(outputs[j], start) for j, start in starts.items()}
-        shapes = shapes.holding(terms=2 * max(len(values) for _, values in terms.values()))
+        shapes = shapes.with_capacity(terms=2 * max(len(values) for _, values in terms.values()))
         states = {j: state.init(*own, shapes, oracle.spares) for j, own in terms.items()}
         each = {j: Progress(outputs[j], states[j], len(terms[j][1])) for j in terms}
         return cls(each, shapes, stream)
@@ -71,7 +71,7 @@ class Rounds:
                 if action.goes_on
                 else max(int((self[j].buckets.snr >= action.code.snr).sum()) for j in floors)
             )
-            rounds = dataclasses.replace(self, shapes=self.shapes.holding(lanes=lanes))
+            rounds = dataclasses.replace(self, shapes=self.shapes.with_capacity(slots=lanes))
         else:
             oracle.ledger.phase = "surveys"
             rounds = self._with_room(oracle, list(floors), 2**action.b)
@@ -127,7 +127,7 @@ class Rounds:
             )
             reason = f"{held} fill the device's memory; ask for less accuracy"
             raise Stopped(Outcome.OUT_OF_ROOM, reason)
-        shapes, each = shapes.holding(rows=rows, terms=2 * most), dict(self.each)
+        shapes, each = shapes.with_capacity(rows=rows, terms=2 * most), dict(self.each)
         for j in outputs:
             table, h, _ = (current := self[j].state).residual
             if table.is_deleted() or (self[j].view and not self[j].survey):  # it was given up

@@ -11,7 +11,7 @@ from jaxfourier._kernels import blocks, sketch
 from jaxfourier._kernels.blocks import Array, Int, Real
 from jaxfourier._kernels.polynomial import Polynomial
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
-from jaxfourier._kernels.sketch import Cosets, Places
+from jaxfourier._kernels.sketch import Cosets, Locations
 from jaxfourier._kernels.spares import Spares
 from jaxfourier._query.queries import ZERO_MAX_ABS, Evaluate, MaxAbs
 from jaxfourier._search.hashed import decode, folds, hashes, survey
@@ -49,7 +49,9 @@ def init(words: np.ndarray, values: np.ndarray, shapes: Shapes, spares: Spares) 
     """Start from these terms, of which the first is the empty set. A survey must come first."""
     h = Polynomial.pad(words, values, shapes.terms, shapes.width)
     residual = Residual(spares.take((shapes.rows, COLUMNS), jnp.float32), h, _unplaced(shapes))
-    return State(residual, sketch.nowhere(shapes), np.zeros(shapes.rows, np.float32), ZERO_MAX_ABS)
+    return State(
+        residual, sketch.zero_cosets(shapes), np.zeros(shapes.rows, np.float32), ZERO_MAX_ABS
+    )
 
 
 def moved(old: State, words: np.ndarray, values: np.ndarray, shapes: Shapes) -> State:
@@ -112,7 +114,7 @@ def _survey(
                 table, np.int32(action.kept), np.int32(action.fold), shapes.device
             )
         if action.kept:
-            table = sketch.restore(
+            table = sketch.restore_values(
                 table, state.h, sketch.narrowed(cosets, int(last.b)), shapes.device
             )
         table, max_abs = fill(j, table, state.max_abs, 2**action.b)
@@ -173,7 +175,7 @@ def _readings(state: State, descent: Descent, shapes: Shapes, spares: Spares) ->
         spares.give(state.readings.values)
     values = spares.take(decode.readings_shape(shapes), np.uint16)
     frontier, lanes = decode.clearest_first(
-        state.snr, descent.code, len(descent.folds), shapes.lanes
+        state.snr, descent.code, len(descent.folds), shapes.slots
     )
     if descent.done:  # the first table is a coded survey's
         where = frontier, lanes, state.cosets.b, np.int32(1), np.int32(0)
@@ -181,19 +183,19 @@ def _readings(state: State, descent: Descent, shapes: Shapes, spares: Spares) ->
     return Readings(values, frontier, lanes)
 
 
-def _unplaced(shapes: Shapes) -> Places:
-    return Places(jax.device_put(np.zeros((shapes.terms, 2), np.uint32)))
+def _unplaced(shapes: Shapes) -> Locations:
+    return Locations(jax.device_put(np.zeros((shapes.terms, 2), np.uint32)))
 
 
 def programs(shapes: Shapes) -> Iterator[jax.stages.Lowered]:
     """What `step` runs beside f and the sketches, for `compiling`, with the slowest first."""
-    table, h, cosets = sketch.examples(shapes)
+    table, h, cosets = sketch.example_arguments(shapes)
     number, device, n = np.int32(0), shapes.device, 32 * shapes.width
     places = _unplaced(shapes)
     yield survey.refine.lower(
         table, h, places, cosets, Limits.of(n, 0, number, np.float32(0)), device
     )
-    frontier = jax.ShapeDtypeStruct((shapes.lanes,), np.int32)
+    frontier = jax.ShapeDtypeStruct((shapes.slots,), np.int32)
     readings = jax.ShapeDtypeStruct(decode.readings_shape(shapes), np.uint16)
     message = decode.Message.of(Code(1, 0, tables=1), shapes)
     yield decode.propose.lower(readings, h, places, frontier, number, cosets, message, device)

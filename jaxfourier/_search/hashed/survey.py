@@ -16,7 +16,7 @@ from jaxfourier._kernels.compiler import kernel
 from jaxfourier._kernels.device import Device
 from jaxfourier._kernels.polynomial import Polynomial
 from jaxfourier._kernels.shapes import COLUMNS
-from jaxfourier._kernels.sketch import Cosets, Places
+from jaxfourier._kernels.sketch import Cosets, Locations
 from jaxfourier._search.hashed.neighbours import grow, variable_places
 from jaxfourier._search.hashed.residual import Limits, Residual, pattern, refit
 
@@ -46,7 +46,12 @@ class Info(NamedTuple):
 
 @kernel("table", "places")
 def refine(
-    table: jax.Array, h: Polynomial, places: Places, cosets: Cosets, limits: Limits, device: Device
+    table: jax.Array,
+    h: Polynomial,
+    places: Locations,
+    cosets: Cosets,
+    limits: Limits,
+    device: Device,
 ) -> tuple[Residual, Info]:
     """Improve h from its table, and rate the buckets of what is left."""
     variables = variable_places(cosets)

@@ -117,7 +117,7 @@ def _run(program: Program, inputs: jax.Array) -> jax.Array:
 
     buffer = jnp.pad(inputs, ((1, program.rows - 1 - k), (0, 0)))
     results = jnp.zeros((program.operands.shape[-1], words), inputs.dtype)
-    buffer, _ = loops.fold(step, (buffer, results), (program.destinations, program.operands))
+    buffer, _ = loops.scan(step, (buffer, results), (program.destinations, program.operands))
     return _read(buffer, program.answers)
 
 
