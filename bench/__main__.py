@@ -1,87 +1,54 @@
-"""Run the benchmarks on whatever device JAX has, and print Markdown tables."""
+"""Run the benchmark on whatever device JAX has, and print the tables of docs/performance.md."""
 
 import argparse
+import importlib
 import os
 import sys
+import time
+import traceback
 
-from bench import (
-    audit,
-    beside_hand,
-    dna,
-    learning,
-    letters,
-    means,
-    measures,
-    outputs,
-    quick,
-    scaling,
-    searching,
-    shapley,
-    spaces,
-    t4,
-    waiting,
-)
 from bench.isolate import Failed, isolated
+from bench.report import Report
+from bench.sections import SECTIONS
 from jaxfourier.benchmark.timing import device
 
-SECTIONS = {
-    "quick": quick.table,
-    "t4": t4.section,
-    "search": searching.cases,
-    "dense": beside_hand.dense,
-    "other-dense": beside_hand.others,
-    "budgets": beside_hand.budgets,
-    "first": waiting.first_calls,
-    "waits": waiting.long_waits,
-    "command": waiting.command,
-    "outputs": outputs.table,
-    "audit": audit.section,
-    "growth": searching.growth,
-    "small-theta": searching.small_theta,
-    "prefix": searching.prefix,
-    "transform": searching.transform,
-    "learn": learning.learners,
-    "low-degree": waiting.low_degree,
-    "concentration": scaling.concentration,
-    "means": means.section,
-    "measures": lambda options: isolated(measures.beside_the_floor, options),
-    "gradients": lambda options: isolated(measures.gradients, options),
-    "tiny": lambda options: isolated(measures.tiny_searches, options),
-    "shapley": shapley.accuracy,
-    "pairs": shapley.pairs,
-    "shapley-sizes": shapley.sizes,
-    "long-table": learning.long_table,
-    "fit": learning.models,
-    "letters": letters.section,
-    "dna": dna.section,
-    "sobol": spaces.sobol,
-    "biased": spaces.biased,
-    "trials": scaling.trials,
-    "billions": scaling.billions,
-    "cube": scaling.whole_cube,
-}
 
-if __name__ == "__main__":
+def run_section(name, options):
+    """Print one section, and return whether all its measurements succeeded."""
+    print(f"\n## {name}\n", flush=True)
+    start, report = time.monotonic(), Report(options)
+    try:
+        # Imported only now, so that a package which one section lacks stops no other.
+        importlib.import_module(f"bench.sections.{name.replace('-', '_')}").run(report)
+    except Exception as error:
+        if not isinstance(error, Failed):
+            traceback.print_exc()
+        report.failures.append(f"{type(error).__name__}: {error}")
+    finally:
+        report.worker.stop()
+    for failure in report.failures:
+        print(f"\nFailed: {failure}", flush=True)
+    print(f"({name} took {time.monotonic() - start:.0f} s)", file=sys.stderr)
+    return not report.failures
+
+
+def main():
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)} (default: all)")
-    parser.add_argument("--no-peers", action="store_true", help="skip the slow peers")
+    parser.add_argument("--no-peers", action="store_true", help="skip other libraries")
+    parser.add_argument("--only", default="", help="run only the rows whose name has this text")
+    parser.add_argument("--smoke", action="store_true", help="run one row of each table")
     parser.add_argument("--out", default="bench/out", help="the folder for pictures")
-    parser.add_argument("--baseline", default="2a0c4af", help="the commit to time beside this one")
-    parser.add_argument("--repeats", type=int, default=3, help="fresh processes for each figure")
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"unknown sections {sorted(unknown)}; choose from {', '.join(SECTIONS)}")
-    os.makedirs(options.out, exist_ok=True)
     try:
         print(f"Device: {isolated(device, seconds=25)}, {os.cpu_count()} CPU cores")
     except Failed as failure:
         sys.exit(f"JAX did not start on its device ({failure}); check its installation")
-    status = 0
-    for name in options.sections or SECTIONS:
-        print(f"\n## {name}\n", flush=True)
-        try:
-            print(SECTIONS[name](options), flush=True)
-        except Failed as failure:
-            print(f"\nFailed: {failure}", flush=True)
-            status = 1
-    sys.exit(status)
+    succeeded = [run_section(name, options) for name in options.sections or SECTIONS]
+    sys.exit(0 if all(succeeded) else 1)
+
+
+if __name__ == "__main__":
+    main()

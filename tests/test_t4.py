@@ -1,4 +1,4 @@
-"""Whole calls compiled for Colab's T4, without one, and judged by the compiler's reports."""
+"""Whole calls compiled for Colab's T4, without one, and checked against the compiler's reports."""
 
 import pytest
 
@@ -26,14 +26,14 @@ def test_a_search_makes_few_launches_and_decodes_without_waiting():
 
 
 def test_a_circuit_takes_few_kernels_and_a_transform_few_bytes():
-    counts = t4.per_million(t4.run("circuit", 0.05))
-    assert 1000 < counts["its kernels"] < 4000
-    assert 10 < counts["transform's MB"] < 200
+    report = t4.run("circuit", 0.05)
+    assert 1000 < t4.per_million_queries(report, "kernel_launches", "on_device") < 4000
+    assert 10e6 < t4.per_million_queries(report, "bytes", "whole", "in_place") < 200e6
 
 
 def test_a_level_of_the_prefix_search_is_one_chunk():
     report = t4.run("levels", 50, 0.2)
-    assert 2 <= report["waits"]["loops"] / report["levels"] < 2.5
+    assert 2 <= report["loop waits"] / report["levels"] < 2.5
 
 
 @pytest.mark.parametrize(("n", "theta"), [(30, 0.02), (100, 0.1), (1000, 0.1)])

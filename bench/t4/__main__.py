@@ -24,7 +24,7 @@ def main(job, *arguments):
         | card.report(p.function, p.options, p.arguments)._asdict()
         for p in recording.programs.values()
     ]
-    print(json.dumps({"programs": programs, "waits": recording.waits} | (facts or {})))
+    print(json.dumps({"programs": programs, "loop waits": recording.loop_waits} | (facts or {})))
 
 
 if __name__ == "__main__":

@@ -36,9 +36,9 @@ _INSTRUCTION = re.compile(r"%([\w.-]+) = (.*?) ([a-z][\w-]*)\((.*?)\)")
 class Report(NamedTuple):
     seconds: float  # of CPU time, to trace, lower and compile
     kernels: int  # in the program's text
-    waiting_loops: int  # those whose every step the host waits for, to read their condition
+    waiting_loops: int  # loops of unknown length: the host waits at each step to read the condition
     memory: int  # arguments, results and temporary arrays
-    kernel_launches: int  # in one run, where a loop with a wait turns once
+    kernel_launches: int  # in one run, counting one step of each waiting loop
     bytes: int  # that those kernels read and write
 
 
@@ -81,7 +81,7 @@ def report(function, options, arguments) -> Report:
 
 
 def _one_run(text):
-    """The launches and the bytes, from a compiled program's text."""
+    """Return [kernel launches, bytes moved] for one run, from a compiled program's text."""
     bodies = dict(re.findall(r"^(?:ENTRY )?%(\S+) [^\n]*\{\n(.*?)^\}", text, re.M | re.S))
     sizes = {name: _bytes(kind) for name, kind, _, _ in _INSTRUCTION.findall(text)}
 
@@ -105,12 +105,12 @@ def _one_run(text):
 
 
 def _bytes(kind):
-    """Of an array or a tuple of them. An s8 array is a library's scratch space."""
+    """The size of an HLO type, less its s8 arrays, which are CUDA libraries' scratch space."""
     arrays = re.findall(r"\b(?!s8)(?:pred|[a-z]+(\d+))\[([\d,]*)\]", kind)
     lengths = (math.prod(map(int, filter(None, shape.split(",")))) for _, shape in arrays)
     return sum(int(bits or 8) // 8 * n for (bits, _), n in zip(arrays, lengths, strict=True))
 
 
 def start() -> None:
-    """Load the compiler, which a GPU's first call would not pay for."""
+    """Load the compiler, so that the first program's time does not include that."""
     build(lambda x: x + 1, {}, ((jax.ShapeDtypeStruct((8,), np.float32),), {}))

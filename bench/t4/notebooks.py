@@ -2,9 +2,9 @@
 
 Most cells run as they stand. Those in `LONG` would keep a CPU busy for too long, so f is not
 evaluated there, and gives zeros. A hashed search adapts to f's answers, and on zeros would stay in
-its first size class. So it starts with the terms and the descent of the class that shows θ under
-full noise, and room for four times the rows that this takes. All that class's programs are
-recorded, launched or not. It is the largest class seen on real answers, and no proved limit.
+its first size class. So it is started in a large class, with four times the buckets that put a
+coefficient θ above the noise of an f of energy 1. All that class's programs are recorded, launched
+or not. It is the largest class seen on real answers, and no proved limit.
 """
 
 import contextlib
@@ -49,14 +49,15 @@ def run_large(name: str) -> None:
 
 @contextlib.contextmanager
 def _skipping(programs: set[str]):
+    """In this block, f and the named programs give zeros, and searches start in a large class."""
     first_class = Shapes.for_search
 
     def largest_class(sizing, theta, *args, **kwargs):
         shapes = first_class(sizing, theta, *args, **kwargs)
-        sharp = 2 ** buckets.bits_to_lift(theta, 1.0)
-        shapes = shapes.holding(rows=sharp)
+        needed = 2 ** buckets.bits_to_lift(theta, 1.0)
+        shapes = shapes.holding(rows=needed)
         shapes = shapes.holding(terms=shapes.rows, lanes=shapes.rows)
-        return shapes.holding(rows=4 * sharp)  # as the cipher's searches reach on real answers
+        return shapes.holding(rows=4 * needed)  # as the cipher's searches reach on real answers
 
     with (
         mock.patch.object(Shapes, "for_search", largest_class),

@@ -3,7 +3,6 @@
 It stands in for `jax.jit`, so call `install` before jaxfourier is imported.
 """
 
-import collections
 import contextlib
 import dataclasses
 from collections.abc import Callable
@@ -32,7 +31,7 @@ class Program:
 
 programs: dict[object, Program] = {}
 skipped: set[str] = set()  # names of programs that give zeros, being too long for a CPU
-waits = collections.Counter()
+loop_waits = 0  # see `count_loop_waits`
 _patches = contextlib.ExitStack()
 notes_lowered = False  # whether to note programs that are compiled ahead, and may never be launched
 
@@ -46,22 +45,21 @@ def install() -> None:
     jax.jit = jit
 
 
-def count_waits() -> None:
-    """From now on, count each time that a GPU's host would wait: for results, or at a loop."""
-    get, loop = jax.device_get, jax.lax.while_loop
+def count_loop_waits() -> None:
+    """From now on, count each test of a `while_loop`'s condition, for which a GPU's host waits."""
+    loop = jax.lax.while_loop
 
-    def device_get(tree):
-        waits["results"] += any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(tree))
-        return get(tree)
+    def count(_):
+        global loop_waits
+        loop_waits += 1
 
     def while_loop(more, step, carry):
         def counted(carry):
-            jax.debug.callback(lambda _: waits.update(["loops"]), goes_on := more(carry))
+            jax.debug.callback(count, goes_on := more(carry))
             return goes_on
 
         return loop(counted, step, carry)
 
-    _patches.enter_context(mock.patch.object(jax, "device_get", device_get))
     _patches.enter_context(mock.patch.object(jax.lax, "while_loop", while_loop))
 
 
@@ -72,7 +70,7 @@ def uninstall() -> None:
 
 
 class _Recorded:
-    """A jitted function, which also plays its own lowered and compiled forms."""
+    """A jitted function that records its calls. `lower` and `compile` return the same object."""
 
     def __init__(self, function, options):
         self._function, self._options, self._jitted = function, options, _jit(function, **options)
@@ -86,7 +84,7 @@ class _Recorded:
         return self
 
     def __call__(self, *args, **kwargs):
-        if isinstance(jax.device_put(np.int32(0)), jax.core.Tracer):
+        if isinstance(jax.device_put(np.int32(0)), jax.core.Tracer):  # inside another program
             return self._jitted(*args, **kwargs)
         program, traced = self._note(args, kwargs)
         program.launches += 1
@@ -97,6 +95,7 @@ class _Recorded:
         return self._jitted(*args, **kwargs)
 
     def _note(self, args, kwargs):
+        """Return the `Program` for these arguments, added to `programs` if new, and its trace."""
         arguments = jax.tree.map(_shape, (args, kwargs))
         traced = self._jitted.trace(*arguments[0], **arguments[1])
         program = Program(self._function, self._options, arguments)

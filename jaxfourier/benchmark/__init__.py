@@ -1,5 +1,6 @@
 """The fixed search cases, timed on this device. They ship in the package for notebooks to run.
 
+`workloads.py` has the cases, and `timing.py` times them.
 `python -m bench`, in a clone, adds the peers, peak memory and the other benchmarks.
 """
 

@@ -1,4 +1,4 @@
-"""Timing a search beside its floor: the time that f alone takes on as many points."""
+"""Timing a search, beside the time that f alone takes on as many points."""
 
 import functools
 import platform
@@ -27,7 +27,7 @@ def table(cases: Iterable[str] = tuple(SEARCH_CASES), seeds: int = 5) -> str:
     """Time `heavy_coefficients` on fixed cases, and check each answer against the known spectrum.
 
     Each row gives the runs that were certified and right, the queries, the time of the first call,
-    which compiles, and the median of the warm ones. Its *floor* is the time that f alone takes on
+    which compiles, and the median of the warm ones. It also gives the time that f alone takes on
     as many points.
 
     Args:
@@ -51,35 +51,35 @@ def table(cases: Iterable[str] = tuple(SEARCH_CASES), seeds: int = 5) -> str:
 def measure(
     workload: Workload, theta: float, seeds: int, search: Callable[..., Any] = heavy_coefficients
 ) -> dict[str, str | float]:
-    """Medians over the seeds, after one first call."""
+    """Return a row of the table: one first call, then medians over the seeds."""
     run = functools.partial(search, workload.f, workload.n, theta, progress=False)
     _, first = timed(lambda: run(key=0))
     runs = [timed(functools.partial(run, key=seed)) for seed in range(seeds)]
-    verdicts = [
-        (found.certified, *workload.judge(found.spectrum.to_dict(), theta)) for found, _ in runs
-    ]
-    right = sum(
-        sure and not missed and not junk and off <= theta / 4
-        for sure, missed, junk, off in verdicts
-    )
+    right = sum(is_right(workload, found, theta) for found, _ in runs)
     queries = statistics.median_low(found.queries for found, _ in runs)
     warm = statistics.median(seconds for _, seconds in runs)
-    floor = floor_time(workload.f, workload.n, queries)
-    return {"right": f"{right}/{seeds}", **columns(queries, first, warm, floor)}
+    alone = time_of_f(workload.f, workload.n, queries)
+    return {"right": f"{right}/{seeds}", **columns(queries, first, warm, alone)}
 
 
-def columns(queries: int, first: float, warm: float, floor: float) -> dict[str, float]:
+def is_right(workload: Workload, found: Any, theta: float) -> bool:
+    """Whether a search's result is certified, and meets the guarantee on the known spectrum."""
+    missed, spurious, worst = workload.errors(found.spectrum.to_dict(), theta)
+    return bool(found.certified and not missed and not spurious and worst <= theta / 4)
+
+
+def columns(queries: int, first: float, warm: float, alone: float) -> dict[str, float]:
     return {
         "queries": queries,
         "first call, s": first,
         "warm, s": warm,
-        "floor, s": floor,
-        "warm / floor": warm / floor,
+        "f alone, s": alone,
+        "warm / f alone": warm / alone,
     }
 
 
-def floor_time(f: Callable[[jax.Array], jax.Array], n: int, queries: int) -> float:
-    """Seconds for jit(vmap(f)) on random points made on the device, at the best of three chunks."""
+def time_of_f(f: Callable[[jax.Array], jax.Array], n: int, queries: int) -> float:
+    """Seconds for jit(vmap(f)) on points drawn on the device, at the best of three chunk sizes."""
 
     @functools.partial(jax.jit, static_argnums=1)
     def run(chunks: jax.Array, size: int) -> jax.Array:
@@ -92,11 +92,12 @@ def floor_time(f: Callable[[jax.Array], jax.Array], n: int, queries: int) -> flo
         return lax.fori_loop(0, chunks, step, jnp.float32(0))
 
     def seconds(size: int) -> float:
+        # A long run is extrapolated from its first 2048 chunks.
         chunks = -(-min(queries, 2048 * size) // size)
         return best_time(lambda: run(chunks, size)) * queries / (chunks * size)
 
-    usual = Oracle(f, n).sizing.chunk(queries)
-    return min(map(seconds, (usual // 4, usual, usual * 4)))
+    chunk = Oracle(f, n).sizing.chunk(queries)
+    return min(map(seconds, (chunk // 4, chunk, chunk * 4)))
 
 
 def timed(call: Callable[[], Result]) -> tuple[Result, float]:
@@ -107,7 +108,7 @@ def timed(call: Callable[[], Result]) -> tuple[Result, float]:
 
 
 def best_time(call: Callable[[], object], repeats: int = 3) -> float:
-    """The least of a few runs, after one that compiles."""
+    """The least seconds among `repeats` calls, after one call that compiles."""
     return min([timed(call)[1] for _ in range(repeats + 1)][1:])
 
 
@@ -120,12 +121,16 @@ def device() -> str:
 def markdown(rows: Sequence[Mapping[str, object]]) -> str:
     """A table with a column for each key of the rows."""
     headings = list(dict.fromkeys(column for row in rows for column in row))
-    lines = [
+    lines: list[Sequence[object]] = [
         headings,
         ["---"] * len(headings),
-        *([_cell(row.get(c, "")) for c in headings] for row in rows),
+        *([row.get(c, "") for c in headings] for row in rows),
     ]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return "\n".join(map(markdown_row, lines))
+
+
+def markdown_row(cells: Iterable[object]) -> str:
+    return f"| {' | '.join(map(_cell, cells))} |"
 
 
 def _cell(value: object) -> str:
