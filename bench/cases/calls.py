@@ -66,7 +66,8 @@ def _wide_influences():
 
 
 def _dominant_parity():
-    return Call(lambda: jf.dominant_parity(lambda x: x[3] * x[9], 8000, 0.95, key=0), _certified)
+    run = functools.partial(jf.dominant_parity, lambda x: x[3] * x[9], 8000, 0.95, key=0)
+    return Call(run, lambda subset: "Right" if subset == (3, 9) else "Wrong")
 
 
 def _explained(fitted):

@@ -23,7 +23,7 @@ PEER_SKETCHES = {
     "60 pairs": [(5, 1), (6, 1)],
     "10 pairs, long": [(3, 1), (4, 1)],
     "10 pairs, long, with noise": [(4, 3), (5, 1)],
-    "20 pairs in a gene": [(3, 1), (4, 1)],
+    "20 pairs in a gene": [(3, 1), (4, 1), (5, 1)],  # none is known to be right within the limits
 }
 COLUMNS = {
     "case": "Motifs", "n": "Sites", "right": "Right", "queries": "Queries",

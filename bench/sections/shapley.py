@@ -8,7 +8,7 @@ import numpy as np
 import jaxfourier as jf
 from bench.cases.games import GAMES
 
-SEEDS = {1: range(5), 2: range(3)}  # by order
+SEEDS = {1: range(9), 2: range(3)}  # by order
 ROUNDING = 1e-12  # of the Shapley values' mean square: smaller errors all count as exact
 MAX_GAIN = 100  # in the geometric mean, so that exact answers do not decide it
 COLUMNS = {

@@ -6,7 +6,7 @@ import jaxfourier as jf
 from bench.cases.sobol import SOBOL_MODELS
 from bench.metrics import mean_ratio
 
-KEYS = 50
+KEYS = 100
 CASES = {
     f"{model}; {levels} levels, {samples} samples": (model, levels, samples)
     for model in SOBOL_MODELS
