@@ -12,7 +12,7 @@ from jaxfourier.benchmark.timing import timed
 
 CASES = {f"{name}; {budget} queries": (name, budget) for name in MODELS for budget in (1000, 4000)}
 SEEDS = 3
-SPEX_SECONDS = 100
+SPEX_SECONDS = 200
 COLUMNS = {
     "case": "Model", "learn": "`learn`", "fit": "`fit`", "proxy": "ProxySPEX", "spex": "SPEX",
     "fit seconds": "`fit`, warm s", "proxy seconds": "ProxySPEX, s",
