@@ -88,7 +88,7 @@ def recorded(fn, asked):
 
 
 def meets_guarantee(workload, found, theta):
-    missed, junk, worst = workload.judge(found.spectrum.to_dict(), theta)
+    missed, junk, worst = workload.errors(found.spectrum.to_dict(), theta)
     return found.certified and not missed and not junk and worst <= theta / 4
 
 

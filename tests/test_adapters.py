@@ -6,7 +6,7 @@ import pytest
 from sklearn.linear_model import LinearRegression
 
 import jaxfourier as jf
-from bench.landscape import read_landscape
+from bench.cases.landscapes import read_landscape
 
 TRUTH = {(0, 32): 0.7, (4,): -0.3}
 CALLS = {

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import jaxfourier as jf
-from bench import by_hand, dense
-from bench.targets import DENSE_TARGETS
+from bench.cases import dense
+from bench.peers import by_hand
 from jaxfourier.benchmark.workloads import Workload
 from tests.helpers import meets_guarantee
 
@@ -34,7 +34,7 @@ def test_a_dense_case_meets_its_target_and_keeps_up_with_the_search_by_hand(name
     results = [jf.heavy_coefficients(f, n, theta, key=seed) for seed in range(5)]
     queries = [found.queries for found in results]
     assert all(found.certified for found in results)
-    assert np.median(queries) <= DENSE_TARGETS[name] / theta**2
+    assert np.median(queries) <= dense.MAX_QUERIES[name] / theta**2
     assert max(queries) <= 2 * jf.predict_cost(n, theta).queries
 
     heavy = {

@@ -9,7 +9,7 @@ import pytest
 import scipy.sparse
 
 import jaxfourier as jf
-from bench.landscape import poelwijk_r2
+from bench.sections.landscapes import poelwijk_r2
 from tests.helpers import polynomial, uniform
 
 TERMS = {(1,): 1.0, (1, 4): -0.5, (): 2.0}

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import jaxfourier as jf
-from bench.landscape import r_squared
+from bench.metrics import r_squared
 from tests.helpers import polynomial
 from tests.test_regression import distance, fit, points
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import jaxfourier as jf
-from bench import games
+from bench.cases import games
 from tests.test_shapley import product_game, target
 
 ADDING_UP = "k-shapley", "shapley-taylor", "faith-shapley"

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import jaxfourier as jf
-from bench.outputs import speck
+from bench.cases.outputs import speck
 from jaxfourier.benchmark import workloads
 from tests.helpers import (
     allowed_failures,

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import jaxfourier as jf
-from bench import letters
+from bench.sections import landscapes
 from jaxfourier import Product, functions
 from tests.helpers import allowed_failures
 from tests.products import Table, draw
@@ -244,6 +244,6 @@ def test_tables_that_are_no_categories_are_refused():
 @pytest.mark.many_queries
 def test_fit_is_as_good_as_pairwise_ridge_on_the_landscapes_of_letters(data):
     paths = sorted((data / "landscapes" / "letters").glob("*.csv.gz"))
-    scores = [letters.scores(path, 0, ["fit", "ridge"]) for path in paths]
+    scores = [landscapes.scores(path, 0, ["fit", "ridge"]) for path in paths]
     assert len(scores) == 6
     assert np.mean([each["fit"] - each["ridge"] for each in scores]) >= 0

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import jaxfourier as jf
-from bench.targets import ACCELERATOR_QUERY_CEILINGS, PEER_BUDGETS, QUERY_CEILINGS
+from bench.cases.known import ACCELERATOR_MAX_QUERIES, MAX_QUERIES, PEER_BUDGETS
 from jaxfourier.benchmark import workloads
 from jaxfourier.benchmark.workloads import SEARCH_CASES, Workload
 from tests.helpers import (
@@ -48,7 +48,7 @@ def test_the_benchmark_cases_are_right_and_under_their_ceilings(name):
     workload = build()
     results = [jf.heavy_coefficients(workload.f, workload.n, theta, key=seed) for seed in range(5)]
     assert all(meets_guarantee(workload, found, theta) for found in results)
-    ceilings = QUERY_CEILINGS if is_cpu() else ACCELERATOR_QUERY_CEILINGS
+    ceilings = MAX_QUERIES if is_cpu() else ACCELERATOR_MAX_QUERIES
     assert np.median([found.queries for found in results]) <= ceilings[name]
     for found in results:
         phases = found.queries_by_phase
@@ -59,11 +59,11 @@ def test_the_benchmark_cases_are_right_and_under_their_ceilings(name):
         for seed in range(20 if name == "needle" else 5):
             budget = PEER_BUDGETS[name]
             found = jf.heavy_coefficients(workload.f, workload.n, theta, key=seed, budget=budget)
-            assert workload.judge(found.spectrum.to_dict(), theta)[0] == 0
+            assert workload.errors(found.spectrum.to_dict(), theta)[0] == 0
     if name in ("tree", "tribes"):
         for seed in range(3):
             found = jf.heavy_coefficients(workload.f, workload.n, theta, key=seed, budget=150_000)
-            missed, light, _ = workload.judge(found.spectrum.to_dict(), theta)
+            missed, light, _ = workload.errors(found.spectrum.to_dict(), theta)
             assert (missed, light <= 1) == (0, True)
             assert all(workload.truth.get(subset) for subset in found.spectrum)
             assert found.queries <= 150_000

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from scipy import special
 
 import jaxfourier as jf
-from bench import games
+from bench.cases import games
 from tests.helpers import compilations, recorded
 
 

@@ -98,7 +98,7 @@ def test_it_corrects_wrong_values_and_exposes_junk(each_form):
     guess = {s: c + 0.04 for s, c in workload.truth.items()} | {(1, 2): 0.05}
     for seed in range(60):
         passed, _ = attempt(workload, guess, HeavyClaim(0.1, 0.005), 1.0, seed)
-        errors.append(workload.judge(dict(zip(guess, passed.values, strict=True)), 0.1)[2])
+        errors.append(workload.errors(dict(zip(guess, passed.values, strict=True)), 0.1)[2])
     assert sum(error > 0.025 for error in errors) <= allowed_failures(60, 0.004)
 
 

@@ -7,7 +7,7 @@ import pytest
 from scipy import optimize
 
 import jaxfourier as jf
-from bench import games
+from bench.cases import games
 from jaxfourier._estimate.shapley import design, held_out, likelihood, model, pairs, process, terms
 from jaxfourier._estimate.shapley.covariates import Covariates
 from jaxfourier._estimate.shapley.index import Index, of_table

@@ -17,7 +17,7 @@ from jaxfourier._estimate.shapley import likelihood, pairs
 from jaxfourier._estimate.shapley.index import Index
 
 _MOST_PROCESS_PAIRS, _MOST_PROCESS_PLAYERS = 2560, 256  # the process's time is cubic in both
-# The rest were tuned on bench/games.py.
+# The rest were tuned on bench/cases/games.py.
 _REGRESSION_ONLY = 16  # with this many times its limit of pairs, the process no longer helps
 _CANDIDATES, _LEAST_POOL = 6, 1000  # the pool's pairs for each one chosen, and its least size
 _FOR_SINGLETONS = 4  # from this times n pairs, all singletons are queried: games often jump there

@@ -17,7 +17,7 @@ from jaxfourier._estimate.shapley.index import Block, Index
 from jaxfourier._estimate.shapley.linear import LinearModel
 from jaxfourier._estimate.shapley.remainder import Part, Remainder
 
-# Tuned on bench/games.py.
+# Tuned on bench/cases/games.py.
 _TUNING = 300  # pairs to which the hyperparameters are fitted, or 3n if that is more
 _REFIT_ABOVE = 2  # the mean squared whitened residual, ideally 1, from which they are fitted again
 _COVARIATE_FITS = 2  # the covariates are built from the fitted effects, which they then improve

@@ -18,7 +18,7 @@ _FLOAT32, _FLOAT64 = 2e-6, 1e-12  # a payoff's rounding error in each type, rela
 _UNDERFLOW = 1e-100  # relative to the largest payoff; the squares of much smaller numbers are 0
 _NEGLIGIBLE = 1e-3  # the most that is put down to rounding, relative to the modelled parts' size
 # The model is selected on the payoffs that it fits, so its posterior is too narrow. Widened by a
-# share max(_OVERFIT/√pairs, _LEAST_OVERFIT), it covers on the smooth games of bench/games.py.
+# share max(_OVERFIT/√pairs, _LEAST_OVERFIT), it covers on the smooth games of bench/cases/games.py.
 _OVERFIT, _LEAST_OVERFIT = 4, 0.1
 _CORRECT_ABOVE = 3  # standard deviations by which corrections must exceed chance, to be applied
 
