@@ -1,6 +1,9 @@
-"""The searches for heavy coefficients. They propose, and `_certify` decides.
+"""The searches for heavy coefficients. They propose terms, and `_certify` decides.
 
-- `heavy` is the public call of the hashed search, which lies in `hashed`.
-- `kushilevitz_mansour` is that of the prefix search, which lies in `prefix` and `levels`.
-- `cost` predicts the queries of either. `checkpoint` and `stopping` keep a run's work.
+Read `prefix` first: it is the lectures' algorithm, which walks down the tree of prefixes.
+
+- `kushilevitz_mansour` is the public call of that search, and `levels` estimates its nodes.
+- `heavy` is `heavy_coefficients`. It runs the hashed search in `hashed/`, which takes far fewer
+  queries, or transforms the whole cube with `cube` and `passes` where that is cheaper still.
+- `cost` predicts the queries of each. `checkpoint` and `stopping` keep an unfinished run's work.
 """

@@ -19,7 +19,7 @@ from jaxfourier._query.agreement import Processes
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.outputs import collect
 
-_CANCELLED = 1e-4  # of a term: what rounding may leave of it when a search takes it out
+_CANCELLED = 1e-4  # a value that shrank by this factor was dropped, and only rounding is left
 
 Start = Spectrum | Outputs[Spectrum] | None
 
@@ -28,9 +28,9 @@ class Beginning(NamedTuple):
     """What a run begins from: its checkpoint's spectra if it has any, and otherwise its start."""
 
     path: PathLike | None
-    saved: Start
-    source: str  # of `given`, for messages
-    given: Start
+    saved: Start  # what the file holds
+    source: str  # where `given` came from, for messages
+    given: Start  # `saved`, or the caller's start
 
     @classmethod
     def read(
@@ -85,7 +85,11 @@ class Checkpoint:
             self.save({})
 
     def save(self, spectra: dict[int, Spectrum], errors: dict[int, float] | None = None) -> None:
-        """Keep some outputs' terms. `errors` bounds that of each coefficient, absent ones too."""
+        """Write these outputs' terms, merged with those that the run began from.
+
+        `errors[j]` bounds the error of every coefficient of output j, with absent ones taken as 0.
+        An earlier term that is further than this from its new value is refuted, and dropped.
+        """
         if self._path is not None:
             for j, spectrum in spectra.items():
                 self._latest[j] = merged(
@@ -110,7 +114,7 @@ def _listed(start: Start) -> list[Spectrum]:
 
 
 def _by_output(oracle: Oracle, source: str, given: Start) -> list[Spectrum | None]:
-    """They go by name if both have the same names, and otherwise by position."""
+    """Each output's start: matched by name if the names agree, and otherwise by position."""
     spectra, count = _listed(given), len(oracle.outputs)
     if not any(spectra):
         return [None] * count
@@ -126,15 +130,15 @@ def _by_output(oracle: Oracle, source: str, given: Start) -> list[Spectrum | Non
 
 
 def merged(earlier: Spectrum, later: Spectrum, error: float) -> Spectrum:
-    """`later`, and each term of `earlier` that is within `error` of its value there."""
+    """The terms of `later`, and those of `earlier` that are within `error` of their later value."""
     words = np.concatenate([earlier.words, later.words])
     subsets, rows = np.unique(words, axis=0, return_inverse=True)
     old_rows, new_rows = np.split(rows.reshape(-1), [len(earlier)])
     old, new = np.zeros((2, len(subsets)))
     old[old_rows], new[new_rows] = earlier.values, later.values
-    standing = (old != 0) & (np.abs(old - new) <= error)
-    # Where both have a value, that of the fuller spectrum is usually the finer.
+    unrefuted = (old != 0) & (np.abs(old - new) <= error)
+    # Where both have a value, take it from the spectrum with more terms: it is usually more exact.
     dropped = np.abs(new) <= _CANCELLED * np.abs(old)
-    carried = standing & (dropped | (standing.sum() > len(later)))
+    carried = unrefuted & (dropped | (unrefuted.sum() > len(later)))
     kept = carried | (new != 0)
     return from_words(subsets[kept], np.where(carried, old, new)[kept], later.space, later.names)

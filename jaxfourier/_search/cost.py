@@ -14,8 +14,8 @@ from jaxfourier._search import levels
 from jaxfourier._search.hashed import buckets, decode
 from jaxfourier._search.passes import Plan
 
-_HELD_BYTES = 210  # for each row, as measured; `ROW_BYTES` adds some headroom
-_SMALL_CUBE = 2**13  # fewer queries than the shortest hashed search with its certificate
+_BYTES_PER_ROW = 210  # a search's measured peak memory, for each row of its table
+_SMALL_CUBE = 2**13  # a cube up to this size is always read: the shortest search takes more
 
 
 class Cost(NamedTuple):
@@ -45,12 +45,12 @@ def predict_cost(
 ) -> Cost:
     """Predict the cost of a certified search, without calling f.
 
-    Both searches adapt to f, so the count is no bound. For `kushilevitz_mansour` it is the usual
+    Both searches adapt to f, so the count is no bound. For `kushilevitz_mansour` it is the typical
     one. For `heavy_coefficients` it is that of a hard case, such as a cipher: terms of high degree
     that crowd around θ, under full noise. A run seldom takes twice as many, and trees and
     circuits usually take far fewer. The memory stops at the largest table that this device holds,
     past which such a case ends uncertified. Where the count is 2^n, the whole cube is read. Past
-    n = 26 that is the count for a Boolean f, and others may be asked several times over. A random
+    n = 26 that is the count for a Boolean f, and others may be queried several times over. A random
     target has no truth table to read, so it takes what it would at a larger n.
 
     Args:
@@ -78,14 +78,14 @@ def predict_cost(
     if cube := cheaper_cube(sizing, ratio, delta, two_valued=True):
         return Cost(cube.queries, cube.memory)
     shapes = Shapes.for_search(sizing, ratio)
-    rows = shapes.holding(rows=2 ** (buckets.bits_to_lift(ratio, 1.0) + 1)).rows
-    arrays = _HELD_BYTES * rows + 4 * (4 * shapes.width * shapes.terms + n * shapes.chunk)
+    rows = shapes.holding(rows=2 ** (buckets.bits_to_resolve(ratio, 1.0) + 1)).rows
+    arrays = _BYTES_PER_ROW * rows + 4 * (4 * shapes.width * shapes.terms + n * shapes.chunk)
     readings = 2 * math.prod(decode.readings_shape(shapes))
     return Cost(hashed_queries(n, ratio, delta), arrays + readings)
 
 
 def _prefix_memory(sizing: Sizing, plan: pruning.PrefixPlan) -> int:
-    """A chunk's points and values, one block of characters, and the tree with its frontier."""
+    """The bytes of a chunk's points and values, one block of characters, and the tree."""
     device, n, width = sizing.device, sizing.n, bits.word_count(sizing.n)
     assert isinstance(plan.level, pruning.Sequential)
     points = levels.chunk(sizing, plan.capacity, plan.level)
@@ -96,11 +96,14 @@ def _prefix_memory(sizing: Sizing, plan: pruning.PrefixPlan) -> int:
 
 
 def hashed_queries(n: int, theta: float, delta: float) -> int:
-    """Descents, surveys and the certificate, for terms that crowd around θ in full noise."""
+    """The queries of a hashed search and its certificate, if terms crowd around θ in full noise.
+
+    The constants are empirical. The part that grows with n is the descents'.
+    """
     return math.ceil((8 * n + 550 + 80 * math.log(1 / delta) + 40 * math.log(1 / theta)) / theta**2)
 
 
 def cheaper_cube(sizing: Sizing, theta: float, delta: float, two_valued: bool) -> Plan | None:
-    """How to read the whole cube, if that takes fewer queries than a search usually does."""
+    """How to read the whole cube, if that takes at most half the queries predicted for a search."""
     plan, search = Plan.of(sizing, two_valued), hashed_queries(sizing.n, theta, delta) / 2
     return plan if plan and plan.queries <= max(_SMALL_CUBE, search) else None

@@ -1,4 +1,4 @@
-"""`heavy_coefficients`: the hashed search under its certificate, or the whole table."""
+"""`heavy_coefficients`: the hashed search with its certificate, or the whole cube's transform."""
 
 import math
 
@@ -26,10 +26,10 @@ from jaxfourier._search import cost, cube
 from jaxfourier._search.checkpoint import Beginning, Checkpoint, Start
 from jaxfourier._search.hashed import scheduler
 from jaxfourier._search.hashed.scheduler import Finding
-from jaxfourier._search.hashed.search import FLOOR
+from jaxfourier._search.hashed.search import CUTOFF
 from jaxfourier._search.passes import Plan, ThirdValue
 
-_TRIAL = 1 / 32  # of a long reading of the cube: the queries that a search may take first
+_TRIAL = 1 / 32  # before a large cube is read, a search may take this share of as many queries
 
 
 @driver
@@ -85,10 +85,10 @@ def heavy_coefficients(
     beginning = Beginning.read(call.space, start, checkpoint, mesh)
     stream = freshness.salted(Stream.of(key), beginning.spectra)
     with call.open(Harmless(verdicts.HARMLESS * theta), budget, stream) as oracle:
-        _cube(oracle, Sizing(oracle.device, oracle.n), ratio, delta)  # refuse before any query
+        _cube_plan(oracle, Sizing(oracle.device, oracle.n), ratio, delta)  # refuse before any query
         saved = Checkpoint(oracle, beginning)
         findings, by_cube = _find(oracle, stream, ratio, delta, saved)
-    pruning = Pruning("level", verdicts.REPORTED**2) if by_cube else Pruning("round", FLOOR**2)
+    pruning = Pruning("level", verdicts.REPORTED**2) if by_cube else Pruning("round", CUTOFF**2)
     results = [
         verdicts.heavy_terms(
             measured,
@@ -103,8 +103,8 @@ def heavy_coefficients(
         )
         for measured, verdict, frontier, share, gap in findings
     ]
-    # A search that was cut short has saved its last round.
-    # A term that is not reported has a value under 3θ/4, and a coefficient under θ.
+    # Save the final results; a search that was cut short has already saved its last round. A term
+    # that is not reported has a value under 3θ/4 and a coefficient under θ, which bounds its error.
     errors = {
         j: (1 + verdicts.REPORTED) * theta for j, found in enumerate(results) if found.certified
     }
@@ -117,8 +117,10 @@ def _find(
     oracle: Oracle, stream: Stream, theta: float, delta: float, saved: Checkpoint
 ) -> tuple[list[Finding], bool]:
     """Each output's finding, and whether they are from the whole cube."""
-    plan = _cube(oracle, oracle.sizing, theta, delta)
-    # The price of a search is that of a dense spectrum. A sparse one may take far less.
+    plan = _cube_plan(oracle, oracle.sizing, theta, delta)
+    # The prediction for a search assumes a dense spectrum. A sparse one may take far fewer queries,
+    # so a short search is tried before a large cube is read, and the two split δ. It is skipped if
+    # the budget is under twice the reading, or if θ is too small for a search to certify.
     is_long = plan and 2**MAX_CUBE_VARIABLES < plan.queries <= oracle.ledger.remaining / 2
     if plan and is_long and theta >= RESOLUTION:
         delta /= 2
@@ -132,23 +134,27 @@ def _find(
         try:
             return cube.read(oracle, plan, theta, delta), True
         except ThirdValue:
-            pass  # so that the bits are freed before the next plan
-        plan = _cube(oracle, oracle.sizing, theta, delta, two_valued=False)
+            pass  # leave the handler first, since its traceback keeps the table of bits alive
+        plan = _cube_plan(oracle, oracle.sizing, theta, delta, two_valued=False)
     return scheduler.run(oracle, stream, theta, delta, saved), False
 
 
-def _cube(
+def _cube_plan(
     oracle: Oracle, sizing: Sizing, theta: float, delta: float, two_valued: bool = True
 ) -> Plan | None:
-    """How to read the whole cube, if at all. Whichever way is taken must be affordable."""
+    """How to read the whole cube, or None to search. With no budget, a huge count raises."""
     ledger, runs_python = oracle.ledger, oracle.source.runs_python
-    room = ledger.budget if oracle.on_host else ledger.remaining  # a host's answers are kept
+    # A host function's answers are memoised, so the points that it has answered are free.
+    available = ledger.budget if oracle.on_host else ledger.remaining
     plan = cost.cheaper_cube(sizing, theta, delta, two_valued=False)
-    # Bits are a guess, which may cost a whole reading. Floats in one pass are sure to fit a budget.
-    is_sure = plan and plan.passes == 1 and room < 2 * plan.queries and not oracle.is_logical
-    if two_valued and not (runs_python or is_sure):
+    # Storing bits assumes that f has two values, and a third may show only at the last point. If
+    # the budget has no room for a second reading, take floats, provided that one pass holds them.
+    needs_floats = (
+        plan and plan.passes == 1 and available < 2 * plan.queries and not oracle.is_logical
+    )
+    if two_valued and not (runs_python or needs_floats):
         plan = cost.cheaper_cube(sizing, theta, delta, two_valued=True)
-    if plan and (oracle.is_random or plan.queries > room or (runs_python and plan.passes > 1)):
+    if plan and (oracle.is_random or plan.queries > available or (runs_python and plan.passes > 1)):
         plan = None
     if ledger.budget == math.inf:
         queries = plan.queries if plan else cost.hashed_queries(oracle.n, theta, delta)

@@ -1,9 +1,11 @@
 """All 2^n coefficients, 2^b at a time, so that the truth table is never held as floats.
 
-The coefficients whose top n - b variables form the set j are the transform of the table, folded
-over those variables with the signs χ_j. Pass j makes them. If f takes only the values 1 and -1, or
-1 and 0, the table is kept with a bit for each point, and f is asked once. Otherwise each pass asks
-again.
+The 2^n points form *runs* of 2^b, in each of which the top n - b variables are fixed. Pass j sums
+the runs into one array of 2^b *cells*, each run with its sign χ_j, and transforms that array. This
+gives the coefficients of the subsets whose top variables form the set j.
+
+If f takes only the values 1 and -1, or 1 and 0, it is queried once and the truth table is kept with
+a bit for each point. Otherwise each pass queries f again.
 """
 
 import dataclasses
@@ -27,11 +29,11 @@ from jaxfourier._query.queries import Query
 MAX_VARIABLES = 36  # 8 GB of bits
 
 _MOST_BITS = 30  # so that an int32 numbers every cell
-_WORD_BITS = 5  # variables over which the 32 values in one word range
-_FLOAT32_BITS = 24  # of its significand
+_WORD_BITS = 5  # a word holds one cell's bits from 2^5 runs
+_FLOAT32_BITS = 24  # in float32's significand
 _FLOAT_BYTES = 16  # for each cell, with the copies that a transform makes
-_KINDS = 3  # of value beside 1: that is -1, 0, and any other
-_LOOKS = 64  # at those kinds, so that a third value is noticed early
+_KINDS = 3  # the kinds of value other than 1: -1, 0, and anything else
+_CHECKS = 64  # how often in each 32 runs the host looks for a third value, to notice it early
 
 
 class Plan(NamedTuple):
@@ -44,7 +46,7 @@ class Plan(NamedTuple):
 
     @classmethod
     def of(cls, sizing: Sizing, two_valued: bool) -> "Plan | None":
-        """The one with the fewest queries that fits. A small table is simply held as floats."""
+        """The plan with the fewest queries that fits the memory. A small cube is held as floats."""
         n, outputs, device = sizing.n, sizing.outputs, sizing.device
         if n > MAX_VARIABLES:
             return None
@@ -69,11 +71,11 @@ class Part(NamedTuple):
     """One output's coefficients from one pass. The next pass writes over them."""
 
     output: int
-    first: int  # the subset of the first, as a number
-    values: np.ndarray
-    unit: float  # times the values, to give them in the oracle's units
-    rounding: float  # the most that it moved any of them, in those units
-    tables: np.ndarray | None = None  # of all outputs, if one pass holds them
+    first: int  # the subset of values[0], as a number
+    values: np.ndarray  # float32[2^b]
+    unit: float  # values times this are in the oracle's units
+    rounding: float  # a bound on each value's rounding error, in the oracle's units
+    tables: np.ndarray | None = None  # every output's truth table, if one pass holds them
 
 
 class ThirdValue(Exception):
@@ -81,8 +83,9 @@ class ThirdValue(Exception):
 
 
 def run(oracle: Oracle, plan: Plan) -> Iterator[Part]:
+    """Query the whole cube, and yield a `Part` for each pass and output."""
     oracle.ledger.phase = "table"
-    oracle.ledger.require(plan.queries * (not oracle.on_host))  # a host's may be kept already
+    oracle.ledger.require(plan.queries * (not oracle.on_host))  # a host's may be memoised
     oracle.ledger.expect(oracle.ledger.queries + plan.queries)
     design = Counting(min(2**plan.b, oracle.sizing.chunk(2**plan.b)))
     return (_from_bits if plan.as_bits else _from_floats)(oracle, plan, design)
@@ -94,8 +97,8 @@ class _Sink:
 
     b: int = dataclasses.field(metadata={"static": True})  # mypy takes `static()` for a default
 
-    def place(self, index: Int, size: int) -> tuple[jax.Array, jax.Array]:
-        """A chunk's run, and its first cell."""
+    def locate(self, index: Int, size: int) -> tuple[jax.Array, jax.Array]:
+        """The run that chunk number `index` lies in, and the cell of its first point."""
         run, chunk = jnp.divmod(jnp.int32(index), np.int32(2**self.b // size))
         return run, chunk * size
 
@@ -110,23 +113,28 @@ class _Sink:
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
-class _Fold(_Sink):
+class _SignedSum(_Sink):
+    """Sums the runs for pass j, each with its sign χ_j."""
+
     top: Int  # the set j
 
     def add(self, total: jax.Array, index: Int, points: jax.Array, values: jax.Array) -> jax.Array:
-        run, cell = self.place(index, len(points))
+        run, cell = self.locate(index, len(points))
         return self.added(total, values * bits.signs(bits.parity(run & self.top)), cell)
 
 
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class _Ones(_Sink):
-    """Bit r of a cell tells whether f is 1 there in run r. Three more count the other kinds."""
+    """Bit r of a cell tells whether f is 1 there in run r, of 32 runs.
 
-    end: Int  # 2^b; if XLA knew it, it would copy the cells to add there
+    Three extra cells count the chunks that held -1, 0, and any other value.
+    """
+
+    end: Int  # 2^b, but traced: at a constant index, XLA would copy all the cells to add there
 
     def add(self, total: jax.Array, index: Int, points: jax.Array, values: jax.Array) -> jax.Array:
-        run, cell = self.place(index, len(points))
+        run, cell = self.locate(index, len(points))
         values = loops.stored(values.astype(jnp.float32))
         kinds = jnp.where(values == -1, 1, jnp.where(values == 0, 2, jnp.where(values == 1, 0, 4)))
         seen = bits.unpack_word(blocks.reduce(kinds.astype(jnp.uint32), lax.bitwise_or), _KINDS)
@@ -137,7 +145,7 @@ class _Ones(_Sink):
 def _from_floats(oracle: Oracle, plan: Plan, design: Counting) -> Iterator[Part]:
     for j in range(plan.passes):
         cells = blocks.zeros((*oracle.sizing.shape, 2**plan.b), jnp.float32)
-        query = Query(design, 2**plan.n // design.size, _Fold(plan.b, np.int32(j)), cells)
+        query = Query(design, 2**plan.n // design.size, _SignedSum(plan.b, np.int32(j)), cells)
         tables = np.atleast_2d(oracle.wait(oracle.run(query)))
         for output, table in enumerate(tables):
             values = np.asarray(oracle.wait(estimators.cube_coefficients(table)))
@@ -147,7 +155,10 @@ def _from_floats(oracle: Oracle, plan: Plan, design: Counting) -> Iterator[Part]
 
 
 def _rounding_of_floats(oracle: Oracle, plan: Plan, table: np.ndarray) -> float:
-    """Two roundings bring a value into the oracle's units, and each later run adds one."""
+    """A bound on the rounding error of one pass's coefficients, in the oracle's units.
+
+    Bringing a value into those units rounds twice, each later run once, and then the transform.
+    """
     largest = 1.0 if plan.passes > 1 else float(max(table.max(), -table.min()))
     is_whole = plan.passes == 1 and plan.n <= _FLOAT32_BITS and (table == np.rint(table)).all()
     if is_whole:  # sums of -1, 0 and 1 are exact, but the table may have been rounded to those
@@ -158,9 +169,9 @@ def _rounding_of_floats(oracle: Oracle, plan: Plan, table: np.ndarray) -> float:
 
 
 def _from_bits(oracle: Oracle, plan: Plan, design: Counting) -> Iterator[Part]:
-    slabs, lows = _ask_bits(oracle, plan, design)
+    slabs, lows = _query_bits(oracle, plan, design)
     n, b, device, unit = plan.n, plan.b, Device.current(), 1 / oracle.ledger.bound
-    # The folded signs are even, and their sums are exact until half of one passes 2^24.
+    # A cell starts as an even integer of at most 2^(n - b), so sums are exact up to 2^25.
     count = 2 + butterflies.roundings(b, _FLOAT32_BITS + 1 - (n - b), device)
     cells, runs = blocks.zeros((2**b,), jnp.float32), np.arange(plan.passes)
     for j in range(plan.passes):
@@ -173,14 +184,19 @@ def _from_bits(oracle: Oracle, plan: Plan, design: Counting) -> Iterator[Part]:
             yield Part(output, j << b, np.asarray(oracle.wait(cells)), unit, rounding)
 
 
-def _ask_bits(oracle: Oracle, plan: Plan, design: Counting) -> tuple[list[jax.Array], list[float]]:
-    """The bits of each 32 runs, and the value beside 1 that each output takes."""
+def _query_bits(
+    oracle: Oracle, plan: Plan, design: Counting
+) -> tuple[list[jax.Array], list[float]]:
+    """Query the whole cube. Returns its bits, and each output's value other than 1.
+
+    The bits come in *slabs*: one uint32[..., 2^b + 3] from `_Ones` for each 32 runs.
+    """
     each, shape = (32 << plan.b) // design.size, (*oracle.sizing.shape, 2**plan.b + _KINDS)
     slabs, seen = [], np.zeros((oracle.sizing.outputs, _KINDS), bool)
     sink = _Ones(plan.b, np.int32(2**plan.b))
     for first in range(0, 2**plan.n // design.size, each):
         slab, done = blocks.zeros(shape, jnp.uint32), first
-        for stop in np.unique(np.linspace(first + 1, first + each, _LOOKS).astype(int)).tolist():
+        for stop in np.unique(np.linspace(first + 1, first + each, _CHECKS).astype(int)).tolist():
             slab, done = oracle.run(Query(design, stop, sink, slab, first=done)), stop
             seen |= oracle.wait(slab[..., -_KINDS:]) > 0
             if (seen[:, 0] & seen[:, 1] | seen[:, 2]).any():
@@ -199,8 +215,9 @@ def _pass(
     constant: Real,
     device: Device,
 ) -> jax.Array:
+    """One output's float32[2^b] coefficients, from its bits. `characters` packs χ_j of each run."""
     words = (blocks.entry(jnp.atleast_2d(slab), output)[: len(cells)] for slab in slabs)
     odd = sum(lax.population_count(each ^ characters[k]) for k, each in enumerate(words))
-    folded = (32 * len(slabs) - 2 * jnp.float32(odd)) * slope
-    cells = blocks.overwrite(cells, folded).reshape(1, -1, 1)
+    summed = (32 * len(slabs) - 2 * jnp.float32(odd)) * slope
+    cells = blocks.overwrite(cells, summed).reshape(1, -1, 1)
     return butterflies.transform(cells, device).reshape(-1).at[0].add(constant)

@@ -13,7 +13,7 @@ from jaxfourier._query.oracle import Oracle
 
 @dataclasses.dataclass
 class Ending:
-    """Why the work ended, unless it earned a certificate."""
+    """The verdict for whatever is not certified when the `keeping_work` block ends."""
 
     verdict: Verdict
 

@@ -4,20 +4,21 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from jaxfourier._kernels.shapes import COLUMNS
+from jaxfourier._search.hashed.coarsening import Merges
 from jaxfourier._search.hashed.codes import Code
-from jaxfourier._search.hashed.folds import Folds
 
 
 class Survey(NamedTuple):
-    """Read one table under a hash of b bits.
+    """Read one table under a hash of b bits, to see which buckets are large.
 
-    If it keeps the rows of the last survey, it only adds bits to that hash. Otherwise it is new.
+    If `kept` is 0 the hash is new. Otherwise it is the last survey's with bits added, and the first
+    `kept` rows of points need no queries.
     """
 
     b: int
     kept: int = 0
-    fold: int | None = None  # that first halves the last table, where one bit parted nothing
-    coded: bool = False  # whether a new table's shifts are a descent's first 32, and not random
+    merge: int | None = None  # if given, the last hash first loses a bit by this merge
+    coded: bool = False  # whether the shifts are a descent's first 32, and not random
 
     @property
     def queries(self) -> int:
@@ -25,14 +26,14 @@ class Survey(NamedTuple):
 
 
 class Descent(NamedTuple):
-    """Read the survey's live buckets, under its hash folded down to b bits.
+    """Read the subsets of the last survey's live buckets, under its hash coarsened to b bits.
 
     Fewer bits mean fewer queries, and more noise.
     """
 
     code: Code
     b: int
-    folds: Folds = ()
+    merges: Merges = ()
     done: int = 0  # tables of the code that an earlier descent or a coded survey has read
 
     @property
@@ -40,27 +41,28 @@ class Descent(NamedTuple):
         return (self.code.tables - self.done) * COLUMNS << self.b
 
     @property
-    def goes_on(self) -> bool:
-        """Whether it adds to the readings of the descent before it."""
+    def is_extension(self) -> bool:
+        """Whether this descent adds more of the code to the readings of an earlier one."""
         return 0 < self.done < self.code.tables
 
-    def follows(self, last: "Descent") -> bool:
-        return (self.code._replace(tables=self.done), self.folds) == (last.code, last.folds)
+    def extends(self, last: "Descent") -> bool:
+        """Whether this descent starts exactly where `last` stopped."""
+        return (self.code._replace(tables=self.done), self.merges) == (last.code, last.merges)
 
 
 Action = Survey | Descent
 
 
-def serving(wishes: Collection[Action]) -> Action:
-    """The next round for outputs that would each choose their own. The largest serves the rest.
+def shared_round(requests: Collection[Action]) -> Action:
+    """The one round to run when several outputs each request their own. The largest serves all.
 
-    A descent needs the last hash, so it goes before a new one. Adding bits to that hash goes first
-    if it costs less, since one descent may then serve more outputs.
+    A descent needs the current hash, so it goes before a survey under a new hash. A cheaper survey
+    that only adds bits goes before the descent, which may then serve more outputs.
     """
-    surveys = [wish for wish in wishes if isinstance(wish, Survey)]
-    if descents := [wish for wish in wishes if isinstance(wish, Descent)]:
-        lead = max(descents, key=lambda d: (d.done > 0, d.code.low_degree, d.queries, d))
-        surveys = [each for each in surveys if each.kept and each.queries <= lead.queries]
+    surveys = [each for each in requests if isinstance(each, Survey)]
+    if descents := [each for each in requests if isinstance(each, Descent)]:
+        descent = max(descents, key=lambda d: (d.done > 0, d.code.low_degree, d.queries, d))
+        surveys = [each for each in surveys if each.kept and each.queries <= descent.queries]
         if not surveys:
-            return lead
+            return descent
     return max(surveys, key=lambda survey: (survey.b, not survey.kept, survey.coded))

@@ -1,4 +1,9 @@
-"""What the host reads from a table's buckets, and how far noise alone can make one stand out."""
+"""What the host reads from a table's buckets, and how large noise alone can make one.
+
+A bucket's *signal* is the square of its largest coefficient, and its noise is the rest of its
+energy. It is *live* if the signal may be real, and *dominated* if the signal is too large for
+chance among so many buckets.
+"""
 
 import dataclasses
 import functools
@@ -9,100 +14,101 @@ from collections.abc import Iterator
 import numpy as np
 
 from jaxfourier._kernels.shapes import COLUMNS
-from jaxfourier._search.hashed import folds
-from jaxfourier._search.hashed.folds import Folds
-from jaxfourier._search.hashed.survey import FRONTIER_SNR, Info
+from jaxfourier._search.hashed import coarsening
+from jaxfourier._search.hashed.coarsening import Merges
+from jaxfourier._search.hashed.survey import FRONTIER_SNR, TINY, Info
 
-_SHOWN = 1.5  # the signal-to-noise ratio at which a bucket is live 19 times in 20
-_MARGIN = 0.3  # times the noise, by which a bucket must pass the loudest of it to be believed
-_TINY = 1e-30  # keeps an empty bucket from dividing by zero
+_ABOVE_NOISE = 1.5  # the signal-to-noise ratio at which a bucket is live 19 times in 20
+_MARGIN = 0.3  # times the typical noise: how far a signal must exceed the largest noise bucket
 
 
 @dataclasses.dataclass(frozen=True)
 class Buckets:
-    """A table of the residual, as in `Info`. The last three arrays are of its live buckets."""
+    """The statistics of one table of the residual."""
 
     b: int
-    energies: np.ndarray
-    noise: float
+    energies: np.ndarray  # [2^b]
+    noise: float  # the energy of a typical bucket
     residual: float  # the sum of the energies, which estimates E[(f - h)²]
-    live: np.ndarray
-    power: np.ndarray
-    snr: np.ndarray
+    live: np.ndarray  # [live]: the numbers of the live buckets
+    signal: np.ndarray  # [live], corrected by `_selection_bias`
+    snr: np.ndarray  # [live], as the survey measured it
 
     @classmethod
     def of(cls, info: Info, b: int) -> "Buckets":
         energies, live = np.asarray(info.energies)[: 2**b], np.flatnonzero(info.snr[: 2**b])
         snr = np.asarray(info.snr[live], float)
         noise, sizes = float(info.noise), np.sqrt(energies[live] * snr / (1 + snr))
-        power = np.square(sizes - _flattery(sizes, math.sqrt(noise / COLUMNS)))
-        return cls(b, energies, noise, float(energies.sum()), live, power, snr)
+        signal = np.square(sizes - _selection_bias(sizes, math.sqrt(noise / COLUMNS)))
+        return cls(b, energies, noise, float(energies.sum()), live, signal, snr)
+
+    @functools.cached_property
+    def dominated(self) -> "Buckets":
+        """The same table, with only the dominated buckets counted as live."""
+        kept = self.snr >= _dominating_snr(self.b)
+        return dataclasses.replace(
+            self, live=self.live[kept], signal=self.signal[kept], snr=self.snr[kept]
+        )
+
+    def dominant_energy(self, least: float = 0.0) -> float:
+        """The energy of the coefficients that dominate a bucket and are at least this large."""
+        signal = self.dominated.signal
+        return float(signal[signal >= least**2].sum())
 
     @property
-    def clarity(self) -> np.ndarray:
-        """The signal-to-noise ratios that `power` implies."""
-        return self.power / (self._rest + _TINY)
+    def noise_energy(self) -> float:
+        """The residual's energy outside the coefficients that dominate a bucket."""
+        return max(self.residual - self.dominant_energy(), 0.0)
 
     @property
-    def _rest(self) -> np.ndarray:
+    def corrected_snr(self) -> np.ndarray:
+        """The live buckets' signal-to-noise ratios, with `signal` for the signal."""
+        return self.signal / (self._own_noise + TINY)
+
+    @property
+    def _own_noise(self) -> np.ndarray:
         return self.energies[self.live] / (1 + self.snr)
 
     @property
     def frontier(self) -> int:
+        """The count of buckets that `Found.frontier` reports."""
         return int((self.snr >= FRONTIER_SNR).sum())
 
     @property
-    def spread(self) -> float:
-        """The energy that is in no dominant coefficient, and so is the noise over them."""
-        return max(self.residual - self.power_from(0), 0.0)
-
-    @property
     def largest(self) -> float:
-        """An estimate of the residual's largest coefficient."""
-        chance, loudest = _by_chance(self.b) * self.noise, int(self.energies.argmax())
-        # A loud bucket that no coefficient dominates holds at least two.
-        shared = (float(self.energies[loudest]) - self.noise - chance) / 2
-        return math.sqrt(max(shared, self.power.max(initial=0)))
+        """An estimate of the magnitude of the residual's largest coefficient."""
+        # Two equal terms in one bucket give it no signal, so count half of any excess energy.
+        excess = float(self.energies.max()) - (1 + _chance_excess(self.b)) * self.noise
+        return math.sqrt(max(excess / 2, self.signal.max(initial=0)))
 
-    def power_from(self, least: float) -> float:
-        """The energy of the dominant coefficients from this size."""
-        power = self.dominated.power
-        return float(power[power >= least**2].sum())
-
-    def idle_fold(self, floor: float) -> int | None:
-        """A fold that loses nothing, if buckets with no dominant coefficient hold most energy."""
-        is_mixed = self.energies >= floor**2
+    def lossless_merge(self, cutoff: float) -> int | None:
+        """A merge that loses nothing, if most energy is in buckets where several terms collide."""
+        is_mixed = self.energies >= cutoff**2
         is_mixed[self.dominated.live] = False
         if self.energies[is_mixed].sum() <= self.residual / 2:
             return None
-        return folds.lossless(self.energies, floor**2)
+        return coarsening.lossless(self.energies, cutoff**2)
 
-    @functools.cached_property
-    def dominated(self) -> "Buckets":
-        """With only those live that surely hold one coefficient over their noise."""
-        kept = self.snr >= visible(self.b)
-        return dataclasses.replace(
-            self, live=self.live[kept], power=self.power[kept], snr=self.snr[kept]
-        )
-
-    def folding(self, least_bits: int) -> Iterator[tuple[Folds, np.ndarray]]:
-        """Each count of folds from none, with the buckets' signal-to-noise ratios after them."""
-        energies, buckets, noise, chosen = self.energies, self.live, self.noise, Folds()
-        rest = self._rest
-        yield chosen, self.clarity
+    def coarsenings(self, least_bits: int) -> Iterator[tuple[Merges, np.ndarray]]:
+        """Yield the merges to b, b - 1, ... bits, with the live buckets' signal-to-noise ratios."""
+        energies, buckets, noise, merges = self.energies, self.live, self.noise, Merges()
+        own_noise = self._own_noise
+        yield merges, self.corrected_snr
         for b in range(self.b, least_bits, -1):
-            k = folds.best(energies, buckets, self.power)
-            # The best of several folds only seems to have less than the usual noise.
-            rest = rest + np.maximum(energies[buckets ^ (1 << b - 1 | k)], noise)
-            yield (chosen := (*chosen, k)), self.power / (rest + _TINY)
-            energies, noise = folds.of_energies(energies, k), 2 * noise
-            buckets = np.asarray(folds.of_buckets(buckets, b, (k,)))
+            k = coarsening.best(energies, buckets, self.signal)
+            # The best of several merges was picked for low estimates, so assume typical noise too.
+            own_noise = own_noise + np.maximum(energies[buckets ^ (1 << b - 1 | k)], noise)
+            yield (merges := (*merges, k)), self.signal / (own_noise + TINY)
+            energies, noise = coarsening.of_energies(energies, k), 2 * noise
+            buckets = np.asarray(coarsening.of_buckets(buckets, b, (k,)))
 
 
-def _flattery(sizes: np.ndarray, error: float) -> np.ndarray:
-    """By how much each estimate probably exceeds its coefficient, by Tweedie's formula.
+def _selection_bias(sizes: np.ndarray, error: float) -> np.ndarray:
+    """By how much each estimate, of this standard error, probably exceeds its coefficient.
 
-    Where smaller coefficients abound, the largest estimates are those that noise has lifted.
+    In a dense spectrum the largest estimates are mostly smaller coefficients that noise has raised.
+    Tweedie's formula gives the bias as error² times the slope of the estimates' log density, which
+    is taken here from their ranks. This saves about a tenth of the queries on a PUF.
     """
     ranked, excess = sizes[order := np.argsort(sizes)], np.empty_like(sizes)
     over, near = (len(sizes) - np.searchsorted(ranked, ranked - gap) for gap in (0, 2 * error))
@@ -110,24 +116,27 @@ def _flattery(sizes: np.ndarray, error: float) -> np.ndarray:
     return np.minimum(excess, sizes)
 
 
-def bits_to_show(coefficient: float, residual: float) -> int:
-    """The bits of a hash under which such a coefficient makes its bucket live."""
-    return max(0, math.ceil(math.log2(_SHOWN * max(residual, _TINY) / coefficient**2)))
+def bits_to_detect(coefficient: float, noise_energy: float) -> int:
+    """The least b at which such a coefficient is above the typical noise, so its bucket is live."""
+    return max(0, math.ceil(math.log2(_ABOVE_NOISE * max(noise_energy, TINY) / coefficient**2)))
 
 
-def bits_to_lift(coefficient: float, residual: float) -> int:
-    """The bits of a hash under which it usually stands over all the noise too."""
-    sizes = itertools.count(bits_to_show(coefficient, residual))
-    return next(b for b in sizes if coefficient**2 * 2**b >= (visible(b) + _MARGIN) * residual)
+def bits_to_resolve(coefficient: float, noise_energy: float) -> int:
+    """The least b at which such a coefficient usually exceeds even the largest noise bucket."""
+    return next(
+        b
+        for b in itertools.count(bits_to_detect(coefficient, noise_energy))
+        if coefficient**2 * 2**b >= (_dominating_snr(b) + _MARGIN) * noise_energy
+    )
 
 
-def visible(b: int) -> float:
+def _dominating_snr(b: int) -> float:
     """The signal-to-noise ratio from which one of 2^b buckets is unlikely to be mere noise."""
-    return _by_chance(b) + _MARGIN
+    return _chance_excess(b) + _MARGIN
 
 
-def _by_chance(b: int) -> float:
-    """The share by which the loudest of 2^b buckets of noise seldom exceeds the typical one.
+def _chance_excess(b: int) -> float:
+    """The largest of 2^b buckets of noise seldom exceeds the typical one by more than this share.
 
     It is a line through the quantiles of χ² with 32 degrees of freedom.
     """

@@ -1,12 +1,16 @@
 """A convolutional code of any rate from 1 to 1/4, which reads a subset through noise.
 
-A sketch at d ⊕ g shows the parity of S with g, so shifts can spell any linear code of S. Twice the
-shifts with this code bear a fifth of the signal-to-noise ratio that plain bits need.
+Moving a sketch's shift by g multiplies the bucket of S by χ_g(S). So shifts can encode S in any
+linear code, as in SPRIGHT (Li, Bradley, Pawar and Ramchandran 2015). With twice the shifts, this
+code needs a fifth of the signal-to-noise ratio that uncoded bits do.
 
-A codeword opens with a zero, which shows the coefficient's sign. Then comes the first output: the
-message itself and six checks, from the last step back. The other three outputs follow in twelve
-parts, each of every fourth step. Every longer prefix is a better code, so a descent that fails can
-go on where it stopped.
+The encoder has four outputs at each step. A codeword lists, in this order:
+
+1. A zero, which shows the coefficient's sign.
+2. The first output, from the last step back: six check bits, then the message itself.
+3. The other three outputs, in twelve *parts*. Each part holds every fourth step of one output.
+
+Every longer prefix of a codeword is a better code, so a descent that fails can be extended.
 """
 
 import math
@@ -24,20 +28,21 @@ from jaxfourier._kernels.device import Device
 Length = TypeVar("Length", int, Int)
 
 MEMORY = 6  # earlier bits that an output reads; the decoder's work doubles with each
-# Bit k tells whether an output reads the encoder's input from k steps back. That input is the
-# message divided by the first of these, so that the first output is the message.
+# Bit k of a generator tells whether its output reads the encoder's input from k steps back. The
+# input is the message divided by the first generator, so that the first output is the message.
 GENERATORS = 0o133, 0o171, 0o165, 0o117
 TAPS = (np.array(GENERATORS)[:, None] >> np.arange(MEMORY + 1) & 1).astype(bool)
-HALF_RATE, PARTS = 4, 12  # parts, after the first output
+HALF_RATE, PARTS = 4, 12  # the parts in a codeword of rate 1/2, and in a whole one of rate 1/4
 
 _STATES = 2**MEMORY
 _HISTORY = np.arange(_STATES)[:, None] >> np.arange(MEMORY) & 1
+# float32[states, outputs]: each output as ±1 on entering a state, if the oldest bit was 0.
 _SIGNS = (1 - 2 * (_HISTORY @ TAPS[:, :MEMORY].T % 2)).astype(np.float32)
-_WINDOW = 160  # message bits that an accelerator decodes in a row: the first class of widths
-_MARGIN = 56  # steps on each side of a window; eight times the code's length, so that paths merge
+_WINDOW = 160  # message bits that an accelerator decodes in sequence: all of the first size class
+_MARGIN = 56  # steps on each side of a window; within 8 (MEMORY + 1), Viterbi's paths merge
 
 
-def places(length: Length, parts: int) -> Length:
+def codeword_length(length: Length, parts: int) -> Length:
     """The bits of a codeword up to the end of so many parts, for a message of this length."""
     return 1 + length + MEMORY + parts * _part_length(length)
 
@@ -47,18 +52,18 @@ def _part_length(length: Length) -> Length:
     return (length + (MEMORY + 1)) >> 2
 
 
-def source(place: jax.Array, length: Int) -> tuple[jax.Array, jax.Array]:
-    """The output and the step that are sent at these places of a codeword."""
-    size, later = jnp.int32(_part_length(length)), place - places(length, 0)
+def output_and_step(index: jax.Array, length: Int) -> tuple[jax.Array, jax.Array]:
+    """Which output of which step lies at each of these indices of a codeword."""
+    size, later = jnp.int32(_part_length(length)), index - codeword_length(length, 0)
     part = lax.div(later, size)
     step = 1 + (lax.rem(later, size) << 2 | _interleaved(part))
     return jnp.where(later < 0, 0, 1 + (part >> 2)), jnp.where(later < 0, ~later, step)
 
 
-def _place(output: jax.Array, step: jax.Array, length: Int) -> jax.Array:
-    """The inverse of `source`, or 0 for what is not sent."""
+def _index(output: jax.Array, step: jax.Array, length: Int) -> jax.Array:
+    """The inverse of `output_and_step`, or 0 for a bit that is in no codeword."""
     part = (output - 1) << 2 | _interleaved(step - 1)
-    later = places(length, 0) + part * _part_length(length) + (step - 1 >> 2)
+    later = codeword_length(length, 0) + part * _part_length(length) + (step - 1 >> 2)
     is_sent = (step >= jnp.sign(output)) & (step < length + MEMORY - jnp.sign(output))
     return jnp.where(is_sent, jnp.where(output == 0, length + MEMORY - step, later), 0)
 
@@ -71,45 +76,46 @@ def _interleaved(number: jax.Array) -> jax.Array:
 def decode(
     soft: jax.Array, length: Int, shifts: Int, longest: int, device: Device
 ) -> tuple[jax.Array, jax.Array]:
-    """Viterbi's algorithm: from float32[places, lanes], the messages as bool[longest, lanes], and
-    the inner product of each lane with its codeword. Where windows overlap, that is too large.
+    """Viterbi's algorithm, on a batch of noisy codewords float32[bits, batch].
 
-    Each lane is the first `shifts` places of a codeword of `length` message bits, as ±1 times a
-    factor of unknown sign, plus noise. Both signs are decoded, and the likelier is kept.
+    Each column is the first `shifts` bits of the codeword of a message of `length` bits, as ±1
+    times a factor of unknown sign, plus noise. Both signs are decoded, and the likelier is kept.
+    Returns the messages as bool[longest, batch], and each column's inner product with its codeword
+    as float32[batch]. That product counts twice the steps at which windows overlap.
 
     A CPU stops at `length`. An accelerator's host would then wait at every step, so it decodes
     overlapping windows of the padded message side by side, in a fixed number of steps. No window
     can use the six checks, so at rate 1 they need up to twice the signal-to-noise ratio.
     """
     span = longest if device.is_cpu else min(longest, _WINDOW)
-    windows, lanes = -(-longest // span), soft.shape[1]
+    windows, batch = -(-longest // span), soft.shape[1]
     before, after = (0, MEMORY) if windows == 1 else (_MARGIN, _MARGIN)
-    room = before + span + after
-    steps = length + after if device.is_cpu else np.int32(room)
+    most_steps = before + span + after
+    steps = length + after if device.is_cpu else np.int32(most_steps)
     outputs = lax.iota(np.int32, len(TAPS))[:, None]
-    # A column is one lane, under one sign, in one window.
-    columns = windows, 2, lanes
+    # A column of the trellis is one codeword, under one sign, in one window.
+    columns = windows, 2, batch
     shape = _STATES, math.prod(columns)
     state, column = (lax.broadcasted_iota(np.int32, shape, axis) for axis in (0, 1))
 
     def forward(step: jax.Array, carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         metrics, choices = carry
         position = lax.iota(np.int32, windows) * span + (step - before)
-        place = _place(outputs, position[None], length)
-        sent = (place > 0) & (place < shifts)
-        seen = jnp.where(sent[..., None], blocks.take(soft, place), 0)
+        index = _index(outputs, position[None], length)
+        sent = (index > 0) & (index < shifts)
+        seen = jnp.where(sent[..., None], blocks.take(soft, index), 0)
         seen = jnp.concatenate([seen, -seen], axis=2).reshape(len(TAPS), -1)
         # Every output taps the oldest bit, so the two ways into a state have opposite gains.
         gain = sum(_SIGNS[:, k : k + 1] * seen[k : k + 1] for k in range(len(TAPS)))
         ways = lax.broadcast_in_dim(metrics, (_STATES, 2, shape[1]), (0, 2)).reshape(2, *shape)
         zero, one = ways[0] + gain, ways[1] - gain
         # Outside the message, only zeros were sent.
-        position = lax.div(column, np.int32(2 * lanes)) * span + (step - before)
-        barred = bits.is_odd(state) & ((position < 0) | (position >= length))
-        metrics = jnp.where(barred, -jnp.inf, lax.max(zero, one))
+        position = lax.div(column, np.int32(2 * batch)) * span + (step - before)
+        impossible = bits.is_odd(state) & ((position < 0) | (position >= length))
+        metrics = jnp.where(impossible, -jnp.inf, lax.max(zero, one))
         return metrics, blocks.overwrite(choices, bits.pack(one > zero)[None], step)
 
-    choices = jnp.zeros((room, _STATES, bits.word_count(shape[1])), jnp.uint32)
+    choices = jnp.zeros((most_steps, _STATES, bits.word_count(shape[1])), jnp.uint32)
     # The encoder starts in state 0, and a window in any.
     start = jnp.where((state == 0) | (before > 0), np.float32(0), -jnp.inf), choices
     metrics, choices = loops.repeat(steps, forward, start)
@@ -117,7 +123,7 @@ def decode(
     best = (metrics[0] if windows == 1 else metrics.max(axis=0)).reshape(columns)
     plus, minus = best[:, 0].sum(axis=0) + soft[0], best[:, 1].sum(axis=0) - soft[0]
     negative = minus > plus
-    kept = lax.iota(np.int32, shape[1]).reshape(columns)[:, 0] + jnp.where(negative, lanes, 0)[None]
+    kept = lax.iota(np.int32, shape[1]).reshape(columns)[:, 0] + jnp.where(negative, batch, 0)[None]
 
     def backward(
         turn: jax.Array, carry: tuple[jax.Array, jax.Array]
@@ -136,14 +142,14 @@ def decode(
         if windows == 1
         else blocks.take(lax.argmax(metrics, 0, np.int32), kept)
     )
-    end = last, jnp.zeros((room, windows, lanes), bool)
+    end = last, jnp.zeros((most_steps, windows, batch), bool)
     message = loops.repeat(steps - before, backward, end)[1]
-    message = message[before : before + span].swapaxes(0, 1).reshape(-1, lanes)
+    message = message[before : before + span].swapaxes(0, 1).reshape(-1, batch)
     return message[:longest], lax.max(plus, minus)
 
 
 def inputs(messages: np.ndarray) -> np.ndarray:
-    """Along the first axis, the encoder's inputs that make these its first outputs."""
+    """The encoder's inputs whose first outputs are these messages. Steps are on axis 0."""
     result = np.concatenate(
         [np.zeros_like(messages, shape=(MEMORY, *messages.shape[1:])), messages]
     )

@@ -1,4 +1,8 @@
-"""The descent: read the subset that dominates each live bucket, 32 shifts at a time."""
+"""A descent's kernels, which read the subset that dominates each bucket of the frontier.
+
+`encode` makes the shifts, `record` keeps the buckets' values at them (the *readings*), and
+`propose` decodes those into subsets.
+"""
 
 from typing import NamedTuple
 
@@ -14,18 +18,20 @@ from jaxfourier._kernels.device import Device
 from jaxfourier._kernels.polynomial import Polynomial
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
 from jaxfourier._kernels.sketch import Cosets, Places
-from jaxfourier._search.hashed import bch, codes, convolutional, folds, hashes, scrambler
+from jaxfourier._search.hashed import bch, coarsening, codes, convolutional, hashes, scrambler
 from jaxfourier._search.hashed.codes import Code
 
-# Noise explains a share ρ² of m readings with chance about (1 - ρ²)^((m - 1)/2). So with this many
-# bits beyond the message's, few lanes of noise fit any of the codewords.
+# A given codeword explains a share ρ² of m readings of noise with probability about
+# (1 - ρ²)^((m - 1)/2). `least_share` sets that to 2^-4 over the number of codewords.
 _SPARE_BITS = 4
-_UNDERRATED = 1.7  # a bucket may be this much clearer than its survey showed
-_LANE_BLOCK = 16  # with both signs, the decoder's choices fill one word
-_ACCELERATOR_WORDS = 2**15  # of subsets decoded at once: all the lanes of a first class
+# A bucket is decoded even if its signal-to-noise ratio seems this many times too low for the code.
+# That takes no queries, and under a tight budget it finds more terms.
+_UNDERRATED = 1.7
+_CPU_BLOCK = 16  # buckets decoded at once; with both signs, Viterbi's choices fill one word
+_ACCELERATOR_WORDS = 2**15  # words of subsets decoded at once: a whole frontier of the first class
 
 
-class Message(NamedTuple):
+class TracedCode(NamedTuple):
     """A `Code` as traced values, so that one program serves them all."""
 
     low_degree: np.bool_
@@ -33,28 +39,29 @@ class Message(NamedTuple):
     known: Int
     length: Int
     shifts: Int
-    least_share: Real  # of a lane's energy, that its codeword must explain
+    least_share: Real  # the share of a bucket's energy that its codeword must explain
     windows: Array  # the scrambler's
-    field: bch.Field | None  # None where the shortcut is never taken
+    gf: bch.GaloisField | None  # None in a size class that never uses the BCH code
 
     @classmethod
-    def of(cls, code: Code, shapes: Shapes) -> "Message":
+    def of(cls, code: Code, shapes: Shapes) -> "TracedCode":
         sizes = np.int32(code.n), np.int32(code.known), np.int32(code.length), np.int32(code.shifts)
         share = np.float32(1 - 2 ** (-2 * (code.length + _SPARE_BITS) / (code.shifts - 1)))
-        # Padding-free shapes serve only a trace, which never takes the shortcut.
-        has_field = shapes.padded and codes.has_shortcut(32 * shapes.width)
-        field = bch.field(code.n, shapes.width) if has_field else None
-        return cls(np.bool_(code.low_degree), *sizes, share, scrambler.windows(shapes.width), field)
+        # Only `jaxfourier.pure` has shapes with no padding, and it never uses the BCH code.
+        has_bch = shapes.padded and codes.uses_bch(32 * shapes.width)
+        gf = bch.galois_field(code.n, shapes.width) if has_bch else None
+        return cls(np.bool_(code.low_degree), *sizes, share, scrambler.windows(shapes.width), gf)
 
 
 def readings_shape(shapes: Shapes) -> tuple[int, int, int]:
-    """Room for each lane's bucket at every shift of the longest code, by the decoder's blocks.
+    """(blocks, shifts, buckets in a block), for the largest frontier and the longest code.
 
-    A reading is the bits of a bfloat16, since a CPU converts a whole array of that type to write.
+    A reading is a bfloat16 stored as uint16, since to write into an array of bfloat16 a CPU would
+    convert all of it.
     """
     parts = convolutional.PARTS if shapes.padded else convolutional.HALF_RATE
     on_accelerator = bits.floor_pow2(_ACCELERATOR_WORDS / shapes.width)
-    size = shapes.device.block(_LANE_BLOCK, shapes.lanes, on_accelerator)
+    size = shapes.device.block(_CPU_BLOCK, shapes.lanes, on_accelerator)
     return shapes.lanes // size, COLUMNS * _longest(shapes.width, parts), size
 
 
@@ -64,35 +71,41 @@ def _longest(width: int, parts: int) -> int:
 
 
 @kernel()
-def spell(shifts: Array, basis: Array, message: Message, first: Int) -> jax.Array:
-    """The shifts of the descent's tables from `first` on, for a survey's shifts and hash."""
-    room, _, width = shifts.shape
-    tables = min(room, _longest(width, convolutional.PARTS))
+def encode(shifts: Array, basis: Array, code: TracedCode, first: Int) -> jax.Array:
+    """The shifts uint32[tables, 32, width] of a descent, from its table number `first` on.
+
+    Shift i is d ⊕ g, where d is the survey's first shift and the parity of S with g is bit i of
+    the codeword of S, up to `_dither`. `shifts` and `basis` are the survey's.
+    """
+    capacity, _, width = shifts.shape
+    tables = min(capacity, _longest(width, convolutional.PARTS))
     position = (first * COLUMNS + lax.iota(np.int32, tables * COLUMNS))[None]
     back = lax.iota(np.int32, convolutional.MEMORY + 1)[:, None]
-    output, step = convolutional.source(position, message.length)
+    output, step = convolutional.output_and_step(position, code.length)
     taps = blocks.take(convolutional.TAPS, output[0]).T
     bit = step - back
-    used = taps & (bit >= 0) & (bit < message.length)
+    used = taps & (bit >= 0) & (bit < code.length)
     # The scrambler starts at the first open variable.
-    sets = scrambler.checks(message.windows, bit + message.known)
-    sets &= ~bits.pack(lax.iota(np.int32, 32 * width) < message.known)[None, None]
-    if message.field is not None:
-        sets = jnp.where(message.low_degree, blocks.take(message.field.checks, bit), sets)
+    sets = scrambler.checks(code.windows, bit + code.known)
+    sets &= ~bits.pack(lax.iota(np.int32, 32 * width) < code.known)[None, None]
+    if code.gf is not None:
+        sets = jnp.where(code.low_degree, blocks.take(code.gf.checks, bit), sets)
     offsets = bits.xor_reduce(jnp.where(used[..., None], sets, 0), 0)
     offsets ^= sketch.span(jnp.asarray(basis)[:1], _dither(position[0]))
-    offsets = jnp.pad(offsets.reshape(tables, COLUMNS, width), ((0, room - tables), (0, 0), (0, 0)))
+    offsets = jnp.pad(
+        offsets.reshape(tables, COLUMNS, width), ((0, capacity - tables), (0, 0), (0, 0))
+    )
     return offsets ^ shifts[:1, :1]
 
 
-def _dither(places: jax.Array) -> jax.Array:
-    """The rows of the hash to add to each shift, as if at random, and none to the first.
+def _dither(indices: jax.Array) -> jax.Array:
+    """A pseudorandom set of the hash's rows to add to each of these shifts, and none to shift 0.
 
-    A lane knows what they do to its sign. They scatter the signs of the buckets folded onto it,
-    which a run of shifts would otherwise see as one bias.
+    Adding rows flips a bucket's sign in a known way, which `propose` undoes. The other buckets that
+    were merged with it are flipped differently, so they act as noise and not as a steady bias.
     """
-    mixed = places.astype(jnp.uint32) * np.uint32(folds.GOLDEN)
-    return ((mixed ^ mixed >> 15) * np.uint32(folds.GOLDEN) >> 7).astype(jnp.int32)
+    mixed = indices.astype(jnp.uint32) * np.uint32(coarsening.GOLDEN)
+    return ((mixed ^ mixed >> 15) * np.uint32(coarsening.GOLDEN) >> 7).astype(jnp.int32)
 
 
 @kernel("readings")
@@ -100,13 +113,16 @@ def record(
     readings: jax.Array,
     tables: jax.Array,
     buckets: Array,
-    lanes: Int,
+    live: Int,
     b: Int,
     count: Int,
     first: Int,
     device: Device,
 ) -> jax.Array:
-    """Keep what the first `lanes` of these buckets show in `count` tables of 2^b rows."""
+    """Copy the values of the first `live` of these buckets from `count` tables of 2^b rows.
+
+    They are stored in `readings` as the code's tables from number `first` on.
+    """
     size = readings.shape[2]
 
     def read(table: jax.Array, block: Block, readings: jax.Array) -> jax.Array:
@@ -115,18 +131,18 @@ def record(
         corner = block.start >> bits.log2(size), (first + table) * COLUMNS
         return blocks.overwrite(readings, seen[None], *corner)
 
-    return blocks.over_grid(read, readings, count, lanes, size, len(buckets))
+    return blocks.over_grid(read, readings, count, live, size, len(buckets))
 
 
-@kernel("places")
+@kernel("locations")
 def propose(
     readings: jax.Array,
     h: Polynomial,
-    places: Places,
+    locations: Places,
     frontier: Array,
-    lanes: Int,
+    live: Int,
     cosets: Cosets,
-    message: Message,
+    code: TracedCode,
     device: Device,
 ) -> tuple[Polynomial, Places]:
     """Append to h, as candidates of value zero, the decoded subsets that lie in their buckets."""
@@ -134,56 +150,60 @@ def propose(
     Carry = tuple[Polynomial, Places]
 
     def decode(block: Block, carry: Carry) -> Carry:
-        h, places = carry
+        h, locations = carry
         buckets = block.read(frontier)
         seen = blocks.entry(readings, block.start >> bits.log2(block.size))
         soft = lax.bitcast_convert_type(seen, jnp.bfloat16).astype(jnp.float32)
         dither = _dither(lax.iota(np.int32, len(soft)))[:, None] & buckets[None]
         soft *= bits.signs(bits.parity(dither))
-        subsets, fits = _open_variables(soft, message, width, device)
+        subsets, fits = _open_variables(soft, code, width, device)
         misses = sketch.locate(subsets, cosets, np.int32(0), device).buckets ^ buckets
-        first = hashes.first_variables(cosets.basis, jnp.minimum(message.known, message.n), misses)
+        first = hashes.first_variables(cosets.basis, jnp.minimum(code.known, code.n), misses)
         subsets |= jnp.pad(first[:, None], ((0, 0), (0, width - 1)))
         found = sketch.locate(subsets, cosets, np.int32(0), device)
         landed = block.live & fits & (found.buckets == buckets)
         slots, size = blocks.slots_after(h.size, landed, capacity)
         return (
             Polynomial(blocks.put(h.words, slots, subsets), h.values, size),
-            Places(blocks.put(places.packed, slots, found.packed)),
+            Places(blocks.put(locations.packed, slots, found.packed)),
         )
 
-    return blocks.over_blocks(decode, (h, places), lanes, readings.shape[2], len(frontier))
+    return blocks.over_blocks(decode, (h, locations), live, readings.shape[2], len(frontier))
 
 
-def clearest_first(snr: Array, code: Code, folds: int, lanes: int) -> tuple[Array, Int]:
-    """A bucket for each lane, and how many of them the code may read after so many folds.
+def choose_frontier(snr: Array, code: Code, merges: int, capacity: int) -> tuple[Array, Int]:
+    """The buckets with the highest `snr`, as int32[capacity], and how many are worth decoding.
 
-    A host that has the ratios spares the device a sort.
+    Each of the `merges` doubles the noise. If `snr` is on the host, the device is spared a sort.
     """
-    least = code.snr * 2**folds / _UNDERRATED
+    least = code.required_snr * 2**merges / _UNDERRATED
     if not isinstance(snr, np.ndarray):
-        clearest, buckets = lax.top_k(snr, lanes)
+        clearest, buckets = lax.top_k(snr, capacity)
         return buckets, jnp.sum(clearest >= least, dtype=jnp.int32)
     live = np.flatnonzero(snr >= least).astype(np.int32)
-    live = live[np.argsort(-snr[live], kind="stable")][:lanes]
-    return np.pad(live, (0, lanes - len(live))), np.int32(len(live))
+    live = live[np.argsort(-snr[live], kind="stable")][:capacity]
+    return np.pad(live, (0, capacity - len(live))), np.int32(len(live))
 
 
 def _open_variables(
-    soft: jax.Array, message: Message, width: int, device: Device
+    soft: jax.Array, code: TracedCode, width: int, device: Device
 ) -> tuple[jax.Array, jax.Array]:
-    """float32[shifts, lanes] -> uint32[lanes, width], and whether each fits better than noise."""
-    longest, field = 32 * width, message.field
-    read, product = convolutional.decode(soft, message.length, message.shifts, longest, device)
-    sent = lax.iota(np.int32, len(soft))[:, None] < message.shifts
+    """Decode readings float32[shifts, batch] into subsets uint32[batch, width].
+
+    The variables that a bucket gives are left out. Also returns bool[batch]: whether each codeword
+    fits its readings better than it would fit noise.
+    """
+    longest, gf = 32 * width, code.gf
+    read, product = convolutional.decode(soft, code.length, code.shifts, longest, device)
+    sent = lax.iota(np.int32, len(soft))[:, None] < code.shifts
     energy = blocks.reduce(jnp.where(sent, soft * soft, 0), lax.add, 0)
-    fits = product * product >= message.least_share * jnp.float32(message.shifts) * energy
+    fits = product * product >= code.least_share * jnp.float32(code.shifts) * energy
 
     def whole() -> jax.Array:
-        bit = lax.iota(np.int32, longest) - message.known
-        is_open = (bit >= 0) & (bit < message.length)
+        bit = lax.iota(np.int32, longest) - code.known
+        is_open = (bit >= 0) & (bit < code.length)
         return bits.pack(blocks.take(scrambler.undo(read), bit).T & is_open[None])
 
-    if field is None:
+    if gf is None:
         return whole(), fits
-    return loops.branch(message.low_degree, lambda: bits.pack(bch.decode(read, field)), whole), fits
+    return loops.branch(code.low_degree, lambda: bits.pack(bch.decode(read, gf)), whole), fits

@@ -18,23 +18,26 @@ from jaxfourier._search.hashed.survey import FRONTIER_SNR, Info
 
 
 def search(
-    evaluate: Evaluate, key: jax.Array, floor: jax.Array, shapes: Shapes, hashes: int
+    evaluate: Evaluate, key: jax.Array, cutoff: jax.Array, shapes: Shapes, hashes: int
 ) -> tuple[State, jax.Array]:
-    """Survey and descend under each hash. Also tell whether slots or lanes ran out at the end."""
+    """One survey and one descent under each of `hashes` random hashes.
+
+    Returns the final state, and whether the frontier or h overflowed under the last hash.
+    """
 
     def one_hash(turn: Int, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
         def draw(*shape: int) -> jax.Array:
             return jax.random.bits(jax.random.fold_in(key, turn), shape, jnp.uint32)
 
         def step(current: State, action: Action) -> tuple[State, Info]:
-            return state.step({0: current}, action, {0: floor}, draw, evaluate, shapes)[0]
+            return state.step({0: current}, action, {0: cutoff}, draw, evaluate, shapes)[0]
 
-        # No number can be looked at here, so these are the rounds that suit any f.
+        # Traced values cannot steer the search, so take the largest hash and a code of rate 1/2.
         code = Code(evaluate.n, shapes.depth).with_parts(convolutional.HALF_RATE)
         current, info = step(carry[0], Survey(shapes.depth))
         live = jnp.sum(info.snr >= FRONTIER_SNR, dtype=jnp.int32)
         current, _ = step(current, Descent(code, shapes.depth))
-        residual = current.residual._replace(h=_distinct(current.h, current.residual.places))
+        residual = current.residual._replace(h=_distinct(current.h, current.residual.locations))
         full = (live > shapes.lanes) | (residual.h.size == shapes.terms)
         return current._replace(residual=residual), full
 
@@ -43,11 +46,11 @@ def search(
     return evaluate.repeat(hashes, one_hash, (empty, jnp.bool_(False)))
 
 
-def _distinct(h: Polynomial, places: Places) -> Polynomial:
-    """Add up the copies of a subset, and drop zeros, as the driver does on the host."""
+def _distinct(h: Polynomial, locations: Places) -> Polynomial:
+    """h with the copies of each subset summed and zeros dropped, as the driver does on the host."""
     slots = lax.iota(np.int32, len(h.values))
     unused = slots >= h.size
-    order = jnp.lexsort((places.buckets, places.signatures, unused)).astype(jnp.int32)
+    order = jnp.lexsort((locations.buckets, locations.signatures, unused)).astype(jnp.int32)
     repeats = jnp.pad((h.words[order[1:]] == h.words[order[:-1]]).all(axis=1), (1, 0))
     first = order[lax.cummax(jnp.where(repeats, 0, slots))]
     values = jnp.zeros_like(h.values).at[first].add(h.values[order])

@@ -1,8 +1,9 @@
 """The search's hashes, in a form from which a bucket gives back the first b bits of its subset.
 
-Row i of a hash holds variable i, no earlier one, and each later one by a coin. Two subsets still
-collide with chance at most 2^-b, and adding or folding rows keeps the form. So a descent reads
-only the n - b variables that the hash leaves open.
+A hash is a triangular matrix: row i holds variable i, no earlier variable, and each later one with
+probability 1/2. Two subsets still collide with probability at most 2^-b, and adding rows or
+coarsening keeps the form. So a descent reads only the last n - b variables, the *open* ones, and
+back substitution gives the rest.
 """
 
 import jax
@@ -16,10 +17,10 @@ from jaxfourier._kernels.sketch import Cosets
 
 
 def triangular(words: Array) -> Array:
-    """A hash, from uniform uint32[depth, width]."""
-    own = np.zeros(words.shape, np.uint32)
-    own[:, 0] = 1 << np.arange(len(own))
-    return words & ~(own - (own > 0)) | own
+    """The rows of a random hash, from uniform words. Both are uint32[depth, width]."""
+    diagonal = np.zeros(words.shape, np.uint32)
+    diagonal[:, 0] = 1 << np.arange(len(diagonal))
+    return words & ~(diagonal - (diagonal > 0)) | diagonal
 
 
 def extending(old: Cosets, new: Cosets) -> Cosets:
@@ -29,7 +30,10 @@ def extending(old: Cosets, new: Cosets) -> Cosets:
 
 
 def first_variables(basis: Array, known: Int, misses: jax.Array) -> jax.Array:
-    """Of the first `known` variables, the sets that change those bits of the hash by `misses`."""
+    """Back substitution: which of the first `known` variables each subset holds, as uint32[count].
+
+    `misses` is int32[count]: the subset's bucket, XOR the hash of its open variables alone.
+    """
     rows = jnp.asarray(basis)[0, :, 0]
 
     def substitute(turn: jax.Array, sets: jax.Array) -> jax.Array:

@@ -16,11 +16,12 @@ from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.units import ROUNDING, Output
 from jaxfourier._search.hashed.buckets import Buckets
 from jaxfourier._search.hashed.state import State
-from jaxfourier._search.hashed.view import View
+from jaxfourier._search.hashed.summary import Summary
 
-# Standard errors by which a rough value, the best of thousands tried, must clear zero and θ/2.
+# An uncertified term is the best of thousands tried, so its value must exceed zero and θ/2 by this
+# many standard errors.
 _OVER_ZERO, _OVER_HALF = 4, 3
-_DOUBT = 2  # times the usual variance, for an old value, whose own bucket may have been loud
+_OLD_VARIANCE = 2  # times the mean, for a value from the last hash, whose own bucket is not kept
 
 
 class Fitted(NamedTuple):
@@ -36,16 +37,16 @@ class Progress:
 
     output: Output
     state: State
-    slots: int  # of h, in use
-    view: View | None = None
+    slots: int  # h's slots in use
+    summary: Summary | None = None
     frontier: tuple[int, ...] = ()  # live buckets after each round
-    survey: int = 0  # which of the surveys so far its table is from, counting from 1
-    earlier: Fitted | None = None  # h as it was before the points of this hash
+    survey: int = 0  # the number of the survey that its table is from, or 0 if it has none
+    earlier: Fitted | None = None  # h as it was at the end of the last hash
 
     @property
     def buckets(self) -> Buckets:
-        assert self.view is not None
-        return self.view.buckets
+        assert self.summary is not None
+        return self.summary.buckets
 
     def spectrum(self, oracle: Oracle) -> Spectrum:
         """h in f's own scale. It stays readable if the next round is interrupted."""
@@ -53,16 +54,20 @@ class Progress:
         return terms.filter(min_magnitude=math.ulp(0))
 
     def hypothesis(self, oracle: Oracle) -> Spectrum:
-        """h for a learner. Only the constant can be under the floor, and it goes if it is noise."""
+        """h for a learner. The constant has no cutoff, so it is dropped here if it is noise."""
         terms, buckets = self.spectrum(oracle), self.buckets
         noise = 3 * math.sqrt(buckets.residual / (COLUMNS << buckets.b))
-        spread = math.sqrt(self.variance(terms))
-        negligible = abs(terms[()]) <= max(noise * self.output.units.scale, ROUNDING * spread)
-        return terms.filter(min_degree=int(negligible), min_magnitude=ROUNDING * spread)
+        deviation = math.sqrt(self.variance(terms))
+        negligible = abs(terms[()]) <= max(noise * self.output.units.scale, ROUNDING * deviation)
+        return terms.filter(min_degree=int(negligible), min_magnitude=ROUNDING * deviation)
 
     def estimates(self, oracle: Oracle, theta: float) -> Measured:
-        """h for a search that was cut short: the terms that stand out of their buckets' noise."""
-        if self.view is None:
+        """The result of a search that was cut short: h's terms that are well above their noise.
+
+        A value's standard error comes from its own bucket. A term is reported if it is surely not
+        zero, and either surely over θ/2 or estimated at 3θ/4 or more.
+        """
+        if self.summary is None:
             return Measured(self.output.nothing, 0.0, math.nan)
         terms, b = self.spectrum(oracle), self.buckets.b
         variance, scale = self.variance(terms), self.output.units.scale
@@ -72,11 +77,13 @@ class Progress:
         # Each term fitted to a bucket takes one of its 32 values' degrees of freedom.
         free = np.maximum(COLUMNS - np.bincount(buckets)[buckets], 1)
         error, values = np.sqrt(self.buckets.energies[buckets] / free), terms.values / scale
-        if self.earlier is not None:  # a second opinion, on the terms that it had
+        if self.earlier is not None:
+            # The last hash's values are independent estimates, so take the mean that is weighted by
+            # inverse variance. Under a tight budget this cuts the worst error by about θ/10.
             before = self.output.spectrum(*oracle.processes.agree(self.earlier.h.unpad(oracle.n)))
             known = dict(zip(map(bytes, before.words), before.values.tolist(), strict=True))
             old = np.array([known.get(subset, 0.0) for subset in map(bytes, words)]) / scale
-            old_variance = _DOUBT * self.earlier.noise / COLUMNS + math.ulp(0)
+            old_variance = _OLD_VARIANCE * self.earlier.noise / COLUMNS + math.ulp(0)
             share = (old != 0) * error**2 / (error**2 + old_variance)
             values, error = values + share * (old - values), error * np.sqrt(1 - share)
         heavy = np.minimum(theta / 2 + _OVER_HALF * error, REPORTED * theta)
@@ -85,11 +92,11 @@ class Progress:
         return Measured(self.output.spectrum(words[clear], values[clear]), noise, variance)
 
     def fitted(self) -> Fitted | None:
-        if self.view is None:
+        if self.summary is None:
             return None
         return Fitted(self.state.h, self.buckets.residual / 2**self.buckets.b)
 
     def variance(self, terms: Spectrum) -> float:
-        """f's variance, as what these values of h hold and what the last round left."""
+        """An estimate of f's variance: the energy of these terms, plus the residual's."""
         held = float(terms.weight_by_degree()[1:].sum())
         return held + self.buckets.residual * self.output.units.scale**2

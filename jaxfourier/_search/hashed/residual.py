@@ -14,82 +14,96 @@ from jaxfourier._kernels.polynomial import Polynomial
 from jaxfourier._kernels.shapes import COLUMNS
 from jaxfourier._kernels.sketch import Places
 
-_NO_PATTERN = 0x55555555  # stands in for the signs of an empty bucket, which would match ∅
-_REFIT_BLOCKS = 64, 2048  # terms that step at once; their damping costs the square of this
-_CANDIDATE_TRIALS = 30.0  # a descent's subsets were screened by the hash, so their bar is low
-_KEPT_SHARE = 0.75  # of the floor; a term just admitted should not be dropped by the next refit
+_EMPTY_SIGNS = 0x55555555  # stands in for an empty bucket's signs; all zeros would match ∅
+# Terms that are refitted at once, by a CPU and by an accelerator. `_damping` compares all pairs.
+_REFIT_BLOCKS = 64, 2048
+# A decoded subset must fit its bucket better than the best of this many wrong ones. It is low,
+# since the decoder has already screened the subset.
+_CANDIDATE_TRIALS = 30.0
+_DROP_BELOW = 0.75  # times the cutoff; under 1, lest the next refit drop a term just admitted
 
 
 class Residual(NamedTuple):
-    """A table of f - h under one hash, with h and the places of its terms.
+    """A table of f - h under one hash, with h and the bucket and signature of each of its terms.
 
     Slot 0 of h holds the empty set. A term of value zero is a candidate, which a refit may admit.
     """
 
-    table: jax.Array
+    table: jax.Array  # float32[rows, 32]
     h: Polynomial
-    places: Places
+    locations: Places
 
 
-class Limits(NamedTuple):
-    """The scalars of `refine`. Worked out inside it, each would be a kernel to compile."""
+class Scalars(NamedTuple):
+    """The scalars of `survey.refine`. Computed inside it, each would be a kernel to compile."""
 
     rows: Int  # 2^b
-    variables: Int
+    n: Int
     known: Int  # terms from this slot on are new
-    least_power: Real  # the floor, squared
+    least_energy: Real  # the cutoff, squared
 
     @classmethod
-    def of(cls, n: int, b: int, known: Int, floor: Real) -> "Limits":
-        return cls(np.int32(2**b), np.int32(n), known, floor * floor)
+    def of(cls, n: int, b: int, known: Int, cutoff: Real) -> "Scalars":
+        return cls(np.int32(2**b), np.int32(n), known, cutoff * cutoff)
 
 
-def bar(trials: Real) -> Real:
+def chance_threshold(trials: Real) -> Real:
     """The share of its bucket's energy that the best of `trials` wrong subsets seldom explains.
 
-    One explains a share ρ² with probability about (1 - ρ²)^15.5 / 5, so this gives 1 in 100.
+    A wrong subset explains a share ρ² with probability about (1 - ρ²)^15.5 / 5, so the best of
+    them passes this threshold once in 100 times.
     """
     return 1 - (20 * trials) ** (-2 / (COLUMNS - 1))
 
 
 def fit(rows: jax.Array, signs: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """Each subset's least-squares value in its bucket, and that bucket's energy."""
+    """Each subset's least-squares value in its bucket, and that bucket's energy.
+
+    `rows` holds the subsets' buckets and `signs` their ±1 signatures, both float32[count, 32].
+    """
     value, energy = blocks.reduce_each((signs * rows, rows * rows), (lax.add, lax.add), 1)
     return value / COLUMNS, energy / COLUMNS
 
 
-def pattern(rows: jax.Array, energy: jax.Array, limits: Limits) -> jax.Array:
+def packed_signs(rows: jax.Array, energy: jax.Array, scalars: Scalars) -> jax.Array:
     """Each bucket's 32 signs as one word, to compare with signatures."""
-    return jnp.where(energy >= limits.least_power, bits.pack_word(rows < 0), np.uint32(_NO_PATTERN))
+    is_occupied = energy >= scalars.least_energy
+    return jnp.where(is_occupied, bits.pack_word(rows < 0), np.uint32(_EMPTY_SIGNS))
 
 
-def refit(residual: Residual, limits: Limits, device: Device) -> Residual:
-    """One sweep of Gauss-Seidel by blocks. It zeroes terms that are surely under the floor."""
-    table, h, all_places = residual
-    least = limits.least_power
+def refit(residual: Residual, scalars: Scalars, device: Device) -> Residual:
+    """Refit h's values to the table, by one sweep of block Gauss-Seidel.
+
+    A candidate is admitted if it fits its bucket. A term that is surely under the cutoff is zeroed.
+    """
+    table, h, all_locations = residual
+    least = scalars.least_energy
 
     def step(block: Block, carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         table, values = carry
-        places, old = Places(block.read(all_places.packed)), block.read(values)
-        signs, constant = places.signs(), block.rows == 0
-        error, energy = fit(blocks.take(table, places.buckets), signs)
-        admitted = error * error >= jnp.maximum(least, bar(_CANDIDATE_TRIALS) * energy)
+        locations, old = Places(block.read(all_locations.packed)), block.read(values)
+        signs, constant = locations.signs(), block.rows == 0
+        error, energy = fit(blocks.take(table, locations.buckets), signs)
+        admitted = error * error >= jnp.maximum(least, chance_threshold(_CANDIDATE_TRIALS) * energy)
         held = block.live & ((old != 0) | constant | admitted)
-        new = old + error / jnp.maximum(_crowding(places, held), 1)
+        new = old + error / jnp.maximum(_damping(locations, held), 1)
         variance = (energy - error * error) / COLUMNS
-        light = (jnp.square(new / _KEPT_SHARE) < least) & (variance < least) & ~constant
+        light = (jnp.square(new / _DROP_BELOW) < least) & (variance < least) & ~constant
         new = jnp.where(held & ~light, new, 0)
-        table = blocks.add(table, places.buckets, (old - new)[:, None] * signs)
+        table = blocks.add(table, locations.buckets, (old - new)[:, None] * signs)
         return table, block.write(values, new)
 
     size = device.block(_REFIT_BLOCKS[0], len(h.values), _REFIT_BLOCKS[1])
     table, values = blocks.over_blocks(step, (table, h.values), h.size, size, len(h.values))
-    return Residual(table, h._replace(values=values), all_places)
+    return Residual(table, h._replace(values=values), all_locations)
 
 
-def _crowding(places: Places, held: jax.Array) -> jax.Array:
-    """Terms of a block that share a bucket step at once, which diverges unless they are damped."""
-    buckets, signatures = places.buckets, places.signatures
+def _damping(locations: Places, held: jax.Array) -> jax.Array:
+    """The divisor of each term's update: about how many `held` terms in its bucket resemble it.
+
+    The terms of a block are updated at once, which would diverge where their signatures correlate.
+    """
+    buckets, signatures = locations.buckets, locations.signatures
     differences = lax.population_count(signatures[:, None] ^ signatures[None]).astype(jnp.float32)
     correlation = 1 - differences / (COLUMNS / 2)
     overlap = jnp.minimum(2 * correlation * correlation, 1)

@@ -13,22 +13,24 @@ from jaxfourier._kernels.shapes import COLUMNS, Shapes
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.steps import Steps
 from jaxfourier._query.units import Output
-from jaxfourier._search.hashed import state, view
+from jaxfourier._search.hashed import state, summary
 from jaxfourier._search.hashed.actions import Action, Descent, Survey
 from jaxfourier._search.hashed.progress import Progress
-from jaxfourier._search.hashed.view import HashSizes
+from jaxfourier._search.hashed.summary import HashSizes
 
-_FOREIGN = 100  # a start this many times f's scale belongs to another target, and swamps float32
+# A start with a term over this many times f's scale is ignored. It must belong to another target,
+# and in float32 it would drown f's own values.
+_LARGEST_START = 100
 
 
 @dataclasses.dataclass(frozen=True)
 class Rounds:
-    """The searches of several outputs, which go in step over the same points."""
+    """The searches of several outputs, which take their rounds together, on the same points."""
 
     each: dict[int, Progress]
     shapes: Shapes
     stream: Stream
-    surveys: int = 0  # so far
+    surveys: int = 0  # how many have run
 
     @classmethod
     def begin(
@@ -50,42 +52,43 @@ class Rounds:
         return max(progress.slots for progress in self.each.values())
 
     def can_take(self, output: int, action: Action) -> bool:
-        """All but a new survey need the last survey's table. A smaller one would blur h."""
+        """Whether this output can join a round that another output may have requested.
+
+        A survey under a new hash must be no smaller than its last, or h's values would get worse.
+        Any other round needs the latest survey's table.
+        """
         progress = self[output]
         if isinstance(action, Survey) and not action.kept:
-            return progress.view is None or action.b >= progress.buckets.b
-        last = progress.view and progress.view.descent
-        if isinstance(action, Descent) and action.goes_on and not (last and action.follows(last)):
+            return progress.summary is None or action.b >= progress.buckets.b
+        last = progress.summary and progress.summary.descent
+        if (
+            isinstance(action, Descent)
+            and action.is_extension
+            and not (last and action.extends(last))
+        ):
             return False
         return progress.survey == self.surveys
 
     def advance(
-        self, oracle: Oracle, action: Action, floors: Mapping[int, float], reserve: int = 0
+        self, oracle: Oracle, action: Action, cutoffs: Mapping[int, float], reserve: int = 0
     ) -> "Rounds":
-        """Run a round for the outputs that have floors, and leave `reserve` queries unspent."""
+        """Run a round for the outputs in `cutoffs`, or stop if it would not leave `reserve`."""
         oracle.ledger.require(action.queries, leaving=reserve)
         if isinstance(action, Descent):
             oracle.ledger.phase = "descents"
-            lanes = (
-                0
-                if action.goes_on
-                else max(int((self[j].buckets.snr >= action.code.snr).sum()) for j in floors)
-            )
-            rounds = dataclasses.replace(self, shapes=self.shapes.holding(lanes=lanes))
+            rounds = self if action.is_extension else self._grown_for_descent(action, cutoffs)
         else:
             oracle.ledger.phase = "surveys"
-            rounds = self._with_room(oracle, list(floors), 2**action.b)
+            rounds = self._grown_for_survey(oracle, list(cutoffs), 2**action.b)
         shapes, draw = rounds.shapes, self.stream.child(self.surveys).words
-        states, least = (
-            {j: rounds[j].state for j in floors},
-            {j: np.float32(floors[j]) for j in floors},
-        )
+        states = {j: rounds[j].state for j in cutoffs}
+        least = {j: np.float32(cutoff) for j, cutoff in cutoffs.items()}
         stepped = state.step(states, action, least, draw, Steps(oracle), shapes)
         each, surveys = dict(rounds.each), self.surveys + isinstance(action, Survey)
-        is_new = isinstance(action, Survey) and not action.kept
-        room = HashSizes(oracle.n, bits.log2(shapes.chunk // COLUMNS), bits.log2(shapes.most_rows))
+        is_new_hash = isinstance(action, Survey) and not action.kept
+        sizes = HashSizes(oracle.n, bits.log2(shapes.chunk // COLUMNS), bits.log2(shapes.most_rows))
         for j, info in oracle.wait({j: info for j, (_, info) in stepped.items()}).items():
-            seen = view.after(self[j].view, action, info, room)
+            seen = summary.after(self[j].summary, action, info, sizes)
             each[j] = Progress(
                 self[j].output,
                 stepped[j][0]._replace(snr=info.snr),  # the host's copy
@@ -93,16 +96,16 @@ class Rounds:
                 seen,
                 (*self[j].frontier, seen.buckets.frontier),
                 surveys,
-                self[j].fitted() if is_new else self[j].earlier,
+                self[j].fitted() if is_new_hash else self[j].earlier,
             )
         return dataclasses.replace(rounds, each=each, surveys=surveys)
 
-    def only(self, outputs: Collection[int]) -> "Rounds":
+    def restricted_to(self, outputs: Collection[int]) -> "Rounds":
         """Drop the other outputs, and their memory with them."""
         return dataclasses.replace(self, each={j: self[j] for j in outputs})
 
     def without_tables(self, oracle: Oracle, outputs: list[int]) -> "Rounds":
-        """Free these outputs' tables, but for one spare. Their next round is under a new hash."""
+        """Free these outputs' tables, keeping one buffer for reuse. They next need a new hash."""
         each, (spare, *others) = dict(self.each), (self[j].state.residual.table for j in outputs)
         for j in outputs:
             freed = self[j].state._replace(readings=None)
@@ -112,8 +115,17 @@ class Rounds:
         oracle.spares.give(spare)
         return dataclasses.replace(self, each=each)
 
-    def _with_room(self, oracle: Oracle, outputs: list[int], rows: int) -> "Rounds":
-        """Before a survey, drop the zeros of an h that is half full, and grow the class to fit."""
+    def _grown_for_descent(self, descent: Descent, outputs: Collection[int]) -> "Rounds":
+        """In a size class whose frontier holds every bucket that the descent can read."""
+        least = descent.code.required_snr
+        readable = max(int((self[j].buckets.snr >= least).sum()) for j in outputs)
+        return dataclasses.replace(self, shapes=self.shapes.holding(lanes=readable))
+
+    def _grown_for_survey(self, oracle: Oracle, outputs: list[int], rows: int) -> "Rounds":
+        """In a size class with so many rows, and slots for twice the terms of each h.
+
+        An h whose slots are half used first loses its zeros. Raises `Stopped` if memory is short.
+        """
         shapes = self.shapes
 
         def terms(j: int) -> tuple[np.ndarray, np.ndarray]:
@@ -130,16 +142,19 @@ class Rounds:
         shapes, each = shapes.holding(rows=rows, terms=2 * most), dict(self.each)
         for j in outputs:
             table, h, _ = (current := self[j].state).residual
-            if table.is_deleted() or (self[j].view and not self[j].survey):  # it was given up
+            if table.is_deleted() or (
+                self[j].summary and not self[j].survey
+            ):  # the table was freed
                 current = state.init(*terms(j), shapes, oracle.spares)
             elif j in full or (len(table), len(h.values)) != (shapes.rows, shapes.terms):
-                current = state.moved(current, *(full.get(j) or terms(j)), shapes)
+                current = state.resized(current, *(full.get(j) or terms(j)), shapes)
             each[j] = dataclasses.replace(self[j], state=current)
         return dataclasses.replace(self, each=each, shapes=shapes)
 
 
 def _first_terms(output: Output, start: Spectrum | None) -> tuple[np.ndarray, np.ndarray]:
+    """The words and values that h starts with: those of `start`, or else only f's offset."""
     offset, scale = output.units
-    if start is None or np.abs(start.values).max(initial=0) > abs(offset) + _FOREIGN * scale:
+    if start is None or np.abs(start.values).max(initial=0) > abs(offset) + _LARGEST_START * scale:
         start = Spectrum.from_dict({(): offset}, output.space.product)
     return output.units.terms(start)

@@ -1,7 +1,8 @@
 """Running the searches of many outputs over shared queries. One output is the simplest case.
 
-Each search is a generator of requests. The scheduler serves the earliest stage that any of them is
-at, with one batch of queries for all that can use it, so the rest wait to share the later stages.
+Each search is a generator of requests, which pass through the stages of `_Stage`. The scheduler
+serves the earliest stage that any output is at, with one batch of queries for all that can use it.
+Outputs that are further on wait, so that they can share the later stages too.
 """
 
 import enum
@@ -25,13 +26,12 @@ from jaxfourier._search.checkpoint import Checkpoint
 from jaxfourier._search.hashed import actions, search, state
 from jaxfourier._search.hashed.actions import Action
 from jaxfourier._search.hashed.rounds import Rounds
-from jaxfourier._search.hashed.search import FLOOR, Ready, Request
+from jaxfourier._search.hashed.search import CUTOFF, Ready, Request
 from jaxfourier._search.stopping import keeping_work
 
-_OVERRUN = 8  # times the prediction, at which a search with no budget gives up
-# Before a run passes the first share of a budget, it serves what takes under the second, and what
-# would otherwise have too little room left.
-_RUNNING_SHORT, _CHEAP = 1 / 2, 1 / 16
+_OVERRUN = 8  # a search with no budget gives up at this many times the predicted queries
+_BUDGET_IS_SHORT = 1 / 2  # the share of a budget past which easy outputs finish before the rest
+_CHEAP = 1 / 16  # a waiting request that takes at most this share of the budget is easy
 _GIVEN_UP = Verdict(
     Outcome.FAILED_TEST,
     f"nothing passed the test in {_OVERRUN} times the predicted queries; check that f gives each "
@@ -45,8 +45,8 @@ class Finding(NamedTuple):
     measured: Measured
     verdict: Verdict
     frontier: tuple[int, ...]
-    share: float = verdicts.REPORTED  # of θ, from which a term is reported
-    gap: float = 0.0  # that the audit saw
+    share: float = verdicts.REPORTED  # terms are reported from this times θ
+    gap: float = 0.0  # the largest difference that the audit saw between two answers at one point
 
 
 def run(
@@ -57,10 +57,10 @@ def run(
     saved: Checkpoint,
     patience: float = math.inf,
 ) -> list[Finding]:
-    """Search every output, as many in step as the device has the memory for. They split δ.
+    """Search every output, as many together as the device has the memory for. They split δ.
 
-    An output is given up before the run's queries would pass `patience`, unless its test is all
-    but passed.
+    An output is given up before the run's queries would pass `patience`, unless only its values
+    are left to measure.
     """
     guessing, testing = freshness.streams(stream)
     shapes, count = Shapes.for_search(oracle.sizing, theta, oracle.ledger.budget), len(saved.starts)
@@ -86,7 +86,7 @@ def run(
 
 
 class _Stage(enum.IntEnum):
-    """In the order of an output's requests. The last three name their phase in the ledger."""
+    """The stages of one output, in order. The last three are named as their phase in the ledger."""
 
     SEARCHING, READY, RESIDUAL, COMPLETENESS, VALUES = range(5)
 
@@ -100,7 +100,7 @@ class _Stage(enum.IntEnum):
 
 
 class _Scheduler:
-    """Outputs that go in step. Each has a request, until it has passed or was stopped."""
+    """Outputs that are searched together. Each has one request open until it passes or stops."""
 
     def __init__(
         self,
@@ -131,14 +131,17 @@ class _Scheduler:
         self._last_query = patience
 
     def finish(self) -> None:
+        """Serve requests until every output has passed or stopped, then audit those that passed."""
         while self._requests:
             outputs = self._next()
             try:
                 answers = self._serve(outputs)
-            except Stopped as stop:  # those that asked for less may still go on
-                price = self._price(outputs)
+            except (
+                Stopped
+            ) as stop:  # stop the most expensive requests, since the rest may still fit
+                queries = self._cost(outputs)
                 self._stop(
-                    [j for j in outputs if self._price([j]) == price] or outputs, stop.verdict
+                    [j for j in outputs if self._cost([j]) == queries] or outputs, stop.verdict
                 )
                 continue
             for j, answer in answers.items():
@@ -152,6 +155,7 @@ class _Scheduler:
         self._audit()
 
     def findings(self, otherwise: Verdict) -> dict[int, Finding]:
+        """Each output's result. One that neither passed nor stopped has the verdict `otherwise`."""
         return {
             j: self._audited.get(j)
             or Finding(
@@ -164,23 +168,25 @@ class _Scheduler:
         }
 
     def _next(self) -> list[int]:
-        """The outputs at the earliest stage, or as many of the cheapest as the budget allows."""
+        """The outputs to serve next: those at the earliest stage, as far as the budget allows."""
         ledger, outputs = self._oracle.ledger, self._earliest(self._requests)
-        price = self._price(outputs)
-        if ledger.queries + price > _RUNNING_SHORT * ledger.budget:
-            # These outputs may take all that is left, so easier ones that wait finish first.
-            waiting = {j: self._price([j]) for j in self._requests.keys() - set(outputs)}
+        queries = self._cost(outputs)
+        if ledger.queries + queries > _BUDGET_IS_SHORT * ledger.budget:
+            # These outputs may take all that is left. So first serve each waiting output that is
+            # cheap, or that fits the budget now and might not afterwards. If there is none, audit
+            # the outputs that have passed, while there are queries for that.
+            waiting = {j: self._cost([j]) for j in self._requests.keys() - set(outputs)}
             easy = [
                 j
                 for j, own in waiting.items()
-                if own <= _CHEAP * ledger.budget or own <= ledger.remaining < price + 2 * own
+                if own <= _CHEAP * ledger.budget or own <= ledger.remaining < queries + 2 * own
             ]
             if easy:
                 outputs = self._earliest(easy)
             else:
                 self._audit()
-        outputs.sort(key=lambda j: (self._price([j]), j))
-        while len(outputs) > 1 and self._price(outputs) > ledger.remaining:
+        outputs.sort(key=lambda j: (self._cost([j]), j))
+        while len(outputs) > 1 and self._cost(outputs) > ledger.remaining:
             outputs.pop()
         return sorted(outputs)
 
@@ -189,52 +195,54 @@ class _Scheduler:
         earliest = min(stages.values())
         return [j for j in outputs if stages[j] == earliest]
 
-    def _price(self, outputs: list[int]) -> float:
+    def _cost(self, outputs: list[int]) -> float:
+        """The queries that it takes to serve these outputs, which are at one stage, together."""
         requests: list[Any] = [self._requests[j] for j in outputs]
         if isinstance(requests[0], Points | Sketches):
             return self._sampler.price(requests)
         if isinstance(requests[0], Ready):
             return max(request.queries for request in requests)
-        return actions.serving(requests).queries
+        return actions.shared_round(requests).queries
 
     def _serve(self, outputs: list[int]) -> dict[int, Any]:
+        """Carry out these outputs' requests, and return the answer for each that took part."""
         oracle, rounds = self._oracle, self._rounds
         requests: dict[int, Any] = {j: self._requests[j] for j in outputs}
-        request, price = requests[outputs[0]], self._price(outputs)
-        if _Stage.of(request) < _Stage.VALUES and oracle.ledger.asked + price > self._last_query:
+        request, queries = requests[outputs[0]], self._cost(outputs)
+        if _Stage.of(request) < _Stage.VALUES and oracle.ledger.asked + queries > self._last_query:
             raise Stopped(*_GIVEN_UP)
         if isinstance(request, Action):
-            return self._round(actions.serving(requests.values()))
+            return self._round(actions.shared_round(requests.values()))
         if isinstance(request, Ready):
             self._rounds = rounds.without_tables(oracle, outputs)
             self._sampler.shapes = rounds.shapes
             terms = {j: oracle.outputs[j].units.terms(rounds[j].spectrum(oracle)) for j in outputs}
             return {j: Hypothesis.of(*each) for j, each in terms.items()}
-        oracle.ledger.require(int(price))
+        oracle.ledger.require(int(queries))
         oracle.ledger.phase = _Stage.of(request).name.lower()
         if isinstance(request, Points):
             return self._sampler.points(requests)
         return self._sampler.sketches(requests)
 
     def _round(self, action: Action) -> dict[int, Any]:
-        """An output that is ready takes part too, if it has more at stake than the round costs."""
+        """Run a round. A `Ready` output joins it if it risks more than the round costs."""
         oracle = self._oracle
 
-        def gains(request: Request) -> bool:
+        def wants_round(request: Request) -> bool:
             if isinstance(request, Ready):
-                return request.at_stake > action.queries
+                return request.at_risk > action.queries
             return isinstance(request, Action)
 
-        willing = (j for j, request in self._requests.items() if gains(request))
+        willing = (j for j, request in self._requests.items() if wants_round(request))
         outputs = [j for j in willing if self._rounds.can_take(j, action)]
-        floors = dict.fromkeys(outputs, FLOOR * self._theta)
-        self._rounds = rounds = self._rounds.advance(oracle, action, floors)
+        cutoffs = dict.fromkeys(outputs, CUTOFF * self._theta)
+        self._rounds = rounds = self._rounds.advance(oracle, action, cutoffs)
         if self._saved.is_kept:
             self._saved.save({j: rounds[j].spectrum(oracle) for j in outputs})
-        return {j: rounds[j].view for j in outputs}
+        return {j: rounds[j].summary for j in outputs}
 
     def _audit(self) -> None:
-        """The last step for the outputs that have passed, so that it covers all their answers."""
+        """Audit f for the outputs that have passed. It comes last, to cover all their queries."""
         if not self._passed:
             return
         verdict, gap = audit.certified(self._oracle, self._delta)

@@ -1,14 +1,14 @@
-"""The hashed search of one output: Goldreich-Levin, with the choices that a script leaves to you.
+"""The hashed search of one output: the loop, and the rules that choose each round.
 
 It keeps a polynomial h of the terms found, and works on the residual f - h.
 
-- A *survey* hashes the residual's coefficients into 2^b buckets. It shows which are loud, refits h,
-  and finds the neighbours of h's terms for nothing.
-- A *descent* reads the subsets of the loud buckets, along the n - b variables left open.
-- Once nothing is left that is cheaper to find than to test around, the certificate judges h.
+- A *survey* hashes the residual's coefficients into 2^b buckets. It shows which buckets are large,
+  refits h, and finds the neighbours of h's terms with no further queries.
+- A *descent* reads the subsets in the large buckets, along the n - b variables left open.
+- Once no term is left that is cheaper to find than to leave, the certificate tests h.
 
-The rules here compare `prices`, in queries. They decide what is spent, and never what is certified.
-docs/search.md goes through them. Amounts are in the oracle's units.
+The rules compare `costs`, in queries. They decide what is spent, and never what is certified.
+docs/search.md explains the ideas. Coefficients and energies are in the oracle's units.
 """
 
 from collections.abc import Callable, Generator
@@ -20,33 +20,33 @@ from jaxfourier._certify.sampler import Hypothesis, Points, Sketches
 from jaxfourier._certify.sizes import Room, test_queries
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.shapes import COLUMNS, Shapes
-from jaxfourier._search.hashed import descents, prices
+from jaxfourier._search.hashed import costs, descents
 from jaxfourier._search.hashed.actions import Action, Descent, Survey
-from jaxfourier._search.hashed.buckets import bits_to_lift, bits_to_show
+from jaxfourier._search.hashed.buckets import bits_to_detect, bits_to_resolve
 from jaxfourier._search.hashed.codes import Code
-from jaxfourier._search.hashed.view import View
+from jaxfourier._search.hashed.summary import Summary
 
-FLOOR = 1 / 4  # of θ: the search keeps no smaller term
+CUTOFF = 1 / 4  # times θ: the search keeps no smaller term
 
-_FAINT = 0.62  # of θ: smaller coefficients add little to the price of a test
-_RENT = 1 / 3  # of a descent's price: what a closer look may cost before it
-_TERMS_PER_BUCKET = 4  # 32 shifts fit this many values well
-_RETRIES = 3  # of the largest table that fits, before the search asks for a larger
+_WORTH_READING = 0.62  # times θ: smaller coefficients add little to the cost of the test
+_FINER_SURVEY = 1 / 3  # the share of a descent's cost that a survey to detect those may take
+_TERMS_PER_BUCKET = 4  # a bucket's 32 values fit this many terms of h well
+_RETRIES = 3  # new hashes at the largest size that fits in memory, before the search gives up
 
 
-class Goal(NamedTuple):
-    """What a search is after."""
+class Thresholds(NamedTuple):
+    """The sizes of coefficient that the rules work with."""
 
     theta: float
-    floor: float  # smaller terms are not kept
-    limit: float  # the size of coefficient that would fail a test: θ, until one has failed
+    cutoff: float  # smaller terms are not kept
+    working_theta: float  # the size that is expected to fail the test: θ, and less after a failure
 
 
 class Ready(NamedTuple):
-    """A request for h, to test it. Until then the output can take part in others' rounds."""
+    """A request for h, in order to test it. While it waits, the output may join others' rounds."""
 
-    queries: float  # that the test should take
-    at_stake: float  # with those that it would lose by failing, if the last survey left a doubt
+    queries: float  # what the test is expected to take
+    at_risk: float  # the same, plus the cost of failing it if any bucket is still dominated
 
 
 Request = Action | Ready | Points | Sketches
@@ -55,114 +55,161 @@ Request = Action | Ready | Points | Sketches
 def search(
     claim: Claim, first: Survey, room: Room, spendable: Callable[[], float]
 ) -> Generator[Request, Any, tuple[Hypothesis, Passed]]:
-    """Yield requests until h has passed. A round is answered with its `View`."""
+    """Yield requests until h passes its test, and return h with the test's result.
+
+    The scheduler answers a round with its `Summary`. It answers `Ready` with h, or with a `Summary`
+    if the output has joined another output's round.
+    """
     theta = claim.theta
-    goal, view = Goal(theta, FLOOR * theta, theta), (yield first)
+    thresholds, summary = Thresholds(theta, CUTOFF * theta, theta), (yield first)
     while True:
-        buckets, action = view.buckets, choose(view, goal, spendable())
-        test, setback = test_queries(buckets.residual, theta), prices.failure(view, theta)
-        if action is None and test > 2 * spendable():  # surely too dear, so improve the values
-            action = next_survey(view, goal, spendable(), anew=True)
-        answer = yield action or Ready(test, test + setback if buckets.power_from(0) else test)
-        if isinstance(answer, View):
-            view = answer
+        buckets, action = summary.buckets, choose(summary, thresholds, spendable())
+        test, failure = test_queries(buckets.residual, theta), costs.of_failed_test(summary, theta)
+        if action is None and test > 2 * spendable():
+            # The budget surely cannot hold the test, so spend it on better values.
+            action = next_survey(summary, thresholds, spendable(), new_hash=True)
+        answer = yield action or Ready(test, test + failure if buckets.dominant_energy() else test)
+        if isinstance(answer, Summary):
+            summary = answer
             continue
-        result = yield from heavy.attempt(answer, claim, buckets.residual, setback, room)
+        result = yield from heavy.attempt(answer, claim, buckets.residual, failure, room)
         if isinstance(result, Passed):
             return answer, result
-        # The surveys underrated something, so what comes near its size is now read.
-        heard = min(max(result.largest, theta / 2), goal.limit)
-        goal = goal._replace(limit=(goal.limit + heard) / 2)
+        # The test met a coefficient that the surveys underrated. Move the working θ halfway to its
+        # size, so that coefficients like it are now read.
+        met = min(max(result.largest, theta / 2), thresholds.working_theta)
+        thresholds = thresholds._replace(working_theta=(thresholds.working_theta + met) / 2)
         claim = claim._replace(failures=claim.failures + 1)
-        view = yield next_survey(view, goal, spendable(), anew=True)
+        summary = yield next_survey(summary, thresholds, spendable(), new_hash=True)
 
 
-def choose(view: View, goal: Goal, spendable: float) -> Action | None:
+def choose(summary: Summary, thresholds: Thresholds, spendable: float) -> Action | None:
     """The next round, or None if it is time for the test."""
-    buckets, b = view.buckets, view.buckets.b
+    (theta, cutoff, working_theta), buckets, b = thresholds, summary.buckets, summary.buckets.b
 
-    # 1. A coded survey is a whole descent too, so decoding it is free.
-    if view.coded and view.descent is None and len(buckets.live):
-        return Descent(Code(view.room.n, b, tables=1), b, done=1)
+    # 1. A coded survey already holds a descent's readings, so decoding it takes no queries.
+    if summary.coded and summary.descent is None and len(buckets.live):
+        return Descent(Code(summary.sizes.n, b, tables=1), b, done=1)
 
-    # 2. If terms collide while half the buckets are empty, a bit parted nothing. Draw it again.
-    may_fold = b > view.room.least_bits and not view.read
-    if may_fold and (fold := buckets.idle_fold(goal.floor)) is not None:
-        return Survey(b, 2 ** (b - 1), fold)
+    # 2. If terms collide while half the buckets are empty, one bit of the hash separates nothing,
+    # so replace that bit. This serves a spectrum in a subspace, as of a function of a few parities.
+    may_merge = b > summary.sizes.least_bits and not summary.decoded_energy
+    if may_merge and (merge := buckets.lossless_merge(cutoff)) is not None:
+        return Survey(b, 2 ** (b - 1), merge)
 
-    # 3. Take the descent that makes finishing cheapest, unless a survey is worth renting first.
-    survey, is_sharp = next_survey(view, goal, spendable), b >= _sharp_bits(view, goal)
-    if best := prices.best_descent(view, goal.theta, goal.limit, spendable):
-        return survey if _rents(view, goal, survey, *best, spendable) else best[0]
+    # 3. Take the descent that makes finishing cheapest, unless a survey should come first.
+    survey = next_survey(summary, thresholds, spendable)
+    if best := costs.best_descent(summary, theta, working_theta, spendable):
+        return survey if _surveys_first(summary, thresholds, survey, *best, spendable) else best[0]
 
-    # 4. Where the memory has no table that lifts θ over all the noise, read every live bucket.
-    is_cramped = is_sharp and b < bits_to_lift(goal.limit, buckets.spread)
-    if is_cramped and (blind := descents.blind(view, goal.limit, spendable)):
-        return blind
+    # 4. Add buckets until the hash resolves θ.
+    if b < _enough_bits(summary, thresholds):
+        return survey
 
-    # 5. Survey while something loud may be left, or while neighbours save the test as much.
-    largest = buckets.largest
-    is_loud = prices.surcharge(view, goal.limit, largest) > prices.another_round(view, largest)
-    pays = test_queries(view.neighbours, goal.theta) > survey.queries
-    return survey if is_loud or pays or not is_sharp else None
+    # 5. If no hash that fits in memory resolves θ, read every live bucket instead.
+    if b < bits_to_resolve(working_theta, buckets.noise_energy) and (
+        descent := descents.of_all_live(summary, working_theta, spendable)
+    ):
+        return descent
+
+    # 6. Test h, unless the largest coefficient costs more to leave than to find in another round.
+    leaving = costs.of_leaving(summary, working_theta, buckets.largest)
+    return survey if leaving > costs.of_another_round(summary, buckets.largest) else None
 
 
-def _rents(
-    view: View, goal: Goal, survey: Survey, descent: Descent, energy: float, spendable: float
+def _surveys_first(
+    summary: Summary,
+    thresholds: Thresholds,
+    survey: Survey,
+    descent: Descent,
+    energy: float,
+    spendable: float,
 ) -> bool:
-    """Whether to take this survey before a descent that would read so much energy."""
-    buckets = view.buckets
-    rent = survey.queries - descent.queries if survey.coded else survey.queries
-    if rent + descent.queries > spendable:  # it is one or the other
-        return view.neighbours > energy and survey.queries <= spendable
-    if buckets.b < _sharp_bits(view, goal) and test_queries(energy, goal.theta) < descent.queries:
-        return True  # a descent will be needed later anyway, and will read these terms too
-    # A closer look may show more for the same descent, and neighbours may make it needless.
-    is_coarse = buckets.b < bits_to_show(_FAINT * goal.limit, buckets.spread) and not view.descent
-    chance = view.neighbours / max(energy, buckets.power_from(2 * goal.floor))
-    share = max(_RENT if is_coarse else 0, 0 if descent.done else min(chance, 1))
-    return share > 0 and rent <= share * descent.queries
+    """Whether to take this survey before a descent that is expected to read so much energy.
+
+    As in the ski rental problem, cheap surveys go first, as they may spare an expensive descent.
+    Their sizes grow geometrically, so together they cost a small multiple of the descent.
+    """
+    (theta, cutoff, working_theta), buckets = thresholds, summary.buckets
+    # A coded survey replaces the descent, so only the difference is extra.
+    extra = survey.queries - descent.queries if survey.coded else survey.queries
+    # If the budget allows only one of the two, take the one that promises more energy. Under a
+    # tight budget, trees and circuits rely on this.
+    if extra + descent.queries > spendable:
+        return summary.neighbour_energy > energy and survey.queries <= spendable
+    # Until the hash resolves θ, a later descent is likely, and would read these terms too. So this
+    # one must save the test its own cost.
+    is_coarse = buckets.b < _enough_bits(summary, thresholds)
+    if is_coarse and test_queries(energy, theta) < descent.queries:
+        return True
+    # A finer hash lets the same descent read smaller coefficients, which helps on dense spectra.
+    wanted_bits = bits_to_detect(_WORTH_READING * working_theta, buckets.noise_energy)
+    share = _FINER_SURVEY if buckets.b < wanted_bits and not summary.descent else 0.0
+    # On trees and networks, neighbours may make the descent needless. The chance of that is taken
+    # to be the energy that the last neighbours had, over the energy that is there to read.
+    if not descent.done:
+        chance = summary.neighbour_energy / max(energy, buckets.dominant_energy(2 * cutoff))
+        share = max(share, min(chance, 1))
+    return share > 0 and extra <= share * descent.queries
 
 
 def first_survey(shapes: Shapes, terms: int, spendable: float) -> Survey:
-    """The smallest that is worth a round and, if the budget allows, can refit so many terms."""
+    """The smallest survey that is worth a round and, if the budget allows, can refit `terms`."""
     affordable = bits.log2(bits.floor_pow2(min(spendable / COLUMNS, shapes.most_rows)))
     return Survey(max(shapes.least_bits, min(_bits_to_fit(terms), affordable)))
 
 
-def next_survey(view: View, goal: Goal, spendable: float, anew: bool = False) -> Survey:
-    """Twice the buckets, or as many again under a new hash if this size has just found terms.
+def next_survey(
+    summary: Summary, thresholds: Thresholds, spendable: float, new_hash: bool = False
+) -> Survey:
+    """The survey that would come next: usually the last hash, with a bit added.
 
-    Adding a bit asks only half a table, but a new hash parts all the terms that collided, and not
-    half of them. So a larger hash is new too after a descent, or if neighbours pay for that.
+    Adding a bit keeps the old points, so it queries only half a table. But it separates only half
+    of the terms that collided, where a new hash separates nearly all.
     """
-    buckets, room = view.buckets, view.room
-    b, sharp, has_loud = buckets.b, _sharp_bits(view, goal), buckets.power_from(0) > 0
-    pays = test_queries(view.neighbours, goal.theta) > Survey(b).queries
-    anew |= view.read > 0 or (pays and not view.repeats)
-    # A coded survey reads fainter terms only by growing.
-    has_found = (view.read or (view.neighbours and b >= sharp)) and not view.coded
-    stays = (has_found and (pays or not view.repeats)) or view.neighbours > buckets.residual / 2
-    # While nothing shows, go halfway to a sharp hash at once, which saves only time.
-    wanted = b if stays else b + max(1, 0 if has_loud else (sharp - b) // 2)
-    is_stuck = b < sharp or view.repeats >= _RETRIES  # then a table too large ends the search
-    wanted = min(max(wanted, _bits_to_fit(view.terms)), max(room.most_bits, b + is_stuck))
+    buckets, sizes = summary.buckets, summary.sizes
+    b, enough = buckets.b, _enough_bits(summary, thresholds)
+    any_dominated = buckets.dominant_energy() > 0
+    has_found = summary.decoded_energy or (summary.neighbour_energy and b >= enough)
+    if has_found and not summary.repeats and not summary.coded:
+        # This size has just found terms, so try it once more for those that collided. A coded
+        # survey is exempt, since it reads smaller terms only by growing.
+        wanted = b
+    elif summary.neighbour_energy > buckets.residual / 2:
+        # Neighbours are still shrinking the residual fast, so more buckets are not needed yet.
+        # Circuits under a tight budget rely on this.
+        wanted = b
+    else:
+        # While no bucket is dominated, go halfway to a hash that resolves θ, which saves rounds.
+        wanted = b + (1 if any_dominated else max(1, (enough - b) // 2))
+    # Requesting a table that does not fit in memory ends the search, so do that only when stuck.
+    is_stuck = b < enough or summary.repeats >= _RETRIES
+    wanted = min(max(wanted, _bits_to_fit(summary.terms)), max(sizes.most_bits, b + is_stuck))
+    # Neighbours that saved the test more than a table costs are worth a new hash, which finds more
+    # of them. Circuits under a tight budget rely on this.
+    saved = test_queries(summary.neighbour_energy, thresholds.theta)
+    new_hash |= saved > Survey(b).queries and not summary.repeats
 
     def of_size(size: int) -> Survey:
-        coded = has_loud and size >= sharp and Code(room.n, size).with_parts(1).tables == 1
-        return Survey(size, coded=coded) if anew or coded or size == b else Survey(size, 2**b)
+        # Where one table holds a whole codeword, the survey can be a descent too.
+        coded = any_dominated and size >= enough and Code(sizes.n, size).with_parts(1).tables == 1
+        return Survey(size, coded=coded) if new_hash or coded or size == b else Survey(size, 2**b)
 
-    # Near the end of a budget, stay at this size. A smaller survey would blur the values.
+    # If the budget holds no larger survey, stay at this size. A smaller one would blur h's values.
     larger = (of_size(size) for size in range(wanted, b, -1))
     return next((survey for survey in larger if survey.queries <= spendable), of_size(b))
 
 
-def _sharp_bits(view: View, goal: Goal) -> int:
-    """Those of a hash that lifts a heavy coefficient over the noise, or nearly, if none fits."""
-    spread = view.buckets.spread
-    least = max(view.room.most_bits, bits_to_show(goal.theta, spread))
-    return min(bits_to_lift(goal.limit, spread), least)
+def _enough_bits(summary: Summary, thresholds: Thresholds) -> int:
+    """The bits of a hash that resolves the working θ.
+
+    If that does not fit in memory, it is the most that fit, but always enough to detect θ.
+    """
+    noise = summary.buckets.noise_energy
+    most = max(summary.sizes.most_bits, bits_to_detect(thresholds.theta, noise))
+    return min(bits_to_resolve(thresholds.working_theta, noise), most)
 
 
 def _bits_to_fit(terms: int) -> int:
+    """The bits of the smallest table to which so many terms can be fitted."""
     return bits.log2(bits.ceil_pow2(terms / _TERMS_PER_BUCKET))

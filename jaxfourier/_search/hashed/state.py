@@ -14,30 +14,30 @@ from jaxfourier._kernels.shapes import COLUMNS, Shapes
 from jaxfourier._kernels.sketch import Cosets, Places
 from jaxfourier._kernels.spares import Spares
 from jaxfourier._query.queries import NO_PEAK, Evaluate, Peak
-from jaxfourier._search.hashed import decode, folds, hashes, survey
+from jaxfourier._search.hashed import coarsening, decode, hashes, survey
 from jaxfourier._search.hashed.actions import Action, Descent, Survey
 from jaxfourier._search.hashed.codes import Code
-from jaxfourier._search.hashed.residual import Limits, Residual
+from jaxfourier._search.hashed.residual import Residual, Scalars
 from jaxfourier._search.hashed.survey import Info
 
 Draw = Callable[[int, int], Array]  # from a shape to uniform uint32
 
 
 class Readings(NamedTuple):
-    """What a descent has read of some buckets, kept so that it can go on."""
+    """A descent's values so far, which are kept so that it can be extended."""
 
-    values: jax.Array
-    frontier: Array
-    lanes: Int
+    values: jax.Array  # of the shape `decode.readings_shape`
+    frontier: Array  # int32[capacity]: the buckets that are read, under the survey's hash
+    live: Int  # how many of them are not padding
 
 
 class State(NamedTuple):
-    """A polynomial h, and the last survey of f - h. A step spends the old state, all but its h."""
+    """A polynomial h, and the last survey of f - h. `step` leaves only the old state's h valid."""
 
     residual: Residual
     cosets: Cosets  # where the survey was read
-    snr: Array  # of its buckets, as in `Info`
-    peak: Peak
+    snr: Array  # of the survey's buckets, as in `Info`
+    max_abs: Peak  # the largest |f| seen
     readings: Readings | None = None
 
     @property
@@ -48,57 +48,61 @@ class State(NamedTuple):
 def init(words: np.ndarray, values: np.ndarray, shapes: Shapes, spares: Spares) -> State:
     """Start from these terms, of which the first is the empty set. A survey must come first."""
     h = Polynomial.pad(words, values, shapes.terms, shapes.width)
-    residual = Residual(spares.take((shapes.rows, COLUMNS), jnp.float32), h, _unplaced(shapes))
+    residual = Residual(spares.take((shapes.rows, COLUMNS), jnp.float32), h, _unlocated(shapes))
     return State(residual, sketch.nowhere(shapes), np.zeros(shapes.rows, np.float32), NO_PEAK)
 
 
-def moved(old: State, words: np.ndarray, values: np.ndarray, shapes: Shapes) -> State:
-    """The same h, written anew as these terms, in a class that may be larger. It spends `old`."""
+def resized(old: State, words: np.ndarray, values: np.ndarray, shapes: Shapes) -> State:
+    """`old` with h rewritten as these terms, in a size class that may be larger.
+
+    The old table may be freed, so `old` must not be used again.
+    """
     table = old.residual.table
     if len(table) < shapes.rows:
         table = jnp.pad(table, ((0, shapes.rows - len(table)), (0, 0)))
         old.residual.table.delete()
     h = Polynomial.pad(words, values, shapes.terms, shapes.width)
-    return old._replace(residual=Residual(table, h, _unplaced(shapes)))
+    return old._replace(residual=Residual(table, h, _unlocated(shapes)))
 
 
 def step(
     states: Mapping[int, State],
     action: Action,
-    floors: Mapping[int, Real],
+    cutoffs: Mapping[int, Real],
     draw: Draw,
     evaluate: Evaluate,
     shapes: Shapes,
 ) -> dict[int, tuple[State, Info]]:
     """One round for some outputs: query f once, and improve each one's h.
 
-    Terms under an output's floor are not kept.
+    Terms under an output's cutoff are not kept.
     """
     if isinstance(action, Descent):
         queried = _descend(states, action, evaluate, shapes)
     else:
         queried = _survey(states, action, draw, evaluate, shapes)
     results = {}
-    for j, (residual, cosets, _, peak, readings) in queried:
-        limits = Limits.of(evaluate.n, int(cosets.b), states[j].h.size, floors[j])
-        residual, info = survey.refine(*residual, cosets, limits, shapes.device)
-        results[j] = State(residual, cosets, info.snr, peak, readings), info
+    for j, (residual, cosets, _, max_abs, readings) in queried:
+        scalars = Scalars.of(evaluate.n, int(cosets.b), states[j].h.size, cutoffs[j])
+        residual, info = survey.refine(*residual, cosets, scalars, shapes.device)
+        results[j] = State(residual, cosets, info.snr, max_abs, readings), info
     return results
 
 
 def _survey(
     states: Mapping[int, State], action: Survey, draw: Draw, evaluate: Evaluate, shapes: Shapes
 ) -> Iterator[tuple[int, State]]:
+    """Yield each output's state with its new table of f - h, before h is refitted."""
     words = draw(shapes.depth + COLUMNS, shapes.width)
     cosets = sketch.one_table(hashes.triangular(words[COLUMNS:]), words[:COLUMNS], action.b, shapes)
     if action.coded:
-        message = decode.Message.of(Code(evaluate.n, action.b, tables=1), shapes)
+        code = decode.TracedCode.of(Code(evaluate.n, action.b, tables=1), shapes)
         cosets = cosets._replace(
-            shifts=decode.spell(cosets.shifts, cosets.basis, message, np.int32(0))
+            shifts=decode.encode(cosets.shifts, cosets.basis, code, np.int32(0))
         )
     last = next(iter(states.values())).cosets
-    if action.fold is not None:
-        basis = folds.of_basis(last.basis, int(last.b), (action.fold,))
+    if action.merge is not None:
+        basis = coarsening.of_basis(last.basis, int(last.b), (action.merge,))
         last = last._replace(basis=basis, b=last.b - 1)
     if action.kept:
         cosets = hashes.extending(last, cosets)
@@ -107,96 +111,98 @@ def _survey(
         table = state.residual.table
         if state.readings:
             evaluate.spares.give(state.readings.values)
-        if action.fold is not None:
-            table = folds.of_table(
-                table, np.int32(action.kept), np.int32(action.fold), shapes.device
+        if action.merge is not None:
+            table = coarsening.of_table(
+                table, np.int32(action.kept), np.int32(action.merge), shapes.device
             )
-        if action.kept:
+        if action.kept:  # turn the kept rows back into f's values, to transform them with the new
             table = sketch.restore(
                 table, state.h, sketch.narrowed(cosets, int(last.b)), shapes.device
             )
-        table, peak = fill(j, table, state.peak, 2**action.b)
-        table, places = sketch.of_residual(table, state.h, cosets, shapes.device)
-        yield j, State(Residual(table, state.h, places), cosets, state.snr, peak)
+        table, max_abs = fill(j, table, state.max_abs, 2**action.b)
+        table, locations = sketch.of_residual(table, state.h, cosets, shapes.device)
+        yield j, State(Residual(table, state.h, locations), cosets, state.snr, max_abs)
 
 
 def _descend(
     states: Mapping[int, State], descent: Descent, evaluate: Evaluate, shapes: Shapes
 ) -> Iterator[tuple[int, State]]:
-    """Read the live buckets at every shift of the code, in as few launches as hold its tables."""
+    """Read the frontier at every shift of the code, and yield each state with its new candidates.
+
+    Each launch of f fills as many of the code's tables as fit in memory.
+    """
     b, device = np.int32(descent.b), shapes.device
     rows, total = shapes.descent_rows(descent.b), descent.code.tables
-    room = min(shapes.tables, rows >> descent.b)
-    _, surveyed, _, peak, _ = next(iter(states.values()))
-    folded = descent.b + len(descent.folds), descent.folds
-    basis, message = (
-        folds.of_basis(surveyed.basis, *folded),
-        decode.Message.of(descent.code, shapes),
-    )
+    per_launch = min(shapes.tables, rows >> descent.b)
+    _, surveyed, _, max_abs, _ = next(iter(states.values()))
+    merged = descent.b + len(descent.merges), descent.merges
+    basis = coarsening.of_basis(surveyed.basis, *merged)
+    code = decode.TracedCode.of(descent.code, shapes)
     begun = {j: _readings(state, descent, shapes, evaluate.spares) for j, state in states.items()}
-    buckets = {j: folds.of_buckets(each.frontier, *folded) for j, each in begun.items()}
+    buckets = {j: coarsening.of_buckets(each.frontier, *merged) for j, each in begun.items()}
     Carry = tuple[dict[int, jax.Array], jax.Array, Peak]
 
     def launch(index: Int, carry: Carry) -> Carry:
-        readings, tables, peak = carry
-        first = descent.done + index * room
-        # Inside a trace the index is not known, and there is room for one table.
-        count = np.int32(room if room == 1 else min(room, total - int(first)))
-        shifts = decode.spell(surveyed.shifts, surveyed.basis, message, first)
+        readings, tables, max_abs = carry
+        first = descent.done + index * per_launch
+        # Inside a trace `index` is traced, but there a launch always fills one table.
+        count = np.int32(per_launch if per_launch == 1 else min(per_launch, total - int(first)))
+        shifts = decode.encode(surveyed.shifts, surveyed.basis, code, first)
         cosets = Cosets(basis, shifts, b, count, descent.code.shifts - first * COLUMNS)
         fill, recorded = evaluate.tables(cosets, shapes, states), {}
         for j, state in states.items():
-            tables, peak = fill(j, tables, peak, int(count) << descent.b)
+            tables, max_abs = fill(j, tables, max_abs, int(count) << descent.b)
             tables, _ = sketch.of_residual(tables, state.h, cosets, device)
-            where = buckets[j], begun[j].lanes, b, count, first
+            where = buckets[j], begun[j].live, b, count, first
             recorded[j] = decode.record(readings[j], tables, *where, device)
-        return recorded, tables, peak
+        return recorded, tables, max_abs
 
     values = {j: each.values for j, each in begun.items()}
-    if launches := -(-(total - descent.done) // room):
-        start = values, evaluate.spares.take((rows, COLUMNS), jnp.float32), peak
-        values, tables, peak = evaluate.repeat(launches, launch, start)
+    if launches := -(-(total - descent.done) // per_launch):
+        start = values, evaluate.spares.take((rows, COLUMNS), jnp.float32), max_abs
+        values, tables, max_abs = evaluate.repeat(launches, launch, start)
         evaluate.spares.give(tables)
-    for j, ((table, h, places), _, snr, _, _) in states.items():
+    for j, ((table, h, locations), _, snr, _, _) in states.items():
         read = begun[j]._replace(values=values.pop(j))
-        h, places = decode.propose(read.values, h, places, *read[1:], surveyed, message, device)
+        h, locations = decode.propose(read.values, h, locations, *read[1:], surveyed, code, device)
         kept = read if shapes.padded else None
-        yield j, State(Residual(table, h, places), surveyed, snr, peak, kept)
+        yield j, State(Residual(table, h, locations), surveyed, snr, max_abs, kept)
 
 
 def _readings(state: State, descent: Descent, shapes: Shapes, spares: Spares) -> Readings:
-    """What there is of a descent before its first query."""
-    if descent.goes_on:
+    """The readings that a descent starts from: an earlier descent's, a coded survey's, or none."""
+    if descent.is_extension:
         assert state.readings is not None
         return state.readings
     if state.readings:
         spares.give(state.readings.values)
     values = spares.take(decode.readings_shape(shapes), np.uint16)
-    frontier, lanes = decode.clearest_first(
-        state.snr, descent.code, len(descent.folds), shapes.lanes
+    frontier, live = decode.choose_frontier(
+        state.snr, descent.code, len(descent.merges), shapes.lanes
     )
     if descent.done:  # the first table is a coded survey's
-        where = frontier, lanes, state.cosets.b, np.int32(1), np.int32(0)
+        where = frontier, live, state.cosets.b, np.int32(1), np.int32(0)
         values = decode.record(values, state.residual.table, *where, shapes.device)
-    return Readings(values, frontier, lanes)
+    return Readings(values, frontier, live)
 
 
-def _unplaced(shapes: Shapes) -> Places:
+def _unlocated(shapes: Shapes) -> Places:
+    """A placeholder until the next survey locates h's terms."""
     return Places(jax.device_put(np.zeros((shapes.terms, 2), np.uint32)))
 
 
 def programs(shapes: Shapes) -> Iterator[jax.stages.Lowered]:
-    """What `step` runs beside f and the sketches, for `compiling`, with the slowest first."""
+    """The kernels of `step`, other than f's and the sketches', to compile ahead. Slowest first."""
     table, h, cosets = sketch.examples(shapes)
     number, device, n = np.int32(0), shapes.device, 32 * shapes.width
-    places = _unplaced(shapes)
+    locations = _unlocated(shapes)
     yield survey.refine.lower(
-        table, h, places, cosets, Limits.of(n, 0, number, np.float32(0)), device
+        table, h, locations, cosets, Scalars.of(n, 0, number, np.float32(0)), device
     )
     frontier = jax.ShapeDtypeStruct((shapes.lanes,), np.int32)
     readings = jax.ShapeDtypeStruct(decode.readings_shape(shapes), np.uint16)
-    message = decode.Message.of(Code(1, 0, tables=1), shapes)
-    yield decode.propose.lower(readings, h, places, frontier, number, cosets, message, device)
-    yield decode.spell.lower(cosets.shifts, cosets.basis, message, number)
+    code = decode.TracedCode.of(Code(1, 0, tables=1), shapes)
+    yield decode.propose.lower(readings, h, locations, frontier, number, cosets, code, device)
+    yield decode.encode.lower(cosets.shifts, cosets.basis, code, number)
     yield decode.record.lower(readings, table, frontier, number, number, number, number, device)
     yield blocks.zeros.lower(readings.shape, np.uint16)

@@ -17,91 +17,102 @@ from jaxfourier._kernels.device import Device
 from jaxfourier._kernels.polynomial import Polynomial
 from jaxfourier._kernels.shapes import COLUMNS
 from jaxfourier._kernels.sketch import Cosets, Places
-from jaxfourier._search.hashed.neighbours import grow, variable_places
-from jaxfourier._search.hashed.residual import Limits, Residual, pattern, refit
+from jaxfourier._search.hashed.neighbours import grow, locate_variables
+from jaxfourier._search.hashed.residual import Residual, Scalars, packed_signs, refit
 
-_TURNS = 3  # two refits after the neighbours make a clean function's values exact
-_GROWTH = 1.25  # of h in one round, from which a second look for neighbours saves queries
+_TURNS = 3  # one to find neighbours, and two more refits, which make a noiseless f's values exact
+_REGROW_FROM = 1.25  # if h grows by this factor in a round, neighbours are tried a second time
 _NOISE_SAMPLE = 256  # buckets whose lower quartile gives the typical energy
-_OVER_QUARTILE = 1.2  # the mean of pure noise, over that quartile
-_LIVE_SNR = 0.5  # about one bucket of pure noise in thirty is rated higher
-FRONTIER_SNR = 1.0  # and one in a thousand this high, from which a bucket is counted
-_LONE_STEADINESS = 8  # pure noise has about 1.75, and a lone coefficient has no limit
+_OVER_QUARTILE = 1.2  # the mean of χ² with 32 degrees of freedom, over its lower quartile
+_LIVE_SNR = 0.5  # buckets are live from this ratio, which pure noise reaches once in thirty
+FRONTIER_SNR = 1.0  # `Found.frontier` counts them from this one, reached once in a thousand
+_ISOLATED = 8  # the steadiness from which a bucket holds an isolated term; pure noise has 1.75
 _MOST_STEADINESS = 1e4  # beyond this, float32 cannot tell the difference of the moments
-_TINY = 1e-30  # keeps an empty bucket from dividing by zero
+TINY = 1e-30  # keeps an empty bucket from dividing by zero
 
 
 class Info(NamedTuple):
     """What the search learns from a round. Energies are means of U² over the shifts."""
 
     noise: Real  # the energy of a typical bucket
-    gain: Real  # the energy of the terms that this round added, of those from twice the floor
-    terms: Int  # how many are not zero
-    slots: Int  # how many slots are in use
-    # For each bucket, the ratio of its largest coefficient squared to the rest of its energy. It is
-    # zero unless the bucket is live: one coefficient, over the floor, may dominate it.
+    gain: Real  # the energy of the terms that this round added, if at least twice the cutoff
+    terms: Int  # h's terms that are not zero
+    slots: Int  # h's slots in use, zeros included
+    # float32[rows]: the square of each bucket's largest coefficient, over the rest of its energy.
+    # It is zero unless the bucket is live, which means that a term over the cutoff may dominate it.
     snr: jax.Array | np.ndarray
-    energies: jax.Array | np.ndarray  # of each bucket
+    energies: jax.Array | np.ndarray  # float32[rows]
 
 
-@kernel("table", "places")
+@kernel("table", "locations")
 def refine(
-    table: jax.Array, h: Polynomial, places: Places, cosets: Cosets, limits: Limits, device: Device
+    table: jax.Array,
+    h: Polynomial,
+    locations: Places,
+    cosets: Cosets,
+    scalars: Scalars,
+    device: Device,
 ) -> tuple[Residual, Info]:
-    """Improve h from its table, and rate the buckets of what is left."""
-    variables = variable_places(cosets)
+    """Refit h and add its neighbours, then estimate what is left in each bucket."""
+    variables = locate_variables(cosets)
 
     # Each turn refits h, and then may look for neighbours. Inside a loop each part compiles once.
     def sweep(turn: jax.Array, carry: tuple[Residual, jax.Array]) -> tuple[Residual, jax.Array]:
-        residual, is_last = refit(carry[0], limits, device), turn == _TURNS - 1
-        has_grown = jnp.float32(residual.h.size) >= _GROWTH * jnp.float32(limits.known)
-        looks = (turn == 0) | has_grown & ~is_last
-        read = limits._replace(rows=jnp.where(looks | is_last, limits.rows, 0))
-        patterns, moments = _summarise(lax.stop_gradient(residual.table), carry[1], read, device)
-        return grow(residual, patterns, variables, limits, looks, device), moments
+        residual, is_last = refit(carry[0], scalars, device), turn == _TURNS - 1
+        has_grown = jnp.float32(residual.h.size) >= _REGROW_FROM * jnp.float32(scalars.known)
+        tries_neighbours = (turn == 0) | has_grown & ~is_last
+        read = scalars._replace(rows=jnp.where(tries_neighbours | is_last, scalars.rows, 0))
+        bucket_signs, moments = _signs_and_moments(
+            lax.stop_gradient(residual.table), carry[1], read, device
+        )
+        return grow(residual, bucket_signs, variables, scalars, tries_neighbours, device), moments
 
-    start = Residual(table, h, places), jnp.zeros((2, len(table)), jnp.float32)
+    start = Residual(table, h, locations), jnp.zeros((2, len(table)), jnp.float32)
     residual, moments = loops.repeat(np.int32(_TURNS), sweep, start)
     magnitude, energy = moments
-    noise, snr = _rate(magnitude, energy, limits.rows)
-    power = energy * snr / (1 + snr)
-    live = (snr >= _LIVE_SNR) & (power >= limits.least_power)
+    noise, snr = _estimate_snr(magnitude, energy, scalars.rows)
+    signal = energy * snr / (1 + snr)
+    live = (snr >= _LIVE_SNR) & (signal >= scalars.least_energy)
     _, values, size = lax.stop_gradient(residual.h)
-    is_new = lax.iota(np.int32, len(values)) >= limits.known
-    new = jnp.where(is_new & (values * values >= 4 * limits.least_power), values * values, 0)
+    is_new = lax.iota(np.int32, len(values)) >= scalars.known
+    new = jnp.where(is_new & (values * values >= 4 * scalars.least_energy), values * values, 0)
     gain, terms = blocks.reduce_each((new, (values != 0).astype(jnp.int32)), (lax.add, lax.add), 0)
     return residual, Info(noise, gain, terms, size, jnp.where(live, snr, 0), energy)
 
 
-def _summarise(
-    table: jax.Array, moments: jax.Array, limits: Limits, device: Device
+def _signs_and_moments(
+    table: jax.Array, moments: jax.Array, scalars: Scalars, device: Device
 ) -> tuple[jax.Array, jax.Array]:
-    """Each bucket's pattern of signs, and its means of |U| and U²."""
+    """Each bucket's signs as uint32[rows], and its means of |U| and U² as float32[2, rows]."""
 
     def read(block: Block, carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
         rows = block.read(table)
         sums = blocks.reduce_each((jnp.abs(rows), rows * rows), (lax.add, lax.add), 1)
-        patterns = block.write(carry[0], pattern(rows, sums[1] / COLUMNS, limits))
+        bucket_signs = block.write(carry[0], packed_signs(rows, sums[1] / COLUMNS, scalars))
         part = jnp.where(block.live[None], jnp.stack(sums) / COLUMNS, 0)
-        return patterns, blocks.overwrite(carry[1], part, np.int32(0), block.start)
+        return bucket_signs, blocks.overwrite(carry[1], part, np.int32(0), block.start)
 
     empty = jnp.zeros(len(table), jnp.uint32), moments
-    return blocks.over_blocks(read, empty, limits.rows, device.block(256, len(table)), len(table))
+    return blocks.over_blocks(read, empty, scalars.rows, device.block(256, len(table)), len(table))
 
 
-def _rate(magnitude: jax.Array, energy: jax.Array, rows: Int) -> tuple[jax.Array, jax.Array]:
-    """The typical energy, and each bucket's largest coefficient squared over the rest of it.
+def _estimate_snr(
+    magnitude: jax.Array, energy: jax.Array, rows: Int
+) -> tuple[jax.Array, jax.Array]:
+    """A typical bucket's energy, and each bucket's signal-to-noise ratio, from means of |U| and U².
 
-    A bucket is judged by how far it stands over the typical one, and by how steady |U| is.
+    There are two estimates. The *excess* is how far a bucket's energy exceeds the typical one. The
+    *steadiness* is mean(|U|)² / var(|U|), which is large only if one coefficient dominates, since
+    that gives the same |U| at every shift. The excess is used while the steadiness supports it.
     """
     sample = energy[:_NOISE_SAMPLE]
-    # Unused rows are zero, and come last.
+    # The lower quartile's rank, counted from the largest, so that unused rows of zero come last.
     quartile = 3 * jnp.minimum(rows, len(sample)) >> 2
-    louder = blocks.reduce((sample[None] > sample[:, None]).astype(jnp.int32), lax.add)
+    larger = blocks.reduce((sample[None] > sample[:, None]).astype(jnp.int32), lax.add)
     # A sort takes longer to compile than these ranks take in a whole search.
-    noise = _OVER_QUARTILE * jnp.min(jnp.where(louder <= quartile, sample, jnp.inf))
+    noise = _OVER_QUARTILE * jnp.min(jnp.where(larger <= quartile, sample, jnp.inf))
     steady = magnitude * magnitude
-    steadiness = steady / jnp.maximum(energy - steady, energy / _MOST_STEADINESS + _TINY)
-    excess = energy / (noise + _TINY) - 1
+    steadiness = steady / jnp.maximum(energy - steady, energy / _MOST_STEADINESS + TINY)
+    excess = energy / (noise + TINY) - 1
     snr = jnp.where(excess <= 2 * steadiness, excess, steadiness - 1)
-    return noise, jnp.maximum(jnp.where(steadiness >= _LONE_STEADINESS, steadiness, snr), 0)
+    return noise, jnp.maximum(jnp.where(steadiness >= _ISOLATED, steadiness, snr), 0)
