@@ -54,7 +54,7 @@ def _skipping(programs: set[str]):
 
     def largest_class(sizing, theta, *args, **kwargs):
         shapes = first_class(sizing, theta, *args, **kwargs)
-        needed = 2 ** buckets.bits_to_lift(theta, 1.0)
+        needed = 2 ** buckets.bits_to_resolve(theta, 1.0)
         shapes = shapes.with_capacity(rows=needed)
         shapes = shapes.with_capacity(terms=shapes.rows, slots=shapes.rows)
         return shapes.with_capacity(

@@ -19,7 +19,7 @@ from jaxfourier._search.checkpoint import Checkpoint
 from jaxfourier._search.hashed import actions, search, state
 from jaxfourier._search.hashed.actions import Action, Descent, Survey
 from jaxfourier._search.hashed.rounds import Rounds
-from jaxfourier._search.hashed.search import Goal
+from jaxfourier._search.hashed.search import Thresholds
 
 _FINEST_CLASS = 1 / 64  # the θ whose size class a search starts in; most pass long before it
 _FIRST_THETA = 0.5  # of f's spread; coarse rounds are cheap, and θ is halved from here
@@ -45,12 +45,12 @@ def learn(
     coding = Coding(oracle.space)
     starts = starts if oracle.space.is_dyadic else dict.fromkeys(starts)
 
-    def goal(j: int) -> Goal:
+    def goal(j: int) -> Thresholds:
         floor = min(thetas[j] / 4, validation.shares[j] / 8)
-        return Goal(thetas[j] * spreads[j], floor * spreads[j], thetas[j] * spreads[j])
+        return Thresholds(thetas[j] * spreads[j], floor * spreads[j], thetas[j] * spreads[j])
 
     def wish(j: int) -> Action:
-        view, spendable = rounds[j].view, oracle.ledger.remaining - reserve
+        view, spendable = rounds[j].summary, oracle.ledger.remaining - reserve
         assert view is not None
         if action := search.choose(view, goal(j), spendable):
             return action
@@ -65,10 +65,13 @@ def learn(
         first = search.first_survey(rounds.shapes, rounds.slots, oracle.ledger.remaining - reserve)
         wishes: dict[int, Action] = dict.fromkeys(starts, first)
         while outputs := [j for j in validation.open if j in starts]:
-            rounds, action = rounds.only(outputs), actions.serving([wishes[j] for j in outputs])
+            rounds, action = (
+                rounds.restricted_to(outputs),
+                actions.shared_round([wishes[j] for j in outputs]),
+            )
             try:
                 rounds = rounds.advance(
-                    oracle, action, {j: goal(j).floor for j in outputs}, reserve
+                    oracle, action, {j: goal(j).cutoff for j in outputs}, reserve
                 )
             except Stopped as stop:
                 if stop.verdict.outcome is not Outcome.OUT_OF_BUDGET:
@@ -115,7 +118,7 @@ def with_long_terms(
         survey = search.first_survey(rounds.shapes, rounds.slots, queries)
         while (outputs := known.keys() - long) and survey.queries <= last - oracle.ledger.requested:
             rounds = rounds.advance(oracle, survey, dict.fromkeys(sorted(outputs), theta / 4))
-            long |= {j for j in outputs if rounds[j].buckets.power_from(theta)}
+            long |= {j for j in outputs if rounds[j].buckets.dominant_energy(theta)}
             survey = Survey(survey.b + 1, 2**survey.b)
     return long
 

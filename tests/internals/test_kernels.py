@@ -18,7 +18,7 @@ from jaxfourier._kernels.compiler import Kernel
 from jaxfourier._kernels.device import Device
 from jaxfourier._kernels.polynomial import parities
 from jaxfourier._search import passes
-from jaxfourier._search.hashed import folds
+from jaxfourier._search.hashed import coarsening
 from jaxfourier.benchmark import workloads
 from tests import helpers
 from tests.helpers import check_lowering, cube, meets_guarantee, planted
@@ -90,7 +90,7 @@ def test_every_kernel_lowers_in_32_bits_with_full_precision(accelerator, monkeyp
     assert jf.heavy_coefficients(planted(200, [0.5], 0).f, 200, 0.4, key=0).certified
     table, device = jnp.zeros((2**20, 32)), Device.current()  # too large to copy
     table = table_transform.transform(table, 3, 1, Device(accelerator, 2**30))
-    folds.of_table(table[:64], np.int32(32), np.int32(5), device)
+    coarsening.of_table(table[:64], np.int32(32), np.int32(5), device)
     one, slab = np.float32(1), jnp.zeros(67, jnp.uint32)
     passes._pass(jnp.zeros(64), [slab], np.uint32([5]), np.int32(0), one, one, device)
     gc.unfreeze()
