@@ -11,7 +11,7 @@ MODULES = "jaxfourier", "jaxfourier.functions", "jaxfourier.pure", "jaxfourier.p
 
 
 class Examples(griffe.Extension):
-    """Griffe reads a section as doctests only if it is headed in the plural."""
+    """Turns the heading "Example:" into "Examples:", the only one that Griffe reads as doctests."""
 
     def on_instance(self, *, obj: griffe.Object, **_: object) -> None:
         if obj.docstring:
@@ -32,6 +32,7 @@ def on_files(files: Files, config: MkDocsConfig) -> Files:
 
 
 def _reference() -> str:
+    """The page with a mkdocstrings directive for each name in each public module's `__all__`."""
     package, parts = griffe.load("jaxfourier", search_paths=[ROOT]), ["# Every public name"]
     for module in MODULES:
         names = package.modules_collection[module].exports

@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from jaxfourier._core import checks, indices
+from jaxfourier._core import checks
 from jaxfourier._core.estimates import Estimates, variable_names
+from jaxfourier._core.interaction_indices import OF_ORDER_1, SHAPIQ_NAMES
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._kernels.bits import Subset
 
-_MOST_LISTED = 10**5  # past this, a set whose value is zero is left out; shapiq reads it as zero
-_INDICES = indices.OF_ORDER_1 | indices.SHAPIQ_NAMES | {"SV": "k-shapley"}  # with v(none) at ()
+_MAX_LISTED = 10**5  # sets whose zeros are listed too; shapiq reads a missing set as zero anyway
+# shapiq's "SV" puts v(none) on the empty set, as "k-shapley" does and "shapley" does not.
+_INDICES = OF_ORDER_1 | SHAPIQ_NAMES | {"SV": "k-shapley"}
 
 
 def to_shapiq(
@@ -32,7 +34,7 @@ def to_shapiq(
 
     Example:
         >>> import jaxfourier as jf
-        >>> both = jf.exact_spectrum(lambda x: (1 - x[0]) * (1 - x[1]) / 4, 3)  # pays 1 for {0, 1}
+        >>> both = jf.exact_spectrum(lambda x: (1 - x[0]) * (1 - x[1]) / 4, 3)  # 1 if T ⊇ {0, 1}
         >>> values = jf.to_shapiq(both, "SV")
         >>> [float(values[(player,)]) for player in range(3)]
         [0.5, 0.5, 0.0]
@@ -59,8 +61,9 @@ def to_shapiq(
 def _of_estimates(
     found: Estimates, subsets: tuple[Subset, ...], index: str | None, order: int | None
 ) -> Any:
+    """Convert estimated indices. `index` and `order`, if given, must be the estimates' own."""
     largest, constant = len(subsets[-1]), found.constant or 0.0
-    known = (indices.OF_ORDER_1 if largest == 1 else {}) | indices.SHAPIQ_NAMES
+    known = (OF_ORDER_1 if largest == 1 else {}) | SHAPIQ_NAMES
     own = [short for short, name in known.items() if name == found.index]
     if index not in (None, *own) or order not in (None, largest):
         raise ValueError(
@@ -103,8 +106,11 @@ def _convert(
 
 
 def _in_order(values: dict[Subset, float], n: int, order: int) -> dict[Subset, float]:
-    """By size and then by player, as shapiq lists them, with zeros for the sizes that are short."""
+    """The values sorted by size and then by player, as shapiq lists them.
+
+    Missing sets are filled in with zeros, for as many sizes as `_MAX_LISTED` allows.
+    """
     counts = itertools.accumulate(math.comb(n, size) for size in range(order + 1))
-    sizes = sum(1 for _ in itertools.takewhile(lambda count: count <= _MOST_LISTED, counts))
+    sizes = sum(1 for _ in itertools.takewhile(lambda count: count <= _MAX_LISTED, counts))
     zeros = {s: 0.0 for size in range(sizes) for s in itertools.combinations(range(n), size)}
     return dict(sorted((zeros | values).items(), key=lambda item: (len(item[0]), item[0])))

@@ -1,4 +1,4 @@
-"""Checks on the values and the chances that users give the variables of a `Product`."""
+"""Checks on each variable of a `Product`: its *alphabet*, or list of values, and their chances."""
 
 import collections
 import math
@@ -13,12 +13,12 @@ from jaxfourier._core import checks
 Value = str | int | float | bool | None  # what a JSON file can hold
 Alphabet = tuple[Value, ...]
 
-MAX_VALUES = 4096  # of one variable, whose basis has their square
-_SUM_SLACK = 1e-5  # how far float32 may carry a sum of chances from 1
+MAX_VALUES = 4096  # of one variable: its basis is a q × q matrix, which then takes 128 MB
+_SUM_SLACK = 1e-5  # how far chances may sum from 1, to allow for rounding in float32
 
 
 def plain(value: Any) -> Value:
-    """A value as Python's own scalar. Any other object stands for its text."""
+    """A value as a Python scalar that JSON can hold. Any other object becomes its `str`."""
     if getattr(value, "shape", None) == () and value.dtype.kind not in "Mm":
         value = value.item()
     if isinstance(value, bytes):
@@ -28,14 +28,17 @@ def plain(value: Any) -> Value:
 
 
 def describe(variable: int, names: Sequence[str] | None, noun: str = "variable") -> str:
+    """A variable as an error message names it: "variable 3 ('dose')"."""
     return f"{noun} {variable}" + (f" ({names[variable]!r})" if names else "")
 
 
 def listed(values: Sequence[Value]) -> str:
+    """The first few values, for an error message."""
     return ", ".join(map(repr, values[:8])) + ", ..." * (len(values) > 8)
 
 
 def checked(values: Any, variable: str) -> Alphabet:
+    """The user's values for one variable, as an alphabet. `variable` names it in errors."""
     if isinstance(values, Set | Mapping) or not np.iterable(values):
         raise ValueError(
             f"{variable} needs a list of its values, in order, such as range(3) or 'ACGT', and not "
@@ -58,10 +61,13 @@ def checked(values: Any, variable: str) -> Alphabet:
 
 
 def chances(given: Any, alphabet: Alphabet, variable: str) -> Any:
-    """One variable's: from a list, a dict by value or None. Traced ones have only a shape."""
+    """float[q]: one variable's chances, from a list, a dict by value, or None for equal chances.
+
+    If they are traced, only their shape can be checked.
+    """
     if given is None:
         return np.full(len(alphabet), 1 / len(alphabet))
-    if hasattr(given, "items"):  # a pandas Series goes by its index, unless that only counts
+    if hasattr(given, "items"):  # a dict or a pandas Series; an index 0, 1, ... means "in order"
         given = {plain(value): chance for value, chance in given.items()}
         if given.keys() != set(alphabet) and list(given) == list(range(len(alphabet))):
             given = dict(zip(alphabet, given.values(), strict=True))
@@ -86,7 +92,7 @@ def chances(given: Any, alphabet: Alphabet, variable: str) -> Any:
 
 
 def numbers(given: Any, name: str) -> Any:
-    """In float64 on the host, or in float32 if they are traced."""
+    """`given` as a float64 NumPy array, or as a float32 JAX array if it is traced."""
     if checks.holds_tracer(given):
         return jnp.asarray(given, jnp.float32)
     try:
@@ -96,4 +102,5 @@ def numbers(given: Any, name: str) -> Any:
 
 
 def are_chances(rows: Any) -> Any:
+    """Whether every row is nonnegative and sums to 1. It may be traced."""
     return (rows >= 0).all() & (abs(rows.sum(axis=-1) - 1) <= _SUM_SLACK).all()

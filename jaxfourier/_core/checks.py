@@ -2,16 +2,19 @@
 
 import functools
 import math
+from collections.abc import Sequence
 
 import jax
 import numpy as np
 
+Names = tuple[str, ...] | None  # one for each variable or each output, if the user gave any
+
 MAX_VARIABLES = 2**16  # a point then takes 256 KB as float32, and a subset 8 KB
-MAX_UNBUDGETED_QUERIES = 10**11  # a run this long is more likely a slip than a wish
+MAX_UNBUDGETED_QUERIES = 10**11  # a run this long is probably a mistake in the arguments
 
 
 class NotTraceable(ValueError):
-    """A function that runs on the host was given a traced value. Its driver adds the remedy."""
+    """Host code was given a traced value. The public call catches this, and adds the remedy."""
 
 
 def integer(name: str, value: object, low: int, high: float = math.inf) -> int:
@@ -36,6 +39,22 @@ def variables(n: object) -> int:
     return integer("n, the number of variables,", n, 0, MAX_VARIABLES)
 
 
+def names(given: Sequence[object] | None, n: int) -> Names:
+    return _one_name_each(given, n, "names", "variables")
+
+
+def output_names(given: Sequence[object] | None, count: int) -> Names:
+    return _one_name_each(given, count, "output_names", "outputs")
+
+
+def _one_name_each(given: Sequence[object] | None, count: int, argument: str, what: str) -> Names:
+    if given is None:
+        return None
+    if isinstance(given, str) or not hasattr(given, "__len__") or len(given) != count:
+        raise ValueError(f"{argument} must list one name for each of the {count} {what}")
+    return tuple(map(str, given))
+
+
 def probability(delta: object) -> float:
     delta = positive("delta, the chance of failure,", delta, 1)
     if delta < 1e-100:
@@ -44,7 +63,7 @@ def probability(delta: object) -> float:
 
 
 def scale(name: str, value: object) -> float:
-    """A magnitude of f, which the device must be able to divide by."""
+    """Return a magnitude of f, such as its bound, in the range that float32 can divide by."""
     if not 1e-30 <= (value := positive(name, value)) <= 1e30:
         raise ValueError(f"{name} is {value:g}, but float32 needs 1e-30 to 1e30; rescale f")
     return value
@@ -84,7 +103,7 @@ def holds_tracer(*trees: object) -> bool:
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(1,))
 def without_gradient(array: jax.Array, message: str) -> jax.Array:
-    """The array itself. A gradient through it raises, where it would silently be zero."""
+    """The identity, except that its gradient raises `message` instead of silently being zero."""
     return array
 
 
@@ -103,6 +122,7 @@ def affordable(queries: int, remedy: str) -> None:
 
 
 def _scalar(value: object) -> int | float | None:
+    """`value` as a Python number, or None if it is not one number. A bool does not count."""
     if isinstance(value, jax.core.Tracer):
         raise NotTraceable("this setting cannot be traced")
     if isinstance(value, jax.Array | np.ndarray | np.generic) and value.shape == ():

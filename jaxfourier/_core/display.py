@@ -10,24 +10,23 @@ Row = tuple[str, ...]  # a name, and its numbers as they are to be printed
 
 ROWS = 10  # of a printed table, so that it fits a notebook cell
 _TERM_COLUMNS = "coefficient", "subset"
-VARIABLES = 8  # of a subset, so that it fits a line
 
 
-@functools.lru_cache(maxsize=1)  # a table asks for each of its rows
+@functools.lru_cache(maxsize=1)  # it is called again for each row of a table
 def distinct(names: tuple[str, ...]) -> tuple[str, ...]:
-    """A name that several share is followed by its position, as in "the[3]"."""
+    """The names, with its position added to each one that is repeated, as in "the[3]"."""
     counts = collections.Counter(names)
     return tuple(f"{name}[{i}]" if counts[name] > 1 else name for i, name in enumerate(names))
 
 
 def number(value: float, error: float | None = None) -> str:
-    """With four digits, or as many more as show an error of this size beside a large value."""
+    """A value with four significant digits, or with more if they are needed to show `error`."""
     digits = math.ceil(math.log10(abs(value) / error)) + 1 if error and error < abs(value) else 0
     return f"{value:+.{min(max(digits, 4), 15)}g}"
 
 
 def probability(delta: float, bound: float) -> str:
-    """That of an interval, which with no bound on f is not proved."""
+    """An interval's confidence in words. With no bound on f it is not proved, and says "about"."""
     return f"probability {'about ' * (bound == math.inf)}{1 - delta:.12g}"
 
 
@@ -36,7 +35,7 @@ def count(number: int, noun: str) -> str:
 
 
 def printable(name: str) -> str:
-    """Escape control characters, which would otherwise steer a terminal. Joiners stay."""
+    """Escape control characters, which could steer a terminal. Zero-width joiners stay."""
     return "".join(c if c.isprintable() or c in "\u200c\u200d" else ascii(c)[1:-1] for c in name)
 
 
@@ -69,6 +68,7 @@ def as_html(
 
 
 def lines_as_html(heading: str, labels: Sequence[str], lines: Sequence[str]) -> str:
+    """An HTML table with a label and a line of text in each row."""
     row = '<tr><th>{}</th><td style="text-align:left">{}</td></tr>'.format
     return _table([heading], "".join(map(row, map(html.escape, labels), map(html.escape, lines))))
 
@@ -82,5 +82,6 @@ def _table(heading: Sequence[str], rows: str) -> str:
 
 
 def _cells(row: Row) -> list[str]:
+    """A row in the order of the printed columns, where the name comes last."""
     name, *numbers = row
     return [*numbers, name]

@@ -38,7 +38,7 @@ class Estimates:
         names: What each number is of.
         title: What they all are.
         certified: Whether the accuracy that was asked for was proved. It is not where the caller
-            chose `samples`, and then the bounds are those that so many samples buy.
+            chose `samples`, and then the bounds are those that so many samples give.
         outcome: How the run ended, as an `Outcome`.
         queries: The number of points at which f was evaluated, padding included.
         reason: Why the result is not certified; empty if it is.
@@ -106,6 +106,7 @@ class Estimates:
         return display.as_html(self._summary(), self._rows(), len(self.names), _COLUMNS)
 
     def _brief(self) -> str:
+        """One line about this result, for the table that `Outputs` prints."""
         if not len(self.values):
             return self.outcome.value
         at = int(np.abs(self.values).argmax())
@@ -125,7 +126,7 @@ class Estimates:
         return [f"{self.title}, from {self.queries:,} queries", status]
 
     def _rows(self) -> list[display.Row]:
-        """Of many variables, those with the largest values."""
+        """The printed rows. If not all fit, they are the largest values, or a curve's first."""
         is_cut = self.at is None and len(self.names) > display.ROWS
         order = np.argsort(-np.abs(self.values) * is_cut, kind="stable")[: display.ROWS]
         names = display.distinct(self.names)
@@ -139,6 +140,7 @@ class Estimates:
 
 
 def index_title(name: str, order: int) -> str:
+    """The title of the estimates of an interaction index."""
     if (name, order) == ("shapley", 1):
         return SHAPLEY_VALUES
     return f"The {name} index of each set of up to {display.count(order, 'player')}"

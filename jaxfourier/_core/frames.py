@@ -8,23 +8,23 @@ import numpy as np
 
 
 def by_name(x: Any, names: tuple[str, ...] | None) -> Any:
-    """A frame or a pandas row, as a frame of the variables' columns. An array is left as it is."""
+    """A frame or a pandas row, as a frame of the columns `names` in order. Arrays are unchanged."""
     if hasattr(x, "iloc") and x.ndim == 1:
         x = x.to_frame().T.infer_objects()
     labels = [str(label) for label in getattr(x, "columns", ())]
     if not names or not labels or labels == list(names):
         return x
-    places = {label: place for place, label in enumerate(labels)}
+    positions = {label: k for k, label in enumerate(labels)}
     counts = collections.Counter(labels)
-    if missing := [name for name in names if name not in places]:
+    if missing := [name for name in names if name not in positions]:
         raise ValueError(f"x lacks the column {missing[0]!r}; give one for each variable's name")
     if repeated := [name for name in names if counts[name] > 1]:
         raise ValueError(f"two columns of x are named {repeated[0]!r}; drop one")
-    return getattr(x, "iloc", x)[:, [places[name] for name in names]]
+    return getattr(x, "iloc", x)[:, [positions[name] for name in names]]
 
 
 def as_array(x: Any, names: tuple[str, ...] | None) -> np.ndarray:
-    """Points in NumPy. A bool among a frame's numbers is logical, as it is alone: True is -1."""
+    """Points as a NumPy array. In a frame of bools and numbers, True becomes -1 and False +1."""
     if not hasattr(frame := by_name(x, names), "columns"):
         return np.asarray(x)
     cells = np.asarray(frame).reshape(*x.shape[:-1], frame.shape[1])
@@ -37,9 +37,10 @@ _as_signs = np.vectorize(
 
 
 def as_numbers(table: Any, true: int) -> np.ndarray:
-    """A table in NumPy. Beside a frame's numbers, True becomes `true`: -1 or 1.
+    """An array or a frame as a NumPy array.
 
-    False then becomes 1 or 0.
+    If a frame mixes columns of bools and of numbers, (True, False) becomes (-1, 1) for `true=-1`,
+    and (1, 0) for `true=1`.
     """
     cells = np.asarray(table)
     if cells.dtype != object or not hasattr(table, "columns"):
@@ -54,7 +55,7 @@ def from_columns(**columns: object) -> Any:
 
 
 def stacked(frames: list[Any], column: str, labels: Sequence[object]) -> Any:
-    """One under another, after a first column that labels each one's rows."""
+    """The frames one under another, with a new first `column` that holds each frame's label."""
     whole = _pandas().concat(frames, keys=labels, names=[column])
     return whole.reset_index(column).reset_index(drop=True)
 

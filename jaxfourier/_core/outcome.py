@@ -45,7 +45,7 @@ class Verdict(NamedTuple):
 
 
 class Stopped(Exception):
-    """A run cannot go on, and returns what it has."""
+    """Raised when a run cannot go on. Its driver catches this, and returns what it has so far."""
 
     def __init__(self, outcome: Outcome, reason: str) -> None:
         super().__init__(reason)

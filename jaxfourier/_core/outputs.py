@@ -2,17 +2,17 @@
 
 import dataclasses
 import operator
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, Generic, NoReturn, TypeVar, overload
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jaxfourier._core import display, frames, storage
+from jaxfourier._core import checks, display, frames, storage
 from jaxfourier._core.outcome import Outcome
 from jaxfourier._core.results import static
-from jaxfourier._core.spectrum import Spectrum, from_saved, to_save
+from jaxfourier._core.spectrum import Spectrum
 
 Result = TypeVar("Result")
 
@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 @jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True, repr=False)
 class Outputs(Generic[Result]):
-    """What a function that returns a vector gets: the ordinary result of each output.
+    """The result for a function that returns a vector: the ordinary result of each output.
 
     `outputs[j]` takes a position or a name. The whole iterates, and prints a line for each.
 
@@ -44,7 +44,7 @@ class Outputs(Generic[Result]):
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "results", tuple(self.results))
-        object.__setattr__(self, "names", check_output_names(self.names, len(self.results)))
+        object.__setattr__(self, "names", checks.output_names(self.names, len(self.results)))
 
     @property
     def queries(self) -> int:
@@ -53,23 +53,23 @@ class Outputs(Generic[Result]):
 
     @property
     def queries_by_phase(self) -> dict[str, int]:
-        """What a search spent them on."""
+        """A search's queries, by what they were spent on."""
         phases: dict[str, int] = self._each("queries_by_phase")[0]
         return phases
 
     @property
     def certified(self) -> bool:
-        """Whether every output is. Their guarantees then hold at once, under the one δ."""
+        """Whether every output is certified. The guarantees then hold at once, under the one δ."""
         return all(self._each("certified"))
 
     @property
     def outcome(self) -> Outcome:
-        """That of the first output that is not certified, if there is one."""
+        """The outcome of the first output that is not certified, or the one that they all share."""
         return self._each("outcome")[self._first_uncertified()]
 
     @property
     def reason(self) -> str:
-        """Why the first output that is not certified is not; empty if all are."""
+        """The reason of the first output that is not certified; empty if all are certified."""
         return self._each("reason")[self._first_uncertified()]
 
     @property
@@ -111,7 +111,11 @@ class Outputs(Generic[Result]):
             raise ValueError(
                 "the spectra of one file must share n, space and names; save each alone"
             )
-        storage.write(path, to_save(spectra)._replace(many=True, output_names=self.names))
+        first, terms = spectra[0], [spectrum.to_dict() for spectrum in spectra]
+        saved = storage.Saved(
+            terms, first.n, first.names, first.space, many=True, output_names=self.names
+        )
+        storage.write(path, saved)
 
     @classmethod
     def load(cls, path: storage.PathLike) -> "Outputs[Spectrum]":
@@ -169,6 +173,7 @@ class Outputs(Generic[Result]):
         return [getattr(result, field) for result in self.results]
 
     def _first_uncertified(self) -> int:
+        """The position of the first output that is not certified; 0 if all are certified."""
         return int(np.argmin(self._each("certified")))
 
     def _spectra(self, verb: str) -> list[Spectrum]:
@@ -187,20 +192,14 @@ class Outputs(Generic[Result]):
         return places[0]
 
 
-def check_output_names(names: Sequence[object] | None, count: int) -> tuple[str, ...] | None:
-    if names is None:
-        return None
-    if isinstance(names, str) or len(names) != count:
-        raise ValueError(f"output_names must list one name for each of the {count} outputs")
-    return tuple(map(str, names))
-
-
 def output_labels(outputs: Outputs[Result]) -> list[str]:
+    """Each output's name, or else its position, as it is printed."""
     return list(map(display.printable, outputs.names or map(str, range(len(outputs)))))
 
 
 def load_either(path: storage.PathLike) -> Spectrum | Outputs[Spectrum]:
     """Read a file of one spectrum or of several."""
     with storage.reading(path) as saved:
-        spectra = from_saved(saved)
+        variables = saved.space or saved.n
+        spectra = [Spectrum.from_dict(terms, variables, saved.names) for terms in saved.terms]
         return Outputs(tuple(spectra), saved.output_names) if saved.many else spectra[0]

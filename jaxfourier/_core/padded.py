@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxfourier._core import points
+from jaxfourier._core import evaluation
 from jaxfourier._core.product import Product
 from jaxfourier._core.results import static
 from jaxfourier._core.space import as_space
@@ -54,12 +54,12 @@ class Padded:
         if self.live.ndim > 1:
             return jax.vmap(lambda trial: trial(x))(self)
         words, values = self.words, jnp.where(self.live, self.values, 0)
-        if not self.distinct:
+        if not self.distinct:  # sort equal subsets together, and zero all but the first of each
             order = jnp.lexsort((*words.T, ~self.live))
             words, values = words[order], values[order]
             repeated = (words[1:] == words[:-1]).all(axis=1)
             values = values.at[1:].set(jnp.where(repeated, 0, values[1:]))
-        return points.at(words, values, as_space(self.space), self.space.names, x)
+        return evaluation.at(words, values, as_space(self.space), self.space.names, x)
 
     def to_spectrum(self) -> Spectrum:
         """Return the live rows of one trial, on the host."""

@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 from jaxfourier._core import alphabets, checks, display
 from jaxfourier._core.alphabets import Alphabet
 
-SIGNS: Alphabet = (1, -1)  # so that a bit's position is the bit
+SIGNS: Alphabet = (1, -1)  # in this order, so that the position of -1 is bit 1, as in packed words
 
 _STATIC = {"static": True}
 
@@ -141,16 +141,17 @@ class Product:
         return hash(self._key[0])
 
     def __repr__(self) -> str:
+        # JAX may have put anything in the leaf: a tracer, a batch of chances or a placeholder.
         if checks.holds_tracer(self) or np.ndim(self.chances) != 2 * (self.chances is not None):
             return f"Product of {display.count(self.n, 'variable')} with chances {self.chances!r}"
-        is_even = has_equal_chances(self)
+        is_uniform = has_equal_chances(self)
         if self.is_signs:
-            bits = display.count(self.n, "fair bit" if is_even else "bit")
+            bits = display.count(self.n, "fair bit" if is_uniform else "bit")
             return f"Product of {bits}" + (
-                "" if is_even else f" with p = {_span(self.chances[:, 1])}"
+                "" if is_uniform else f" with p = {_span(self.chances[:, 1])}"
             )
         sizes = _span(self.shape or [0])
-        values = "equally likely values" if is_even else "values of unequal chances"
+        values = "equally likely values" if is_uniform else "values of unequal chances"
         values = "value" if sizes == "1" else values
         return f"Product of {display.count(self.n, 'variable')} with {sizes} {values}"
 
@@ -160,7 +161,7 @@ class Product:
 
 
 def chance_table(product: Product) -> np.ndarray:
-    """float64[n, most values]: the chances, on the host, with sums of 1."""
+    """float64[n, most values]: the chances on the host, padded with 0. Each row sums to 1."""
     if checks.holds_tracer(product):
         raise checks.NotTraceable("the chances of a Product cannot be traced")
     if has_equal_chances(product):
@@ -174,7 +175,7 @@ def chance_table(product: Product) -> np.ndarray:
 
 
 def has_equal_chances(product: Product) -> bool:
-    """Whether each variable's values are known to be equally likely."""
+    """Whether each variable's values are equally likely. False if the chances are traced."""
     if product.chances is None or checks.holds_tracer(product):
         return product.chances is None
     table = np.asarray(product.chances)
@@ -189,6 +190,7 @@ def _equal_chances(product: Product) -> np.ndarray:
 
 
 def _by_variable(probabilities: Any, names: tuple[str, ...] | None, n: int) -> list[Any]:
+    """The entry of `probabilities` for each variable in order; None where a dict has none."""
     if hasattr(probabilities, "items"):
         given = {str(name): row for name, row in probabilities.items()}
         if unknown := [name for name in given if name not in (names or ())]:

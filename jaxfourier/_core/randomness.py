@@ -18,7 +18,7 @@ Key = jax.Array | int
 
 @dataclasses.dataclass(frozen=True)
 class Stream:
-    """A key for the host. Unlike a JAX key, it splits and draws without compiling anything."""
+    """A random key for the host. Unlike a JAX key, it splits and draws without compiling."""
 
     digest: bytes
 
@@ -37,15 +37,16 @@ class Stream:
         return np.random.Generator(np.random.PCG64(int.from_bytes(self.digest)))
 
     def key(self) -> jax.Array:
-        """For points that are drawn on the device."""
+        """A JAX key, for points that are drawn on the device."""
         return key_from_words(self.words(2))
 
     def words(self, *shape: int) -> np.ndarray:
-        """Drawn uint32. One stream always gives the same."""
+        """Uniform uint32[*shape]. Every call on one stream gives the same words."""
         return uniform_words(self.generator(), *shape)
 
 
 def uniform_words(generator: np.random.Generator, *shape: int) -> np.ndarray:
+    """Uniform uint32[*shape], two from each raw 64-bit output of the generator."""
     count = math.prod(shape)
     pairs = np.asarray(generator.bit_generator.random_raw(-(-count // 2)))
     return pairs.view(np.uint32)[:count].reshape(shape)
@@ -57,15 +58,15 @@ def key_from_words(words: jax.Array | np.ndarray) -> jax.Array:
 
 @functools.partial(jax.jit, static_argnums=1, inline=True)
 def _wrap(words: jax.Array, impl: Any) -> jax.Array:
-    """`wrap_key_data` under jit, since its eager steps take longer than one launch."""
+    """`wrap_key_data` under jit, where it is one launch and not several eager operations."""
     return jax.random.wrap_key_data(words, impl=impl)
 
 
 def device_key(key: Key) -> jax.Array:
-    """A typed JAX key for a function that runs on the host."""
+    """A typed JAX key on the default device, for a driver. A traced key raises."""
     if isinstance(key, numbers.Integral):
         return traceable_key(key)
-    # A key that lies on a mesh would draw every array after it there.
+    # Copy it through the host: a key on a mesh would put every array derived from it there too.
     return _wrap(_key_words(key), jax.random.key_impl(traceable_key(key)))
 
 
@@ -84,12 +85,15 @@ def traceable_key(key: Key) -> jax.Array:
 
 
 def family_generator(key: Key) -> np.random.Generator:
-    """The generator of random trees and circuits. A key names one function in every release."""
+    """The generator of random trees and circuits.
+
+    Do not change it: a key must give the same function in every release.
+    """
     return np.random.default_rng(np.asarray(jax.random.bits(device_key(key), (4,), jnp.uint32)))
 
 
 def _seed_words(seed: object) -> np.ndarray:
-    """Unlike `jax.random.key`, this keeps the high word whether x64 is on or off."""
+    """A 64-bit seed as uint32[2]. `jax.random.key` would drop the high word unless x64 is on."""
     return np.array(divmod(checks.integer("a seed", seed, 0, 2**64 - 1), 2**32), np.uint32)
 
 

@@ -1,7 +1,7 @@
-"""Moving terms from Walsh's functions of a space's packed points to the space's own basis.
+"""A change of basis: from Walsh functions of a space's packed bits to the space's own basis.
 
-The searches and the regression work in the first. A term is a product of one function for each
-variable, so it can be written in the second exactly, though often as many terms.
+The searches and the regression find Walsh terms. Each is a product of one function for each
+variable, so it can be rewritten exactly in the space's basis, though often as many terms.
 """
 
 import dataclasses
@@ -14,23 +14,30 @@ from jaxfourier._core import basis
 from jaxfourier._core.space import Space
 from jaxfourier._kernels import bits
 
-Terms = tuple[np.ndarray, np.ndarray]  # packed, and their values
+Terms = tuple[np.ndarray, np.ndarray]  # uint32[terms, words], and the coefficient of each
 
-MOST_TERMS = 2**19  # that a change of basis may make, if it is given fewer
-_ROUNDING = 2.0**-46  # of the sum of its parts' magnitudes: a smaller sum is zero
+_MAX_NEW_TERMS = 2**19  # that a change of basis may add, which bounds its time and memory
+_ROUNDING = 2.0**-46  # 64 float64 epsilons: a sum under this share of Σ |summands| counts as zero
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Rebasing:
-    """Call it on terms that are `fitting`."""
+    """A callable from Walsh terms to terms of the space. Select them first with `within_limit`.
+
+    Attributes:
+        codes: For each variable, int[q]: the bits that encode each position in the Walsh terms'
+            points. None means the position itself.
+        seen: For each variable, bool[q]: the positions that occur in the data. At the others, a
+            Walsh function is replaced by its mean over these. None means all.
+    """
 
     space: Space
-    codes: Sequence[np.ndarray] | None = None  # what each position is written as, if not as itself
-    seen: Sequence[np.ndarray] | None = None  # at other positions, a term takes its mean over these
+    codes: Sequence[np.ndarray] | None = None
+    seen: Sequence[np.ndarray] | None = None
     _matrices: dict[int, np.ndarray] = dataclasses.field(default_factory=dict)
 
     def matrix(self, i: int) -> np.ndarray:
-        """A row for each of Walsh's functions of variable i, in the space's basis."""
+        """[2^width, q]: row j holds the coefficients of Walsh function j of variable i."""
         if i not in self._matrices:
             own, chances = basis.of_variable(self.space, i), self.space.product.probabilities[i]
             codes = np.arange(len(chances)) if self.codes is None else self.codes[i]
@@ -40,25 +47,27 @@ class Rebasing:
             self._matrices[i] = rounded_product(walsh, (own * chances).T)
         return self._matrices[i]
 
-    def fitting(self, words: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Which terms to keep, if all would become too many: the most weight for their count."""
+    def within_limit(self, words: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """bool[terms]: which terms to keep, so that the change of basis adds few enough.
+
+        Terms on one set of variables expand into the same new terms, so they are kept or dropped
+        together. The sets with the most weight for each new term come first.
+        """
         supports, group = grouped(self.space.fields.supports(words))
         held, growth = bits.unpack_masks(supports, self.space.n), np.zeros(self.space.n)
         for i in np.flatnonzero(held.any(axis=0)).tolist():
-            # A function that stays a single one adds nothing. Otherwise all of them may appear.
+            # Variable i multiplies the count by q, unless each Walsh function maps to one φ_j.
             if np.count_nonzero(matrix := self.matrix(i), axis=1).max() > 1:
                 growth[i] = np.log(matrix.shape[1])
-        lengths = np.exp(np.minimum(held @ growth, 100)) - 1
-        order = np.argsort(
-            -np.bincount(group, weights, len(lengths)) / (1 + lengths), kind="stable"
-        )
-        order = order[lengths[order] <= MOST_TERMS]
-        kept = np.zeros(len(lengths), bool)
-        kept[order] = (np.cumsum(lengths[order]) <= MOST_TERMS) | (lengths[order] == 0)
+        added = np.exp(np.minimum(held @ growth, 100)) - 1  # the cap prevents overflow
+        order = np.argsort(-np.bincount(group, weights, len(added)) / (1 + added), kind="stable")
+        order = order[added[order] <= _MAX_NEW_TERMS]
+        kept = np.zeros(len(added), bool)
+        kept[order] = (np.cumsum(added[order]) <= _MAX_NEW_TERMS) | (added[order] == 0)
         return np.asarray(kept[group])
 
     def __call__(self, words: np.ndarray, values: np.ndarray) -> Terms:
-        """Distinct terms, one variable after another."""
+        """The distinct terms in the space's basis. It converts one variable at a time."""
         fields = self.space.fields
         used = fields.unpack(np.bitwise_or.reduce(words, keepdims=True))[0]
         for i in np.flatnonzero(used).tolist():
@@ -79,7 +88,7 @@ class Rebasing:
 
 
 def grouped(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct rows, and the place among them of each row."""
+    """The distinct rows, and each row's index among them: a faster `np.unique(axis=0)`."""
     words = np.ascontiguousarray(words, np.uint32)
     kind = {1: "u4", 2: ">u8"}.get(words.shape[1], f"V{4 * words.shape[1]}")  # numbers sort faster
     _, first, group = np.unique(words.view(kind)[:, 0], return_index=True, return_inverse=True)
@@ -87,6 +96,6 @@ def grouped(words: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def rounded_product(left: Any, right: np.ndarray) -> np.ndarray:
-    """A matrix product, with exact zeros where only rounding is left."""
+    """`left @ right`, with entries that are within rounding error of zero set to exactly zero."""
     product = left @ right
     return np.where(np.abs(product) > _ROUNDING * (abs(left) @ np.abs(right)), product, 0)

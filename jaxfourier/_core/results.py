@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jaxfourier._core import display
+from jaxfourier._core import display, term_labels
 from jaxfourier._core.outcome import Outcome
-from jaxfourier._core.spectrum import Spectrum, about_space, display_rows
+from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._core.tree import SearchTree
 
 
 def static(**options: Any) -> Any:
-    """A field of a registered dataclass that is not an array."""
+    """A dataclass field that JAX treats as static data, and not as a leaf of the pytree."""
     return dataclasses.field(metadata={"static": True}, **options)
 
 
@@ -27,16 +27,16 @@ class Measured(NamedTuple):
 
 
 class Pruning(NamedTuple):
-    """How a search chose its frontier."""
+    """The rule by which a search kept nodes in its frontier, for `plot.frontier`."""
 
-    step: str  # "level" or "round"
-    energy: float  # of θ²: the estimate from which a node is live
-    slots: int | None = None  # its cap, where the estimates may be too rough to bound it
+    step: str  # what the frontier was recorded after: each "level" or each "round"
+    energy: float  # a node is kept if its estimated energy is at least this times θ²
+    slots: int | None = None  # the frontier's capacity, if noisy estimates could fill it
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
 class Report:
-    """What every result holds, and how it prints."""
+    """The base of `Found` and `Learned`: the fields that they share, and how they print."""
 
     spectrum: Spectrum
     outcome: Outcome = static()
@@ -50,39 +50,39 @@ class Report:
         return self.outcome is Outcome.CERTIFIED
 
     def to_frame(self) -> Any:
-        """That of `spectrum`, with the column standard_error where the result has them."""
+        """`spectrum.to_frame()`, with a column standard_error if the result has those."""
         frame, errors = self.spectrum.to_frame(), getattr(self, "standard_errors", None)
         return frame if errors is None else frame.assign(standard_error=errors)
 
     def _claim(self) -> str:
+        """The guarantee in words, as printed after "certified:"."""
         raise NotImplementedError
 
     def _shows_variance(self) -> bool:
-        return self.explained >= 0
+        return self.explained >= 0  # False for NaN
 
     def _share(self) -> str:
         return f"explaining about {self.explained:.1%} of the variance"
 
     def _brief(self) -> str:
+        """One line about this result, for the table that `Outputs` prints."""
         share = f", {self._share()}" * self._shows_variance()
         return f"{self.outcome.value}: {self.spectrum._brief()}{share}"
 
     def summary(self) -> list[str]:
         """The lines that stand above the table."""
         source = f" from {self.queries:,} queries" if self.queries else ""
-        share = f", {self._share()}"
+        share = f", {self._share()}" * self._shows_variance()
         return [
-            display.count(len(self.spectrum), "coefficient")
-            + source
-            + share * self._shows_variance(),
+            display.count(len(self.spectrum), "coefficient") + source + share,
             f"certified: {self._claim()}" if self.certified else f"not certified: {self.reason}",
         ]
 
     def _heading(self) -> list[str]:
-        return self.summary() + about_space(self.spectrum)
+        return self.summary() + term_labels.legend(self.spectrum.space)
 
     def _rows(self) -> list[display.Row]:
-        return display_rows(self.spectrum, getattr(self, "tolerance", None))
+        return self.spectrum._rows(getattr(self, "tolerance", None))
 
     def __repr__(self) -> str:
         return display.as_text(self._heading(), self._rows(), len(self.spectrum))
@@ -149,6 +149,7 @@ class Found(Report):
     def summary(self) -> list[str]:
         """The lines that stand above the table."""
         heading, status = super().summary()
+        # An estimator that is not certified still has error bars, from the samples that it took.
         has_bars = self.theta is None and not self.certified
         return [heading, f"{status}; {self._claim()}" if has_bars else status]
 
@@ -157,7 +158,8 @@ class Found(Report):
         values = f"values within {self.tolerance:.3g}, with {chance}"
         if self.theta is None:
             return values
-        gap = (self.tolerance or 0.0) - self.theta / 4  # between two answers at one point
+        # A search's tolerance is θ/4, plus any gap seen between two answers of f at one point.
+        gap = (self.tolerance or 0.0) - self.theta / 4
         heavy, light = self.theta + gap, max(self.theta / 2 - gap, 0)
         return f"all |c| >= {heavy:g}, none below {light:g}, {values}"
 
@@ -165,14 +167,15 @@ class Found(Report):
 def share_explained(kept: Spectrum, measured: Measured) -> float:
     """Σ c(S)² over the nonempty subsets kept, as a share of f's variance.
 
-    The square of an estimate is too high by its own variance. Terms that were kept for
-    being large are higher still, but cannot hold more than all that were measured.
+    A squared estimate is biased upwards by the estimate's variance, which is subtracted. Terms that
+    were kept for being large are biased more, so their energy is capped by that of all the terms
+    measured.
     """
     terms, noise, variance = measured
 
     def energy(spectrum: Spectrum) -> float:
         squares = np.square(spectrum.values[spectrum.degrees > 0])
-        # One standard deviation of the sum comes off too, so that pure noise explains nothing.
+        # Subtract one standard deviation of the sum too, so that pure noise explains nothing.
         return float(squares.sum()) - noise * (len(squares) + math.sqrt(2 * len(squares)))
 
     if variance <= 1e-10 * kept[()] ** 2:  # f is constant, up to rounding

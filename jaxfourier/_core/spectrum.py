@@ -11,19 +11,28 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxfourier._core import algebra, basis, checks, display, frames, indices, keys, points, storage
-from jaxfourier._core.keys import Term
-from jaxfourier._core.measures import Terms
+from jaxfourier._core import (
+    algebra,
+    basis,
+    checks,
+    display,
+    evaluation,
+    frames,
+    interaction_indices,
+    storage,
+    term_format,
+    term_labels,
+)
+from jaxfourier._core.checks import Names
 from jaxfourier._core.product import Product
 from jaxfourier._core.rebasing import grouped
 from jaxfourier._core.space import Space, as_space, require_fair
-from jaxfourier._core.storage import Names
+from jaxfourier._core.term_format import Term
+from jaxfourier._core.term_sums import TermSums
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.bits import Subset
 
 Measure = Any  # a float or a NumPy array; in a trace, a JAX array
-
-_LEGEND = "x:j[a b] is basis function j of x, negative at a and b; weights() sums them by variables"
 
 
 @jax.tree_util.register_dataclass
@@ -82,8 +91,8 @@ class Spectrum:
         if not np.isfinite(values).all():
             subset = list(terms)[np.argmin(np.isfinite(values))]
             raise ValueError(f"the coefficient of {subset} is {terms[subset]}; it must be finite")
-        names = space.product.names if names is None else check_names(names, space.n)
-        spectrum = from_words(keys.pack_single(terms, space), values, space, names)
+        names = space.product.names if names is None else checks.names(names, space.n)
+        spectrum = from_words(term_format.pack_single(terms, space), values, space, names)
         if len(spectrum) < len(terms):
             raise ValueError("a subset is listed twice, in different orders; keep one")
         return spectrum
@@ -102,7 +111,7 @@ class Spectrum:
             0  (0, 1)  (a, b)       2    0.5
         """
         subsets = list(self)
-        named = [keys.member_names(subset, self._space, self.names) for subset in subsets]
+        named = [term_labels.member_names(subset, self._space, self.names) for subset in subsets]
         return frames.from_columns(
             subset=subsets, names=named, degree=self.degrees, value=self.values
         )
@@ -119,14 +128,14 @@ class Spectrum:
             ...     jf.Spectrum.load(path) == h
             True
         """
-        storage.write(path, to_save([self]))
+        storage.write(path, storage.Saved([self.to_dict()], self.n, self.names, self.space))
 
     @classmethod
     def load(cls, path: storage.PathLike) -> "Spectrum":
         """Read a file that `save` wrote. A damaged or newer file raises ValueError."""
         with storage.reading(path) as saved:
             if not saved.many:
-                return from_saved(saved)[0]
+                return cls.from_dict(saved.terms[0], saved.space or saved.n, saved.names)
         raise ValueError(f"{path} holds the spectra of several outputs; read it with Outputs.load")
 
     def __call__(self, x: Any) -> jax.Array:
@@ -136,7 +145,7 @@ class Spectrum:
         holds values, such as "ACGT" or a data frame. Any other point raises or, if it is traced,
         gives NaN.
         """
-        return points.at(self.words, self.values, self._space, self.names, x)
+        return evaluation.at(self.words, self.values, self._space, self.names, x)
 
     def multilinear(self, x: ArrayLike) -> jax.Array:
         """Σ c(S) Π x_i at real points, with a gradient in x: [..., n] -> float32[...].
@@ -152,22 +161,22 @@ class Spectrum:
         """
         if not self.space.is_signs:
             raise ValueError(f"multilinear is only for bits, and this is a {self.space}; use h(x)")
-        return points.multilinear(self.words, self.values, self._space, self.names, x)
+        return evaluation.multilinear(self.words, self.values, self._space, self.names, x)
 
     def __add__(self, other: "Spectrum | ArrayLike") -> "Spectrum":
         """A number is a constant function. Terms that cancel exactly are dropped."""
         if not (isinstance(other, Spectrum) or _is_number(other)):
             return NotImplemented
-        other = self._beside(other)
+        other = self._operand(other)
         words, values = np.r_[self.words, other.words], np.r_[self.values, other.values]
-        return self._with(words, values)
+        return self._with_terms(words, values)
 
     __radd__ = __add__
 
     def __sub__(self, other: "Spectrum | ArrayLike") -> "Spectrum":
         if not (isinstance(other, Spectrum) or _is_number(other)):
             return NotImplemented
-        return self + -self._beside(other)
+        return self + -self._operand(other)
 
     def __rsub__(self, other: ArrayLike) -> "Spectrum":
         return (-self).__add__(other)
@@ -178,9 +187,9 @@ class Spectrum:
     def __mul__(self, factor: "Spectrum | ArrayLike") -> "Spectrum":
         """The product of two spectra is that of their functions."""
         if isinstance(factor, Spectrum):
-            both = self, self._beside(factor)
+            both = self, self._operand(factor)
             first, second = ((np.asarray(h.words), np.asarray(h.values, float)) for h in both)
-            return self._with(*algebra.multiply(first, second, self._space))
+            return self._with_terms(*algebra.multiply(first, second, self._space))
         if not _is_number(factor):
             return NotImplemented
         if checks.holds_tracer(self, factor):
@@ -206,7 +215,7 @@ class Spectrum:
         return len(self.values)
 
     def __iter__(self) -> Iterator[Term]:
-        return iter(keys.unpack(np.asarray(self.words), self._space))
+        return iter(term_format.unpack(np.asarray(self.words), self._space))
 
     def __contains__(self, subset: Iterable[Any]) -> bool:
         return bool(self._matches(subset).any())
@@ -218,10 +227,8 @@ class Spectrum:
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Spectrum):
             return NotImplemented
-        return (self.space, self.names) == (
-            other.space,
-            other.names,
-        ) and self.to_dict() == other.to_dict()
+        same_variables = self.space == other.space and self.names == other.names
+        return same_variables and self.to_dict() == other.to_dict()
 
     def __hash__(self) -> int:
         return hash((self.n, self.names, len(self)))
@@ -229,10 +236,10 @@ class Spectrum:
     def __repr__(self) -> str:
         if type(self.values) is not np.ndarray:
             return f"Spectrum(n={self.n}, values={self.values!r})"
-        return display.as_text(self._heading(), display_rows(self), len(self))
+        return display.as_text(self._heading(), self._rows(), len(self))
 
     def _repr_html_(self) -> str:
-        return display.as_html(self._heading(), display_rows(self), len(self))
+        return display.as_html(self._heading(), self._rows(), len(self))
 
     @property
     def degrees(self) -> np.ndarray:
@@ -268,12 +275,12 @@ class Spectrum:
             {(0,): 0.5}
         """
         terms = np.asarray(self.words), np.asarray(self.values, np.float64)
-        return self._with(*algebra.restrict(terms, self._space, self.names, fixed))
+        return self._with_terms(*algebra.restrict(terms, self._space, self.names, fixed))
 
     def prefix_energy(self, level: int, prefix: Iterable[int]) -> float:
         """Σ c(S)² over the S that agree with `prefix` on the first `level` variables."""
-        level, words = node(level, prefix, self.n)
-        decided, held = bits.pack_masks(np.arange(self.n) < level), self._terms().words
+        level, words = term_format.pack_prefix(level, prefix, self.n)
+        decided, held = bits.pack_masks(np.arange(self.n) < level), self._sums().words
         return float(np.square(self.values)[(held & decided == words).all(axis=1)].sum())
 
     def weights(self) -> dict[Subset, float]:
@@ -288,16 +295,16 @@ class Spectrum:
             >>> {s: round(w, 4) for s, w in jf.exact_spectrum(both, space).weights().items()}
             {(0, 1): 0.0256, (0,): 0.0064, (1,): 0.0064, (): 0.0016}
         """
-        terms = self._terms()
+        terms = self._sums()
         return from_words(terms.words, terms.values**2, self.n).to_dict()
 
     def l1_norm(self) -> Measure:
         """Σ |c(S)|."""
-        return _as_float(abs(self._terms().values).sum())
+        return _as_float(abs(self._sums().values).sum())
 
     def weight_by_degree(self) -> Measure:
         """Entry k is Σ c(S)² over |S| = k, up to the largest degree held or, if traced, up to n."""
-        terms = self._terms()
+        terms = self._sums()
         return terms.by_degree(terms.values**2)
 
     def noise_stability(self, rho: ArrayLike) -> Measure:
@@ -307,8 +314,8 @@ class Spectrum:
         """
         is_fair = self._space.is_fair
         if not checks.holds_tracer(rho):
-            return _as_float(self._terms().noise_stability(checks.correlations(rho, is_fair)))
-        stability = self._terms(rho).noise_stability(rhos := jnp.asarray(rho))
+            return _as_float(self._sums().noise_stability(checks.correlations(rho, is_fair)))
+        stability = self._sums(rho).noise_stability(rhos := jnp.asarray(rho))
         return stability if is_fair else jnp.where(rhos >= 0, stability, jnp.nan)
 
     def influences(self) -> Measure:
@@ -320,7 +327,7 @@ class Spectrum:
             >>> h.influences().tolist()
             [0.5, 0.25, 0.0]
         """
-        terms = self._terms()
+        terms = self._sums()
         return terms.by_variable(terms.values**2)
 
     def shapley_values(self) -> Measure:
@@ -328,12 +335,12 @@ class Spectrum:
 
         For those of a model, `jaxfourier.shapley_values` makes far more of its queries.
         """
-        terms = self._game("shapley_values")
+        terms = self._game_sums("shapley_values")
         return terms.by_variable(-2 * terms.values * (terms.degrees % 2) / terms.degrees.clip(1))
 
     def banzhaf_values(self) -> Measure:
         """The Banzhaf values, -2 c({i}), of the game in `shapley_values`."""
-        terms = self._game("banzhaf_values")
+        terms = self._game_sums("banzhaf_values")
         is_single = (terms.degrees == 1).astype(terms.values.dtype)
         return terms.by_variable(-2 * terms.values * is_single)
 
@@ -352,11 +359,12 @@ class Spectrum:
             >>> jf.Spectrum.from_dict({(0, 1): 1.0}, n=2).interactions("moebius", order=2)
             {(0, 1): 4.0, (0,): -2.0, (1,): -2.0, (): 1.0}
         """
-        self._game("interactions")
-        return indices.interactions(self.to_dict(), index, checks.integer("order", order, 0))
+        self._game_sums("interactions")
+        order = checks.integer("order", order, 0)
+        return interaction_indices.interactions(self.to_dict(), index, order)
 
-    def _beside(self, other: "Spectrum | ArrayLike") -> "Spectrum":
-        """The other side of a sum or a product, as a spectrum of the same variables."""
+    def _operand(self, other: "Spectrum | ArrayLike") -> "Spectrum":
+        """The other operand of a sum or a product, checked to be a spectrum of these variables."""
         if checks.holds_tracer(self, other):
             raise ValueError(
                 "the terms of a sum or a product of spectra cannot be traced; combine them outside "
@@ -385,19 +393,22 @@ class Spectrum:
     def _space(self) -> Space:
         return as_space(self.space)
 
-    def _terms(self, *more: object) -> Terms:
+    def _sums(self, *arguments: object) -> TermSums:
+        """The terms, ready to sum: in JAX if they or a measure's `arguments` are traced."""
         subsets = self._space.fields.supports(self.words)
-        return Terms.of(subsets, self.values, self.n, checks.holds_tracer(self, more))
+        return TermSums.of(subsets, self.values, self.n, checks.holds_tracer(self, arguments))
 
-    def _game(self, measure: str) -> Terms:
+    def _game_sums(self, measure: str) -> TermSums:
+        """`_sums` for a measure of a cooperative game, which needs fair bits."""
         require_fair(self.space, measure, "use weights() or influences()")
-        return self._terms()
+        return self._sums()
 
     def _matches(self, subset: Iterable[Any]) -> np.ndarray:
-        wanted = keys.pack_single([subset], self._space, least=0)
+        """bool[terms]: which term is `subset`, if any."""
+        wanted = term_format.pack_single([subset], self._space, allow_none=True)
         return np.asarray((np.asarray(self.words)[:, None] == wanted).all(axis=2).any(axis=1))
 
-    def _with(self, words: np.ndarray, values: np.ndarray) -> "Spectrum":
+    def _with_terms(self, words: np.ndarray, values: np.ndarray) -> "Spectrum":
         return from_words(words, values, self._space, self.names)._without_zeros()
 
     def _select(self, rows: np.ndarray | slice) -> "Spectrum":
@@ -409,83 +420,45 @@ class Spectrum:
         return self._select(self.values != 0)
 
     def _brief(self) -> str:
-        rows = display_rows(self.top(1))
-        return display.count(len(self), "term") + "".join(
-            f", led by {value} {label}" for label, value in rows
-        )
+        """One line about this spectrum, for the table that `Outputs` prints."""
+        largest = "".join(f", led by {value} {label}" for label, value in self.top(1)._rows())
+        return display.count(len(self), "term") + largest
+
+    def _rows(self, error: float | None = None) -> list[display.Row]:
+        """The largest terms as printed, with enough digits to show an error of this size."""
+        return [
+            (term_labels.label(term, self.space, self.names), display.number(value, error))
+            for term, value in self.top(display.ROWS).to_dict().items()
+        ]
 
     def _heading(self) -> list[str]:
         terms, variables = display.count(len(self), "term"), display.count(self.n, "variable")
-        return [f"Spectrum of {terms} on {variables}", *about_space(self)]
+        return [f"Spectrum of {terms} on {variables}", *term_labels.legend(self.space)]
 
 
 def from_words(
     words: np.ndarray, values: np.ndarray, n: int | Product | Space, names: Names = None
 ) -> Spectrum:
-    """Sum the values of equal terms and sort by magnitude."""
+    """A spectrum from packed terms. The values of a term that is listed several times add up."""
     distinct, group = grouped(words)
     totals = np.bincount(group, values, len(distinct)).astype(np.float64)
     return by_magnitude(distinct, totals, as_space(n), names)
 
 
 def by_magnitude(words: np.ndarray, values: np.ndarray, space: Space, names: Names) -> Spectrum:
-    """From distinct terms."""
+    """A spectrum from packed terms that are already distinct."""
     return Spectrum(words, values, space.n, names, space.product)._select(largest_first(values))
 
 
-def to_save(spectra: Sequence[Spectrum]) -> storage.Saved:
-    first = spectra[0]
-    space = None if as_space(first.space).is_fair else first.space
-    return storage.Saved([h.to_dict() for h in spectra], first.n, first.names, space=space)
-
-
-def from_saved(saved: storage.Saved) -> list[Spectrum]:
-    return [Spectrum.from_dict(terms, saved.space or saved.n, saved.names) for terms in saved.terms]
-
-
 def largest_first(values: np.ndarray) -> np.ndarray:
-    """The order of a spectrum's terms."""
+    """The permutation that puts terms in a spectrum's order. Ties keep their order."""
     return np.argsort(-abs(values), kind="stable")
 
 
 def _is_number(value: Any) -> bool:
-    return isinstance(value, numbers.Real | jax.Array | np.ndarray) and not getattr(
-        value, "ndim", 0
-    )
+    is_numeric = isinstance(value, numbers.Real | jax.Array | np.ndarray)
+    return is_numeric and getattr(value, "ndim", 0) == 0
 
 
 def _as_float(measure: Measure) -> Measure:
     return float(measure) if isinstance(measure, np.floating) else measure
-
-
-def check_names(names: Sequence[object] | None, n: int) -> tuple[str, ...] | None:
-    if names is None:
-        return None
-    if isinstance(names, str) or not hasattr(names, "__len__") or len(names) != n:
-        raise ValueError(f"names must list one name for each of the {n} variables")
-    return tuple(map(str, names))
-
-
-def display_rows(spectrum: Spectrum, error: float | None = None) -> list[display.Row]:
-    terms = spectrum.top(display.ROWS).to_dict().items()
-    return [(label(spectrum, s), display.number(c, error)) for s, c in terms]
-
-
-def label(spectrum: Spectrum, term: Term, limit: int | None = display.VARIABLES) -> str:
-    return keys.label(term, as_space(spectrum.space), spectrum.names, limit)
-
-
-def about_space(spectrum: Spectrum) -> list[str]:
-    """Lines to print above a spectrum that is not of fair bits."""
-    space = as_space(spectrum.space)
-    lines = [] if space.is_fair else [f"in the basis of a {space.product}"]
-    return lines if space.is_binary else [*lines, _LEGEND]
-
-
-def node(level: int, prefix: Iterable[int], n: int) -> tuple[int, np.ndarray]:
-    """Check and pack a node of the prefix tree."""
-    level = checks.integer("level", level, 0, n)
-    words = bits.pack_subsets([prefix], n)[0]
-    if bits.unpack_masks(words, n)[level:].any():
-        raise ValueError(f"a prefix at level {level} may hold only variables below {level}")
-    return level, words

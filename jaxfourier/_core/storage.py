@@ -12,15 +12,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxfourier._core.keys import Term
+from jaxfourier._core.checks import Names
 from jaxfourier._core.product import Product
+from jaxfourier._core.space import as_space
+from jaxfourier._core.term_format import Term
 
 FORMAT = "jaxfourier-spectrum"
-# Versions. A file takes the lowest that holds it, so that older releases read what they can.
+# The format's versions: one spectrum, several outputs, and a space other than fair bits. A file is
+# written in the lowest version that can hold it, so that older releases read what they can.
 _SINGLE, _MANY, _PRODUCT = 1, 2, 3
 
 PathLike = str | os.PathLike[str]
-Names = tuple[str, ...] | None
 
 
 class Saved(NamedTuple):
@@ -29,13 +31,15 @@ class Saved(NamedTuple):
     terms: list[dict[Term, float]]  # of each output
     n: int
     names: Names
-    many: bool = False
+    space: Product | None  # None, as read from versions 1 and 2, means fair bits
+    many: bool = False  # whether the spectra are an `Outputs`, even if there is only one
     output_names: Names = None
-    space: Product | None = None  # None for fair bits
 
 
 def write(path: PathLike, saved: Saved) -> None:
     """Replace the file in one step, so that a kill leaves either the old file or the new one."""
+    if saved.space and as_space(saved.space).is_fair:
+        saved = saved._replace(space=None)
     content = _content(saved)
     version = _PRODUCT if saved.space else _MANY if saved.many else _SINGLE
     document = {"format": FORMAT, "version": version, "sha256": _digest(content), **content}
@@ -52,9 +56,8 @@ def write(path: PathLike, saved: Saved) -> None:
             os.fsync(file.fileno())
         draft.replace(path)
     except OSError as error:
-        raise OSError(
-            error.errno, error.strerror or str(error), str(path)
-        ) from None  # not the draft
+        # The message names the user's path, and not the temporary file.
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from None
     finally:
         with contextlib.suppress(OSError):
             draft.unlink()
@@ -62,7 +65,7 @@ def write(path: PathLike, saved: Saved) -> None:
 
 @contextlib.contextmanager
 def reading(path: PathLike) -> Iterator[Saved]:
-    """Yield what a whole file holds. A ValueError, here or in the block, means it is damaged."""
+    """Yield what the file holds. A ValueError, even in the `with` block, is reported as damage."""
     try:
         yield _read(path)
     except _NewerFormat:
@@ -93,7 +96,7 @@ def _read(path: PathLike) -> Saved:
         terms = [{_term(members): float(value) for members, value in each} for each in listed]
         output_names = document["output_names"] if many else None
         space = _space(**document["space"]) if version == _PRODUCT else None
-        saved = Saved(terms, document["n"], document["names"], many, output_names, space)
+        saved = Saved(terms, document["n"], document["names"], space, many, output_names)
         if document["sha256"] != _digest(_content(saved)):
             raise ValueError("its checksum does not match")
         return saved
@@ -113,8 +116,8 @@ def _space(
     return Product.of(dict(zip(names, levels, strict=True)) if names else levels, probabilities)
 
 
-def _described(space: Product) -> dict[str, Any]:
-    """The arguments of `_space`."""
+def _space_field(space: Product) -> dict[str, Any]:
+    """The file's `space` field, which holds the keyword arguments of `_space`."""
     table = None if space.chances is None else np.asarray(space.chances, np.float64).tolist()
     if space.is_signs:
         return {"p": [p for _, p in table or []]}
@@ -123,18 +126,18 @@ def _described(space: Product) -> dict[str, Any]:
 
 
 class _NewerFormat(ValueError):
-    """The file is sound, as far as this release can tell."""
+    """The file comes from a later release, so it must not be reported as damaged."""
 
 
 def _content(saved: Saved) -> dict[str, Any]:
+    """The fields that the checksum covers, in the order in which it takes them."""
     listed = [list(terms.items()) for terms in saved.terms]
-    rest = {"output_names": saved.output_names, "outputs": listed}
-    space = {"space": _described(saved.space)} if saved.space else {}
-    return (
-        {"n": saved.n, "names": saved.names}
-        | space
-        | (rest if saved.many else {"terms": listed[0]})
-    )
+    content: dict[str, Any] = {"n": saved.n, "names": saved.names}
+    if saved.space:
+        content["space"] = _space_field(saved.space)
+    if saved.many:
+        return content | {"output_names": saved.output_names, "outputs": listed}
+    return content | {"terms": listed[0]}
 
 
 def _digest(content: dict[str, Any]) -> str:

@@ -1,4 +1,4 @@
-"""The record of a prefix search, kept as padded arrays and read as rows."""
+"""`SearchTree`: the nodes that a prefix search scored, kept as padded arrays and read as rows."""
 
 import dataclasses
 import functools
@@ -39,6 +39,7 @@ class SearchTree(Sequence[Node]):
 
     @functools.cached_property
     def _ends(self) -> np.ndarray:
+        """int[n]: the number of nodes up to the end of each level."""
         return np.cumsum(2 * np.r_[1, (self._slots >= 0).sum(axis=1)][:-1])
 
     def __len__(self) -> int:
@@ -68,6 +69,7 @@ class SearchTree(Sequence[Node]):
         return f"SearchTree of {len(self):,} nodes, each (level, prefix, energy, kept)"
 
     def _node(self, index: int) -> Node:
+        """One node, whose prefix is read by walking up to the root."""
         row = int(np.searchsorted(self._ends, index, side="right"))
         column = own = index - (int(self._ends[row - 1]) if row else 0)
         prefix = []

@@ -1,8 +1,9 @@
 """Interaction indices of the game v(T) = f(x), where x_i = -1 exactly for i in T.
 
-Each is (-2)^t Σ_{S ⊇ T} weight(s, t, k) c(S), for sizes s and t and the order k. So a term feeds
-only its subsets up to the order. A weight is the index's formula in Möbius coefficients, which for
-χ_S are (-2)^|R| on each R ⊆ S, summed in closed form. It is a fraction, as its terms nearly cancel.
+The index of a set T is (-2)^t Σ_{S ⊇ T} weight(s, t, k) c(S), where s = |S|, t = |T| and k is the
+order. So a term adds only to the indices of its own subsets. The literature defines each index by
+Möbius coefficients, and those of χ_S are (-2)^|R| for each R ⊆ S; a weight is that sum in closed
+form. Weights are exact fractions, since their summands nearly cancel.
 """
 
 import functools
@@ -29,11 +30,15 @@ def _moment(power: int, degree: int, sign: int) -> Fraction:
 
 
 def _shapley(s: int, t: int, k: int) -> _Weight:
+    """The Shapley interaction index, which for one player is the Shapley value."""
     return _moment(0, s - t, 1)
 
 
 def _shapley_taylor(s: int, t: int, k: int) -> _Weight:
-    """Sundararajan, Dhamdhere and Agarwal (2020): Möbius below the order, and the rest at it."""
+    """Sundararajan, Dhamdhere and Agarwal (2020).
+
+    Sets below the order keep their Möbius coefficients, and sets of size k share all the others.
+    """
     return 1 if t < k or not t else k * _moment(k - 1, s - k, 1)
 
 
@@ -41,7 +46,7 @@ def _faith_shapley(s: int, t: int, k: int) -> _Weight:
     """Tsai, Yeh and Ravikumar (2023).
 
     Their weight on a set of r > k players is a ratio of polynomials in r, which vanishes from t + 1
-    to k. Each of its partial fractions, 1/(r + a), sums to a moment.
+    to k. Each of its partial fractions, 1/(r + a), sums to a `_moment`.
     """
     if s <= k or not t:
         return 1
@@ -78,8 +83,9 @@ _WEIGHTS: dict[str, Callable[[int, int, int], _Weight]] = {
     "banzhaf": lambda s, t, k: s == t,
     "faith-banzhaf": lambda s, t, k: s <= k,
 }
-_EFFICIENT = "k-shapley", "shapley-taylor", "faith-shapley"
-OF_ORDER_1 = {"SV": "shapley", "BV": "banzhaf"}  # in shapiq
+_EFFICIENT = "k-shapley", "shapley-taylor", "faith-shapley"  # see `efficient_order`
+# From shapiq's names to this library's: first those that shapiq uses only at order 1.
+OF_ORDER_1 = {"SV": "shapley", "BV": "banzhaf"}
 SHAPIQ_NAMES = {
     "SII": "shapley",
     "k-SII": "k-shapley",
@@ -91,8 +97,8 @@ SHAPIQ_NAMES = {
 }
 
 
-def named(index: str) -> str:
-    """The library's name for an index, which may be given by shapiq's."""
+def canonical_name(index: str) -> str:
+    """The library's name for an index, from that name or from shapiq's."""
     aliases = OF_ORDER_1 | SHAPIQ_NAMES
     name = {short.lower(): long for short, long in aliases.items()}.get(str(index).lower(), index)
     if name not in _WEIGHTS:
@@ -101,18 +107,21 @@ def named(index: str) -> str:
 
 
 def weight(name: str, s: int, t: int, order: int) -> Fraction:
-    """Of a term of s players, in the index of t of them."""
+    """The weight of a term of s players in the index of a subset of t of them."""
     return Fraction(_WEIGHTS[name](s, t, order))
 
 
-def most_that_add_up(name: str, order: int) -> int:
-    """The indices of the sets up to this size add up to v(all) - v(none). If none do, it is 0."""
+def efficient_order(name: str, order: int) -> int:
+    """The size m for which the indices of all sets of 1 to m players sum to v(all) - v(none).
+
+    That property is called efficiency. Returns 0 for an index that lacks it.
+    """
     return order if name in _EFFICIENT else int(name == "shapley")
 
 
 def interactions(terms: dict[Subset, float], index: str, order: int) -> dict[Subset, float]:
-    """The index of each set of up to `order` players that some term feeds, largest first."""
-    name = named(index)
+    """The index of each set of up to `order` players within some term, largest first."""
+    name = canonical_name(index)
     weight_of = functools.cache(lambda s, t: float(weight(name, s, t, order)))
     shares, count = [], 0
     for subset, value in terms.items():

@@ -1,4 +1,8 @@
-"""Reading the values of variables, from sequences, tables and frames, as positions in a space."""
+"""Converting points as users write them to positions: each value's index in its variable's list.
+
+Points come as arrays, data frames, or *sequences*: texts such as "ACGT" with one letter, or *site*,
+for each variable. `positions` is the entry point.
+"""
 
 import collections
 import math
@@ -11,18 +15,19 @@ import numpy as np
 
 from jaxfourier._core import alphabets, display, frames
 from jaxfourier._core.alphabets import Alphabet, Value
-from jaxfourier._core.half import widened
+from jaxfourier._core.checks import Names
+from jaxfourier._core.half_precision import widened
 from jaxfourier._core.space import Space
 
-FEW = 32  # values, which are taken for an alphabet however few the rows are
-_ALIGNED = 0.9  # texts of which this share have one length are sequences, and the rest are slips
+FEW = 32  # up to this many distinct values can be a variable's alphabet, however few the rows are
+_ALIGNED = 0.9  # if this share of texts have one length, they are sequences and the rest are typos
 
 
 class Column(NamedTuple):
-    """One variable's cells. None among its distinct values stands for a missing one."""
+    """One variable's cells, as its distinct values and an index into them for each row."""
 
-    values: list[Value]
-    places: np.ndarray  # of each cell, among the values
+    values: list[Value]  # None stands for a missing value
+    places: np.ndarray  # int[rows]: the index in `values` of each cell
 
     @classmethod
     def of(cls, cells: Any) -> "Column":
@@ -35,6 +40,7 @@ class Column(NamedTuple):
         return cls(list(found), places)
 
     def in_order(self) -> list[Value]:
+        """The value in each row."""
         return [self.values[place] for place in self.places]
 
     def first_row(self, value: Value) -> int:
@@ -42,6 +48,7 @@ class Column(NamedTuple):
 
 
 def _value(cell: Any) -> Value:
+    """A cell as a Python scalar, with text stripped; None if it is missing, NaN or blank."""
     if type(cell).__name__ in ("NAType", "NaTType") or (value := alphabets.plain(cell)) != value:
         return None
     return (value.strip() or None) if isinstance(value, str) else value
@@ -55,10 +62,15 @@ def refuse_dicts(x: Any) -> None:
 
 
 def as_table(x: Any) -> Any:
-    """A frame or an array. A list keeps the type of each cell, where NumPy would make all text."""
+    """x as a pandas object or a dense array.
+
+    A list with text in it becomes an array of objects, since NumPy would turn its numbers to text.
+    """
     refuse_dicts(x)
     if hasattr(x, "shape"):
-        return x.toarray() if hasattr(x, "toarray") else x if hasattr(x, "iloc") else np.asarray(x)
+        if hasattr(x, "toarray"):
+            return x.toarray()
+        return x if hasattr(x, "iloc") else np.asarray(x)
     try:
         cells = np.asarray(x)
     except ValueError:
@@ -67,17 +79,21 @@ def as_table(x: Any) -> Any:
 
 
 def sequences(table: Any, sites: int | None = None) -> list[Column] | None:
-    """The sites of a list, or of one column, of texts such as "ACGT". None for any other table."""
+    """A `Column` for each site, if the table is a list or one column of sequences; else None.
+
+    Without `sites`, their number is the commonest length, and texts that look like the names of
+    categories are not taken for sequences.
+    """
     if table.shape[1:] not in ((), (1,)) or np.asarray(table).dtype.kind not in "OSUT":
         return None
     entries = np.asarray(table).ravel().tolist()
     texts = [text if isinstance(text := _value(entry), str) else "" for entry in entries]
     if not (lengths := collections.Counter(map(len, filter(None, texts)))):
         return None
-    ((usual, count),) = lengths.most_common(1)
-    if sites is None and _are_words(table, texts, count):
+    ((commonest, count),) = lengths.most_common(1)
+    if sites is None and _are_categories(table, texts, count):
         return None
-    sites = sites or usual
+    sites = sites or commonest
     if wrong := [row for row, text in enumerate(texts) if len(text) != sites]:
         if not texts[wrong[0]]:
             raise ValueError(f"x holds {entries[wrong[0]]!r} at row {wrong[0]}; drop the row")
@@ -88,29 +104,34 @@ def sequences(table: Any, sites: int | None = None) -> list[Column] | None:
     return list(map(Column.of, np.array(texts, f"U{sites}").view("U1").reshape(-1, sites).T))
 
 
-def _are_words(table: Any, texts: list[str], aligned: int) -> bool:
-    """Whether these texts are the values of one category, such as "WT" and "KO"."""
+def _are_categories(table: Any, texts: list[str], aligned: int) -> bool:
+    """Guess whether the texts are values of one variable, such as "WT" and "KO", or sequences.
+
+    `aligned` is the number of texts that have the commonest length.
+    """
     distinct, dtype = set(texts), (table if table.ndim == 1 else columns_of(table)[0]).dtype
-    if 2 * len(distinct) > len(texts):
+    if 2 * len(distinct) > len(texts):  # the values of one variable would repeat more
         return False
-    # Sequences that repeat have two letters a site, or are enough to tell their effects apart.
-    others = [len(set(letters)) - 1 for letters in zip(*distinct, strict=False)]
-    are_sites = len(distinct) > sum(others) or (len(distinct) > 2 and max(others) == 1)
+    # Texts that repeat still look like sequences if there are more of them than effects of single
+    # letters to fit, or if no site has over two letters.
+    effects = [len(set(letters)) - 1 for letters in zip(*distinct, strict=False)]
+    are_sites = len(distinct) > sum(effects) or (len(distinct) > 2 and max(effects) == 1)
     is_few = len(distinct) <= FEW and (hasattr(dtype, "categories") or not are_sites)
     return is_few or aligned < _ALIGNED * len(texts)
 
 
 def columns_of(table: Any) -> list[Any]:
-    """Those of a frame each keep their type."""
+    """The columns of an array, or those of a frame, each with its own dtype."""
     if hasattr(table, "iloc"):
         return [column for _, column in table.items()]
     return list(table.reshape(math.prod(table.shape[:-1]), table.shape[-1]).T)
 
 
-def positions(x: Any, space: Space, names: tuple[str, ...] | None, as_values: bool) -> Any:
-    """int32[..., n], from one point or many. In a trace, a point that is not in the space has -1.
+def positions(x: Any, space: Space, names: Names, as_values: bool) -> Any:
+    """int32[..., n]: the positions of one point or many.
 
-    Whole numbers in an array are positions, as f gets them, unless they are wanted `as_values`.
+    An integer array already holds positions, as f gets them, unless `as_values` is set. A value
+    outside the space raises or, in a trace, gets the position -1.
     """
     if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(x)):
         return _traced(jnp.asarray(x), space, as_values)
@@ -137,7 +158,10 @@ def positions(x: Any, space: Space, names: tuple[str, ...] | None, as_values: bo
 
 
 def _is_one_point(entries: np.ndarray, levels: tuple[Alphabet, ...]) -> bool:
-    """n entries may also be n sequences, of which none is a value of its variable."""
+    """Whether a list of n entries is one point, and not n sequences.
+
+    It is one point if any entry is a value of its variable, is not text, or is a single letter.
+    """
     pairs = zip(map(_value, entries), levels, strict=True)
     return any(
         entry in own or not isinstance(entry, str) or len(entry) == 1 for entry, own in pairs
@@ -145,17 +169,18 @@ def _is_one_point(entries: np.ndarray, levels: tuple[Alphabet, ...]) -> bool:
 
 
 def locate(
-    column: Column, space: Space, i: int, names: tuple[str, ...] | None, are_positions: bool = False
+    column: Column, space: Space, i: int, names: Names, are_positions: bool = False
 ) -> np.ndarray:
-    """The position of each cell among the values of variable i."""
+    """int32[rows]: each cell's position among the values of variable i. Other values raise."""
     levels, name = space.product.levels[i], alphabets.describe(i, names, "column")
     known: dict[Any, int] = {k: k for k in range(len(levels))}
     if not are_positions:
-        # A number may come as text or in float32. Beside text, a number is a position.
+        # Also accept a value written as text or rounded to float32. If all the variable's values
+        # are text, a number can only mean a position.
         is_text = all(isinstance(level, str) and not level.isdigit() for level in levels)
         forms = str, _value, lambda v: float(np.float32(v)) if isinstance(v, float) else v
-        spelled = {_value(form(level)): k for form in forms for k, level in enumerate(levels)}
-        known = (known if is_text else {}) | spelled | {level: k for k, level in enumerate(levels)}
+        variants = {_value(form(level)): k for form in forms for k, level in enumerate(levels)}
+        known = (known if is_text else {}) | variants | {level: k for k, level in enumerate(levels)}
     found = [known.get(value, known.get(str(value))) for value in column.values]
     for value, position in zip(column.values, found, strict=True):
         if position is None or not space.chances[i, position]:
@@ -166,6 +191,7 @@ def locate(
 
 
 def _why(levels: Alphabet, position: int | None, are_positions: bool) -> str:
+    """The end of the error message for a cell that `locate` refuses."""
     if position is not None:
         return "which has no chance in this space; give it one"
     if are_positions:
@@ -177,6 +203,7 @@ def _why(levels: Alphabet, position: int | None, are_positions: bool) -> str:
 
 
 def _traced(x: jax.Array, space: Space, as_values: bool) -> jax.Array:
+    """`positions` for a traced array. A text value is given there by its position."""
     if x.shape[-1:] != (space.n,):
         raise ValueError(f"x must have shape (..., {space.n}), not {x.shape}")
     shape = *[1] * (x.ndim - 1), space.n

@@ -1,4 +1,4 @@
-"""Evaluating a spectrum: at the points that a user gives, at packed ones, or off the cube."""
+"""Evaluating a spectrum h: at a user's points, at packed points, or at real points off the cube."""
 
 import functools
 import math
@@ -10,19 +10,18 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from jaxfourier._core import alphabets, basis, checks, frames, rebasing
-from jaxfourier._core import values as reading
+from jaxfourier._core import alphabets, basis, checks, frames, point_format, rebasing
 from jaxfourier._core.basis import Features
+from jaxfourier._core.checks import Names
 from jaxfourier._core.space import Space
-from jaxfourier._core.storage import Names
 from jaxfourier._kernels import bits, loops, polynomial
 from jaxfourier._kernels.blocks import EXACT, Array
 from jaxfourier._kernels.device import Device
 from jaxfourier._kernels.polynomial import Polynomial, evaluate
 
-_FACTORS = 2**22  # gathered at once: 16 MB
-_MOST_TABLE = 2**26  # points
-_PREPARING = 1000  # points that take as long as it does to prepare a term for them
+_BLOCK_FACTORS = 2**22  # the factors of terms that are gathered at once: 16 MB in float32
+_MAX_TRUTH_TABLE = 2**26  # the most points in a truth table of h: 512 MB in float64
+_SETUP_POINTS = 1000  # `_by_terms` takes as long to set up a term as to evaluate it at this many
 _NO_GRADIENT = (
     "h(x) is defined only at points of +1 and -1, so it has no gradient in x; use "
     "h.multilinear(x), the same polynomial at any real point"
@@ -30,21 +29,21 @@ _NO_GRADIENT = (
 
 
 def at(words: Array, values: Array, space: Space, names: Names, x: Any) -> jax.Array:
-    """h at points of its space. Any other point raises or, if it is traced, gives NaN."""
+    """float32[...]: h at x[..., n]. A point outside the space raises or, if traced, gives NaN."""
     if space.product.is_signs:
-        negative, is_known = _negative(x, space.n, names)
+        negative, is_valid = _negative(x, space.n, names)
         if space.is_fair:
             sums = _on_cube(words, values, negative, Device.current())
         else:
             sums = at_positions(words, values, space, names, negative.astype(np.int32))
-        return sums if is_known is True else sums * _or_nan(is_known)
-    return at_positions(words, values, space, names, reading.positions(x, space, names, False))
+        return sums if is_valid is True else sums * _one_or_nan(is_valid)
+    return at_positions(words, values, space, names, point_format.positions(x, space, names, False))
 
 
 def at_positions(
     words: Array, values: Array, space: Space, names: Names, positions: Array
 ) -> jax.Array:
-    """The same from int32[..., n]. If they are traced, -1 stands for any that is out of range."""
+    """float32[...]: h at int32[..., n] of positions. A traced position of -1 gives NaN."""
     shape = positions.shape[:-1]
     rows = positions.reshape(math.prod(shape), space.n)
     points, is_possible = space.fields.pack(rows), (rows >= 0) & (space.chance_of(rows) > 0)
@@ -58,14 +57,14 @@ def at_positions(
         )
     else:
         features, members = Features.in_terms(space, words)
-        sums = _anywhere(
+        sums = _sum_of_products(
             members, jnp.asarray(values, jnp.float32), features.at(jnp.asarray(points))
         )
-    return (jnp.asarray(sums, jnp.float32) * _or_nan(is_possible.all(axis=1))).reshape(shape)
+    return (jnp.asarray(sums, jnp.float32) * _one_or_nan(is_possible.all(axis=1))).reshape(shape)
 
 
 def refuse_impossible(positions: np.ndarray, space: Space, names: Names) -> None:
-    """The basis has no function for a value of chance 0, so a spectrum says nothing there."""
+    """Raise if a point holds a value of chance 0, where a spectrum does not define h."""
     for row, i in np.argwhere(space.chance_of(positions) == 0)[:1].tolist():
         raise ValueError(
             f"{alphabets.describe(i, names, 'column')} holds "
@@ -75,7 +74,10 @@ def refuse_impossible(positions: np.ndarray, space: Space, names: Names) -> None
 
 
 def _negative(x: ArrayLike, n: int, names: Names) -> tuple[Array, Any]:
-    """Which entries are -1 or True, and which points have only signs."""
+    """bool[..., n]: which entries are -1 or True. And bool[...]: which points hold only ±1.
+
+    The second is just True unless x is traced, since other invalid points raise.
+    """
     points = _as_points(x, n, names)
     if points.dtype == bool:
         return points, True
@@ -90,17 +92,21 @@ def _negative(x: ArrayLike, n: int, names: Names) -> tuple[Array, Any]:
     return points < 0, True
 
 
-def _or_nan(is_known: Array) -> jax.Array:
-    return jnp.where(is_known, 1, jnp.nan)
+def _one_or_nan(is_valid: Array) -> jax.Array:
+    return jnp.where(is_valid, 1, jnp.nan)
 
 
 def on_host(words: np.ndarray, values: np.ndarray, space: Space) -> Callable[[Any], np.ndarray]:
-    """From packed points to h there. A dyadic space takes float32, and any other float64."""
+    """A NumPy function from packed points to h, in float32 if the space is dyadic, else float64.
+
+    In a space that is not dyadic, each call takes the cheaper of two ways: to build h's whole truth
+    table once and look points up, or to sum the terms at each point.
+    """
     if space.is_dyadic:
         return functools.partial(polynomial.on_host, polynomial.for_host(words, values))
 
     @functools.cache
-    def by_table() -> Callable[[np.ndarray], np.ndarray]:
+    def by_truth_table() -> Callable[[np.ndarray], np.ndarray]:
         rows = space.fields.by_blocks(lambda block: space.rows(space.fields.unpack(block)), words)
         table = basis.along_axes(np.bincount(rows, values, space.size), basis.synthesis(space))
         return lambda points: table[space.rows(space.fields.unpack(points))]
@@ -108,8 +114,8 @@ def on_host(words: np.ndarray, values: np.ndarray, space: Space) -> Callable[[An
     by_terms = functools.cache(lambda: _by_terms(words, values, space))
 
     def h(points: np.ndarray) -> np.ndarray:
-        work = space.size * sum(space.product.shape) if space.size <= _MOST_TABLE else math.inf
-        way = by_table if work <= len(values) * (len(points) + _PREPARING) else by_terms
+        work = space.size * sum(space.product.shape) if space.size <= _MAX_TRUTH_TABLE else math.inf
+        way = by_truth_table if work <= len(values) * (len(points) + _SETUP_POINTS) else by_terms
         return np.asarray(space.fields.by_blocks(way(), points))
 
     return h
@@ -118,7 +124,11 @@ def on_host(words: np.ndarray, values: np.ndarray, space: Space) -> Callable[[An
 def _by_terms(
     words: np.ndarray, values: np.ndarray, space: Space
 ) -> Callable[[np.ndarray], np.ndarray]:
-    """Terms that differ only in their last factor are summed first, by one sparse product."""
+    """A function from packed points to h, which sums the terms at each point.
+
+    A term's *head* is all its factors but the last. Terms with one head are summed first, by a
+    sparse matrix product, so that each head is multiplied out only once.
+    """
     from scipy import sparse  # it takes a while to import
 
     features, members = Features.in_terms(space, words)
@@ -134,7 +144,7 @@ def _by_terms(
         return np.asarray(sums.sum(axis=0))
 
     def h(points: np.ndarray) -> np.ndarray:
-        blocks = np.array_split(points, 1 + len(points) // max(1, _FACTORS // max(shape)))
+        blocks = np.array_split(points, 1 + len(points) // max(1, _BLOCK_FACTORS // max(shape)))
         return np.concatenate(list(map(of_block, blocks)))
 
     return h
@@ -150,7 +160,8 @@ def multilinear(words: Array, values: Array, space: Space, names: Names, x: Arra
     means, deviations = np.float32([1 - 2 * p, 2 * np.sqrt(p * (1 - p))])
     columns = (rows.T[np.asarray(features.variables)] - means) / deviations
     columns = jnp.pad(columns, ((0, 1), (0, 0)), constant_values=1)
-    return _anywhere(members, jnp.asarray(values, jnp.float32), columns).reshape(points.shape[:-1])
+    sums = _sum_of_products(members, jnp.asarray(values, jnp.float32), columns)
+    return sums.reshape(points.shape[:-1])
 
 
 def _as_points(x: ArrayLike, n: int, names: Names) -> Array:
@@ -163,16 +174,20 @@ def _as_points(x: ArrayLike, n: int, names: Names) -> Array:
 
 @functools.partial(jax.jit, static_argnames="device")
 def _on_cube(words: Array, values: Array, negative: Array, device: Device) -> jax.Array:
+    """float32[...]: Σ c(S) χ_S at bool[..., bits], in which True is -1."""
     h = Polynomial(jnp.asarray(words), jnp.asarray(values, jnp.float32), len(values))
     points = bits.pack(jnp.asarray(negative)).reshape(-1, words.shape[1])
     return evaluate(h, points, device).reshape(negative.shape[:-1])
 
 
 @jax.jit
-def _anywhere(members: jax.Array, values: jax.Array, columns: jax.Array) -> jax.Array:
-    """Σ values[t] Π columns[members[t]]. The last row of `columns` is 1."""
+def _sum_of_products(members: jax.Array, values: jax.Array, columns: jax.Array) -> jax.Array:
+    """float32[points]: Σ_t values[t] Π_k columns[members[t, k]], a block of terms at a time.
+
+    `columns` is [features + 1, points], as from `Features.at`, and its last row is 1.
+    """
     count = columns.shape[1]
-    size = max(1, min(len(values), _FACTORS // max(1, count * members.shape[1])))
+    size = max(1, min(len(values), _BLOCK_FACTORS // max(1, count * members.shape[1])))
     spare = -len(values) % size
     blocks = (len(values) + spare) // size
     members = jnp.pad(members, ((0, spare), (0, 0)), constant_values=len(columns) - 1)

@@ -1,4 +1,4 @@
-"""Sums over a spectrum's terms, by degree or by variable, for its influences and the like.
+"""Sums over a spectrum's terms, by degree or by variable, for influences and similar measures.
 
 They run on the host in float64, or in float32 where they are traced.
 """
@@ -14,19 +14,16 @@ from jaxfourier._kernels import bits
 from jaxfourier._kernels.blocks import EXACT, Array
 
 
-class Terms(NamedTuple):
-    """A spectrum's arrays: all of NumPy, or all of JAX. Degrees have the type of the values.
+class TermSums(NamedTuple):
+    """A spectrum's terms, ready to sum. The arrays are either all NumPy's or all JAX's."""
 
-    `words` holds the variables of each term, which in `Product.of` several terms may share.
-    """
-
-    words: Any
-    values: Any
-    degrees: Any
+    words: Any  # uint32[terms, ⌈n/32⌉]: each term's variables. In `Product.of`, rows may repeat.
+    values: Any  # float[terms]
+    degrees: Any  # float[terms], with the dtype of `values`
     n: int
 
     @classmethod
-    def of(cls, words: Array, values: Array, n: int, traced: bool) -> "Terms":
+    def of(cls, words: Array, values: Array, n: int, traced: bool) -> "TermSums":
         if traced:
             degrees = jnp.bitwise_count(words).sum(axis=1, dtype=jnp.float32)
             return cls(jnp.asarray(words), jnp.asarray(values, jnp.float32), degrees, n)
@@ -39,14 +36,14 @@ class Terms(NamedTuple):
         return isinstance(self.values, np.ndarray)
 
     def by_degree(self, weights: Any) -> Any:
-        """Entry k is the sum over the terms of degree k. In a trace, k goes up to n."""
+        """Entry k sums `weights` over the terms of degree k. In a trace, k goes up to n."""
         degrees = self.degrees.astype(np.int32)
         if self.on_host:
             return np.bincount(degrees, weights, minlength=1).astype(np.float64)
         return jnp.zeros(self.n + 1, jnp.float32).at[degrees].add(weights)
 
     def by_variable(self, weights: Any) -> Any:
-        """Entry i is the sum over the terms that hold i. One word at a time bounds the memory."""
+        """Entry i sums `weights` over the terms that hold i. It goes by words, to save memory."""
         if self.on_host:
             sums = [weights @ bits.unpack_masks(word[:, None], 32) for word in self.words.T]
             return np.concatenate(sums)[: self.n]
@@ -58,6 +55,7 @@ class Terms(NamedTuple):
         return lax.map(of_word, self.words.T).reshape(-1)[: self.n]
 
     def noise_stability(self, rho: Any) -> Any:
+        """Σ ρ^|S| c(S)², in the shape of `rho`."""
         weights = self.by_degree(self.values**2)
         if self.on_host:
             return rho[..., None] ** np.arange(len(weights)) @ weights

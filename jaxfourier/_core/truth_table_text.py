@@ -4,7 +4,7 @@ import re
 
 
 def as_binary(text: str) -> str | None:
-    """A digit for each row, from binary digits or from `0x` and hexadecimal ones. Else None."""
+    """One binary digit for each row, from binary or `0x` hexadecimal text; None for other text."""
     digits = text.strip().lower()
     if re.fullmatch("0x[0-9a-f]+", digits):
         return f"{int(digits, 16):0{4 * (len(digits) - 2)}b}"
