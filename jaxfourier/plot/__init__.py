@@ -3,16 +3,11 @@
 They need the extra `plot`, which is imported only when one is called.
 """
 
-from jaxfourier.plot._progress import frontier, learning_curve, search_tree
+from jaxfourier.plot._estimates import concentration, noise_stability, shapley_values
+from jaxfourier.plot._history import frontier, learning_curve
+from jaxfourier.plot._search_tree import search_tree
+from jaxfourier.plot._spectra import coefficients, influences, weight_by_degree
 from jaxfourier.plot._text import text
-from jaxfourier.plot._values import (
-    coefficients,
-    concentration,
-    influences,
-    noise_stability,
-    shapley_values,
-    weight_by_degree,
-)
 
 __all__ = [
     "coefficients",

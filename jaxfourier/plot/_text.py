@@ -13,18 +13,19 @@ from jaxfourier.plot._drawing import BLUE, ORANGE, axes, refuse_many, shortened
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_FONT, _LINE, _GAP = 11, 1.8, 0.55  # in points, and then in units of that
+_FONT = 11  # the font size, in points
+_LINE, _GAP = 1.8, 0.55  # the distances between lines and between words, in font sizes
 _HEADING = 50  # points that a new figure leaves for its title and margins
-_LONGEST = 32  # characters of a word, so that two and a value fit on a line
-_DARKEST = 0.7  # black stays readable on it
-_ROUNDING = 1e-6  # of the payoffs: an exact result has such dust in place of zeros
+_LONGEST = 32  # the most characters of a word, so that two words and a value fit on a line
+_DARKEST = 0.7  # the opacity for the largest value, on which black text stays readable
+_ROUNDING = 1e-6  # a value under this share of the payoffs is rounding error, and counts as zero
 
 
 def text(found: Estimates, ax: Axes | None = None, *, top: int = 10) -> Axes:
     """The words in order, blue where a word's value is positive and orange where it is negative.
 
     Under them come the largest pairs whose 95% intervals leave out zero. A word that occurs twice
-    is told apart there by its place, as in "the[3]".
+    is told distinct there by its place, as in "the[3]".
 
     Args:
         found: The result of `jf.shapley_values`, or of `jf.interactions` for the pairs too.
@@ -45,26 +46,26 @@ def text(found: Estimates, ax: Axes | None = None, *, top: int = 10) -> Axes:
     sizes = np.array(list(map(len, found.subsets)))
     words, margins = np.flatnonzero(sizes == 1), (found.upper - found.lower) / 2
     strengths = np.abs(found.values)
-    dust = _ROUNDING * (strengths.max() + abs(found.baseline or 0))
-    clear = np.flatnonzero((sizes == 2) & (strengths > margins + dust))
+    rounding = _ROUNDING * (strengths.max() + abs(found.baseline or 0))
+    clear = np.flatnonzero((sizes == 2) & (strengths > margins + rounding))
     pairs = clear[np.argsort(-strengths[clear], kind="stable")[: checks.integer("top", top, 0)]]
     names = tuple(shortened(display.printable(found.names[i]), _LONGEST) for i in words)
-    labels, shown, apart = list(names), np.r_[words, pairs], display.distinct(names)
+    labels, shown, distinct = list(names), np.r_[words, pairs], display.distinct(names)
     for i in pairs:
         value = f"{found.values[i]:+.3g}" + f" ± {margins[i]:.2g}" * bool(margins[i])
-        labels.append(" & ".join(apart[player] for player in found.subsets[i]) + f": {value}")
+        labels.append(" & ".join(distinct[player] for player in found.subsets[i]) + f": {value}")
 
     is_new, ax = ax is None, axes(ax)
     width, height = np.multiply(ax.get_window_extent().size, 72 / ax.figure.dpi)
     size, widths = float(_FONT), _widths(labels[: len(words)])
     if is_new:
-        height = size * _places(widths, width / size, len(pairs))[-1, 1]
+        height = size * _layout(widths, width / size, len(pairs))[-1, 1]
         ax.figure.set_figheight((height + _HEADING) / 72)  # type: ignore[union-attr]
-    while size * (places := _places(widths, width / size, len(pairs)))[-1, 1] > height:
+    while size * (offsets := _layout(widths, width / size, len(pairs)))[-1, 1] > height:
         size *= 0.9
 
     largest = strengths[shown].max()
-    for label, value, (left, down) in zip(labels, found.values[shown], size * places, strict=True):
+    for label, value, (left, down) in zip(labels, found.values[shown], size * offsets, strict=True):
         colour = ORANGE if value < 0 else BLUE, _DARKEST * abs(value) / (largest or 1)
         ax.annotate(
             label,
@@ -89,7 +90,7 @@ def text(found: Estimates, ax: Axes | None = None, *, top: int = 10) -> Axes:
 
 
 def _widths(words: list[str]) -> list[float]:
-    """In units of the type's size."""
+    """The width of each word, in font sizes."""
     from matplotlib.font_manager import FontProperties
     from matplotlib.textpath import text_to_path
 
@@ -97,12 +98,15 @@ def _widths(words: list[str]) -> list[float]:
     return [text_to_path.get_text_width_height_descent(word, font, False)[0] for word in words]
 
 
-def _places(widths: list[float], room: float, pairs: int) -> np.ndarray:
-    """Rightwards and downwards: of each word, wrapped, and of each pair, on a line of its own."""
-    places, left, line = [], 0.0, 1
+def _layout(widths: list[float], line_width: float, pairs: int) -> np.ndarray:
+    """[words + pairs, 2]: offsets to the right and down, in font sizes.
+
+    The words wrap at `line_width`. Under them, each pair has a line of its own.
+    """
+    offsets, left, line = [], 0.0, 1
     for width in widths:
-        if left and left + width > room:
+        if left and left + width > line_width:
             left, line = 0.0, line + 1
-        places.append((left, _LINE * line))
+        offsets.append((left, _LINE * line))
         left += width + _GAP
-    return np.array(places + [(0, _LINE * (line + 1.5 + row)) for row in range(pairs)])
+    return np.array(offsets + [(0, _LINE * (line + 1.5 + row)) for row in range(pairs)])

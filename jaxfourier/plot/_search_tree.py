@@ -1,4 +1,4 @@
-"""Pictures of how a run went: its frontier, its tree and its learning curve."""
+"""A picture of the prefix search's tree."""
 
 from __future__ import annotations
 
@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jaxfourier._core import keys
+from jaxfourier._core import term_format, term_labels
 from jaxfourier._core.results import Found
 from jaxfourier._core.space import as_space
 from jaxfourier._core.tree import Node
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.bits import Subset
-from jaxfourier._learn.learned import Learned, error_kind
-from jaxfourier.plot._drawing import BLUE, GREY, ORANGE, axes, refuse_many
+from jaxfourier.plot._drawing import BLUE, GREY, axes, refuse_many
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,41 +21,6 @@ if TYPE_CHECKING:
 _MAX_TREE_NODES = 20_000  # more would be slow to draw, and unreadable
 _LABELLED_LEVELS, _LABELLED_ROWS = 8, 20  # in a larger tree, the labels would overlap
 _LABEL_COLUMNS = 72  # characters across the axes
-
-
-def frontier(found: Found, ax: Axes | None = None) -> Axes:
-    """A search's frontier, against Parseval's limit for the energy that keeps a node live.
-
-    Args:
-        found: The result of `heavy_coefficients` or `kushilevitz_mansour`.
-        ax: The axes to draw on; by default, those of a new figure.
-
-    Example:
-        >>> import jaxfourier as jf
-        >>> from matplotlib.figure import Figure
-        >>> found = jf.heavy_coefficients(lambda x: x[1] * x[2:4].max(), 6, 0.4, key=0)
-        >>> ax = jf.plot.frontier(found, Figure().add_subplot())
-        >>> [int(nodes) for nodes in ax.lines[0].get_ydata()]
-        [1, 1, 2, 4, 4, 4]
-    """
-    refuse_many(found)
-    if not isinstance(found, Found) or found.theta is None or found.pruning is None:
-        raise ValueError("only the result of a search has a frontier")
-    ax, (step, energy, slots) = axes(ax), found.pruning
-    steps = np.arange(len(found.frontier)) + 1
-    ax.plot(steps, found.frontier, ".-", color=BLUE, label="live nodes")
-    limit = (found.bound / found.theta) ** 2 / energy
-    label = f"{1 / energy:.3g}" + ("/θ²" if found.bound == 1 else " (bound/θ)²")
-    label += f", the most with energy {energy:.3g} θ²"
-    ax.axhline(limit, color=ORANGE, linestyle="--", label=label)
-    if slots is not None:
-        ax.axhline(slots, color=GREY, linestyle=":", label="slots, which few samples can fill")
-    ax.set_yscale("symlog", linthresh=1, linscale=0.3)
-    ax.set_ylim(0, 2 * max(limit, slots or 1, *found.frontier))
-    ax.locator_params(axis="x", integer=True, min_n_ticks=1)
-    ax.set(xlabel=step, ylabel="nodes", title=f"The frontier by {step}")
-    ax.legend()
-    return ax
 
 
 def search_tree(found: Found, ax: Axes | None = None) -> Axes:
@@ -102,9 +66,11 @@ def search_tree(found: Found, ax: Axes | None = None) -> Axes:
     ax.scatter(np.r_[0, x[live]], np.r_[0, y[live]], sizes, color=BLUE, label=label, zorder=3)
     ax.scatter(x[~live], y[~live], 14, color=GREY, marker="x", linewidths=0.8, label="pruned")
     if x.max() <= _LABELLED_LEVELS and np.ptp(y) < _LABELLED_ROWS:
-        space = as_space(found.spectrum.space)  # a prefix is a subset of its bits
-        terms = keys.unpack(bits.pack_subsets([node.prefix for node in nodes], space.bits), space)
-        prefixes = [keys.label(term, space, found.spectrum.names) for term in terms]
+        space = as_space(found.spectrum.space)  # a prefix is a subset of the space's packed bits
+        terms = term_format.unpack(
+            bits.pack_subsets([node.prefix for node in nodes], space.bits), space
+        )
+        prefixes = [term_labels.label(term, space.product, found.spectrum.names) for term in terms]
         if max(map(len, prefixes)) * x.max() > _LABEL_COLUMNS:
             prefixes = ["".join("01"[i in n.prefix] for i in range(n.level)) for n in nodes]
         digits = max(2, 1 - int(np.floor(np.log10((found.theta or 1) ** 2))))
@@ -130,7 +96,10 @@ def search_tree(found: Found, ax: Axes | None = None) -> Axes:
 
 
 def _tree_edges(nodes: list[Node]) -> np.ndarray:
-    """[node, its parent or itself, level or height]. Each level is centred, and no edges cross."""
+    """[nodes, 2, 2]: for each node, the (level, height) of its parent and then of itself.
+
+    Each level is centred, and is ordered by the parents' heights, so that no edges cross.
+    """
     heights: dict[Subset, float] = {(): 0.0}
     edges = []
     for level, group in itertools.groupby(nodes, lambda node: node.level):
@@ -141,39 +110,3 @@ def _tree_edges(nodes: list[Node]) -> np.ndarray:
         edges += [[(level - 1, a), (level, b)] for a, b in zip(above, placed, strict=True)]
         heights = dict(zip(prefixes, placed, strict=True))
     return np.array(edges)
-
-
-def learning_curve(learned: Learned, ax: Axes | None = None) -> Axes:
-    """The measured error against the queries so far or, for `fit`, against the round.
-
-    Args:
-        learned: The result of `learn`, `learn_low_degree` or `fit`.
-        ax: The axes to draw on; by default, those of a new figure.
-
-    Example:
-        >>> import jaxfourier as jf
-        >>> from matplotlib.figure import Figure
-        >>> learned = jf.learn_low_degree(lambda x: x[1], 4, 0.1, key=0)
-        >>> ax = jf.plot.learning_curve(learned, Figure().add_subplot())
-        >>> ax.get_ylabel(), float(ax.lines[0].get_ydata()[-1])
-        ('share of wrong signs', 0.0)
-    """
-    refuse_many(learned)
-    if not isinstance(learned, Learned):
-        raise ValueError("only the result of a learner has a learning curve")
-    ax, from_queries = axes(ax), learned.queries > 0
-    queries, errors = np.reshape(learned.history, (-1, 2)).T
-    steps = queries if from_queries else np.arange(len(errors)) + 1
-    ax.plot(steps, errors, "o-", color=BLUE, label="measured error", clip_on=False)
-    if learned.epsilon is not None:
-        ax.axhline(learned.epsilon, color=ORANGE, linestyle="--", label="ε")
-        ax.legend()
-    kind = error_kind(learned) if from_queries else "share of variance unexplained"
-    ax.set(
-        xscale="log" if from_queries else "linear",
-        xlabel="queries" if from_queries else "round",
-        ylabel=kind,
-        title="Learning curve",
-    )
-    ax.set_ylim(bottom=0)
-    return ax

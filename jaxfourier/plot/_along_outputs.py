@@ -1,4 +1,4 @@
-"""Pictures of a family of functions, such as a network's checkpoints: curves along the outputs."""
+"""The pictures of `_spectra` for several outputs, such as a network's checkpoints, on one axis."""
 
 from __future__ import annotations
 
@@ -6,23 +6,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from jaxfourier._core import checks
-from jaxfourier._core.keys import Term
+from jaxfourier._core import checks, display, term_labels
 from jaxfourier._core.outputs import Outputs, output_labels
 from jaxfourier._core.results import Found
-from jaxfourier._core.spectrum import label as term_label
+from jaxfourier._core.term_format import Term
 from jaxfourier.plot._drawing import axes, label_ticks, limits, spectrum_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_DEGREES = 10  # as many as have colours of their own
-_LINES = "-", "--", ":"  # for each ten curves
-_LEGEND_COLUMNS = 40
+_COLOURS = 10  # in matplotlib's default cycle
+_LINE_STYLES = "-", "--", ":"  # the style changes each time that the colours repeat
+_LEGEND_COLUMNS = 40  # the most characters of a label
 
 
 def coefficients(outputs: Outputs[Any], ax: Axes | None, top: int) -> Axes:
-    """The subsets that are largest in any output. A search that did not find one leaves a gap."""
+    """A curve for each subset that is among the largest, with a gap where a search missed it."""
     spectra = list(map(spectrum_of, outputs))
     top, largest = checks.integer("top", top, 0), dict[Term, float]()
     for spectrum in spectra:
@@ -36,19 +35,42 @@ def coefficients(outputs: Outputs[Any], ax: Axes | None, top: int) -> Axes:
         ]
     )
     errors = np.array([[getattr(result, "tolerance", None) or 0.0] for result in outputs])
-    labels = [term_label(spectra[0], subset) for subset in subsets]
+    labels = [term_labels.label(subset, spectra[0].space, spectra[0].names) for subset in subsets]
     ax = _draw(ax, outputs, values, labels, errors)
     ax.set(ylabel="coefficient", title=f"The {len(subsets)} largest coefficients of any output")
     return ax
 
 
 def weight_by_degree(outputs: Outputs[Any], ax: Axes | None) -> Axes:
-    """The degrees that hold the most weight in any output."""
+    """A curve for each of the degrees that hold the most weight in any output."""
     each = [spectrum_of(result).weight_by_degree() for result in outputs]
     weights = np.array([np.pad(row, (0, max(map(len, each)) - len(row))) for row in each])
-    heaviest = np.argsort(-weights.max(axis=0), kind="stable")[:_MOST_DEGREES]
+    heaviest = np.argsort(-weights.max(axis=0), kind="stable")[:_COLOURS]
     degrees = np.sort(heaviest[weights[:, heaviest].any(axis=0)])
     return _draw(ax, outputs, weights[:, degrees], [f"degree {k}" for k in degrees], np.zeros(1))
+
+
+def influences(
+    outputs: Outputs[Any],
+    values: np.ndarray,
+    names: tuple[str, ...],
+    ax: Axes | None,
+    top: int | None,
+) -> Axes:
+    """A heat map of values[outputs, n], for the `top` variables that are largest in any output."""
+    order = np.argsort(-values.max(axis=0), kind="stable")
+    shown = np.sort(order if top is None else order[: checks.integer("top", top, 1)])
+    ax = axes(ax)
+    image = ax.imshow(
+        values[:, shown], "Blues", aspect="auto", vmin=0, vmax=values.max(initial=0) or 1
+    )
+    ax.figure.colorbar(image, ax=ax, label="influence")
+    variables = [display.printable(names[i]) for i in shown]
+    label_ticks(ax.xaxis, variables)
+    label_ticks(ax.yaxis, output_labels(outputs))
+    ax.tick_params(axis="x", labelrotation=90)
+    ax.set(xlabel="variable", ylabel="output")
+    return ax
 
 
 def _draw(
@@ -58,15 +80,15 @@ def _draw(
     labels: list[str],
     errors: np.ndarray,
 ) -> Axes:
-    """A curve for each column of values, inside its band."""
-    ax, places = axes(ax), np.arange(len(outputs))
+    """A curve for each column of values[outputs, curves], in a band of ± `errors`."""
+    ax, x = axes(ax), np.arange(len(outputs))
     lower, upper, lines = values - errors, values + errors, []
     for k, label in enumerate(labels):
-        style, text = "." + _LINES[k // 10 % len(_LINES)], label[:_LEGEND_COLUMNS]
-        lines += ax.plot(places, values[:, k], style, label=text + "…" * (text != label))
+        style, text = "." + _LINE_STYLES[k // _COLOURS % len(_LINE_STYLES)], label[:_LEGEND_COLUMNS]
+        lines += ax.plot(x, values[:, k], style, label=text + "…" * (text != label))
         if errors.any():
             colour = lines[-1].get_color()
-            ax.fill_between(places, lower[:, k], upper[:, k], color=colour, alpha=0.12, lw=0)
+            ax.fill_between(x, lower[:, k], upper[:, k], color=colour, alpha=0.12, lw=0)
     if lines:
         legend = ax.legend(loc="upper left", bbox_to_anchor=(1, 1), fontsize="small")
         for entry in legend.get_texts():
