@@ -39,13 +39,16 @@ def import_graph():
                 named |= {node.module, *(f"{node.module}.{alias.name}" for alias in node.names)}
             elif isinstance(node, ast.Import):
                 named |= {alias.name for alias in node.names}
+        # Importing another package by its name, such as `pure`, runs its __init__.
+        others = {n for n in named if n.count(".") == 1 and not module.startswith(f"{n}.")}
+        named |= {f"{package}.__init__" for package in others}
         graph[module] = named & set(paths)
     return graph
 
 
 def test_imports_run_one_way():
     graph = import_graph()
-    assert "jaxfourier._kernels.bits" in graph["jaxfourier.pure"]
+    assert "jaxfourier._kernels.bits" in graph["jaxfourier.pure._searches"]
     graphlib.TopologicalSorter(graph).prepare()  # raises on a cycle
     for module, imports in graph.items():
         for imported in imports:

@@ -10,11 +10,11 @@ import jax.numpy as jnp
 from jax.tree_util import Partial
 from jax.typing import ArrayLike
 
+from jaxfourier._core.checks import Names
 from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.product import Product
 from jaxfourier._core.results import static
 from jaxfourier._core.spectrum import Spectrum
-from jaxfourier._core.storage import Names
 from jaxfourier._host.target import HostTarget, as_payoff
 
 # Users annotate their functions with any array type, or with none.

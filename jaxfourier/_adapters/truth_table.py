@@ -12,9 +12,9 @@ from jax.typing import ArrayLike
 from jaxfourier._adapters import packed
 from jaxfourier._adapters.targets import Formula, Function, as_names
 from jaxfourier._core import frames
-from jaxfourier._core.digits import as_binary
-from jaxfourier._core.half import widened
+from jaxfourier._core.half_precision import widened
 from jaxfourier._core.product import Product
+from jaxfourier._core.truth_table_text import as_binary
 from jaxfourier._kernels import bits
 
 

@@ -54,7 +54,7 @@ def gap(
     if verdict != CERTIFIED:
         spare = int(repeats.CHECK_SHARE * ledger.queries) - repeats.FIRST_POINTS
         # A JAX function's first answers were not kept, so each point takes two queries.
-        on_host = 1 if oracle.space.is_even else UNEVEN_AUDIT_COST
+        on_host = 1 if oracle.space.is_uniform else UNEVEN_AUDIT_COST
         queries_per_point = on_host if oracle.on_host else 2
         # A random f has already spent this share on the check that its noise is independent.
         max_points = 0 if oracle.is_random else spare // queries_per_point

@@ -7,7 +7,7 @@ import numpy as np
 
 from jaxfourier._certify.batches import Batches
 from jaxfourier._certify.sample import Sample, is_boolean
-from jaxfourier._core import points
+from jaxfourier._core import evaluation
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.units import Units
@@ -95,7 +95,7 @@ class HeldOut:
     def _predictor(self, spectrum: Spectrum) -> _Predictor:
         """The constant is kept apart so that it is added in float64, as in `predict`."""
         words, values = self.units.terms(spectrum)
-        return points.on_host(words[1:], values[1:], self._oracle.space), values[0]
+        return evaluation.on_host(words[1:], values[1:], self._oracle.space), values[0]
 
     def _with_predictions(self, h: _Predictor, number: int, answers: Sample) -> Sample:
         predictions = h[0](self._batches.points(number)) + h[1]

@@ -122,14 +122,14 @@ class Tester:
             tie_margin = (
                 roundings * 2**-23 if space.is_dyadic else (len(spectrum) + space.bits) * 2**-44
             )
-            max_abs_h = float(np.abs(spectrum.values) @ basis.ceilings(space, spectrum.words))
+            max_abs_h = float(np.abs(spectrum.values) @ basis.max_abs(space, spectrum.words))
             return [claims.WrongSigns(tie_margin * max_abs_h)]
         if not self.is_bounded:
             return [claims.Capped()]
         units, bound = self.held_out.units, self._oracle.ledger.bound
         words, values = units.terms(spectrum)
         max_abs_f = (bound + abs(units.offset)) / units.scale
-        term_maxima = values * basis.ceilings(space, words)
+        term_maxima = values * basis.max_abs(space, words)
         statistics = (
             L2Statistic.by_l1_norm(term_maxima, max_abs_f),
             L2Statistic.by_weight(values, max_abs_f),

@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 from jaxfourier._adapters.targets import Function
 from jaxfourier._certify import audit
 from jaxfourier._certify.accuracy import Accuracy
-from jaxfourier._core import basis, checks, keys
+from jaxfourier._core import basis, checks, term_format
 from jaxfourier._core.basis import Features
 from jaxfourier._core.estimates import Estimates
 from jaxfourier._core.outputs import Outputs
@@ -19,7 +19,7 @@ from jaxfourier._core.product import Product
 from jaxfourier._core.randomness import Key, device_key
 from jaxfourier._core.results import Found, Measured, Report, share_explained
 from jaxfourier._core.space import Space, require_fair
-from jaxfourier._core.spectrum import by_magnitude, largest_first, node
+from jaxfourier._core.spectrum import by_magnitude, largest_first
 from jaxfourier._estimate import energies, estimators
 from jaxfourier._estimate.means import Run, estimating
 from jaxfourier._estimate.sources import SharedSamples
@@ -76,7 +76,7 @@ def estimate_coefficients(
     """
     call = Call.of(f, n, key, delta, bound, mesh, progress, needs_bound=False)
     words = np.unique(_packed(subsets, call.space), axis=0)
-    gain = float(basis.ceilings(call.space, words).max(initial=1))
+    gain = float(basis.max_abs(call.space, words).max(initial=1))
     if gain > _MOST_GAIN:
         raise ValueError(
             f"a term's function reaches {gain:.2g}, so it rests on points too rare to sample; ask "
@@ -126,7 +126,7 @@ def _packed(subsets: Any, space: Space) -> np.ndarray:
         return np.concatenate([_packed(each, space) for each in subsets])
     if isinstance(subsets, Estimates):
         raise ValueError("an Estimates holds no subsets; pass the result of a search or a learner")
-    return keys.pack(subsets.spectrum if isinstance(subsets, Report) else subsets, space)
+    return term_format.pack(subsets.spectrum if isinstance(subsets, Report) else subsets, space)
 
 
 def _characters(run: Run, words: np.ndarray) -> SharedSamples:
@@ -213,7 +213,7 @@ def estimate_restriction(
     """
     n = require_fair(n, "estimate_restriction", _REMEDY_OFF_FAIR_BITS)
     call = Call.of(f, n, key, delta, bound, mesh)
-    level, words = node(level, prefix, call.n)
+    level, words = term_format.pack_prefix(level, prefix, call.n)
     if not (np.abs(np.asarray(z)) == 1).all():
         raise ValueError("z must hold only +1 and -1")
     accuracy = Accuracy.of(call, epsilon, samples, power=1, means=1)
@@ -263,7 +263,7 @@ def prefix_energy(
     call = Call.of(
         f, require_fair(n, "prefix_energy", _REMEDY_OFF_FAIR_BITS), key, delta, bound, mesh
     )
-    level, words = node(level, prefix, call.n)
+    level, words = term_format.pack_prefix(level, prefix, call.n)
     accuracy = Accuracy.of(call, epsilon, samples, power=2, means=1)
     pairs = accuracy.hoeffding_count(queries_per_sample=2)
     with call.open(accuracy.allowed_gap) as oracle:

@@ -142,7 +142,7 @@ def _walks(run: Run, stops: np.ndarray, chunk: float) -> SharedSamples:
     size = bits.floor_pow2(sizing.chunk(chunk * len(stops), scoring) / len(stops))
 
     def query(key: jax.Array, walks: int) -> Query:
-        starts, chunks = Drawn.of(key, sizing.n, walks, size, space.law)
+        starts, chunks = Drawn.of(key, sizing.n, walks, size, space.distribution)
         redrawn = None if space.is_fair else space.fields
         design = Walks(starts, stops.astype(np.int32), space.n, redrawn)
         shape = run.powers.count + means, means

@@ -105,8 +105,8 @@ class Run:
             or space.product.is_signs
             or not nets.is_applicable(space.n, count)
         ):
-            return space.law
-        return space.law_with(nets.scrambled(self.stream.child("net"), space.n, count))
+            return space.distribution
+        return space.distribution_with(nets.scrambled(self.stream.child("net"), space.n, count))
 
     def expected_counts(self) -> tuple[int, int]:
         """About the samples that a mean takes at a variance of 0, and at the largest variance."""

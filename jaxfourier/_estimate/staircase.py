@@ -72,7 +72,7 @@ class Staircase(NamedTuple):
     @classmethod
     def of(cls, space: Space, degree: int) -> "Staircase":
         # The variable of each feature, numbered without the variables that have only one value.
-        owners = np.unique(basis.listed(space)[0], return_inverse=True)[1]
+        owners = np.unique(basis.list_features(space)[0], return_inverse=True)[1]
         n, padding = space.top_degree, len(owners)
         low, high = min(degree, n) // 2, -(-min(degree, n) // 2)
         left, right = _subsets(owners, n - high, low), _subsets(owners, n, high)
@@ -123,7 +123,7 @@ class Staircase(NamedTuple):
                 self.space.fields if self.space.is_fair else Features.of(self.space).for_device()
             )
             score = Partial(_products, self.strips, singles, self.left, self.right)
-        design = Drawn.of(key, sizing.n, samples, size, self.space.law)
+        design = Drawn.of(key, sizing.n, samples, size, self.space.distribution)
         return summing(sizing, *design, score, self.strips.cells + 1, scoring=scoring)
 
 
@@ -132,7 +132,7 @@ def count(space: Space, degree: int) -> float:
     if min(degree, space.top_degree) >= 100:  # then there are 2^100 or more
         return math.inf
     by_degree, degrees = np.ones(1, object), range(min(degree, 100) + 1)
-    for functions, variables in collections.Counter(space.functions.tolist()).items():
+    for functions, variables in collections.Counter(space.feature_counts.tolist()).items():
         factor = np.array([math.comb(variables, k) * functions**k for k in degrees], object)
         by_degree = np.convolve(by_degree, factor)[: len(degrees)]
     return total if (total := sum(by_degree)) <= 10**30 else math.inf
@@ -250,7 +250,7 @@ def _sizes(subsets: np.ndarray, padding: int) -> np.ndarray:
 
 def _packed(subsets: np.ndarray, space: Space) -> np.ndarray:
     """The rows of `_subsets` as packed words."""
-    variables, numbers = basis.listed(space)
+    variables, numbers = basis.list_features(space)
     rows, columns = np.nonzero(subsets < len(variables))
     members = subsets[rows, columns]
     return space.fields.scatter(len(subsets), rows, variables[members], numbers[members])

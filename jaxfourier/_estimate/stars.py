@@ -78,7 +78,7 @@ class Perturbation(NamedTuple):
     @classmethod
     def for_stability(cls, space: Space) -> tuple["Perturbation", float]:
         """Also returns s, such that an arm perturbs each variable with chance s(1 - ρ)."""
-        return cls(space.law, space.fields, not space.is_fair), 1 / (1 + space.is_fair)
+        return cls(space.distribution, space.fields, not space.is_fair), 1 / (1 + space.is_fair)
 
 
 class Layout(NamedTuple):

@@ -9,8 +9,8 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from jaxfourier._core import frames
-from jaxfourier._core.half import widened
-from jaxfourier._core.storage import Names
+from jaxfourier._core.checks import Names
+from jaxfourier._core.half_precision import widened
 from jaxfourier._host.cache import Cache
 from jaxfourier._kernels import bits
 

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxfourier._core import alphabets, points, values
+from jaxfourier._core import alphabets, evaluation, point_format
 from jaxfourier._core.alphabets import Alphabet
+from jaxfourier._core.checks import Names
+from jaxfourier._core.point_format import Column
 from jaxfourier._core.product import Product
 from jaxfourier._core.space import Space, as_space
-from jaxfourier._core.storage import Names
-from jaxfourier._core.values import Column
 from jaxfourier._kernels import bits
 from jaxfourier._learn import examples
 
@@ -25,13 +25,13 @@ class Table(NamedTuple):
 
 def read(x: Any, product: Product | str | None) -> Table:
     """With no space given, bits are fair, and any other table is uniform on the values seen."""
-    values.refuse_dicts(x)
+    point_format.refuse_dicts(x)
     if product is None:
         try:
             rows = examples.read_rows(x)
             return Table(rows.points, as_space(rows.n), rows.names, rows.as_bits)
         except examples.NotBits:
-            return _with_values_seen(values.as_table(x))
+            return _with_values_seen(point_format.as_table(x))
     if not isinstance(product, Product):
         raise ValueError(
             f"space is a Product, such as Product.of(['ACGT'] * 8), or 'rows', not {product!r}"
@@ -43,9 +43,9 @@ def read(x: Any, product: Product | str | None) -> Table:
             raise ValueError(f"x has {rows.n} variables, but the space has {space.n}; match them")
         refuse_impossible(rows.points, space, rows.names)
         return Table(rows.points, space, rows.names, rows.as_bits)
-    x = values.as_table(x)
+    x = point_format.as_table(x)
     names = product.names or (examples.column_names(x) if x.shape[1:] == (space.n,) else None)
-    if (positions := values.positions(x, space, names, as_values=True)).ndim != 2:
+    if (positions := point_format.positions(x, space, names, as_values=True)).ndim != 2:
         raise ValueError(f"x must be a table of shape (rows, {space.n}), or a list of sequences")
     return Table(space.fields.by_blocks(space.fields.pack, positions), space, names)
 
@@ -53,15 +53,17 @@ def read(x: Any, product: Product | str | None) -> Table:
 def refuse_impossible(packed: np.ndarray, space: Space, names: Names) -> None:
     """Packed bits must not be where their chance is 0."""
     if not space.chances.all():
-        points.refuse_impossible(bits.unpack_masks(packed, space.n).view(np.uint8), space, names)
+        evaluation.refuse_impossible(
+            bits.unpack_masks(packed, space.n).view(np.uint8), space, names
+        )
 
 
 def _with_values_seen(table: Any) -> Table:
-    columns, names, given = values.sequences(table), None, None
+    columns, names, given = point_format.sequences(table), None, None
     if columns is None:
         names, given = (
             examples.column_names(table),
-            values.columns_of(table) if table.ndim == 2 else [table],
+            point_format.columns_of(table) if table.ndim == 2 else [table],
         )
         columns = list(map(Column.of, given))
     levels = [
@@ -69,7 +71,9 @@ def _with_values_seen(table: Any) -> Table:
         for i, column in enumerate(columns)
     ]
     space = as_space(Product.of(dict(zip(names, levels, strict=True)) if names else levels))
-    positions = np.stack([values.locate(c, space, i, names) for i, c in enumerate(columns)], axis=1)
+    positions = np.stack(
+        [point_format.locate(c, space, i, names) for i, c in enumerate(columns)], axis=1
+    )
     return Table(space.fields.by_blocks(space.fields.pack, positions), space, names)
 
 
@@ -81,7 +85,7 @@ def _seen(column: Column, cells: Any, name: str) -> Alphabet:
             f"x lacks a value at row {column.first_row(None)}, {name}; drop the row, or give a "
             "name to what is missing"
         )
-    if len(seen) > max(values.FEW, rows / 2):
+    if len(seen) > max(point_format.FEW, rows / 2):
         raise ValueError(
             f"{name} has {len(seen):,} different values in {rows:,} rows; drop a label, bin a "
             "measurement, as with pd.qcut, give sequences as the only column, or pass space="

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxfourier._core.half import widened
+from jaxfourier._core.half_precision import widened
 
 _WORDS = {"true": True, "false": False}
 

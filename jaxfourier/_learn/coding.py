@@ -81,7 +81,7 @@ class Coding:
         """Which packed terms to keep, so that they are not too many in the space's basis."""
         if self._rebasing is None:
             return np.ones(len(words), bool)
-        return self._rebasing.fitting(words, weights)
+        return self._rebasing.within_limit(words, weights)
 
     def in_basis(self, words: np.ndarray, values: np.ndarray) -> Terms:
         return self._rebasing(words, values) if self._rebasing else (words, values)

@@ -10,8 +10,7 @@ import numpy as np
 
 from jaxfourier._certify.learning import Validation
 from jaxfourier._certify.tester import Tester
-from jaxfourier._core import points
-from jaxfourier._core import values as reading
+from jaxfourier._core import evaluation, point_format
 from jaxfourier._core.outcome import Verdict
 from jaxfourier._core.results import Report, static
 from jaxfourier._core.space import as_space
@@ -96,12 +95,12 @@ class Learned(Report):
             packed, shape = examples.read_points(x, h.n, h.names, self.trained_on_bits)
             categories.refuse_impossible(packed, space, h.names)
         else:
-            positions = reading.positions(x, space, h.names, self.trained_on_values)
+            positions = point_format.positions(x, space, h.names, self.trained_on_values)
             rows, shape = positions.reshape(-1, h.n), positions.shape[:-1]
             packed = space.fields.by_blocks(space.fields.pack, rows)
         # A large mean would swamp the other terms in float32.
         rest = h.filter(min_degree=1)
-        sums = points.on_host(rest.words, rest.values, space)(packed) + h[()]
+        sums = evaluation.on_host(rest.words, rest.values, space)(packed) + h[()]
         if self.predicts_bools:
             return (sums < 0).reshape(shape)
         return (np.where(sums < 0, -1.0, 1.0) if self.boolean else sums).reshape(shape)
@@ -109,8 +108,8 @@ class Learned(Report):
     def _traced(self, x: jax.Array) -> jax.Array:
         h, space = self.spectrum, as_space(self.spectrum.space)
         if not h.space.is_signs:
-            positions = reading.positions(x, space, h.names, self.trained_on_values)
-            return points.at_positions(h.words, h.values, space, h.names, positions)
+            positions = point_format.positions(x, space, h.names, self.trained_on_values)
+            return evaluation.at_positions(h.words, h.values, space, h.names, positions)
         numbers = x.astype(jnp.float32)
         bits_given = self.trained_on_bits or x.dtype == bool
         as_bits = ~(numbers < 0).any() if bits_given else (numbers == 0).any()

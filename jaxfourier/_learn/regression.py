@@ -60,7 +60,7 @@ def regress(
     cube = min(2**varying, coding.space.size)
     covered = varying and len(y) >= _COPIES * len(first) >= _COPIES * cube
     # Where chances are unequal, the copies of a drawn point are its weight.
-    is_weighted = are_drawn and not coding.space.is_even
+    is_weighted = are_drawn and not coding.space.is_uniform
     units = np.arange(len(y)) if covered or is_weighted else point
     ranks = rng.permutation(units.max() + 1)[units]
     splits = folds.one_fifth(ranks) if are_drawn else folds.in_turn(ranks, outliers.kurtosis(z))

@@ -18,9 +18,9 @@ from jaxfourier._certify.learning import MIN_BUDGET, Validation
 from jaxfourier._certify.sample import Sample
 from jaxfourier._certify.tester import Tester
 from jaxfourier._core import checks
+from jaxfourier._core.evaluation import on_host
 from jaxfourier._core.outcome import Stopped
 from jaxfourier._core.outputs import Outputs
-from jaxfourier._core.points import on_host
 from jaxfourier._core.product import Product
 from jaxfourier._core.randomness import Key, Stream
 from jaxfourier._core.spectrum import Spectrum, from_words

@@ -81,7 +81,7 @@ class BatchAudit:
         n, rng, parts = self._traced.n, self._rng, []
         space = self._space
         points, rows = space.draw(rng, count), np.zeros(count, int)
-        if table is not None and space.is_even:
+        if table is not None and space.is_uniform:
             rows = np.resize(rng.choice(space.size, min(count, space.size), replace=False), count)
             points = space.points(rows)
         elif table is not None:

@@ -9,9 +9,9 @@ import math
 
 import numpy as np
 
+from jaxfourier._core.checks import Names
 from jaxfourier._core.randomness import Stream
 from jaxfourier._core.space import Space
-from jaxfourier._core.storage import Names
 from jaxfourier._host import independence, repeats
 from jaxfourier._host.cache import Cache
 from jaxfourier._host.memo import Memo
@@ -99,14 +99,14 @@ class FixedAnswers:
 
     def audit_queries(self, points: int) -> int:
         """The most queries that an audit of so many points costs."""
-        return points if self._caller.space.is_even else UNEVEN_AUDIT_COST * points
+        return points if self._caller.space.is_uniform else UNEVEN_AUDIT_COST * points
 
     def audit(self, points: int, charged: bool = True) -> float:
         """Evaluate f again at random memoised points, and return the gap, as `GapTest.gap` does."""
         if not points:
             return 0.0
         gap = self._requery(*self._memo.sample(points, self._rng), charged)
-        if self._caller.space.is_even:
+        if self._caller.space.is_uniform:
             return gap
         # A few points may hold most of the probability, and a uniform sample of the memo could miss
         # them. So as many more are drawn from the distribution.

@@ -6,9 +6,9 @@ from typing import TypeVar
 import jax
 import numpy as np
 
+from jaxfourier._core.checks import Names
 from jaxfourier._core.randomness import Stream
 from jaxfourier._core.space import Space
-from jaxfourier._core.storage import Names
 from jaxfourier._host.repeats import AllowedGap
 from jaxfourier._host.target import HostTarget, in_batches
 from jaxfourier._kernels import bits

@@ -10,11 +10,10 @@ from jax.sharding import Mesh
 
 from jaxfourier._adapters.spaces import in_space
 from jaxfourier._adapters.targets import Function, is_random
-from jaxfourier._core.outputs import check_output_names
+from jaxfourier._core import checks
 from jaxfourier._core.product import Product
 from jaxfourier._core.randomness import Key, Stream
 from jaxfourier._core.space import Space, as_space
-from jaxfourier._core.spectrum import check_names
 from jaxfourier._host.repeats import TIGHT_GAP, AllowedGap
 from jaxfourier._host.target import HostTarget
 from jaxfourier._kernels.device import Sizing
@@ -54,7 +53,7 @@ class Oracle:
         self.ledger, self.space = ledger or Ledger(), as_space(n)
         self.n, target = self.space.bits, in_space(f, self.space)
         names, noise = getattr(target, "names", None), Stream.of(key).child("noise")
-        self.names = self.space.product.names or check_names(names, self.space.n)
+        self.names = self.space.product.names or checks.names(names, self.space.n)
         self.output_names = getattr(target, "output_names", None)
         self.on_host, self.is_random = isinstance(target, HostTarget), is_random(target)
         self.processes = Processes(mesh)
@@ -84,7 +83,7 @@ class Oracle:
         """f's sizes. They are found lazily, since for a host function that takes a few queries."""
         sizing = self.source.sizing
         names = self.output_names or self.source.columns
-        self.output_names = check_output_names(names, sizing.outputs)
+        self.output_names = checks.output_names(names, sizing.outputs)
         return sizing
 
     @functools.cached_property

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxfourier._core.spectrum import check_names
+from jaxfourier._core import checks
 from jaxfourier._targets.trees import DecisionTree, from_arrays
 
 _CODES = {"bits": (0, 1), "signs": (1, -1)}  # a feature's values for False and for True
@@ -49,7 +49,7 @@ def tree_from_sklearn(model: Any, *, features: str | None = None) -> DecisionTre
     nodes, children = _explore(tree, _codes(model, features))
     variables = np.maximum(tree.feature[nodes], 0)
     built = from_arrays(variables, children, labels[nodes], tree.n_features, tree.max_depth)
-    names = check_names(getattr(model, "feature_names_in_", None), tree.n_features)
+    names = checks.names(getattr(model, "feature_names_in_", None), tree.n_features)
     return dataclasses.replace(built, names=names)
 
 

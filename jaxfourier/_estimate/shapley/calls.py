@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from jaxfourier._adapters.targets import Function, as_target
 from jaxfourier._certify import audit
-from jaxfourier._core import checks, display, indices
+from jaxfourier._core import checks, display, interaction_indices
 from jaxfourier._core.estimates import Estimates, index_title, variable_names
 from jaxfourier._core.outcome import Outcome
 from jaxfourier._core.outputs import Outputs
@@ -108,7 +108,16 @@ def interactions(
         {(0,): 1.0, (1, 2): 6.0}
     """
     order = checks.integer("order", order, 1)
-    return _explain("interactions", f, n, indices.named(index), order, budget, key, progress)
+    return _explain(
+        "interactions",
+        f,
+        n,
+        interaction_indices.canonical_name(index),
+        order,
+        budget,
+        key,
+        progress,
+    )
 
 
 def _explain(
@@ -131,7 +140,7 @@ def _explain(
     n = require_fair(n, caller, "use influences, or the weights() of a spectrum")
     order = min(order, checks.integer("n", n, 1))
     _check_subsets(n, order)
-    name = "shapley" if order == 1 and indices.most_that_add_up(name, order) else name
+    name = "shapley" if order == 1 and interaction_indices.efficient_order(name, order) else name
     with Oracle(f, n, Ledger(budget=budget, progress=progress), key=key) as oracle:
         if oracle.is_random:
             raise ValueError(

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from jaxfourier._core import indices
+from jaxfourier._core import interaction_indices
 from jaxfourier._estimate.shapley import likelihood, pairs
 from jaxfourier._estimate.shapley.index import Index
 
@@ -47,7 +47,7 @@ def choose(index: Index, count: int, rng: np.random.Generator) -> Selection:
     # The greedy choice serves Shapley values. It does not suit a Banzhaf index, whose weight is on
     # the middle sizes, or an index that, like Möbius's, values a player by its singleton alone.
     is_local = not index.weights[0].masses[2:].any()
-    if is_local or not indices.most_that_add_up(index.name, index.order):
+    if is_local or not interaction_indices.efficient_order(index.name, index.order):
         return Selection(draw(count), np.linspace(0, count - 1, taken).round().astype(int))
     complete = max(pairs.first_incomplete_size(weights, taken), 1 + (taken >= _FOR_SINGLETONS * n))
     if count > taken:  # all are random, and the process gets the most informative of them

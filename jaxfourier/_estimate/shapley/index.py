@@ -16,7 +16,7 @@ from fractions import Fraction
 import numpy as np
 from scipy import special
 
-from jaxfourier._core import indices
+from jaxfourier._core import interaction_indices
 
 _BLOCK_CELLS = 2**20  # rows times subsets that are worked on at once
 # Degrees kept of a product Π (1 + a_i x_i). With Σ|a_i| under 15, the rest is under 1e-11 of it.
@@ -188,18 +188,23 @@ def of_table(index: Index, payoffs: np.ndarray) -> np.ndarray:
 
 def of_empty_set(index: Index, sizes: np.ndarray, payoffs: np.ndarray) -> float:
     """The index of the empty set, from the mean payoff of the queried coalitions of each size."""
-    if indices.most_that_add_up(index.name, index.order) == index.order:
+    if interaction_indices.efficient_order(index.name, index.order) == index.order:
         return float(payoffs[0])
     every, counts = np.arange(index.n + 1), np.bincount(sizes)
     means = np.bincount(sizes, payoffs)[counts > 0] / counts[counts > 0]
-    shares = _size_weights([indices.weight(index.name, s, 0, index.order) for s in every.tolist()])
+    shares = _size_weights(
+        [interaction_indices.weight(index.name, s, 0, index.order) for s in every.tolist()]
+    )
     return float(shares @ np.interp(every, every[counts > 0], means))
 
 
 @functools.lru_cache(64)
 def _weights(index: Index, size: int) -> Weights:
     others = index.n - size
-    weights = [indices.weight(index.name, size + d, size, index.order) for d in range(others + 1)]
+    weights = [
+        interaction_indices.weight(index.name, size + d, size, index.order)
+        for d in range(others + 1)
+    ]
     shares = _size_weights(weights)
     masses, densities = np.zeros((2, index.n + 1, size + 1))
     for j, (r, share) in itertools.product(range(size + 1), enumerate(shares)):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jaxfourier._core import indices
+from jaxfourier._core import interaction_indices
 from jaxfourier._estimate.shapley import held_out, linear, model, process
 from jaxfourier._estimate.shapley.design import Selection
 from jaxfourier._estimate.shapley.index import Index
@@ -61,7 +61,7 @@ def of_pairs(index: Index, chosen: Selection, payoffs: np.ndarray) -> Values:
     margins = margins + max(rounding, _FLOAT64)
 
     # Enforce efficiency: share the small gap to v(all) - v(none) in proportion to the variances.
-    if (adds_up := sizes <= indices.most_that_add_up(index.name, index.order)).any():
+    if (adds_up := sizes <= interaction_indices.efficient_order(index.name, index.order)).any():
         shares = np.square(adds_up * margins)
         values = values + (-2 * odd[0] - values @ adds_up) * shares / shares.sum()
     return Values(unit * values, unit * np.maximum(margins, (np.ptp(payoffs) or 1) * minimum))

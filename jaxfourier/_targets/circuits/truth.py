@@ -4,7 +4,7 @@ import functools
 import re
 from pathlib import Path
 
-from jaxfourier._core.digits import as_binary
+from jaxfourier._core.truth_table_text import as_binary
 from jaxfourier._kernels import bits
 from jaxfourier._targets.circuits import text
 from jaxfourier._targets.circuits.graph import Graph
