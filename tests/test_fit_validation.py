@@ -1,4 +1,4 @@
-"""What `fit` says of itself: under outliers, on small tables, and on uneven rows."""
+"""The error and notes that `fit` reports: under outliers, on small tables, and on uneven rows."""
 
 import itertools
 
@@ -81,13 +81,13 @@ def test_an_additive_library_of_rare_amino_acids(rng):
     assert r_squared(learned.predict(x[2500:]), y[2500:]) > 0.99
 
 
-def test_every_row_of_a_small_table_is_judged(rng):
+def test_every_row_of_a_small_table_is_held_out(rng):
     x = points(rng, 203)
     y = x[:, 0] * np.where(np.arange(203) < 7, -1, 1)
     assert [jf.fit(x, y, key=key).error for key in range(4)] == pytest.approx([7 / 203] * 4)
 
 
-def test_so_is_every_row_of_a_long_table_with_outliers(rng):
+def test_every_row_of_a_long_table_with_outliers_is_held_out(rng):
     x = points(rng, 6000, 30)
     y = x[:, 0] + np.r_[60, -50, np.zeros(5998)]
     for key in range(3):

@@ -17,18 +17,18 @@ def smooth(x):
 
 @pytest.mark.many_queries
 @pytest.mark.parametrize(
-    ("build", "epsilon", "ceiling"),
+    ("build", "epsilon", "max_queries"),
     [
         (lambda: workloads.decision_tree(1000, 128), 0.01, 1e6),
         (lambda: workloads.tribes(5, 22), 0.05, 2e5),
     ],
 )
-def test_trees_and_tribes_within_their_ceilings(build, epsilon, ceiling):
+def test_trees_and_tribes_within_their_query_limits(build, epsilon, max_queries):
     workload = build()
     for seed in range(2):
         learned = jf.learn(workload.f, workload.n, epsilon, key=seed)
         assert learned.certified
-        assert learned.queries <= ceiling
+        assert learned.queries <= max_queries
         assert sign_error(learned, workload.f, workload.n) <= epsilon
 
 
@@ -100,7 +100,7 @@ def spike(x):
 @pytest.mark.slow
 @pytest.mark.many_queries
 @pytest.mark.parametrize("learner", [jf.learn, jf.learn_low_degree])
-def test_a_rare_large_value_is_owned_up_to_or_covered_by_a_bound(learner):
+def test_a_rare_large_value_is_reported_as_capped_or_covered_by_a_bound(learner):
     certified = 0
     for seed in range(2):
         loose = learner(spike, 33, 0.1, key=seed, budget=100_000)
@@ -264,7 +264,7 @@ def test_a_learner_that_has_stopped_improving_says_so_and_stops():
 @pytest.mark.many_queries
 @pytest.mark.parametrize("sizes", sweep([(7, 30), (7, 16), (6, 40)], (7, 30)))
 def test_a_plateau_before_many_small_terms_is_no_stall(sizes):
-    """The error stays at a quarter until the bent half's thousands of terms come into view."""
+    """The error stays at a quarter until the bent half's many terms rise above the noise."""
     pairs, n = sizes
     bent = jf.functions.inner_product(pairs)
 
@@ -297,7 +297,7 @@ def test_a_target_that_first_looks_like_a_constant_sign_is_centred(seed):
     assert learned.spectrum.filter(min_degree=1).values == pytest.approx(step, rel=0.01, abs=0)
 
 
-def test_a_table_is_judged_by_the_terms_that_are_returned():
+def test_a_truth_table_is_tested_with_the_terms_that_are_returned():
     f = jf.from_numpy(lambda x: 2.0**45 + np.spacing(2.0**45) * (x[:, 0] > 0))
     learned = jf.learn(f, 4, 0.01, key=0)
     assert (learned.certified, learned.error) == (False, pytest.approx(1))

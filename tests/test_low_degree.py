@@ -55,7 +55,7 @@ def test_it_learns_tribes():
 
 
 @pytest.mark.many_queries
-def test_the_climb_stops_before_a_far_longer_degree_and_names_it(shape_for):
+def test_the_degree_stops_rising_before_a_far_longer_degree_and_names_it(shape_for):
     shape_for("cpu")  # an accelerator would find the next degree short
     learned = jf.learn_low_degree(functions.parity(50), 50, 0.3, key=0)
     assert not learned.certified
@@ -64,12 +64,12 @@ def test_the_climb_stops_before_a_far_longer_degree_and_names_it(shape_for):
 
 
 @pytest.mark.parametrize("degree", [2, None])
-def test_a_budget_gives_the_best_that_it_can_buy(degree):
+def test_a_small_budget_beats_the_unshrunk_estimate(degree):
     f = functions.random_circuit(60, 30, 2, key=0)
     learned = jf.learn_low_degree(f, 60, 0.1, key=0, degree=degree, budget=10_000)
     textbook = jf.learn_low_degree(f, 60, key=0, degree=2, samples=10_000)
     assert 9000 < learned.queries <= 10_000
-    # The climb spends a third of the budget on the degrees below.
+    # With no degree given, a third of the budget goes to the lower degrees.
     assert sign_error(learned, f, 60) < sign_error(textbook, f, 60) + 0.03 * (degree is None)
     assert learned.error == pytest.approx(
         sign_error(learned, f, 60), abs=3 * learned.standard_error
@@ -111,14 +111,14 @@ def test_counting_bits_gives_the_sums_of_the_products(samples, each_form):
 
 
 @pytest.mark.many_queries
-@pytest.mark.parametrize(("rare", "asked"), [(1.0, 1), (0.0, 1), (0.5, 2)])
-def test_a_function_that_only_seemed_boolean_is_asked_again(rare, asked):
+@pytest.mark.parametrize(("rare", "passes"), [(1.0, 1), (0.0, 1), (0.5, 2)])
+def test_a_function_that_only_seemed_boolean_is_queried_again(rare, passes):
     def f(x):
         return jnp.stack([x[1], x[0] * jnp.where(x[20:31].min() > 0, rare, 1.0)])
 
     samples = 2**15
     learned = jf.learn_low_degree(f, 40, key=0, degree=3, samples=samples)
-    assert learned.queries == asked * samples + 4096
+    assert learned.queries == passes * samples + 4096
     assert learned[0].spectrum[(1,)] == 1
     assert learned[1].spectrum[(0,)] == pytest.approx(
         1 - (1 - rare) / 2**11, abs=(1 - rare) / 2**12

@@ -41,7 +41,7 @@ def test_sparse_target_is_recovered_without_junk(rng):
 
 
 @pytest.mark.parametrize("subset", [(3, 9), (3, 9, 17)])
-def test_term_without_relatives_is_found(rng, subset):
+def test_an_isolated_term_is_found(rng, subset):
     x = points(rng, 300)
     truth = {subset: 1.0}
     assert fit(x, polynomial(truth, x)) == pytest.approx(truth, abs=1e-4)

@@ -1,10 +1,14 @@
 """The learners: each returns a polynomial h that predicts f, with its measured error.
 
-- `sparse` is `learn`, whose stages are `by_rounds`, `by_examples` and `active`.
-- `low_degree` is `learn_low_degree`.
-- `fit` learns from a user's table, which `examples` and `cells` read if it holds bits, and
-  `categories` otherwise. `frequencies` counts its values.
-- `regression` serves both `fit` and `by_examples`. Each of its `folds` is a search by
-  `neighbours`, which rests on `ridge`, `prior`, `coding` and `lone_terms`. `outliers` checks it.
-- `learned` is the result of them all.
+- `learned` is their result.
+- `low_degree` is `learn_low_degree`. It uses nothing below.
+- `sparse` is `learn`, which spends a budget in stages: the hashed search in `by_rounds`, a
+  regression in `by_examples` and `active`, and a rule for giving up in `stalling`.
+- `fit` learns from a user's table, with `cross_validation` and its check for `outliers`. The table
+  is read by `examples` (bits), `categories` (other values), `labels` (y) and `cells`, and
+  `frequencies` counts its values.
+- `regression` is the sparse regression that `learn` and `fit` share. Read `neighbours` first: it
+  grows a model one bit at a time, alternating a `ridge` fit with an empirical Bayes `prior`.
+  `isolated_terms` finds the terms that such growth misses, `folds` holds rows out, and `coding`
+  lets all of them work on variables with many values.
 """

@@ -1,7 +1,8 @@
-"""Spend a small budget of queries where the model errs, by importance sampling.
+"""Active learning: spend a few queries where the model errs, by importance sampling.
 
-The errors of a sparse model are rarely even: they gather where it predicts between two leaves of a
-tree, or off the plateau of a saturated probability. So the prediction itself tells where to ask.
+A sparse model's errors are rarely even. They are largest where it predicts a value between two
+leaves of a tree, or where a probability has not saturated. So the squared error is estimated as a
+function of the prediction, an *error profile*, and new points are drawn in proportion to it.
 """
 
 from collections.abc import Callable
@@ -14,18 +15,18 @@ from jaxfourier._learn.neighbours import search
 from jaxfourier._learn.regression import Regression, standardise
 from jaxfourier._learn.ridge import TrainingSet, evaluate
 
-Profile = Callable[[np.ndarray], np.ndarray]
+Profile = Callable[[np.ndarray], np.ndarray]  # from packed points to their expected squared errors
 
 _BATCHES = 3  # each is chosen by a newer model, and costs one refit
-_POOL = 16  # random points considered for each one asked
-_EXPLORATION = 0.25  # the share of a batch that is drawn as the examples were
+_POOL = 16  # random points considered for each one that is queried
+_EXPLORATION = 0.25  # the share of a batch that ignores the profile, which bounds the weights
 _TEMPERING = 0.75  # full importance weights (1) cost more in variance than they save in bias
 
 
 def _error_profile(
     masks: np.ndarray, values: np.ndarray, points: np.ndarray, y: np.ndarray, weights: np.ndarray
 ) -> Profile:
-    """The squared error to expect at new points, up to a factor, given their predictions."""
+    """A model's error profile, up to a factor, from its residuals binned by prediction."""
     scale = np.ptp(y) or 1  # keeps float32 in range
     values = np.r_[0, values[1:]] / scale  # the constant would only cost precision
     fitted = evaluate(masks, values, points)
@@ -45,7 +46,7 @@ def _shared_profile(profiles: list[Profile], pool: np.ndarray) -> tuple[Profile,
 
 
 def refine(
-    ask: Callable[[np.ndarray], np.ndarray],
+    query: Callable[[np.ndarray], np.ndarray],
     points: np.ndarray,
     y: np.ndarray,
     first: list[Regression],
@@ -53,10 +54,10 @@ def refine(
     *,
     stream: Stream,
 ) -> list[tuple[np.ndarray, np.ndarray]]:
-    """Improve `first`, a fit of each row of y to random examples, with `budget` more queries.
+    """Improve `first`, the fits to y[outputs, points] at random points, by `budget` more queries.
 
-    `ask` maps m packed points to such rows of m values, and m is always a multiple of 8. Returns
-    the masks and values of a model of each output under the distribution of their space.
+    `query` maps m packed points to values [outputs, m], and m is always a multiple of 8. It
+    returns the masks and values of each output's model, fitted for the space's distribution.
     """
     rng, uniform, weights = stream.generator(), float(len(points)), np.ones(len(points))
     coding = first[0].coding
@@ -71,9 +72,9 @@ def refine(
         odds = _EXPLORATION + (1 - _EXPLORATION) * errors
         # A race of exponential clocks draws without replacement, in proportion to the odds.
         chosen = pool[np.argsort(rng.exponential(size=len(pool)) / odds)[:size]]
-        points, y = np.r_[points, chosen], np.c_[y, ask(chosen)]
+        points, y = np.r_[points, chosen], np.c_[y, query(chosen)]
 
-        # Weigh each row against the density of all batches together at its point.
+        # Weigh each row by the inverse of the density from which all the rows together were drawn.
         uniform += _EXPLORATION * size
         batches.append(((1 - _EXPLORATION) * size, profile))
         density = uniform + np.sum([factor * error(points) for factor, error in batches], axis=0)
@@ -82,7 +83,5 @@ def refine(
             z, mean, scale = standardise(row)
             examples = TrainingSet(points, n, z, np.arange(len(z)), weights / weights.mean())
             *_, models[j] = search(examples, models[j], coding)
-            values = scale * models[j].values
-            values[0] += mean
-            terms[j] = models[j].masks, values
+            terms[j] = models[j].masks, models[j].values_for(mean, scale)
     return terms

@@ -1,4 +1,4 @@
-"""The regression stage of `learn`. It needs few queries, but misses lone long terms."""
+"""The regression stage of `learn`. It needs few queries, but misses long isolated terms."""
 
 import numpy as np
 
@@ -14,13 +14,15 @@ from jaxfourier._learn.regression import Regression, as_spectrum, held_out_error
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._search.checkpoint import Checkpoint
 
-CHUNK = 8  # a small budget cannot spare more padding
-LEAST_QUERIES = 64  # fewer leave no rows to hold out
+CHUNK = 8  # points queried at once; a small budget cannot spare the padding of larger chunks
+MIN_QUERIES = 64  # fewer leave too few rows to hold out
 
-_ROWS_PER_TERM = 40  # a fit with fewer terms ran out of neighbours, not of rows
-_LEFT_BY_LONG_TERMS, _LEFT_BY_A_FAILURE = 0.25, 0.7  # shares of variance that call for descents
-_FAR_BEHIND = 3  # times the error of an earlier hypothesis, which twice the rows will not make up
-_SURVEYS, _LEAST_SURVEYS = 1 / 8, 256  # the share of the queries that may go to looking for them
+_FAR_BEHIND = 3  # twice the rows will not rescue a fit with this many times an earlier one's error
+# A fit that leaves these shares of the variance may be missing long terms, or has failed outright.
+_POOR_FIT, _FAILED_FIT = 0.25, 0.7
+_ROWS_PER_TERM = 40  # a fit with more rows for each term ran out of neighbours, and not of rows
+# Surveys that look for long terms get this share of the queries, if that is at least this many.
+_SURVEY_SHARE, _MIN_SURVEY_QUERIES = 1 / 8, 256
 
 
 def learn(
@@ -29,11 +31,11 @@ def learn(
     """Spend half the queries on random examples, and the rest where the open outputs' fits err.
 
     An output stops halfway if its fit passes or is far behind an earlier hypothesis, or if the rest
-    of it seems to lie in long terms.
+    of it seems to lie in long terms. That leaves the queries for the rounds. Returns the fits.
     """
     coding, last = Coding(oracle.space), oracle.ledger.queries + queries
 
-    def ask(points: np.ndarray) -> np.ndarray:
+    def query(points: np.ndarray) -> np.ndarray:
         return oracle.ask(oracle.wait(points), CHUNK)
 
     def hypothesis(j: int, masks: np.ndarray, values: np.ndarray) -> Spectrum:
@@ -43,32 +45,27 @@ def learn(
 
     count = queries // (2 * CHUNK) * CHUNK
     points = bits.trimmed(oracle.space.draw(stream.child("examples").generator(), count), oracle.n)
-    validation.calibrate(y := ask(points))
+    validation.calibrate(y := query(points))
     earlier = {j: validation[j].best.unexplained for j in validation.open}
     split = stream.child("split")
     fits = {j: oracle.wait(regress(points, coding, y[j], stream=split)) for j in earlier}
     spectra = {j: hypothesis(j, fit.masks, fit.values) for j, fit in fits.items()}
     saved.save(spectra)
-    left = _judge_halfway(oracle, validation, fits, spectra, y)
-    going = [j for j in validation.open if not left[j] > _FAR_BEHIND * earlier[j]]
+    unexplained = _test_halfway(oracle, validation, fits, spectra, y)
+    going = [j for j in validation.open if not unexplained[j] > _FAR_BEHIND * earlier[j]]
 
-    if not oracle.space.is_dyadic:  # where a long parity is many terms
+    poor = {j: spectra[j] for j in going if unexplained[j] > _POOR_FIT}
+    if not poor or not oracle.space.is_dyadic:  # in other spaces, a long parity is many terms
         long = set[int]()
-    elif (surveys := _SURVEYS * queries) < _LEAST_SURVEYS:
-        ran_dry = {j: len(spectra[j]) <= len(points) / _ROWS_PER_TERM for j in going}
-        long = {
-            j
-            for j in going
-            if left[j] > (_LEFT_BY_LONG_TERMS if ran_dry[j] else _LEFT_BY_A_FAILURE)
-        }
-    elif suspects := {j: spectra[j] for j in going if left[j] > _LEFT_BY_LONG_TERMS}:
-        long = by_rounds.with_long_terms(oracle, stream.child("surveys"), suspects, surveys)
-    else:
-        long = set()
+    elif (surveys := _SURVEY_SHARE * queries) >= _MIN_SURVEY_QUERIES:
+        long = by_rounds.with_long_terms(oracle, stream.child("surveys"), poor, surveys)
+    else:  # no survey is affordable, so guess from the fit
+        few_terms = len(points) / _ROWS_PER_TERM
+        long = {j for j, h in poor.items() if len(h) <= few_terms or unexplained[j] > _FAILED_FIT}
     if not (going := [j for j in going if j not in long]):
         return spectra
     refined = active.refine(
-        lambda points: ask(points)[going],
+        lambda points: query(points)[going],
         points,
         y[going],
         [fits[j] for j in going],
@@ -79,7 +76,7 @@ def learn(
     return spectra | {j: hypothesis(j, *terms) for j, terms in pairs}
 
 
-def _judge_halfway(
+def _test_halfway(
     oracle: Oracle,
     validation: Validation,
     fits: dict[int, Regression],
@@ -90,15 +87,15 @@ def _judge_halfway(
     if oracle.is_random:  # held-out rows cannot tell a fit's error from the noise
         validation.examine(spectra)
         return {j: validation[j].best.unexplained for j in fits}
-    left, screened = {}, {}
+    unexplained, screened = {}, {}
     for j, fit in fits.items():
         judge, inward = validation[j], validation[j].pool.units.inward
         halfway = Judged(spectra[j], *held_out_error(fit, y[j], judge.pool.boolean))
-        left[j] = halfway.unexplained
+        unexplained[j] = halfway.unexplained
         if not halfway.unexplained >= judge.best.unexplained:
             judge.choice.adopt(halfway)
         if halfway.error <= validation.epsilon:
             screen = Sample(inward(y[j, fit.held_out]), inward(fit.held_out_predictions))
             screened[j] = spectra[j], screen
     validation.test(screened)
-    return left
+    return unexplained

@@ -21,9 +21,9 @@ from jaxfourier._search.hashed.actions import Action, Descent, Survey
 from jaxfourier._search.hashed.rounds import Rounds
 from jaxfourier._search.hashed.search import Goal
 
-_FINEST_CLASS = 1 / 64  # the θ whose size class a search starts in; most pass long before it
-_FIRST_THETA = 0.5  # of f's spread; coarse rounds are cheap, and θ is halved from here
-_NEGLIGIBLE = 1e-3  # of ε: the share of the variance that the smallest terms may take away
+_MIN_SIZING_THETA = 1 / 64  # arrays are first sized for no finer θ, since most runs pass before it
+_FIRST_THETA = 0.5  # in standard deviations of f; it starts high, since coarse rounds are cheap
+_NEGLIGIBLE = 1e-3  # the terms dropped after a change of basis hold at most this times ε Var f
 _PROGRAMS = sketch.programs, state.programs, tables.programs
 
 
@@ -35,48 +35,51 @@ def learn(
     saved: Checkpoint,
     reserve: int,
 ) -> dict[int, Spectrum]:
-    """Go on until these outputs pass, or only `reserve` queries are left. Returns the last ones.
+    """Run rounds until the outputs in `starts` pass, or only `reserve` queries are left.
 
-    Whenever nothing of size θ is left, θ is halved, which doubles the guess L1 = ε/2θ. The rounds
-    see f on fair bits, so in any other space they take no `starts`, and only their test is in it.
+    Returns each output's last hypothesis. If the spectrum has L1 norm L, the terms above θ = ε/2L
+    suffice (Kushilevitz and Mansour 1993). L is unknown, so θ is halved whenever no term of size θ
+    is left. The rounds see f on fair bits. So in a space that is not dyadic they ignore the spectra
+    in `starts`, and each hypothesis is rewritten in the space's basis before its test.
     """
-    thetas, spreads = dict.fromkeys(starts, _FIRST_THETA), dict.fromkeys(starts, 1.0)
+    # Each output's θ, in standard deviations, and its standard deviation in the oracle's units.
+    thetas, deviations = dict.fromkeys(starts, _FIRST_THETA), dict.fromkeys(starts, 1.0)
     shapes, latest = _shapes(oracle, min(validation.shares)), dict[int, Spectrum]()
     coding = Coding(oracle.space)
     starts = starts if oracle.space.is_dyadic else dict.fromkeys(starts)
 
-    def goal(j: int) -> Goal:
-        floor = min(thetas[j] / 4, validation.shares[j] / 8)
-        return Goal(thetas[j] * spreads[j], floor * spreads[j], thetas[j] * spreads[j])
+    def cutoff(j: int) -> float:
+        return min(thetas[j] / 4, validation.shares[j] / 8) * deviations[j]
 
-    def wish(j: int) -> Action:
-        view, spendable = rounds[j].view, oracle.ledger.remaining - reserve
-        assert view is not None
-        if action := search.choose(view, goal(j), spendable):
+    def thresholds(j: int) -> Goal:
+        return Goal(thetas[j] * deviations[j], cutoff(j), thetas[j] * deviations[j])
+
+    def next_round(j: int) -> Action:
+        """The round that output j would choose alone. If it has none, its θ is halved."""
+        summary, spendable = rounds[j].view, oracle.ledger.remaining - reserve
+        assert summary is not None
+        if action := search.choose(summary, thresholds(j), spendable):
             return action
         thetas[j] = max(thetas[j] / 2, 1e-9)
-        return search.choose(view, goal(j), spendable) or search.next_survey(
-            view, goal(j), spendable
-        )
+        arguments = summary, thresholds(j), spendable
+        return search.choose(*arguments) or search.next_survey(*arguments)
 
     with compiling(shapes, *_PROGRAMS) as start_compiling:
         start_compiling()
         rounds = Rounds.begin(oracle, stream, shapes, starts)
         first = search.first_survey(rounds.shapes, rounds.slots, oracle.ledger.remaining - reserve)
-        wishes: dict[int, Action] = dict.fromkeys(starts, first)
+        requested: dict[int, Action] = dict.fromkeys(starts, first)
         while outputs := [j for j in validation.open if j in starts]:
-            rounds, action = rounds.only(outputs), actions.serving([wishes[j] for j in outputs])
+            rounds, action = rounds.only(outputs), actions.serving([requested[j] for j in outputs])
             try:
-                rounds = rounds.advance(
-                    oracle, action, {j: goal(j).floor for j in outputs}, reserve
-                )
+                rounds = rounds.advance(oracle, action, {j: cutoff(j) for j in outputs}, reserve)
             except Stopped as stop:
                 if stop.verdict.outcome is not Outcome.OUT_OF_BUDGET:
                     raise
                 break
-            wishes = {j: wish(j) for j in outputs}
-            if any(isinstance(each, Descent) for each in wishes.values()):
-                continue
+            requested = {j: next_round(j) for j in outputs}
+            if any(isinstance(each, Descent) for each in requested.values()):
+                continue  # h is about to gain terms, so a test would be wasted
             spectra = {j: rounds[j].hypothesis(oracle) for j in outputs}
             rebased = {
                 j: in_basis(h, coding, oracle, validation.epsilon) for j, h in spectra.items()
@@ -85,18 +88,18 @@ def learn(
             validation.examine(rebased)
             latest |= rebased
             for j, spectrum in spectra.items():
-                # A first look may miss f's rare values, so its spread is tracked as it goes.
-                spread = math.sqrt(rounds[j].variance(spectrum)) / rounds[j].output.units.scale
-                spreads[j] = spread or spreads[j]
+                # The first points may miss f's rare values, so its deviation is estimated anew.
+                deviation = math.sqrt(rounds[j].variance(spectrum)) / rounds[j].output.units.scale
+                deviations[j] = deviation or deviations[j]
     return latest
 
 
 def in_basis(h: Spectrum, coding: Coding, oracle: Oracle, epsilon: float) -> Spectrum:
-    """From Walsh's functions to the space's, less the many terms that are next to nothing there."""
+    """Rewrite h from parities of bits in the space's basis, and drop the negligible terms."""
     if oracle.space.is_dyadic:
         return h
-    fits = coding.fitting(h.words, h.values**2)
-    h = from_words(*coding.in_basis(h.words[fits], h.values[fits]), oracle.space, oracle.names)
+    kept = coding.within_term_limit(h.words, h.values**2)
+    h = from_words(*coding.in_basis(h.words[kept], h.values[kept]), oracle.space, oracle.names)
     variance = h.weight_by_degree()[1:].sum()
     tails = np.cumsum(h.values[::-1] ** 2)
     return h.top(int(np.sum(tails > _NEGLIGIBLE * min(epsilon, 1) * variance)))
@@ -105,12 +108,15 @@ def in_basis(h: Spectrum, coding: Coding, oracle: Oracle, epsilon: float) -> Spe
 def with_long_terms(
     oracle: Oracle, stream: Stream, known: Mapping[int, Spectrum], queries: float
 ) -> set[int]:
-    """The outputs in which so many queries show a term that is no known one's neighbour."""
+    """The outputs in which surveys of at most `queries` detect a large isolated term.
+
+    A survey removes the `known` terms and their neighbours, so any dominated bucket is such a term.
+    """
     shapes, theta = _shapes(oracle, 0.0), _FIRST_THETA / 2
     last, long = oracle.ledger.asked + queries, set[int]()
     with compiling(shapes, *_PROGRAMS) as start_compiling:
         start_compiling()
-        # So small a table could not fit more terms.
+        # So small a table can refit only the largest terms.
         rounds = Rounds.begin(oracle, stream, shapes, {j: known[j].top(COLUMNS) for j in known})
         survey = search.first_survey(rounds.shapes, rounds.slots, queries)
         while (outputs := known.keys() - long) and survey.queries <= last - oracle.ledger.asked:
@@ -121,5 +127,5 @@ def with_long_terms(
 
 
 def _shapes(oracle: Oracle, epsilon: float) -> Shapes:
-    theta, budget = max(epsilon, _FINEST_CLASS), oracle.ledger.budget
+    theta, budget = max(epsilon, _MIN_SIZING_THETA), oracle.ledger.budget
     return Shapes.for_search(oracle.sizing, theta, budget, all_in_step=True)

@@ -15,7 +15,7 @@ from jaxfourier._learn import examples
 
 
 class Table(NamedTuple):
-    """Examples in their space. `as_bits` tells whether bits were written in 0/1 or bools."""
+    """A table's rows, and their space. `as_bits` tells whether bits came as 0/1 or bools."""
 
     points: np.ndarray  # packed
     space: Space
@@ -24,7 +24,7 @@ class Table(NamedTuple):
 
 
 def read(x: Any, product: Product | str | None) -> Table:
-    """With no space given, bits are fair, and any other table is uniform on the values seen."""
+    """Read x in this space. With None, bits are fair, and other columns uniform on their values."""
     values.refuse_dicts(x)
     if product is None:
         try:
@@ -51,12 +51,13 @@ def read(x: Any, product: Product | str | None) -> Table:
 
 
 def refuse_impossible(packed: np.ndarray, space: Space, names: Names) -> None:
-    """Packed bits must not be where their chance is 0."""
+    """Raise if a packed point gives some bit a value whose chance is 0."""
     if not space.chances.all():
         points.refuse_impossible(bits.unpack_masks(packed, space.n).view(np.uint8), space, names)
 
 
 def _with_values_seen(table: Any) -> Table:
+    """Read sequences or columns, in the space that is uniform on each column's own values."""
     columns, names, given = values.sequences(table), None, None
     if columns is None:
         names, given = (
@@ -65,7 +66,7 @@ def _with_values_seen(table: Any) -> Table:
         )
         columns = list(map(Column.of, given))
     levels = [
-        _seen(column, given and given[i], alphabets.describe(i, names, "column"))
+        _distinct_values(column, given and given[i], alphabets.describe(i, names, "column"))
         for i, column in enumerate(columns)
     ]
     space = as_space(Product.of(dict(zip(names, levels, strict=True)) if names else levels))
@@ -73,8 +74,8 @@ def _with_values_seen(table: Any) -> Table:
     return Table(space.fields.by_blocks(space.fields.pack, positions), space, names)
 
 
-def _seen(column: Column, cells: Any, name: str) -> Alphabet:
-    """In the order of a categorical column's categories, and otherwise sorted."""
+def _distinct_values(column: Column, cells: Any, name: str) -> Alphabet:
+    """A column's distinct values: sorted, or in the order of its categories if it has them."""
     seen, rows = set(column.values), len(column.places)
     if None in seen:
         raise ValueError(

@@ -6,15 +6,18 @@ import numpy as np
 
 from jaxfourier._core.half import widened
 
-_WORDS = {"true": True, "false": False}
+_BOOLS = {"true": True, "false": False}
 
 
 class Cells(NamedTuple):
+    """A table's cells as numbers, and which of them were bools."""
+
     numbers: np.ndarray  # NaN for a cell that is no number; True is 1
-    logical: np.ndarray  # whether it was a bool, in a shape that broadcasts
+    logical: np.ndarray  # whether each cell was a bool, in a shape that broadcasts to `numbers`
 
 
 def as_array(table: Any, name: str) -> np.ndarray:
+    """A dense NumPy array, with NaN for masked cells. `name` is the argument's, for errors."""
     if hasattr(table, "toarray"):
         table = table.toarray()
     if np.ma.is_masked(table):
@@ -42,11 +45,11 @@ def read(table: Any, name: str) -> Cells:
 
 
 def parse(cell: Any) -> float | bool:
-    """A bool, a number, or NaN. Text, `Decimal` and `Fraction` are read as what they spell."""
+    """A bool, a number, or NaN. Text such as "1" or "true" is read as the value that it names."""
     if isinstance(cell, bool | np.bool_):
         return bool(cell)
-    if isinstance(cell, str) and (word := cell.strip().lower()) in _WORDS:
-        return _WORDS[word]
+    if isinstance(cell, str) and (word := cell.strip().lower()) in _BOOLS:
+        return _BOOLS[word]
     try:
         return float(cell)
     except (TypeError, ValueError):

@@ -1,4 +1,8 @@
-"""The regression works on bits. A `Coding` writes each value in bits, and its terms back again."""
+"""Variables with many values, for a regression that works only on bits.
+
+Each value of a variable gets a number, its *code*, and the regression fits parities of the codes'
+bits. A `Coding` encodes the points, and rewrites the fitted terms in the space's own basis.
+"""
 
 import dataclasses
 import functools
@@ -10,23 +14,26 @@ from jaxfourier._core.rebasing import Rebasing, Terms
 from jaxfourier._core.space import Space
 from jaxfourier._kernels import bits
 
-_CLEAR = 3  # standard deviations of χ², from which a variable's values differ in their effects
+_SIGNIFICANT = 3  # standard deviations of χ², above which a variable's values differ in mean y
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Coding:
-    """Terms are given as masks of bits, bool[terms, bits]."""
+    """A space's codes, and which terms are allowed. `masks` are bool[terms, bits]."""
 
     space: Space
     max_degree: float = math.inf  # in variables
-    codes: tuple[np.ndarray, ...] | None = None  # of each variable's positions, if not themselves
-    seen: tuple[np.ndarray, ...] | None = None  # which of them some row holds, if maybe not all
+    # For each variable, the code of each of its values. With None, a value's code is its position.
+    codes: tuple[np.ndarray, ...] | None = None
+    # For each variable, which of its values occur in the table. With None, all do.
+    seen: tuple[np.ndarray, ...] | None = None
 
     def for_table(self, points: np.ndarray, y: np.ndarray, training: np.ndarray) -> "Coding":
         """Number each variable's values by their mean y, so that values which act alike share bits.
 
-        y has variance 1, and the order starts from its longer tail, whatever its sign. Where the
-        means differ only by noise, the order stays as it is. Only the `training` rows' y is read.
+        y has variance 1, and only its `training` rows are read. The numbers start from y's longer
+        tail, so that y and -y get the same codes. If a variable's means differ only by noise, by a
+        χ² test, its values keep their order.
         """
         if self.space.is_binary:
             return self
@@ -37,16 +44,16 @@ class Coding:
             positions = self.space.fields.unpack(points, np.array([i]))[:, 0]
             sums, counts = (np.bincount(positions[training], each, size) for each in (y, None))
             effects, freedom = sums / (counts + 1), np.count_nonzero(counts) - 1
-            is_clear = size > 2 and effects @ sums > freedom + _CLEAR * math.sqrt(2 * freedom)
-            order = np.argsort(-effects * is_clear, kind="stable")
+            differ = size > 2 and effects @ sums > freedom + _SIGNIFICANT * math.sqrt(2 * freedom)
+            order = np.argsort(-effects * differ, kind="stable")
             return np.argsort(order), np.bincount(positions, minlength=size) > 0
 
         shape = self.space.product.shape
         codes, seen = zip(*map(of_variable, range(len(shape)), shape), strict=True)
         return dataclasses.replace(self, codes=codes, seen=seen)
 
-    def written(self, points: np.ndarray) -> np.ndarray:
-        """Packed points, with codes in the place of positions."""
+    def encode(self, points: np.ndarray) -> np.ndarray:
+        """The same packed points, with each value's code in place of its position."""
         if self.codes is None:
             return points
         fields, codes = self.space.fields, np.concatenate(self.codes).astype(np.int32)
@@ -58,14 +65,14 @@ class Coding:
         )
 
     @property
-    def most_bits(self) -> float:
-        """In a term."""
+    def max_bits(self) -> float:
+        """The most bits that a term within `max_degree` can have."""
         return self.max_degree * max((1, *self.space.fields.widths))
 
     def allows(self, words: np.ndarray) -> np.ndarray:
-        """Which packed terms are within `max_degree`, and are `fitting`."""
+        """Which packed terms are within both `max_degree` and the limit of `within_term_limit`."""
         degrees = np.count_nonzero(self.space.fields.unpack(words), axis=1)
-        return (degrees <= self.max_degree) & self.fitting(words, np.ones(len(words)))
+        return (degrees <= self.max_degree) & self.within_term_limit(words, np.ones(len(words)))
 
     def allows_flips(self, masks: np.ndarray) -> np.ndarray:
         """For each term and bit, whether flipping the bit keeps the term within `max_degree`."""
@@ -77,13 +84,17 @@ class Coding:
         change = (before == 0).astype(np.int32) - (masks & (before == 1))
         return np.asarray(np.count_nonzero(counts, axis=1)[:, None] + change <= self.max_degree)
 
-    def fitting(self, words: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        """Which packed terms to keep, so that they are not too many in the space's basis."""
+    def within_term_limit(self, words: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Which packed terms to keep, preferring large `weights`.
+
+        One term can become many in the space's basis, and their total number is limited.
+        """
         if self._rebasing is None:
             return np.ones(len(words), bool)
         return self._rebasing.fitting(words, weights)
 
     def in_basis(self, words: np.ndarray, values: np.ndarray) -> Terms:
+        """The same polynomial in the space's basis, as packed terms and their values."""
         return self._rebasing(words, values) if self._rebasing else (words, values)
 
     @functools.cached_property

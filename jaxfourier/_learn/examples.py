@@ -1,4 +1,4 @@
-"""Reading a user's examples (arrays, data frames, genotypes) into packed points and labels."""
+"""Reading a user's table of bits (an array, a data frame or genotypes) into packed points."""
 
 import collections
 import math
@@ -12,7 +12,7 @@ from jaxfourier._learn import cells
 
 _ENCODINGS = "entries must be all ±1, all 0/1, or bool"
 _AS_TEXT = "read genotypes such as 0110 as text, with dtype=str"
-_BLOCK_CELLS = 2**22  # so that a table of any length is never copied whole
+_BLOCK_CELLS = 2**22  # cells read at once, so that a long table is never copied whole
 
 
 class NotBits(ValueError):
@@ -29,7 +29,10 @@ class Rows(NamedTuple):
 
 
 def read_rows(x: Any, as_bits: bool = False) -> Rows:
-    """Read a table, a block at a time. `as_bits` says how, if its only number is 1."""
+    """Read a table of ±1, 0/1 or bools, a block at a time. Raises `NotBits` for any other.
+
+    A table whose only number is 1 could be either ±1 or 0/1. It is read as 0/1 if `as_bits`.
+    """
     table = (
         x.tocsr() if hasattr(x, "tocsr") else x if hasattr(x, "shape") else cells.as_array(x, "x")
     )
@@ -47,9 +50,10 @@ def read_rows(x: Any, as_bits: bool = False) -> Rows:
     def block(start: int) -> cells.Cells:
         return cells.read(by_position[start : start + starts.step], "x")
 
+    # The first pass tells 0/1 from ±1, by majority, so that the second can name the odd cell out.
     zeros, minuses, all_logical = 0, 0, True
     for numbers, logical in map(block, starts):
-        zeros += int(np.count_nonzero(np.greater(numbers == 0, logical)))
+        zeros += int(np.count_nonzero((numbers == 0) & ~logical))
         minuses += int(np.count_nonzero(numbers == -1))
         all_logical &= bool(logical.all())
     as_bits = zeros > minuses if zeros or minuses else as_bits
@@ -60,10 +64,10 @@ def read_rows(x: Any, as_bits: bool = False) -> Rows:
         if (wrong := ~(one | (zero if as_bits else minus | (zero & logical)))).any():
             row, column = np.argwhere(wrong)[0].tolist()
             (line,) = cells.as_array(by_position[start + row : start + row + 1], "x").tolist()
-            place = f"row {start + row}, column {column}" + (
+            where = f"row {start + row}, column {column}" + (
                 f" ({names[column]!r})" if names else ""
             )
-            message = f"x holds {line[column]!r} at {place}; {_ENCODINGS}"
+            message = f"x holds {line[column]!r} at {where}; {_ENCODINGS}"
             if n == 1 and _are_genotypes_as_numbers(table):
                 raise ValueError(f"{message}, or {_AS_TEXT}")
             raise NotBits(message)
@@ -80,12 +84,13 @@ def column_names(x: Any) -> tuple[str, ...] | None:
 
 
 def _are_genotypes_as_numbers(column: Any) -> bool:
+    """Whether these are integers such as 110, which may be genotypes that lost leading zeros."""
     numbers = cells.as_array(column, "x")
     return numbers.dtype.kind in "iu" and not any(str(k).strip("01") for k in np.unique(numbers))
 
 
 def _genotypes(table: Any) -> list[Any] | None:
-    """The entries of a list or of one column, if they are text such as "0110"."""
+    """The entries of a list or of one column, if they are text such as "0110"; otherwise None."""
     if table.shape[1:] not in ((), (1,)) or not table.shape[:1] or hasattr(table, "tocsr"):
         return None
     column = cells.as_array(table, "x").ravel()
@@ -101,7 +106,7 @@ def _genotypes(table: Any) -> list[Any] | None:
 
 
 def _read_genotypes(entries: list[Any]) -> Rows:
-    """The leftmost character is variable 0."""
+    """Pack strings of 0 and 1, whose leftmost character is variable 0."""
     texts = [entry.strip() if isinstance(entry, str) else "" for entry in entries]
     ((n, _),) = collections.Counter(map(len, filter(None, texts))).most_common(1)
     words = []
@@ -132,52 +137,3 @@ def read_points(
         return np.zeros((math.prod(x.shape[:-1]), 1), np.uint32), x.shape[:-1]
     table = table if len(table.shape) == 2 else table.reshape(-1, n)
     return read_rows(table, as_bits).points, x.shape[:-1]
-
-
-def check_pairing(x: Any, y: Any) -> None:
-    """Rows are paired by position, which two orders of the same labels show to be a mistake."""
-    if not (hasattr(x, "iloc") and hasattr(y, "iloc")) or x.index.equals(y.index):
-        return
-    if collections.Counter(x.index) == collections.Counter(y.index):
-        by_label = "pass y.loc[x.index]" if y.index.is_unique else "give each row its own label"
-        raise ValueError(
-            f"the indexes of x and y hold the same labels in another order; {by_label} to "
-            "pair the rows by label, or pass y.to_numpy() to pair them by position"
-        )
-
-
-def read_labels(y: Any, rows: int) -> tuple[list[tuple[np.ndarray, bool]], tuple[str, ...] | None]:
-    """Each column of y as `_read_column` gives it, and their names."""
-    is_frame = hasattr(y, "iloc") and y.ndim == 2
-    given = y if is_frame else cells.as_array(y, "y")
-    if given.shape[:1] != (rows,) or given.ndim > 2 or 0 in given.shape[1:]:
-        raise ValueError(
-            f"y must hold one value, or one row of them, for each of x's {rows} rows, not shape "
-            f"{given.shape}"
-        )
-    columns = [column for _, column in y.items()] if is_frame else np.atleast_2d(given.T)
-    names = tuple(map(str, y.columns)) if hasattr(y, "columns") else None
-    labels = [f"column {label!r} of y" for label in names or range(len(columns))]
-    return list(map(_read_column, columns, labels if len(labels) > 1 else "y")), names
-
-
-def _read_column(column: Any, name: str) -> tuple[np.ndarray, bool]:
-    """The values in float64, and whether they were bools, of which True is -1."""
-    numbers, logical = cells.read(given := cells.as_array(column, name), name)
-    if logical.all():
-        return np.where(numbers, -1.0, 1.0), True
-    values = numbers.astype(np.float64)
-    if not np.isfinite(values).all():
-        row = int(np.argmin(np.isfinite(values)))
-        (cell,) = given[row : row + 1].tolist()
-        words = [i for i, each in enumerate(given.tolist()) if isinstance(each, str | bytes)]
-        if words and not np.isfinite(values).any():
-            row, cell = words[0], given.tolist()[words[0]]
-            raise ValueError(
-                f"{name} is not numeric: it holds {cell!r} at row {row}; pass numbers, or bools "
-                f"such as y == {cell!r}"
-            )
-        raise ValueError(
-            f"{name} holds {cell!r} at row {row}; give finite numbers, or drop the row"
-        )
-    return values, False

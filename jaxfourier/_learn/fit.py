@@ -11,10 +11,11 @@ from jaxfourier._core.outcome import Outcome
 from jaxfourier._core.outputs import Outputs
 from jaxfourier._core.product import Product
 from jaxfourier._core.randomness import Key, Stream
-from jaxfourier._learn import categories, examples, frequencies, outliers
+from jaxfourier._learn import categories, frequencies, labels, outliers
 from jaxfourier._learn.coding import Coding
+from jaxfourier._learn.cross_validation import cross_validate
 from jaxfourier._learn.learned import Learned
-from jaxfourier._learn.regression import as_spectrum, held_out_error, regress, standardise
+from jaxfourier._learn.regression import as_spectrum, held_out_error, standardise
 from jaxfourier._query.placement import driver_without_pure_form
 
 
@@ -30,9 +31,9 @@ def fit(
     """Fit a sparse hypothesis to examples that you already have, without queries.
 
     It grows terms one variable at a time under a regularised refit, so it finds what trees,
-    circuits and trained models hold. It finds a lone long parity under noise for n up to 26, and
-    an exact one at any n, from about n + 10 rows. Under biased bits a parity of d variables is 2^d
-    terms, so there d is at most 19. The result is never certified.
+    circuits and trained models hold. It finds an isolated long parity under noise for n up to 26,
+    and an exact one at any n, from about n + 10 rows. Under biased bits a parity of d variables is
+    2^d terms, so there d is at most 19. The result is never certified.
 
     The rows need not be uniform and may repeat. `error` and `explained` come from cross-validation,
     so they refer to the rows' own distribution, while the spectrum and its measures refer to
@@ -67,21 +68,21 @@ def fit(
     stream = Stream.of(key)
     if max_degree is not None:
         max_degree = checks.integer("max_degree", max_degree, 0)
-    examples.check_pairing(x, y)
-    is_own = isinstance(space, str) and space == "rows"
-    rows = categories.read(x, None if is_own else space)
-    columns, names = examples.read_labels(y, len(rows.points))
+    labels.check_pairing(x, y)
+    use_frequencies = isinstance(space, str) and space == "rows"
+    rows = categories.read(x, None if use_frequencies else space)
+    columns, names = labels.read(y, len(rows.points))
     if not (rows.points != rows.points[:1]).any():
         raise ValueError("fit needs at least 2 different rows, to hold one out; add rows to x")
-    if is_own:
-        rows = rows._replace(space=frequencies.own_space(rows))
+    if use_frequencies:
+        rows = rows._replace(space=frequencies.empirical_space(rows))
     coding = Coding(rows.space, math.inf if max_degree is None else max_degree)
-    notes = _about_distributions(rows, stream.child("frequencies"))
+    notes = _notes_on_distributions(rows, stream.child("frequencies"))
     results = tuple(_fit_one(rows, *column, stream, coding, notes) for column in columns)
     return Outputs(results, names) if len(results) > 1 else results[0]
 
 
-def _about_distributions(rows: categories.Table, stream: Stream) -> tuple[str, ...]:
+def _notes_on_distributions(rows: categories.Table, stream: Stream) -> tuple[str, ...]:
     space = "fair bits" if rows.space.is_fair else "the Product below"
     note = f"the error refers to the rows' own distribution; coefficients and measures, to {space}"
     if mismatch := frequencies.mismatch(rows, stream):
@@ -97,7 +98,8 @@ def _fit_one(
     coding: Coding,
     notes: tuple[str, ...],
 ) -> Learned:
-    fitted = regress(rows.points, coding, values, stream=stream, are_drawn=False)
+    """Fit one column of y. `logical` tells whether it was given as bools."""
+    fitted = cross_validate(rows.points, coding, values, stream)
     boolean = is_boolean(values)
     error, standard_error, unexplained = held_out_error(fitted, values, boolean)
     return Learned(

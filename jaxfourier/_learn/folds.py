@@ -1,91 +1,107 @@
-"""Cross-validation: which rows are held out together, and the search on the others."""
+"""Holding rows out: which rows go together, and the search for terms on the other rows."""
 
 import dataclasses
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from jaxfourier._learn import lone_terms
+from jaxfourier._core.randomness import Stream
+from jaxfourier._core.space import Space
 from jaxfourier._learn.coding import Coding
-from jaxfourier._learn.neighbours import MAX_ROUNDS, Model, search, with_terms
-from jaxfourier._learn.ridge import TrainingSet, evaluate
+from jaxfourier._learn.isolated_terms import Scan, varying_bits
+from jaxfourier._learn.neighbours import MAX_ROUNDS, PATIENCE, Model, search, with_terms
+from jaxfourier._learn.ridge import BLOCK, TrainingSet, evaluate
 
-SEARCH_ROWS = 2**15  # a longer table is searched on a sample first
-_LONG_ROUNDS = 3  # on all of such a table: two that may stall, and one after the scans
-_FOLDS = 5
-_TINY = 16  # a table of so few rows cannot spare more than one at a time
-_LEAST_HELD_OUT = 2**10  # rows that measure the variance of a Gaussian y within 5%
-_MAX_HELD_OUT = 2**13  # in a fold, unless y's tails call for more
-_FAR_BETTER = 0.8  # of a search's error: a start with less is worth a second search
+FOLDS = 5  # the customary number
+MAX_HELD_OUT = 2**13  # rows in a fold; they measure a Gaussian's variance to 1.6%
+SEARCH_ROWS = 2**15  # a longer table is first searched on a sample of this size, to save time
+_MANY_COPIES = 8  # rows for each distinct point, above which new points are unlikely to matter
+_FAR_BETTER = 0.8  # a start with under this share of a search's error is worth a second search
+
+Start = Callable[[TrainingSet], Model]  # makes a simple model from which a search may start
+
+
+@dataclasses.dataclass(frozen=True)
+class Rows:
+    """The rows of a table, arranged for holding out. A *group* of rows is held out together."""
+
+    groups: np.ndarray  # int[rows]: each row's group; the groups are numbered in random order
+    fitted: np.ndarray  # the numbers of the rows that models are fitted to, in random order
+    labels: np.ndarray  # float64[rows]: the values that they are fitted to
+
+    @classmethod
+    def of(
+        cls, points: np.ndarray, z: np.ndarray, space: Space, stream: Stream, keep_copies: bool
+    ) -> "Rows":
+        """Arrange packed points and their standardised values z.
+
+        Copies of a point say nothing new about other points. So they are held out together, and
+        are fitted as one row with their mean, unless `keep_copies` makes each a row of its own.
+        """
+        # As one opaque item a row, the points sort faster than with `axis=0`.
+        items = points.view(f"V{4 * points.shape[1]}").ravel()
+        first, point = np.unique(items, return_index=True, return_inverse=True)[1:]
+        # Where nearly all rows are copies, the points seen are the ones worth fitting closely.
+        many_copies = len(z) >= _MANY_COPIES * len(first)
+        # If they also cover the whole cube, a new row is a copy too, as a held-out row should be.
+        covers_cube = len(first) >= max(2, min(2 ** varying_bits(points), space.size))
+        group = np.arange(len(z)) if keep_copies or (many_copies and covers_cube) else point
+        rng = stream.generator()
+        groups = rng.permutation(group.max() + 1)[group]
+        if keep_copies or many_copies:
+            return cls(groups, rng.permutation(len(z)), z)
+        means = np.bincount(point, z) / np.bincount(point)
+        return cls(groups, rng.permutation(first), means[point])
 
 
 @dataclasses.dataclass(frozen=True)
 class Fold:
-    """A search on the rows that are not `held_out`."""
+    """The result of a search on the rows that are not `held_out`."""
 
-    held_out: np.ndarray
+    held_out: np.ndarray  # row numbers
     coding: Coding
-    points: np.ndarray  # of all rows, in that coding
-    examples: TrainingSet  # the other rows
-    models: list[Model]  # after each round that improved it
+    points: np.ndarray  # of all rows, packed in that coding
+    examples: TrainingSet  # the rows that are not held out
+    models: list[Model]  # one for each round that improved the fit
 
     def predict(self, model: Model) -> np.ndarray:
+        """The model's values on the held-out rows."""
         return evaluate(model.masks, model.values, self.points[self.held_out])
-
-
-def one_fifth(ranks: np.ndarray) -> list[np.ndarray]:
-    """A single fold. `ranks` numbers the rows at random, and rows that go together alike."""
-    return [ranks < min((ranks.max() + 4) // _FOLDS, _MAX_HELD_OUT)]
-
-
-def in_turn(ranks: np.ndarray, kurtosis: float) -> list[np.ndarray]:
-    """As many folds as it takes to measure an error, which on a small table are all of them."""
-    count = int(ranks.max()) + 1
-    # The variance of a mean of squares grows with the kurtosis, which is 3 for a Gaussian.
-    wanted = _LEAST_HELD_OUT * max(1, kurtosis / 3)
-    parts = min(count, max(_FOLDS, _TINY**2 // count))
-    size = min(count / parts, max(_MAX_HELD_OUT, wanted))
-    return [ranks // size == k for k in range(min(math.ceil(wanted / size), parts))]
 
 
 def search_without(
     is_held: np.ndarray,
     points: np.ndarray,
-    y: np.ndarray,
-    rows: np.ndarray,
+    rows: Rows,
     coding: Coding,
-    scans: Sequence[lone_terms.Scan],
-    are_drawn: bool,
+    scans: Sequence[Scan],
+    starts: Sequence[Start] = (),
 ) -> Fold:
-    """Search those of the `rows` that are not held out. The other arguments are `regress`'s."""
-    training, n = rows[~is_held[rows]], coding.space.bits
-    if not are_drawn:  # a learner goes on to choose further points by these terms
-        coding = coding.for_table(points, y, training)
-        points = coding.written(points)
-    examples = TrainingSet(points, n, y, training[:SEARCH_ROWS])
-    constant = with_terms(examples, np.zeros((0, n), bool))
-    models = list(search(examples, constant, coding, MAX_ROUNDS, scans))
-    for start in () if are_drawn else _other_starts(examples, constant, points, y, coding):
-        if start.expected_error < _FAR_BETTER * models[-1].expected_error:
-            models = list(search(examples, start, coding, MAX_ROUNDS, scans))
+    """Search the rows that are not held out, starting from the constant.
+
+    The search is run again from each of `starts` that is far better than the result so far.
+    """
+    training, n = rows.fitted[~is_held[rows.fitted]], coding.space.bits
+    examples = TrainingSet(points, n, rows.labels, training[:SEARCH_ROWS])
+    models = list(search(examples, with_terms(examples), coding, MAX_ROUNDS, scans))
+    for start in starts:
+        if (model := start(examples)).expected_error < _FAR_BETTER * models[-1].expected_error:
+            models = list(search(examples, model, coding, MAX_ROUNDS, scans))
     if len(training) > SEARCH_ROWS:
-        examples = TrainingSet(points, n, y, training)
-        models += search(examples, models[-1], coding, _LONG_ROUNDS, scans)
+        examples = TrainingSet(points, n, rows.labels, training)
+        models += search(examples, models[-1], coding, PATIENCE + 1, scans)  # so that it scans
     return Fold(np.flatnonzero(is_held), coding, points, examples, models)
 
 
-def _other_starts(
-    examples: TrainingSet, constant: Model, points: np.ndarray, y: np.ndarray, coding: Coding
-) -> Iterator[Model]:
-    """Simple models that a search from the constant can miss."""
-    # This alone reads the held-out y, since elimination may need every row. That flatters no
-    # error, because the rows beyond its unknowns test the parity by themselves.
-    if len(parity := lone_terms.exact_parity(points, y, coding)):
-        yield with_terms(examples, parity)
-    # The effect of a rare letter is spread thinly over many terms, which chance pairs crowd out.
-    if not coding.space.is_binary and coding.max_degree > 1:
-        *_, additive = search(
-            examples, constant, dataclasses.replace(coding, max_degree=1), scans=()
-        )
-        yield additive
+def continue_on_all_rows(
+    fold: Fold, rows: Rows, scans: Sequence[Scan]
+) -> tuple[TrainingSet, Model]:
+    """Give a fold's search its held-out rows too. Returns all the rows, and the final model."""
+    # The held-out rows add little to a long table, and may change everything in a short one.
+    if fold.examples.rows > SEARCH_ROWS:
+        rounds = 0
+    else:
+        rounds = PATIENCE if len(rows.fitted) > BLOCK else MAX_ROUNDS
+    examples = TrainingSet(fold.points, fold.coding.space.bits, rows.labels, rows.fitted)
+    *_, model = search(examples, fold.models[-1], fold.coding, rounds, scans)
+    return examples, model

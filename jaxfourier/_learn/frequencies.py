@@ -1,4 +1,4 @@
-"""How often each value occurs in a table: as a space of its own, and beside a space's chances."""
+"""The frequency of each value in a table's columns, and whether these match a space's chances."""
 
 import dataclasses
 import math
@@ -10,11 +10,11 @@ from jaxfourier._core.randomness import Stream
 from jaxfourier._core.space import Space, as_space
 from jaxfourier._learn.categories import Table
 
-_SAMPLE = 2**13  # rows, which show a gap of a few percent
-_FALSE_ALARM = 1e-3  # the most often that rows drawn from the space are said to differ from it
+_SAMPLE = 2**13  # rows that are counted, enough to detect a gap of a few percent
+_FALSE_ALARM = 1e-3  # the chance of reporting a gap when the rows do come from the space
 
 
-def own_space(rows: Table) -> Space:
+def empirical_space(rows: Table) -> Space:
     """Independent variables, whose chances are their frequencies in the rows."""
     chances = _frequencies(rows.points, rows.space)
     chances.flags.writeable = False
@@ -39,7 +39,7 @@ def mismatch(rows: Table, stream: Stream) -> str:
 
 
 def _frequencies(points: np.ndarray, space: Space) -> np.ndarray:
-    """float64[n, most values]."""
+    """float64[n, most values]: the share of the points in which variable i has its value j."""
     counts = np.zeros(space.chances.shape)
     firsts = np.arange(space.n) * counts.shape[1]
     for block in space.fields.blocks(points):

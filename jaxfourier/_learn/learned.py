@@ -39,8 +39,8 @@ class Learned(Report):
         standard_error: Of that measure.
         boolean: Whether every value seen up to its test was +1 or -1, and no `bound` said that f
             may be larger.
-        epsilon: The error that was asked for; None if none was.
-        delta: The chance of failure that was asked for; None from `fit`.
+        epsilon: The error that was requested; None if none was.
+        delta: The chance of failure that was requested; None from `fit`.
         history: (queries, error) after each round. From `fit`, (terms, error on the first fold).
         capped: With no `bound`, the share of the points on which the certificate allows f any
             value at all. The rest of the variance may lie there.
@@ -70,7 +70,7 @@ class Learned(Report):
     trained_on_values: bool = static(default=False)
     predicts_bools: bool = static(default=False)
     unbounded: bool = static(default=False)
-    _notes: tuple[str, ...] = static(default=())  # what `fit` says of its table
+    _notes: tuple[str, ...] = static(default=())  # lines that `fit` prints about its table
 
     def predict(self, x: Any) -> np.ndarray | jax.Array:
         """The sign of h if `boolean`, with +1 at a tie, and otherwise h itself.
@@ -107,6 +107,7 @@ class Learned(Report):
         return (np.where(sums < 0, -1.0, 1.0) if self.boolean else sums).reshape(shape)
 
     def _traced(self, x: jax.Array) -> jax.Array:
+        """h(x) under jit, where 0/1 is told from ±1 on the device."""
         h, space = self.spectrum, as_space(self.spectrum.space)
         if not h.space.is_signs:
             positions = reading.positions(x, space, h.names, self.trained_on_values)
@@ -140,7 +141,7 @@ class Learned(Report):
         return f"{self.outcome.value}: error {self.error:.3g}, {self.spectrum._brief()}"
 
     def summary(self) -> list[str]:
-        """The lines that stand above the table."""
+        """The lines that are printed above the table."""
         kind = error_kind(self) + " on the points seen" * self.unbounded
         return [
             *super().summary(),

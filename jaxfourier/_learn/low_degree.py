@@ -28,14 +28,19 @@ from jaxfourier._query.placement import driver
 from jaxfourier._query.units import Units
 from jaxfourier._search.stopping import keeping_work
 
-_EXAMPLES = 4  # for each subset, over ε: the noise of all the estimates then has energy ε/4
-# The climb stops before a degree that would take both this long, and this many times all before it.
-_PATIENT_SECONDS, _FAR_LONGER = 15, 10
-_SPARSE, _FREE_SUBSETS = 8, 10**5  # the most subsets for each example, and in all, of a last degree
-_ROOM_TO_REDO = 4  # times the examples: a budget that can ask them twice, and then test them
-_LEAST_PRODUCTS = 2**28  # fewer take less time than the Boolean form adds to compiling
-_ANY_EPSILON = 0.05  # where none is given, it only sizes batches
-_LEAST_MEASURE, _MOST_MEASURE = 512, 4096  # points that measure the textbook's estimate
+_EXAMPLES = (
+    4  # K subsets get 4K/ε examples, so that the noise of all their estimates has energy ε/4
+)
+# The degree stops rising if the next would take both this many seconds, and this many times as long
+# as all the lower ones.
+_MAX_SECONDS, _MAX_SLOWDOWN = 15, 10
+# When the budget runs out, the last examples also serve one degree more, unless that has over this
+# many subsets for each example (too noisy) or in all (too slow).
+_MAX_SUBSETS_PER_EXAMPLE, _MAX_EXTRA_SUBSETS = 8, 10**5
+_BUDGET_TO_REDO = 4  # this many times the examples is enough to query them twice and then test
+_MIN_PRODUCTS = 2**28  # fewer take less time than the Boolean form adds to compiling
+_DEFAULT_EPSILON = 0.05  # if `samples` and `degree` are given without ε, this only sizes batches
+_MIN_MEASURE, _MAX_MEASURE = 512, 4096  # points that measure the error when `samples` is given
 
 
 def lmn_degree(size: int, depth: int, alpha: float) -> int:
@@ -79,7 +84,7 @@ def learn_low_degree(
     """Learn f from random examples alone, by estimating every coefficient up to a degree.
 
     The guarantee and the other arguments are those of `learn`. A degree with K subsets takes
-    4K/ε examples, and K times as many operations, as matrix products. If the budget buys fewer
+    4K/ε examples, and K times as many operations, as matrix products. If the budget has fewer
     examples, the estimates are shrunk towards zero as far as their noise calls for. In a `Product`
     they come from it, and the coefficients are in its basis (Furst, Jackson and Smith 1991).
 
@@ -107,7 +112,7 @@ def learn_low_degree(
         degree = min(checks.integer("degree", degree, 0), space.top_degree)
     if samples is not None:
         samples = checks.integer("samples", samples, 1)
-    tolerated = _ANY_EPSILON if epsilon is None else learning.check_epsilon(epsilon, call)
+    tolerated = _DEFAULT_EPSILON if epsilon is None else learning.check_epsilon(epsilon, call)
     guessing, testing = freshness.streams(Stream.of(key))
     with call.open(learning.harmless(tolerated), budget) as oracle:
         if degree is None and samples is not None:
@@ -123,7 +128,7 @@ def learn_low_degree(
                 assert degree is not None
                 _from_samples(oracle, validation, guessing, degree, samples)
             else:
-                _climb(oracle, validation, guessing, degree)
+                _try_degrees(oracle, validation, guessing, degree)
     results = from_validation(validation, oracle, ending.verdict)
     return collect(
         oracle, (dataclasses.replace(each, epsilon=epsilon and tolerated) for each in results)
@@ -139,8 +144,8 @@ def _from_samples(
             f"samples={samples:,} and a measure of the error exceed the budget; leave budget out"
         )
     validation.calibrate(None)
-    queries, boolean = min(max(samples, _LEAST_MEASURE), _MOST_MEASURE), oracle.is_logical
-    is_long = samples >= _MOST_MEASURE and _is_worth_bits(oracle.space, degree, samples)
+    queries, boolean = min(max(samples, _MIN_MEASURE), _MAX_MEASURE), oracle.is_logical
+    is_long = samples >= _MAX_MEASURE and _should_count_bits(oracle.space, degree, samples)
     if is_long and not boolean:  # a few of those queries tell if f is Boolean
         boolean = is_boolean(_pilot(oracle, validation, stream))
         queries -= oracle.ledger.queries
@@ -152,24 +157,24 @@ def _from_samples(
     raise Stopped(*CHOSEN_SAMPLES)
 
 
-def _climb(oracle: Oracle, validation: Validation, stream: Stream, only: int | None) -> None:
-    """Estimate and test one degree after another, or `only` one, until all outputs pass."""
+def _try_degrees(oracle: Oracle, validation: Validation, stream: Stream, given: int | None) -> None:
+    """Estimate and test one degree after another, or only the `given` one, until all pass."""
     space, ledger, seconds = oracle.space, oracle.ledger, 0.0
     n = space.top_degree
     validation.calibrate(pilot := _pilot(oracle, validation, stream))
-    for degree in range(n + 1) if only is None else [only]:
+    for degree in range(n + 1) if given is None else [given]:
         share = min(validation.shares[j] for j in validation.open)
         wanted = max(_examples(space, degree, share), validation.screen_size)
         samples = int(min(wanted, _affordable(oracle, validation)))
         if samples < 1:
             raise _finish(validation, *ledger.out_of_budget())
-        if only is None:
-            seconds += _check_step(oracle, validation, degree, samples, seconds)
-        # The last examples serve the next degree too, since its noise is shrunk away.
-        more = only is None and samples < wanted and degree < n
-        top = degree + (
-            more and staircase.count(space, degree + 1) <= min(_SPARSE * samples, _FREE_SUBSETS)
-        )
+        if given is None:
+            seconds += _check_degree(oracle, validation, degree, samples, seconds)
+        top = degree
+        if given is None and samples < wanted and degree < n:
+            # These are the last examples. Shrinking removes most of a further degree's noise.
+            max_subsets = min(_MAX_SUBSETS_PER_EXAMPLE * samples, _MAX_EXTRA_SUBSETS)
+            top += staircase.count(space, degree + 1) <= max_subsets
         ledger.expect(ledger.queries + samples)
         arguments = stream.child(degree), top, samples, is_boolean(pilot)
         validation.examine(_estimate(oracle, validation.open, *arguments, shrunk=samples < wanted))
@@ -182,23 +187,24 @@ def _climb(oracle: Oracle, validation: Validation, stream: Stream, only: int | N
 
 
 def _pilot(oracle: Oracle, validation: Validation, stream: Stream) -> np.ndarray:
+    """[outputs, points]: f at a few random points, which show its scale and if it is Boolean."""
     count = 64 if oracle.ledger.budget > 512 else 16
     return oracle.ask(oracle.space.draw(stream.child("pilot").generator(), count), validation.chunk)
 
 
-def _check_step(
+def _check_degree(
     oracle: Oracle, validation: Validation, degree: int, samples: int, so_far: float
 ) -> float:
-    """The seconds that the climb's next degree should take, unless it is one to stop before."""
+    """The seconds that this degree should take. Raises `Stopped` if it is too large or too slow."""
     try:
         staircase.check_room(oracle.space, degree, oracle.device, len(validation.open))
     except ValueError as error:
         reason = f"no lower degree passed the test, and {error}"
         raise _finish(validation, Outcome.OUT_OF_ROOM, reason) from None
     subsets = staircase.count(oracle.space, degree)
-    one = dataclasses.replace(oracle.sizing, outputs=1)  # so that each climbs as it would alone
+    one = dataclasses.replace(oracle.sizing, outputs=1)  # so each output stops where it would alone
     seconds = samples * one.seconds(subsets / PRODUCTS_PER_OPERATION)
-    if degree > 1 and seconds > max(_PATIENT_SECONDS, _FAR_LONGER * so_far):
+    if degree > 1 and seconds > max(_MAX_SECONDS, _MAX_SLOWDOWN * so_far):
         reason = (
             f"no lower degree passed the test, and degree {degree}, with {subsets:,} subsets, "
             f"would take {seconds / so_far:,.0f} times as long as all before it; pass "
@@ -209,6 +215,7 @@ def _check_step(
 
 
 def _finish(validation: Validation, outcome: Outcome, reason: str) -> Stopped:
+    """Measure the open outputs' best hypotheses, and return the exception that ends the run."""
     validation.choose(dict.fromkeys(validation.open, ()))
     return Stopped(outcome, reason)
 
@@ -218,13 +225,14 @@ def _examples(space: Space, degree: int, epsilon: float) -> int:
 
 
 def _highest_degree(space: Space, subsets: float) -> int:
+    """The highest degree that has at most so many subsets."""
     return next((d for d in range(space.n) if staircase.count(space, d + 1) > subsets), space.n)
 
 
 def _affordable(oracle: Oracle, validation: Validation) -> float:
-    """The examples that leave room for their padding, and for a measure of the error."""
-    room = oracle.ledger.remaining - validation.reserve
-    return room if oracle.on_host else min(room / (1 + PADDING), room - LEAST_CHUNK)
+    """The most examples that leave budget for their padding, and for a measure of the error."""
+    left = oracle.ledger.remaining - validation.reserve
+    return left if oracle.on_host else min(left / (1 + PADDING), left - LEAST_CHUNK)
 
 
 def _estimate(
@@ -237,7 +245,11 @@ def _estimate(
     *,
     shrunk: bool,
 ) -> dict[int, Spectrum]:
-    """`boolean` is a guess. If an example refutes it, they are all asked again."""
+    """Estimate every coefficient up to `degree`, for each of these outputs.
+
+    `boolean` is a guess that f is ±1, which allows the faster count of bits. If an example refutes
+    the guess, all examples are queried again. With `shrunk`, each degree goes through `_garrote`.
+    """
     stairs = staircase.Staircase.of(oracle.space, degree)
     ends = [int(staircase.count(oracle.space, size)) for size in range(degree)]
 
@@ -245,7 +257,7 @@ def _estimate(
         output, values = oracle.outputs[j], means[stairs.places]
         if not shrunk:
             return output.spectrum(stairs.words, values)
-        noise = math.sqrt(means[-1] / samples) or 1.0
+        noise = math.sqrt(means[-1] / samples) or 1.0  # the last mean is that of f²
         values = np.concatenate([noise * _garrote(part / noise) for part in np.split(values, ends)])
         return output.spectrum(stairs.words, values).filter(min_magnitude=math.ulp(0))
 
@@ -253,23 +265,27 @@ def _estimate(
         query = functools.partial(stairs.query, key=stream.key(), samples=samples, boolean=boolean)
         return sample_means(oracle, query, samples, outputs)
 
-    boolean &= _is_worth_bits(oracle.space, degree, samples)
+    boolean &= _should_count_bits(oracle.space, degree, samples)
     boolean &= all(oracle.outputs[j].units == Units() for j in outputs)
-    boolean &= oracle.is_logical or _ROOM_TO_REDO * samples <= oracle.ledger.remaining
+    boolean &= oracle.is_logical or _BUDGET_TO_REDO * samples <= oracle.ledger.remaining
     means = estimate(boolean)
     if np.isnan(means[:, -1]).any():
         means = estimate(False)
     return dict(zip(outputs, map(spectrum, outputs, means), strict=True))
 
 
-def _is_worth_bits(space: Space, degree: int, samples: int) -> bool:
-    return space.is_fair and samples * staircase.count(space, degree) >= _LEAST_PRODUCTS
+def _should_count_bits(space: Space, degree: int, samples: int) -> bool:
+    """Whether the Boolean form of the product applies, and is worth compiling."""
+    return space.is_fair and samples * staircase.count(space, degree) >= _MIN_PRODUCTS
 
 
 def _garrote(z: np.ndarray) -> np.ndarray:
-    """z(1 - t²/z²), or zero, for estimates of variance 1. Stein's estimate of the risk picks t."""
+    """Shrink estimates of variance 1 to z max(1 - t²/z², 0): Breiman's non-negative garrote.
+
+    The threshold t is the |z| that minimises Stein's unbiased estimate of the risk.
+    """
     squares = np.maximum(np.sort(np.square(z)), 1e-12)
-    inverses = np.cumsum(1 / squares[::-1])[::-1] - 1 / squares  # of the estimates over each t
+    inverses = np.cumsum(1 / squares[::-1])[::-1] - 1 / squares  # Σ 1/z² over the z above each t
     risk = np.cumsum(squares - 2) + (squares**2 + 2 * squares) * inverses
     threshold = squares[risk.argmin()] if risk.min() < 0 else 0.0
     return z * np.maximum(1 - threshold / np.maximum(np.square(z), 1e-12), 0)

@@ -14,9 +14,9 @@ from jaxfourier._kernels.compiler import kernel
 from jaxfourier._kernels.device import Device
 from jaxfourier._kernels.shapes import width_class
 
-BLOCK = polynomial.BLOCK  # rows
+BLOCK = polynomial.BLOCK  # rows in one call of a kernel
 PARENTS = 256  # terms whose neighbours are scored at once
-_LEAST_TERMS = 128  # fewer would save no time
+_MIN_TERMS = 128  # terms are padded to at least this many, since fewer would save no time
 
 
 def evaluate(masks: np.ndarray, values: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -25,7 +25,14 @@ def evaluate(masks: np.ndarray, values: np.ndarray, points: np.ndarray) -> np.nd
 
 
 class TrainingSet:
-    """Some rows of a table, on the device. `y` is standardised, and `weights` have mean 1."""
+    """Some rows of a table, on the device. `y` is standardised, and `weights` have mean 1.
+
+    Attributes:
+        variances: float64[n]. The variance of each bit, as ±1, over these rows.
+        fingerprints: int64[n]. A random hash of each bit's column, linear over GF(2). A subset's
+            fingerprint is the XOR of its bits'. Two subsets share it if their characters agree on
+            these rows, up to sign, so that the data cannot tell them apart.
+    """
 
     def __init__(
         self,
@@ -39,8 +46,6 @@ class TrainingSet:
         self.weights = np.ones(self.rows) if weights is None else weights
         self._table, self._rows = points, rows
         self._device, self._points = Device.current(), []
-        # Hashes that are linear over GF(2). The XOR over a subset identifies its character on
-        # these rows, up to sign, so terms that the data cannot tell apart share a fingerprint.
         salts = np.random.default_rng(0).integers(2**63, size=(self.rows, 1))
         self.fingerprints, changes = np.zeros((2, n), np.int64)
         for start in range(0, self.rows, BLOCK):
@@ -60,30 +65,36 @@ class TrainingSet:
         return self._table[self._rows]
 
     def evaluate(self, masks: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """The polynomial Σ values[t] χ_masks[t] at these rows."""
         h = polynomial.for_host(bits.pack_masks(masks), values)
         return polynomial.on_blocks(h, self._points, self.rows)
 
     def ridge(self, masks: np.ndarray, prior: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-        """Minimise Σ weights residual² + Σ values² / prior, or return None if rounding forbids.
+        """Minimise Σ weights residual² + Σ values² / prior.
 
-        Returns the values, and for each the share that its penalty took away.
+        Returns the values, and the share by which its penalty shrank each. Returns None if rounding
+        has left the system without a Cholesky factor.
         """
-        terms, size = len(masks), max(_LEAST_TERMS, bits.ceil_pow2(len(masks)))
+        from scipy import linalg  # it takes a while to import
+
+        terms, size = len(masks), max(_MIN_TERMS, bits.ceil_pow2(len(masks)))
         words = jax.device_put(self._words(masks, size))
         totals: Array = np.zeros((size, size + 1), np.float32)
         for points, (y, weights) in zip(self._points, self._labels, strict=True):
             totals = _add_moments(totals, words, points, y, weights, self._device)
         moments, scale = np.asarray(totals)[:terms], np.sqrt(prior)
-        # In units of the prior, no eigenvalue is below 1.
+        # With each value in units of its prior deviation, no eigenvalue of the system is below 1.
+        system = scale[:, None] * moments[:, :terms] * scale + np.eye(terms)
         try:
-            inverse = _inverse_factor(scale[:, None] * moments[:, :terms] * scale + np.eye(terms))
-        except np.linalg.LinAlgError:
+            factor = linalg.cholesky(system, lower=True)
+        except linalg.LinAlgError:
             return None
+        inverse, _ = linalg.lapack.dtrtri(factor, lower=True)
         values = scale * (inverse @ (scale * moments[:, -1]) @ inverse)
         return values, np.square(inverse).sum(axis=0)
 
     def neighbour_products(self, masks: np.ndarray, residual: np.ndarray) -> np.ndarray:
-        """Σ residual χ_S x_i for every mask S and variable i, over the first len(residual) rows."""
+        """float32[masks, n]: Σ residual χ_S x_i over the first len(residual) rows, by S and i."""
         words = jax.device_put(self._words(masks, max(PARENTS, bits.ceil_pow2(len(masks)))))
         total: Array = np.zeros((len(words), 32 * bits.word_count(self.n)), np.float32)
         for points, block in zip(self._points, _blocks(residual), strict=False):
@@ -94,20 +105,8 @@ class TrainingSet:
         return bits.pad_words(bits.pack_masks(masks), rows, width_class(self.n))
 
 
-def _inverse_factor(matrix: np.ndarray) -> np.ndarray:
-    """The inverse of the Cholesky factor, by halves. Importing SciPy takes longer than a fit."""
-    half = len(matrix) // 2
-    if half <= 32:
-        return np.linalg.inv(np.linalg.cholesky(matrix))
-    inverse = np.zeros_like(matrix)
-    inverse[:half, :half] = top = _inverse_factor(matrix[:half, :half])
-    below = matrix[half:, :half] @ top.T
-    inverse[half:, half:] = bottom = _inverse_factor(matrix[half:, half:] - below @ below.T)
-    inverse[half:, :half] = -bottom @ (below @ top)
-    return inverse
-
-
 def _blocks(numbers: np.ndarray) -> np.ndarray:
+    """float32[blocks, BLOCK], padded with zeros."""
     return np.pad(numbers.astype(np.float32), (0, -len(numbers) % BLOCK)).reshape(-1, BLOCK)
 
 
@@ -120,7 +119,7 @@ def _add_moments(
     weights: jax.Array,
     device: Device,
 ) -> jax.Array:
-    """Add a block's Gram matrix, with its products with y as a last column."""
+    """Add a block's Gram matrix of the characters, and as a last column their products with y."""
     characters = bits.signs(polynomial.parities(words, polynomial.by_word(points), device))
     weighted = jnp.concatenate([characters, y[None]]) * weights[None]
     return jnp.matmul(characters, weighted.T, precision=EXACT) + totals

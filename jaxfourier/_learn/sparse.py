@@ -1,7 +1,7 @@
 """`learn`: a sparse hypothesis from chosen queries, for decision trees and any small L1 norm.
 
-That heavy coefficients suffice for these is due to Kushilevitz and Mansour (1993). This file spends
-the budget in stages, on `by_rounds` and `by_examples`, until a hypothesis passes the test.
+Kushilevitz and Mansour (1993) showed that the heavy coefficients suffice for such functions. This
+file spends the budget in stages, on `by_rounds` and `by_examples`, until a hypothesis passes.
 """
 
 import dataclasses
@@ -38,12 +38,12 @@ from jaxfourier._search.checkpoint import Beginning, Checkpoint, Start
 from jaxfourier._search.stopping import keeping_work
 
 DEFAULT_BUDGET = 30_000_000  # so that a run ends, even on a target with no sparse hypothesis
-_EXAMPLES = 20_000  # up to here, queries are dearer than the arithmetic of a regression
-_FIRST_TRY = 1 / 4  # of the rest of a budget, for rounds that may make the regression needless
-_LEAST_TRY = 2048  # fewer queries hold no round with its screen
-_WHOLE_CUBE = 2**13  # fewer points than rounds and a test would ask
-_MOST_TABLE = 2**21  # values, each of which may become a term
-_PILOT = 256  # points that show f's mean and spread
+_MAX_EXAMPLES = 20_000  # for the regression, which needs few queries but much arithmetic for each
+_FIRST_ROUNDS = 1 / 4  # of the budget beyond the examples; these rounds often make those needless
+_MIN_FIRST_ROUNDS = 2048  # fewer queries are too few for one round and a measure of its error
+_SMALL_CUBE = 2**13  # a cube of this size takes fewer queries than rounds and a test would
+_MAX_TRUTH_TABLE = 2**21  # values over all outputs; each may become a term, so this limits memory
+_PILOT = 256  # points that estimate f's mean and standard deviation
 
 
 @driver_without_pure_form("learn_low_degree or jaxfourier.pure.heavy_coefficients")
@@ -97,8 +97,8 @@ def learn(
     stream = freshness.salted(Stream.of(key), beginning.spectra)
     with call.open(learning.harmless(epsilon), budget, stream) as oracle:
         saved, (guessing, testing) = Checkpoint(oracle, beginning), freshness.streams(stream)
-        by_cube = oracle.space.size <= min(budget, _WHOLE_CUBE) and not oracle.is_random
-        chunk = by_examples.CHUNK if by_cube or budget <= _EXAMPLES else 0
+        by_cube = oracle.space.size <= min(budget, _SMALL_CUBE) and not oracle.is_random
+        chunk = by_examples.CHUNK if by_cube or budget <= _MAX_EXAMPLES else 0
         validation = Validation(oracle, testing, epsilon, call.delta, chunk)
         with keeping_work(oracle) as ending:
             if by_cube:
@@ -106,7 +106,7 @@ def learn(
             else:
                 _from_queries(oracle, validation, guessing, saved)
     results = from_validation(validation, oracle, ending.verdict)
-    # No coefficient of f - h exceeds the root of its energy.
+    # The checkpoint records a bound on each coefficient's error: the root of f - h's energy.
     errors = {
         j: 2 * math.sqrt(epsilon)
         if learned.random
@@ -121,47 +121,63 @@ def learn(
 def _from_queries(
     oracle: Oracle, validation: Validation, stream: Stream, saved: Checkpoint
 ) -> None:
-    """Each stage adds a rival to those before it, so a larger budget has all that a smaller has."""
-    ledger, first_try = oracle.ledger, int(_FIRST_TRY * (oracle.ledger.budget - _EXAMPLES))
-    if not oracle.space.is_dyadic:  # the examples come from the space, and the rounds do not
-        first_try = 0
+    """Run the stages in turn, each for the outputs that are still open.
+
+    The hypotheses of every stage are candidates in the final choice, so more budget does no harm.
+    """
+    ledger, is_dyadic = oracle.ledger, oracle.space.is_dyadic
+    # The rounds see f on fair bits. So in other spaces the regression goes first.
+    first_queries = int(_FIRST_ROUNDS * (ledger.budget - _MAX_EXAMPLES))
+    has_first_rounds = is_dyadic and first_queries >= _MIN_FIRST_ROUNDS
+
+    # 1. The user's starts. One that explains nothing belongs to another target, and is dropped.
     given = {j: dataclasses.replace(h, names=oracle.names) for j, h in enumerate(saved.starts) if h}
-    if given or first_try >= _LEAST_TRY:
-        count = min(_PILOT, int(ledger.budget) // 128 * by_examples.CHUNK)
+    if given or has_first_rounds:
+        count = min(_PILOT, int(ledger.budget) // MIN_BUDGET * by_examples.CHUNK)
         pilot = oracle.space.draw(stream.child("pilot").generator(), count)
         validation.calibrate(oracle.ask(pilot, validation.chunk))
     validation.examine(given)
-    # A start that explains nothing belongs to another target.
     given = {j: start for j, start in given.items() if validation[j].best.unexplained < 1}
-    if validation.open and first_try >= _LEAST_TRY:
-        starts, reserve = {j: given.get(j) for j in validation.open}, int(ledger.budget) - first_try
+
+    # 2. Rounds of the hashed search, on part of the budget.
+    if validation.open and has_first_rounds:
+        starts = {j: given.get(j) for j in validation.open}
+        reserve = int(ledger.budget) - first_queries
         by_rounds.learn(oracle, validation, stream.child("rounds"), starts, saved, reserve)
-    rivals = {j: [validation[j].best.spectrum or None] for j in validation.open}
-    queries = int(min(_EXAMPLES, ledger.remaining - validation.reserve))
-    if validation.open and queries >= by_examples.LEAST_QUERIES:
+    candidates = {j: [validation[j].best.spectrum or None] for j in validation.open}
+
+    # 3. The regression.
+    queries = int(min(_MAX_EXAMPLES, ledger.remaining - validation.reserve))
+    if validation.open and queries >= by_examples.MIN_QUERIES:
         for j, fitted in by_examples.learn(oracle, validation, stream, saved, queries).items():
-            rivals[j].append(fitted)
-        if not oracle.space.is_dyadic:  # otherwise the rounds start from it, and are examined
-            validation.examine({j: h for j in validation.open if (h := rivals[j][-1])})
-    if first_try >= _LEAST_TRY:
-        so_far = {j: _distinct(rivals[j]) for j in validation.open}
+            candidates[j].append(fitted)
+        if not is_dyadic:  # in a dyadic space, stage 5 starts from the fit and tests the result
+            validation.examine({j: h for j in validation.open if (h := candidates[j][-1])})
+
+    # 4. Give up on the outputs that have stalled.
+    if has_first_rounds:
+        so_far = {j: _distinct(candidates[j]) for j in validation.open}
         stalling.stop(oracle, validation, stream.child("stalling"), so_far)
-    if validation.open and _is_worth_a_table(oracle):
+
+    # 5. The truth table, or else rounds on the rest of the budget.
+    if validation.open and _prefers_truth_table(oracle):
         _from_cube(oracle, validation)
         return
-    if guesses := {j: _blend(rivals[j]) for j in validation.open}:
+    if guesses := {j: _average(candidates[j]) for j in validation.open}:
         later = stream.child("later rounds")
         last = by_rounds.learn(oracle, validation, later, guesses, saved, validation.reserve)
         for j, guess in guesses.items():
-            rivals[j] += [guess, last.get(j), _blend([guess, last.get(j)])]
+            candidates[j] += [guess, last.get(j), _average([guess, last.get(j)])]
+
+    # 6. Measure the candidates on the same points, and keep the best.
     if validation.open:
-        validation.choose({j: _distinct(rivals[j]) for j in validation.open})
+        validation.choose({j: _distinct(candidates[j]) for j in validation.open})
         raise Stopped(*ledger.out_of_budget())
 
 
-def _is_worth_a_table(oracle: Oracle) -> bool:
-    """The rounds do not sample a space that is not dyadic, so there a table that fits is surer."""
-    most = min(oracle.ledger.remaining / 2, _MOST_TABLE / len(oracle.outputs))
+def _prefers_truth_table(oracle: Oracle) -> bool:
+    """Whether to read the truth table. It beats the rounds in a space that they cannot sample."""
+    most = min(oracle.ledger.remaining / 2, _MAX_TRUTH_TABLE / len(oracle.outputs))
     return not (oracle.space.is_dyadic or oracle.is_random) and oracle.space.size <= most
 
 
@@ -169,8 +185,8 @@ def _distinct(spectra: Sequence[Spectrum | None]) -> list[Spectrum]:
     return list({id(h): h for h in spectra if h is not None}.values())
 
 
-def _blend(spectra: Sequence[Spectrum | None]) -> Spectrum | None:
-    """Their mean. Hypotheses that come from different queries err apart, so it is often better."""
+def _average(spectra: Sequence[Spectrum | None]) -> Spectrum | None:
+    """The mean of the hypotheses. They come from different queries, so it often beats them all."""
     given = [spectrum for spectrum in spectra if spectrum is not None]
     if len(given) < 2:
         return next(iter(given), None)
@@ -183,23 +199,25 @@ def _blend(spectra: Sequence[Spectrum | None]) -> Spectrum | None:
 def _from_cube(oracle: Oracle, validation: Validation) -> None:
     """Read the whole truth table, so that both the hypothesis and its error are exact."""
     space, points = oracle.space, oracle.space.points()
-    is_long = space.size > _WHOLE_CUBE
+    is_long = space.size > _SMALL_CUBE
     chunk = oracle.sizing.chunk(PADDING * space.size) if is_long else by_examples.CHUNK
     validation.calibrate(tables := oracle.ask(points, chunk))
     for j in validation.open:
-        test = _test_fair_table if space.is_dyadic else _test_table
+        test = _test_dyadic_table if space.is_dyadic else _test_table
         test(oracle.outputs[j], validation[j], points, tables[j])
     validation.audit(tables)
 
 
-def _test_fair_table(output: Output, judge: Judge, points: np.ndarray, values: np.ndarray) -> None:
+def _test_dyadic_table(
+    output: Output, judge: Judge, points: np.ndarray, values: np.ndarray
+) -> None:
     table = output.units.inward(values).astype(np.float32)
     coefficients = np.asarray(estimators.cube_coefficients(table))
     kept = np.abs(coefficients) > ROUNDING * table.std()
     kept[0] = True
     spectrum = output.spectrum(points[kept], coefficients[kept])
     spectrum = spectrum.filter(min_magnitude=ROUNDING * values.std() or math.ulp(0))
-    # Beside a huge mean even float64 rounds the constant, so judge the terms as returned.
+    # With a huge mean, even float64 rounds the constant term. So test the terms as returned.
     words, returned = judge.pool.units.terms(spectrum)
     h = fwht(np.bincount(words[:, 0], returned, len(points)))
     judge.test_everywhere(spectrum, Sample(judge.pool.units.inward(values), np.asarray(h)))

@@ -1,6 +1,7 @@
-"""When `learn` may leave the rest of its budget: it has stopped improving, and the rest is noise.
+"""When `learn` gives up early: its error is on a plateau, and the residual looks like noise.
 
-A plateau alone shows little, since thousands of small terms can all come into view at once.
+A plateau alone is not enough, since thousands of equally small terms can all rise above the noise
+at once. So one large sketch of the residual must also show no sign of such terms.
 """
 
 import math
@@ -16,28 +17,33 @@ from jaxfourier._kernels import bits
 from jaxfourier._kernels.transform import fwht
 from jaxfourier._query.oracle import Oracle
 
-_LOOK_BACK, _MOST_POINTS = 1 / 32, 2**14  # of the queries so far, to compare two hypotheses
-# Of the budget. A term takes 32 queries or more to read, so the sketch has room for all it can buy.
-_SKETCH = 1 / 8
-_MOST_VALUES = 2**24  # of the sketches, over all outputs
-_SHARE = 1 / 2  # of the residual: so much is worth reading, even if it would not reach ε
+# Old and new hypotheses are compared on this share of the queries so far, up to this many points.
+_COMPARISON_SHARE, _MAX_COMPARISON = 1 / 32, 2**14
+# The sketch takes at most this share of the budget. A term takes 32 queries or more to read, so the
+# sketch has at least two buckets for each term that the budget could still read.
+_SKETCH_SHARE = 1 / 8
+_MAX_VALUES = 2**24  # in the sketches of all outputs, to limit memory
+_WORTH_READING = 1 / 2  # terms with this share of the residual are sought even if ε is out of reach
 
 
 def stop(
-    oracle: Oracle, validation: Validation, stream: Stream, rivals: Mapping[int, Sequence[Spectrum]]
+    oracle: Oracle,
+    validation: Validation,
+    stream: Stream,
+    candidates: Mapping[int, Sequence[Spectrum]],
 ) -> None:
-    """End the open outputs that have stalled, each with the best of its rivals."""
+    """End the open outputs that have stalled, each with the best of its candidates."""
     ledger, epsilon = oracle.ledger, validation.epsilon
-    size = bits.floor_pow2(_SKETCH * ledger.budget)
-    # A small cube can be read whole, noise and all, and a random target's noise averages away.
-    if not rivals or size >= 2**oracle.n or size * len(oracle.outputs) > _MOST_VALUES:
+    size = bits.floor_pow2(_SKETCH_SHARE * ledger.budget)
+    # More queries can still help if the cube can be read whole, or if f's noise averages away.
+    if not candidates or size >= 2**oracle.n or oracle.is_random:
         return
-    if not oracle.space.is_dyadic:  # a sketch shows noise only under the uniform distribution
+    if not oracle.space.is_dyadic:  # a sketch describes f only under the uniform distribution
         return
-    if oracle.is_random or size > ledger.remaining - 2 * validation.reserve:
+    if size * len(oracle.outputs) > _MAX_VALUES or size > ledger.remaining - 2 * validation.reserve:
         return
-    validation.choose(rivals, int(min(_LOOK_BACK * ledger.asked, _MOST_POINTS)))
-    since = {j: queries for j in rivals if (queries := validation[j].choice.plateau(epsilon))}
+    validation.choose(candidates, int(min(_COMPARISON_SHARE * ledger.asked, _MAX_COMPARISON)))
+    since = {j: queries for j in candidates if (queries := validation[j].choice.plateau(epsilon))}
     if not since:
         return
     shift, basis = _subspace(stream, oracle.n, bits.log2(size))
@@ -45,7 +51,9 @@ def stop(
     for j, queries in since.items():
         best = validation[j].best
         buckets = np.asarray(fwht(tables[j])) / size - _sketch(best.spectrum, shift, basis)
-        if oracle.processes.agree(_is_noise(buckets, min(_SHARE, 1 - epsilon / best.error))):
+        if oracle.processes.agree(
+            _is_noise(buckets, min(_WORTH_READING, 1 - epsilon / best.error))
+        ):
             reason = (
                 f"it has stopped improving: its error is about {best.error:.2g}, as it was after "
                 f"{queries:,} queries, and the rest of f looks like noise; raise epsilon above that"
@@ -54,7 +62,7 @@ def stop(
 
 
 def _subspace(stream: Stream, n: int, dimension: int) -> tuple[np.ndarray, np.ndarray]:
-    """A random shift, and random directions that are independent."""
+    """A random affine subspace, as a packed shift and `dimension` independent packed directions."""
     rng = stream.generator()
     rows = rng.random((1 + dimension, n)) < 1 / 2
     rows[1:, rng.choice(n, dimension, replace=False)] = np.eye(dimension, dtype=bool)
@@ -62,15 +70,16 @@ def _subspace(stream: Stream, n: int, dimension: int) -> tuple[np.ndarray, np.nd
 
 
 def _sketch(h: Spectrum, shift: np.ndarray, basis: np.ndarray) -> np.ndarray:
-    """The transform of h on that subspace, from its terms."""
+    """The sketch of h on an affine subspace, computed from h's terms."""
     signs = 1 - 2 * bits.hashed(h.words, shift[None])
     return np.bincount(bits.hashed(h.words, basis), h.values * signs, 2 ** len(basis))
 
 
 def _is_noise(buckets: np.ndarray, share: float) -> bool:
-    """Noise fills the buckets with normal values, whose kurtosis is 3.
+    """Whether the buckets' kurtosis rules out terms that hold this share of the energy.
 
-    Terms that hold this share of the energy in half of the buckets or fewer move it by share².
+    Noise gives normal buckets, whose kurtosis is 3 with a standard error of √(24/buckets). Such
+    terms, if they lie in half of the buckets or fewer, move the kurtosis by share² or more.
     """
     squares = np.square(buckets / (np.abs(buckets).max() or 1))
     excess = np.square(squares).mean() / (squares.mean() ** 2 or 1) - 3

@@ -1,4 +1,4 @@
-"""`fit` on terms that have no heavy neighbour, against planted truth."""
+"""`fit` on isolated terms, which have no heavy neighbour, against planted truth."""
 
 import itertools
 
