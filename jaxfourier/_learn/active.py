@@ -20,7 +20,6 @@ Profile = Callable[[np.ndarray], np.ndarray]  # from packed points to their expe
 _BATCHES = 3  # each is chosen by a newer model, and costs one refit
 _POOL = 16  # random points considered for each one that is queried
 _EXPLORATION = 0.25  # the share of a batch that ignores the profile, which bounds the weights
-_TEMPERING = 0.75  # full importance weights (1) cost more in variance than they save in bias
 
 
 def _error_profile(
@@ -78,7 +77,7 @@ def refine(
         uniform += _EXPLORATION * size
         batches.append(((1 - _EXPLORATION) * size, profile))
         density = uniform + np.sum([factor * error(points) for factor, error in batches], axis=0)
-        weights = density**-_TEMPERING
+        weights = 1 / density
         for j, row in enumerate(y):
             z, mean, scale = standardise(row)
             examples = TrainingSet(points, n, z, np.arange(len(z)), weights / weights.mean())

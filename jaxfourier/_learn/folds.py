@@ -16,7 +16,9 @@ FOLDS = 5  # the customary number
 MAX_HELD_OUT = 2**13  # rows in a fold; they measure a Gaussian's variance to 1.6%
 SEARCH_ROWS = 2**15  # a longer table is first searched on a sample of this size, to save time
 _MANY_COPIES = 8  # rows for each distinct point, above which new points are unlikely to matter
-_FAR_BETTER = 0.8  # a start with under this share of a search's error is worth a second search
+# A start needs under this share of a search's error to replace it. The margin keeps a long parity
+# from replacing a short term that fits the rows equally well.
+_FAR_BETTER = 0.8
 
 Start = Callable[[TrainingSet], Model]  # makes a simple model from which a search may start
 

@@ -26,7 +26,9 @@ PATIENCE = 2  # rounds without progress, after which a search scans for isolated
 # 0, spurious terms lower that estimate, which admits more of them. At 1, a dense spectrum loses its
 # weak terms. The value is tuned.
 _SELECTION_CHARGE = 0.4
-_PARENT_SHARE, _MEMBER_SHARE = 0.2, 0.1  # a term that keeps less of its estimate is mostly noise
+# A term that keeps little of its estimate is mostly noise. It must keep these shares to be a
+# parent, and to count towards the next model's size.
+_PARENT_SHARE, _MEMBER_SHARE = 0.2, 0.1
 _PROGRESS = 0.03  # a round must gain this share of the error, or of the variance explained if less
 _NEGLIGIBLE = 0.2  # a term under this many standard errors hardly changes any prediction
 

@@ -25,7 +25,7 @@ _COMPONENTS = len(_VARIANCES)
 _LOG_ODDS = np.array([0, -4, -6, -7, -8, -9, -10, -11, -12], np.float32)
 _SLOPES = np.array([0, 1, 1.5, 1.8, 2, 2.1, 2.2, 2.2, 2.2], np.float32)
 _PENALTIES = 0.25, 2.0  # on the squared distances of a and of w from their starts
-_STEPS, _LONGEST_STEP = 12, 1.5  # the steps shrink to nothing, so the ascent always settles
+_STEPS = 12  # Newton steps; their rate falls to zero, so the ascent always settles
 _FEW = 128  # among fewer coefficients than this, each is less likely to be zero a priori
 
 _dot = functools.partial(jnp.matmul, precision=EXACT)
@@ -56,8 +56,7 @@ def shrink(
         total = np.sum(parts, axis=0)
         gradient = total[:-1, -1] - penalty * (parameters - start)
         step = np.linalg.solve(total[:-1, :-1] + np.diag(penalty + 1), gradient)
-        step *= rate / max(1, np.abs(step).max() / _LONGEST_STEP)
-        parameters = (parameters + step).astype(np.float32)
+        parameters = (parameters + rate * step).astype(np.float32)
     parts = [_posterior(parameters, block)[0] for block in blocks]
     return np.concatenate(parts, axis=1, dtype=np.float64)[:, : len(estimate)]
 
