@@ -17,8 +17,8 @@ from jaxfourier._estimate.shapley import process
 from jaxfourier._estimate.shapley.linear import inverse
 from jaxfourier._estimate.shapley.process import ODD, Hyperparameters, Process
 
-# A normal prior on each entry of `raw`, tuned on bench/cases/games.py: its mean for the odd part, its
-# mean for the even part or None if the parts share the entry, and its standard deviation.
+# A normal prior on each entry of `raw`, tuned on bench/cases/games.py: its mean for the odd part,
+# its mean for the even part or None if the parts share the entry, and its standard deviation.
 _PRIOR = {
     "lowest_degree": (-0.5, 0, 3),
     "interactions": (-2, -1, 3),
