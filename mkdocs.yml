@@ -30,4 +30,4 @@ nav:
   - index.md
   - Using it: [choosing.md, conventions.md, recipes.md, experiments.md, spaces.md, targets.md, audit.md, measures.md, shapley.md, circuits.md, scaling.md]
   - Reference: [api.md, reference.md, format.md, changelog.md]
-  - How it works: [algorithms.md, search.md, proofs.md, performance.md, comparison.md, architecture.md, testing.md]
+  - How it works: [algorithms.md, prefix.md, search.md, proofs.md, performance.md, comparison.md, architecture.md, testing.md]

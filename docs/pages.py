@@ -8,6 +8,7 @@ from mkdocs.structure.files import File, Files
 
 ROOT = Path(__file__).resolve().parent.parent
 MODULES = "jaxfourier", "jaxfourier.functions", "jaxfourier.pure", "jaxfourier.plot"
+LECTURES = "jaxfourier/_search/prefix.py"  # the README links to it, so the site shows it
 
 
 class Examples(griffe.Extension):
@@ -19,9 +20,13 @@ class Examples(griffe.Extension):
 
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
-    pages = {"reference.md": _reference()}
+    code = (ROOT / LECTURES).read_text(encoding="utf-8")
+    pages = {
+        "reference.md": _reference(),
+        "prefix.md": f"# The lectures' search\n\n```python\n{code}```",
+    }
     for page, source in ("index.md", "README.md"), ("changelog.md", "CHANGELOG.md"):
-        text = (ROOT / source).read_text(encoding="utf-8")
+        text = (ROOT / source).read_text(encoding="utf-8").replace(f"]({LECTURES}", "](prefix.md")
         pages[page] = text.replace("](docs/", "](").replace("](CHANGELOG.md", "](changelog.md")
     for page, text in pages.items():
         files.append(File.generated(config, page, content=text))

@@ -42,7 +42,7 @@ def test_the_prefix_search_takes_the_memory_that_was_predicted(n, theta):
     # A short search is one program. A long one holds the tree beside its queries.
     largest = (
         max((p["memory"] for p in report["programs"] if p["program"] == name), default=0)
-        for name in ("perform", "extend", "on_device")
+        for name in ("perform", "prune", "on_device")
     )
     assert 0.5 < sum(largest) / report["predicted memory"] < 2
 

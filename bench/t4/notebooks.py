@@ -23,10 +23,11 @@ SETTING = 'LARGE = jax.default_backend() != "cpu"'
 
 # For each notebook, the ids of its long cells, and any programs of their own to skip beside f's.
 LONG: dict[str, dict[str, set[str]]] = {
-    "tour": {"search": set()},
+    "tour": {"search": set(), "threshold": {"measure"}},
     "scaling": {"trials": {"succeeds"}, "growth": set(), "benchmark": {"run"}},
-    "cryptography": {cell: set() for cell in ("secret", "masks", "outputs", "diffusion", "noisy")},
-    "explaining": {"training": {"train"}, "influences": set()},
+    "cryptography": {cell: set() for cell in ("secret", "masks", "outputs", "diffusion", "noisy")}
+    | {"hulls": {"pass"}},
+    "explaining": {"training": {"train"}, "influences": set(), "spectrum": set()},
 }
 
 
@@ -57,9 +58,8 @@ def _skipping(programs: set[str]):
         needed = 2 ** buckets.bits_to_resolve(theta, 1.0)
         shapes = shapes.with_capacity(rows=needed)
         shapes = shapes.with_capacity(terms=shapes.rows, slots=shapes.rows)
-        return shapes.with_capacity(
-            rows=4 * needed
-        )  # as the cipher's searches reach on real answers
+        # The cipher's searches reach this size on real answers.
+        return shapes.with_capacity(rows=4 * needed)
 
     with (
         mock.patch.object(Shapes, "for_search", largest_class),

@@ -7,7 +7,7 @@ import types
 
 import jaxfourier as jf
 from jaxfourier._kernels import blocks, polynomial
-from jaxfourier._learn import regression
+from jaxfourier._learn import neighbours
 from jaxfourier._query import on_device, pace
 from tests import on_devices
 from tests.helpers import planted
@@ -18,7 +18,7 @@ def disagree():
     add, on_host = blocks.add, polynomial.evaluate_numpy
     blocks.add = lambda array, rows, values: add(array, rows, values * 0.5)
     polynomial.evaluate_numpy = lambda *arguments: -on_host(*arguments)
-    regression.MAX_TERMS = 1
+    neighbours.MAX_TERMS = 1
     on_device.time = types.SimpleNamespace(perf_counter=itertools.count(step=60).__next__)
 
 
