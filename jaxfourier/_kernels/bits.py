@@ -4,7 +4,8 @@ Variable i is bit i % 32 of word i // 32. A set bit means that i is in the subse
 So χ_S(x) is -1 exactly when S & x has an odd number of set bits.
 
 Bits past n are zero in a subset. In a point they may be anything, as no subset reads them. The
-functions up to `pack` are for the host, and the rest are for the device.
+functions before `pack` are for the host, and the rest are for the device. In array shapes, `words`
+is `word_count(n)`, and `width` is that number or a padded one.
 """
 
 import operator

@@ -142,8 +142,7 @@ def reduce(
     """Reduce an axis with an operation whose identity is zero, in one fused kernel.
 
     On a CPU, XLA turns a long reduction into a chain of kernels and stores its input. It does not
-    do so for a reduction with two operands, so the halves of a long axis are passed as two
-    operands.
+    do so for a reduction with two operands, so a long axis is passed as its two halves.
     """
     axis, length = axis % array.ndim, array.shape[axis]
     if length <= SHORT_AXIS or length % 2:

@@ -2,8 +2,8 @@
 
 The transform of length 2^k has k *levels*, one for each bit of the index. A *digit* is a group of
 adjacent bits, and a *pass* does a digit's levels by multiplying with a small Hadamard matrix. A CPU
-takes two bits in a pass, as sums, on tiles that fit its cache. An accelerator takes seven, as a
-matrix product.
+takes two bits in a pass, as sums, on tiles that fit its cache, so one *trip* through memory does
+several passes. An accelerator takes seven bits, as a matrix product.
 """
 
 import functools

@@ -69,8 +69,7 @@ class Kernel(Generic[Arguments, Result]):
 def kernel(*donated: str) -> Callable[[Callable[Arguments, Result]], Kernel[Arguments, Result]]:
     """Decorate a function as a `Kernel` that donates the named arguments.
 
-    Inside a trace its first argument must be traced, since that is how a `Kernel` detects the
-    trace.
+    Inside a trace its first argument must be traced, since a `Kernel` detects a trace from that.
     """
     return functools.partial(Kernel, donated=donated)
 

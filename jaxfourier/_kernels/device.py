@@ -100,7 +100,7 @@ class Sizing:
         return (self.outputs,) * (self.outputs > 1)
 
     def seconds(self, scoring: float = 0) -> float:
-        """A guess at one query's time, if the sink spends `scoring` operations on each value."""
+        """A guess at one query's time, if `scoring` more operations are spent on each value."""
         # The first term is the cost of making the point.
         return (max(128, self.n) + self.work + self.outputs * scoring) / self.device.rate
 
@@ -116,7 +116,7 @@ class Sizing:
         It is a power of two, and at least `LEAST_CHUNK`.
         """
         # Floats for each point: its signs, or f's values if those are more. If f reads only words,
-        # a design may still use a byte for each bit, which is n/4 floats.
+        # making a point may still take a byte for each bit, which is n/4 floats.
         floats = max(self.n if self.reads_signs else self.n / 4, self.outputs)
         if self.device.is_cpu:
             fitting = min(_CPU_CHUNK, _CACHED_FLOATS / floats)

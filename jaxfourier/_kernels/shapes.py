@@ -2,6 +2,9 @@
 
 n, θ, δ and `bound` reach the programs as traced values, so all searches in one class share their
 compiled kernels. Padding takes memory but little time, since kernels loop over the live rows.
+
+Tables and their rows are defined in `sketch`. A *launch* of f is one request for its values, which
+may fill several tables.
 """
 
 import dataclasses
@@ -37,7 +40,7 @@ _FIRST_BYTES = 2**28  # for the first tables and terms of outputs that must all 
 _FIRST_TERMS = 2**14  # few searches find more
 _TERM_WORDS = 2**20  # limits unused capacity to 4 MB of subsets, since each round copies them
 
-# Slots of a descent. Each stores a bfloat16 *reading* of its bucket at every shift.
+# Slots of a descent. Each holds one bucket, as a bfloat16 *reading* of its value at every shift.
 _FIRST_READINGS, _MOST_READINGS = 2**22, 2**27  # 8 MB and 256 MB
 _ROWS_PER_SLOT = 16  # about one bucket in 30 passes a descent's threshold by noise alone
 _LEAST_SLOTS = 16  # one block of the decoder

@@ -1,8 +1,8 @@
 """Sketches: the spectrum hashed into buckets, from one transform of f on an affine subspace.
 
-For a hash A of b rows and a shift d, bucket j holds U_d(j) = Σ_{S: AS = j} c(S) χ_S(d). This is the
-transform of u -> f(d ⊕ u·A), so all 2^b buckets take 2^b queries (Scheibler, Haghighatshoar and
-Vetterli 2015).
+A *hash* is a b × n matrix A of bits, and a *shift* is a point d. Their sketch has 2^b *buckets*,
+and bucket j holds U_d(j) = Σ_{S: AS = j} c(S) χ_S(d). This is the transform of u -> f(d ⊕ u·A), so
+all the buckets take 2^b queries (Scheibler, Haghighatshoar and Vetterli 2015).
 
 A *table* is 32 sketches with one hash and 32 shifts: 2^b rows of an array float32[rows, 32].
 Several tables may lie one after another in that array, and the rows after them are arbitrary. b and
@@ -36,7 +36,8 @@ _BLOCK_WORDS = 2**15
 class Cosets(NamedTuple):
     """Where f is queried: row u, column r of table t is the point shifts[t, r] ⊕ u·basis[t]."""
 
-    # Uint32[hashes, depth, width], zero from row b on. Tables past the last hash share that hash.
+    # The rows of each hash: uint32[hashes, depth, width], zero from row b on. Tables past the last
+    # hash share that hash.
     basis: Array
     shifts: Array  # uint32[capacity in tables, 32, width]
     b: Int  # bits of the hash

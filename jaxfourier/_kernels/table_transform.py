@@ -100,7 +100,8 @@ class _Passes(NamedTuple):
     """
 
     matrices: Array  # float32[trips, digits, radix, radix]
-    # Int32[trips, 2]: (low, high). A tile spans the bits below low, and others from high upwards.
+    # Each trip's (low, high), as int32[trips, 2]. A tile spans the bits below low, and others from
+    # high upwards.
     edges: Array
     trips: Int  # how many are needed for this b
 

@@ -18,7 +18,7 @@ from jaxfourier._search.passes import Part, Plan
 from jaxfourier._search.stopping import keeping_work
 
 _BLOCK = 2**16  # coefficients that the host sifts at once, in its cache
-# Terms are kept from this times θ: just under the result's own threshold, which is in float64.
+# Terms of this times θ or more are kept: just under the result's threshold, which is in float64.
 _KEPT = verdicts.REPORTED * (1 - 1e-6)
 _OVERFULL = 1.25  # a sieve is trimmed at this times its capacity, so that it is trimmed seldom
 # Each byte with its bits reversed.

@@ -29,7 +29,7 @@ from jaxfourier._search.hashed.scheduler import Finding
 from jaxfourier._search.hashed.search import CUTOFF
 from jaxfourier._search.passes import Plan, ThirdValue
 
-_TRIAL = 1 / 32  # before a large cube is read, a search may take this share of as many queries
+_TRIAL = 1 / 32  # the share of a large cube's queries that a search may try before it is read
 
 
 @driver
@@ -120,7 +120,7 @@ def _find(
     plan = _cube_plan(oracle, oracle.sizing, theta, delta)
     # The prediction for a search assumes a dense spectrum. A sparse one may take far fewer queries,
     # so a short search is tried before a large cube is read, and the two split δ. It is skipped if
-    # the budget is under twice the reading, or if θ is too small for a search to certify.
+    # the budget is under twice the cube's queries, or if θ is too small for a search to certify.
     is_long = plan and 2**MAX_CUBE_VARIABLES < plan.queries <= oracle.ledger.remaining / 2
     if plan and is_long and theta >= RESOLUTION:
         delta /= 2
@@ -148,7 +148,7 @@ def _cube_plan(
     available = ledger.budget if oracle.on_host else ledger.remaining
     plan = cost.cheaper_cube(sizing, theta, delta, two_valued=False)
     # Storing bits assumes that f has two values, and a third may show only at the last point. If
-    # the budget has no room for a second reading, take floats, provided that one pass holds them.
+    # the budget cannot pay to query the cube twice, take floats, provided that one pass holds them.
     needs_floats = (
         plan and plan.passes == 1 and available < 2 * plan.queries and not oracle.returns_bool
     )

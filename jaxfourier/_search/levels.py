@@ -1,7 +1,8 @@
 """Two ways to estimate the energies at one level of the prefix search, and a search's settings.
 
-`Textbook` takes a fixed count of pairs of points, and its proof would need of the order of 1/θ⁴.
-`UntilDecided` takes groups of points and stops as soon as it can, after of the order of 1/θ³.
+- `Textbook` takes a fixed count of pairs of points. A guarantee would need about 1/θ⁴ of them.
+- `UntilDecided`, the default, takes about 1/θ³ points, in groups. At intervals it *looks* at its
+  estimates, and it stops at the first look that decides every child.
 """
 
 import dataclasses
@@ -23,15 +24,17 @@ from jaxfourier._kernels.device import Sizing
 from jaxfourier._query.designs import Drawn, Groups
 from jaxfourier._query.queries import Evaluate, MaxAbs
 
-# The groups between two looks, as a share of those that it takes to refute a node of energy 0.
+# The groups between two looks, as a share of those that prove a node of energy 0 to be under θ².
 _STEP = 1 / 2
-_FIRST_STEPS = 3  # before the first look, since a level is hardly ever decided sooner
+_FIRST_STEPS = (
+    3  # such intervals before the first look, since a level is hardly ever decided sooner
+)
 
 
 class Sums(NamedTuple):
     """What the queries of a level have added up to, for every child of the frontier."""
 
-    total: Array  # [2, ...]: the sums of `energies`, and their rounding errors
+    total: Array  # [2, ...]: the sums of the samples, and those sums' rounding errors
     chunks: Int  # how many chunks of queries they took
 
 
@@ -81,7 +84,7 @@ class UntilDecided:
 
     points: Drawn  # the most that a level may take
     theta: Real
-    bets: Bets
+    bets: Bets  # the sequential test that an energy is under θ²
     step: Int | None  # the chunks between two looks, or None to look after every chunk
     members: int = static()  # g
 

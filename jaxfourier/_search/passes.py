@@ -5,7 +5,7 @@ the runs into one array of 2^b *cells*, each run with its sign χ_j, and transfo
 gives the coefficients of the subsets whose top variables form the set j.
 
 If f takes only the values 1 and -1, or 1 and 0, it is queried once and the truth table is kept with
-a bit for each point. Otherwise each pass queries f again.
+a bit for each point. Otherwise each pass queries f again. A small cube takes one pass, as floats.
 """
 
 import dataclasses
@@ -41,7 +41,7 @@ class Plan(NamedTuple):
 
     n: int
     b: int
-    as_bits: bool
+    as_bits: bool  # whether the truth table is kept as bits
     memory: int  # in bytes
 
     @classmethod
@@ -93,7 +93,7 @@ def run(oracle: Oracle, plan: Plan) -> Iterator[Part]:
 
 @dataclasses.dataclass(frozen=True)
 class _Sink:
-    """Adds each run of 2^b points to the same cells."""
+    """Takes f's values a chunk at a time, and adds every run to the same 2^b cells."""
 
     b: int = dataclasses.field(metadata={"static": True})  # mypy takes `static()` for a default
 

@@ -1,21 +1,28 @@
 """The search of Goldreich-Levin and Kushilevitz-Mansour, as Rubinfeld's lectures teach it.
 
 The subsets S are the leaves of a binary tree, whose level k decides whether S holds variable k - 1.
-A node at level k is a *prefix* P, a subset of the first k variables. Its *energy* is the sum of
-c(S)² over the leaves below it. The lectures write that E[f_{k,P}(z)²], and show that it equals
+A node at level k is a *prefix* P, a subset of the first k variables, which the lectures call S₁.
+Its *energy* is the sum of the squared coefficients c(S)² over the leaves below it. Write a point as
+(y,z), where y is its first k variables. The lectures show that the energy is E_z[f_{k,P}(z)²], with
 
-    E[f(y,z) f(y′,z) χ_P(y) χ_P(y′)],
+    f_{k,P}(z) = E_y[f(y,z) χ_P(y)].
 
-for uniform y and y′ on the first k variables and z on the rest. So queries can estimate it.
+They estimate that inner mean and square it. Here the square is a product over independent y and y′,
+
+    energy = E[f(y,z) f(y′,z) χ_P(y) χ_P(y′)],
+
+so each pair of queries gives an unbiased sample for every node of the level. `levels` draws them.
 
 1. Start with the root, the empty prefix.
 2. At each level, estimate the energy of both children of every node that is left.
-3. Keep the children whose estimate reaches θ²/2, and prune the rest.
-4. At the leaves, estimate each coefficient on fresh points. The caller reports those from 3θ/4.
+3. Keep the children whose estimate reaches θ²/2, and prune the rest. Unless the caller fixes the
+   number of samples, a child is pruned only once its energy is proved to be under θ².
+4. At the leaves, estimate each coefficient on fresh points. The caller reports those that reach
+   3θ/4, halfway between θ and the θ/2 under which none may be reported.
 
 No heavy subset is lost, since every node above it has energy at least θ². The search stays narrow,
-since by Parseval's identity the energies of a level add up to E[f²] ≤ 1. docs/proofs.md has the
-proof, with the errors of the estimates.
+since by Parseval's identity the energies of a level add up to E[f²] ≤ 1, so at most 2/θ² of them
+reach θ²/2. docs/proofs.md has the proof, with the errors of the estimates.
 
 The lectures recurse, a node at a time. This goes breadth first, so that one batch of queries serves
 a whole level, and the nodes of a level, the *frontier*, fit a padded array on the device.
@@ -47,23 +54,25 @@ class Frontier(NamedTuple):
     prefixes: jax.Array  # uint32[capacity, words], a bit for each variable
     size: jax.Array  # the first `size` rows are nodes, and the rest are padding
     overflow: jax.Array  # whether a level ever kept more nodes than `capacity`
-    energies: jax.Array  # float32[n, 2 * capacity]: every child's estimate, for `SearchTree`
-    kept: jax.Array  # int32[n, capacity]: the children that were kept, then -1
-    chunks: jax.Array  # how many chunks of queries the levels have taken
+    # The rest is only a record for the result. The children of node i are numbered 2i and 2i + 1.
+    energies: jax.Array  # float32[n, 2 * capacity]: each level's estimate for every child
+    kept: jax.Array  # int32[n, capacity]: the numbers of the children that each level kept, then -1
+    chunks: jax.Array  # the queries of all levels, counted in batches of a fixed size
 
 
 def search(evaluate: Evaluate, settings: Settings) -> tuple[tuple[Frontier, jax.Array], MaxAbs]:
-    """Return the leaves with their sums of f χ_S, and the largest |f| that was seen.
+    """Return the leaves, each one's sum of f(x) χ_S(x) over step 4's points, and the largest |f|.
 
-    `evaluate` queries f. Its loop is Python's for `jf.kushilevitz_mansour`, and a JAX loop for
-    `jf.pure.kushilevitz_mansour`, so both run this code.
+    `evaluate` queries f, and tracks the largest |f| so that the caller can check `bound`. Its
+    `repeat` is a Python loop for `jf.kushilevitz_mansour` and a JAX loop for the one in `jf.pure`,
+    so both run this code. Its `begin` only names the phase in which queries are counted.
     """
     levels_key, leaves_key = freshness.keys(settings.leaf_points.key)
 
     def level(variable: Int, carry: tuple[Frontier, MaxAbs]) -> tuple[Frontier, MaxAbs]:
         frontier, max_abs = carry
         key = _fold_in(levels_key, variable)
-        # Step 2: one batch of queries estimates the energy of every child.
+        # Step 2: the same queries estimate the energy of every child.
         sums, max_abs = settings.estimator.sample(
             evaluate, key, frontier.prefixes, frontier.size, variable, max_abs
         )
@@ -100,7 +109,7 @@ def _root(n: int, capacity: int, outputs: tuple[int, ...]) -> Frontier:
 
 @functools.partial(jax.jit, donate_argnums=0)
 def _prune(frontier: Frontier, variable: Int, estimator: Estimator, sums: Sums) -> Frontier:
-    """The next frontier of each output."""
+    """Step 3 for each output: the estimator decides which children to keep."""
     keep = jax.vmap(_children, (0, None, 0, 0)) if frontier.size.ndim else _children
     children = keep(frontier, variable, *estimator.decide(sums))
     return children._replace(chunks=frontier.chunks + sums.chunks)

@@ -18,7 +18,7 @@ from jaxfourier._search.hashed import coarsening
 from jaxfourier._search.hashed.coarsening import Merges
 from jaxfourier._search.hashed.survey import FRONTIER_SNR, TINY, Info
 
-_ABOVE_NOISE = 1.5  # the signal-to-noise ratio at which a bucket is live 19 times in 20
+_ABOVE_NOISE = 1.5  # the true signal-to-noise ratio at which a bucket is live 19 times in 20
 _MARGIN = 0.3  # times the typical noise: how far a signal must exceed the largest noise bucket
 
 
@@ -57,12 +57,12 @@ class Buckets:
 
     @property
     def noise_energy(self) -> float:
-        """The residual's energy outside the coefficients that dominate a bucket."""
+        """The residual's energy, over all buckets, less the coefficients that dominate one."""
         return max(self.residual - self.dominant_energy(), 0.0)
 
     @property
     def corrected_snr(self) -> np.ndarray:
-        """The live buckets' signal-to-noise ratios, with `signal` for the signal."""
+        """The live buckets' signal-to-noise ratios, corrected by `_selection_bias`."""
         return self.signal / (self._own_noise + TINY)
 
     @property
@@ -71,7 +71,7 @@ class Buckets:
 
     @property
     def frontier(self) -> int:
-        """The count of buckets that `Found.frontier` reports."""
+        """The count for `Found.frontier`: the buckets whose signal is at least their noise."""
         return int((self.snr >= FRONTIER_SNR).sum())
 
     @property

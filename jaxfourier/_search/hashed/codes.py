@@ -1,8 +1,8 @@
-"""The codes in which a descent can read a subset S: their lengths, and the noise that they bear.
+"""The codes in which a descent can read a subset S: their lengths, and the noise they tolerate.
 
 The *message* is the n - b variables of S that its bucket does not give. If S may have low degree,
 it is instead the much shorter syndrome of `bch`. Either is encoded by `convolutional`, and the more
-tables of the codeword are read, the more noise it bears.
+tables of the codeword are read, the more noise it tolerates.
 """
 
 import functools

@@ -28,7 +28,7 @@ _SPARE_BITS = 4
 # That takes no queries, and under a tight budget it finds more terms.
 _UNDERRATED = 1.7
 _CPU_BLOCK = 16  # buckets decoded at once; with both signs, Viterbi's choices fill one word
-_ACCELERATOR_WORDS = 2**15  # words of subsets decoded at once: a whole frontier of the first class
+_ACCELERATOR_WORDS = 2**15  # words of subsets decoded at once: all, in the first size class
 
 
 class TracedCode(NamedTuple):

@@ -1,4 +1,10 @@
-"""The hashed search for a fixed number of rounds, with no host in the loop."""
+"""The hashed search for a fixed number of rounds, with no host in the loop.
+
+It serves `jaxfourier.pure`. Starting from h = 0, it repeats two steps under a new random hash:
+
+1. A survey measures each bucket of f - h, refits h's values, and adds terms that are near h's own.
+2. A descent reads the subset of each large bucket, and adds it to h.
+"""
 
 import jax
 import jax.numpy as jnp
@@ -22,7 +28,8 @@ def search(
 ) -> tuple[State, jax.Array]:
     """One survey and one descent under each of `hashes` random hashes.
 
-    Returns the final state, and whether the frontier or h overflowed under the last hash.
+    Terms under `cutoff` are not kept. Returns the final state, and whether under the last hash h
+    filled up or there were more large buckets than a descent can read.
     """
 
     def one_hash(turn: Int, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
@@ -47,7 +54,7 @@ def search(
 
 
 def _distinct(h: Polynomial, locations: Locations) -> Polynomial:
-    """h with the copies of each subset summed and zeros dropped, as the driver does on the host."""
+    """h with the copies of each subset summed and zeros dropped, as `Progress.spectrum` does."""
     slots = lax.iota(np.int32, len(h.values))
     unused = slots >= h.size
     order = jnp.lexsort((locations.buckets, locations.signatures, unused)).astype(jnp.int32)

@@ -2,7 +2,7 @@
 
 A *neighbour* is the XOR of a term of h, its *parent*, with a *step* such as one variable. Buckets
 and signatures are linear in the subset, so a neighbour's are one XOR each, and one popcount tells
-how well its signature agrees with the signs of its bucket.
+how well its signature agrees with the signs of its bucket. Those that agree best are *matches*.
 """
 
 import jax
@@ -28,8 +28,10 @@ _FACTORS = 32  # how many of the first terms are tried as steps, beside the sing
 _SCORE_SHIFT = 16  # a score is packed above its parent's index, and both fit one exact float32
 _MATCHES = 2**16, 2**20  # parents times steps in one turn: for a CPU's cache, for an accelerator
 _BEST_MATCHES = 64  # how many matches of a turn a CPU fits to their buckets
-_GROUPS = 2039  # an accelerator's; a prime, so one parent's or one step's matches are spread out
-_RETRY_FROM = 8  # new terms from one block of parents, from which that block is tried again
+# An accelerator fits the best match from each of this many groups. It is a prime, so that one
+# parent's or one step's matches fall in different groups.
+_GROUPS = 2039
+_RETRY_FROM = 8  # a block of parents that gives this many new terms is tried again
 # The threshold counts each step as `_TRIALS_PER_STEP` trials, which admits a wrong term or two for
 # each hundred in h and finds small terms early. Among a few terms a wrong one would mislead the
 # search, so a step counts as `_FEW_TERMS` / len(h) trials if that is more.
@@ -55,8 +57,8 @@ def grow(
 ) -> Residual:
     """If `wanted`, add to h every neighbour that fits its bucket, and their neighbours in turn.
 
-    A step is one variable, one of the first terms, or such a term times the very first. A function
-    of a few long parities has its spectrum on such products. `bucket_signs` is uint32[rows], from
+    A step is one variable, one of the first terms, or such a term XOR the very first. A function
+    of a few long parities has its spectrum on their XORs. `bucket_signs` is uint32[rows], from
     `packed_signs`, and `variables` is from `locate_variables`.
     """
 
@@ -121,7 +123,7 @@ def _best_matches(
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     """The neighbours whose signatures agree best with their buckets' signs, up to a common sign.
 
-    Returns each one's parent (a slot of h), its step, and whether it is live and not padding.
+    Returns each one's parent (a slot of h), its step, and whether it is a match and not padding.
     """
     slots, count = parents.rows, len(steps.packed)
     located = Locations(blocks.take(locations.packed, slots))

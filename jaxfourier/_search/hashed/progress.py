@@ -21,7 +21,8 @@ from jaxfourier._search.hashed.summary import Summary
 # An uncertified term is the best of thousands tried, so its value must exceed zero and θ/2 by this
 # many standard errors.
 _OVER_ZERO, _OVER_HALF = 4, 3
-_OLD_VARIANCE = 2  # times the mean, for a value from the last hash, whose own bucket is not kept
+# The previous hash's buckets are not kept, so each is assumed to have had this times their mean.
+_OLD_VARIANCE = 2
 
 
 class Fitted(NamedTuple):
@@ -39,9 +40,9 @@ class Progress:
     state: State
     slots: int  # h's slots in use
     summary: Summary | None = None
-    frontier: tuple[int, ...] = ()  # live buckets after each round
+    frontier: tuple[int, ...] = ()  # `Buckets.frontier` after each round
     survey: int = 0  # the number of the survey that its table is from, or 0 if it has none
-    earlier: Fitted | None = None  # h as it was at the end of the last hash
+    earlier: Fitted | None = None  # h as it was at the end of the previous hash
 
     @property
     def buckets(self) -> Buckets:
@@ -78,7 +79,7 @@ class Progress:
         free = np.maximum(COLUMNS - np.bincount(buckets)[buckets], 1)
         error, values = np.sqrt(self.buckets.energies[buckets] / free), terms.values / scale
         if self.earlier is not None:
-            # The last hash's values are independent estimates, so take the mean that is weighted by
+            # The previous hash's values are independent estimates, so take the mean weighted by
             # inverse variance. Under a tight budget this cuts the worst error by about θ/10.
             before = self.output.spectrum(*oracle.processes.agree(self.earlier.h.unpad(oracle.n)))
             known = dict(zip(map(bytes, before.words), before.values.tolist(), strict=True))

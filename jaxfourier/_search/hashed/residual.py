@@ -39,7 +39,7 @@ class Scalars(NamedTuple):
 
     rows: Int  # 2^b
     n: Int
-    known: Int  # terms from this slot on are new
+    known: Int  # h's size before this round, so terms from this slot on are new
     least_energy: Real  # the cutoff, squared
 
     @classmethod

@@ -48,7 +48,7 @@ class Rounds:
 
     @property
     def slots(self) -> int:
-        """The most that any output's h has in use."""
+        """The most slots for terms that any output's h has in use."""
         return max(progress.slots for progress in self.each.values())
 
     def can_take(self, output: int, action: Action) -> bool:
@@ -116,13 +116,13 @@ class Rounds:
         return dataclasses.replace(self, each=each)
 
     def _grown_for_descent(self, descent: Descent, outputs: Collection[int]) -> "Rounds":
-        """In a size class whose frontier holds every bucket that the descent can read."""
+        """These searches, in a size class that holds every bucket that the descent can read."""
         least = descent.code.required_snr
         readable = max(int((self[j].buckets.snr >= least).sum()) for j in outputs)
         return dataclasses.replace(self, shapes=self.shapes.with_capacity(slots=readable))
 
     def _grown_for_survey(self, oracle: Oracle, outputs: list[int], rows: int) -> "Rounds":
-        """In a size class with so many rows, and slots for twice the terms of each h.
+        """These searches, in a size class with so many rows and slots for twice each h's terms.
 
         An h whose slots are half used first loses its zeros. Raises `Stopped` if memory is short.
         """
@@ -142,9 +142,8 @@ class Rounds:
         shapes, each = shapes.with_capacity(rows=rows, terms=2 * most), dict(self.each)
         for j in outputs:
             table, h, _ = (current := self[j].state).residual
-            if table.is_deleted() or (
-                self[j].summary and not self[j].survey
-            ):  # the table was freed
+            # If `without_tables` freed the table, start a new one.
+            if table.is_deleted() or (self[j].summary and not self[j].survey):
                 current = state.init(*terms(j), shapes, oracle.spares)
             elif j in full or (len(table), len(h.values)) != (shapes.rows, shapes.terms):
                 current = state.resized(current, *(full.get(j) or terms(j)), shapes)

@@ -45,7 +45,7 @@ class Finding(NamedTuple):
     measured: Measured
     verdict: Verdict
     frontier: tuple[int, ...]
-    share: float = verdicts.REPORTED  # terms are reported from this times θ
+    share: float = verdicts.REPORTED  # if uncertified, terms of this times θ or more are reported
     gap: float = 0.0  # the largest difference that the audit saw between two answers at one point
 
 
@@ -59,8 +59,8 @@ def run(
 ) -> list[Finding]:
     """Search every output, as many together as the device has the memory for. They split δ.
 
-    An output is given up before the run's queries would pass `patience`, unless only its values
-    are left to measure.
+    `patience` is a count of the whole run's queries. An output that would pass it is given up,
+    unless only its values are left to measure.
     """
     guessing, testing = freshness.streams(stream)
     shapes, count = Shapes.for_search(oracle.sizing, theta, oracle.ledger.budget), len(saved.starts)
@@ -137,9 +137,8 @@ class _Scheduler:
             outputs = self._next()
             try:
                 answers = self._serve(outputs)
-            except (
-                Stopped
-            ) as stop:  # stop the most expensive requests, since the rest may still fit
+            except Stopped as stop:
+                # Stop only the most expensive requests, since the rest may still fit.
                 queries = self._cost(outputs)
                 self._stop(
                     [j for j in outputs if self._cost([j]) == queries] or outputs, stop.verdict

@@ -4,7 +4,7 @@ It keeps a polynomial h of the terms found, and works on the residual f - h.
 
 - A *survey* hashes the residual's coefficients into 2^b buckets. It shows which buckets are large,
   refits h, and finds the neighbours of h's terms with no further queries.
-- A *descent* reads the subsets in the large buckets, along the n - b variables left open.
+- A *descent* reads the subsets in the large buckets, whose numbers give b of their n bits.
 - Once no term is left that is cheaper to find than to leave, the certificate tests h.
 
 The rules compare `costs`, in queries. They decide what is spent, and never what is certified.
@@ -29,8 +29,8 @@ from jaxfourier._search.hashed.summary import Summary
 CUTOFF = 1 / 4  # times θ: the search keeps no smaller term
 
 _WORTH_READING = 0.62  # times θ: smaller coefficients add little to the cost of the test
-_FINER_SURVEY = 1 / 3  # the share of a descent's cost that a survey to detect those may take
-_TERMS_PER_BUCKET = 4  # a bucket's 32 values fit this many terms of h well
+_FINER_SURVEY = 1 / 3  # of a descent's cost: what a survey may take to detect terms of that size
+_TERMS_PER_BUCKET = 4  # a bucket's 32 values are enough to estimate this many terms of h
 _RETRIES = 3  # new hashes at the largest size that fits in memory, before the search gives up
 
 
@@ -53,12 +53,12 @@ Request = Action | Ready | Points | Sketches
 
 
 def search(
-    claim: HeavyClaim, first: Survey, room: SampleLimits, spendable: Callable[[], float]
+    claim: HeavyClaim, first: Survey, limits: SampleLimits, spendable: Callable[[], float]
 ) -> Generator[Request, Any, tuple[Hypothesis, Passed]]:
     """Yield requests until h passes its test, and return h with the test's result.
 
     The scheduler answers a round with its `Summary`. It answers `Ready` with h, or with a `Summary`
-    if the output has joined another output's round.
+    if the output has joined another output's round. `spendable()` is the budget that is left.
     """
     theta = claim.theta
     thresholds, summary = Thresholds(theta, CUTOFF * theta, theta), (yield first)
@@ -72,7 +72,7 @@ def search(
         if isinstance(answer, Summary):
             summary = answer
             continue
-        result = yield from heavy.attempt(answer, claim, buckets.residual, failure, room)
+        result = yield from heavy.attempt(answer, claim, buckets.residual, failure, limits)
         if isinstance(result, Passed):
             return answer, result
         # The test met a coefficient that the surveys underrated. Move the working θ halfway to its
@@ -138,7 +138,7 @@ def _surveys_first(
     if extra + descent.queries > spendable:
         return summary.neighbour_energy > energy and survey.queries <= spendable
     # Until the hash resolves θ, a later descent is likely, and would read these terms too. So this
-    # one must save the test its own cost.
+    # one is taken only if it saves the test more queries than it costs.
     is_coarse = buckets.b < _enough_bits(summary, thresholds)
     if is_coarse and test_queries(energy, theta) < descent.queries:
         return True
@@ -191,7 +191,7 @@ def next_survey(
     new_hash |= saved > Survey(b).queries and not summary.repeats
 
     def of_size(size: int) -> Survey:
-        # Where one table holds a whole codeword, the survey can be a descent too.
+        # Where one table holds enough of a codeword to decode, the survey can be a descent too.
         coded = any_dominated and size >= enough and Code(sizes.n, size).with_parts(1).tables == 1
         return Survey(size, coded=coded) if new_hash or coded or size == b else Survey(size, 2**b)
 
@@ -203,7 +203,7 @@ def next_survey(
 def _enough_bits(summary: Summary, thresholds: Thresholds) -> int:
     """The bits of a hash that resolves the working θ.
 
-    If that does not fit in memory, it is the most that fit, but always enough to detect θ.
+    They are capped at the most that fit in memory, or at those that detect θ if that is more.
     """
     noise = summary.buckets.noise_energy
     most = max(summary.sizes.most_bits, bits_to_detect(thresholds.theta, noise))

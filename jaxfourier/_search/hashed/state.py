@@ -1,4 +1,4 @@
-"""The hashed search as `init` and `step`. The driver and `jaxfourier.pure` both run these."""
+"""The hashed search as `init` and `step`. `rounds` and `fixed` both run these."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
@@ -32,7 +32,10 @@ class Readings(NamedTuple):
 
 
 class State(NamedTuple):
-    """A polynomial h, and the last survey of f - h. `step` leaves only the old state's h valid."""
+    """A polynomial h, and the last survey of f - h.
+
+    `step` donates the arrays of the state that it is given, so afterwards only its h may be read.
+    """
 
     residual: Residual
     cosets: Cosets  # where the survey was read

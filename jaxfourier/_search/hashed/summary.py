@@ -12,7 +12,7 @@ class HashSizes(NamedTuple):
     """The number of variables, and the sizes of hash that the device allows."""
 
     n: int
-    least_bits: int  # a descent's table must fill at least one chunk
+    least_bits: int  # a table must fill one chunk; at most `Shapes.least_bits`, where surveys start
     most_bits: int  # a larger table would not fit in memory
 
 
@@ -24,7 +24,7 @@ class Summary:
     buckets: Buckets  # of the residual as it is now
     terms: int  # how many h has
     neighbour_energy: float  # of the terms that the survey found as neighbours
-    coded: bool  # whether the survey's shifts hold a whole codeword
+    coded: bool  # whether the survey's shifts are a codeword's, so that it can be decoded
     repeats: int = 0  # how many new hashes in a row have had the size of the one before
     descent: Descent | None = None  # the last one under this hash
     decoded_energy: float = 0.0  # of the terms that the descents under this hash found

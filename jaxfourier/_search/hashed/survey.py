@@ -1,5 +1,6 @@
 """What a table of the residual tells: better values for h, new neighbours, and the live buckets.
 
+It runs after every round, so it also admits or drops the subsets that a descent has decoded.
 Nothing here bears on the guarantee. A wrong term costs queries, and a later refit zeroes it.
 """
 
@@ -32,10 +33,10 @@ TINY = 1e-30  # keeps an empty bucket from dividing by zero
 
 
 class Info(NamedTuple):
-    """What the search learns from a round. Energies are means of U² over the shifts."""
+    """What the search learns from a round. An energy is the mean square of a bucket's 32 values."""
 
     noise: Real  # the energy of a typical bucket
-    gain: Real  # the energy of the terms that this round added, if at least twice the cutoff
+    gain: Real  # the energy of this round's new terms, counting those of twice the cutoff or more
     terms: Int  # h's terms that are not zero
     slots: Int  # h's slots in use, zeros included
     # float32[rows]: the square of each bucket's largest coefficient, over the rest of its energy.
