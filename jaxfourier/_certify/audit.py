@@ -1,4 +1,4 @@
-"""The audit, which ends every certificate: query some points again, and compare the answers.
+"""The audit, the last step before `certified`: query some points again, and compare the answers.
 
 The proofs assume that f gives each point one value. Noise, batch statistics or a stale cache would
 break that. This file chooses how many points to repeat (Lemma 5 of docs/proofs.md), and
@@ -54,9 +54,9 @@ def gap(
     if verdict != CERTIFIED:
         spare = int(repeats.CHECK_SHARE * ledger.queries) - repeats.FIRST_POINTS
         # A JAX function's first answers were not kept, so each point takes two queries.
-        on_host = 1 if oracle.space.is_uniform else UNEVEN_AUDIT_COST
-        queries_per_point = on_host if oracle.on_host else 2
-        # A random f has already spent this share on the check that its noise is independent.
+        host_cost = 1 if oracle.space.is_uniform else UNEVEN_AUDIT_COST
+        queries_per_point = host_cost if oracle.on_host else 2
+        # A random f has already spent `CHECK_SHARE` on the check that its noise is independent.
         max_points = 0 if oracle.is_random else spare // queries_per_point
     return (
         oracle.audit(min(repeats.points_for(share, delta), max_points), table)

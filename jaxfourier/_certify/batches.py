@@ -9,7 +9,7 @@ from jaxfourier._kernels import bits
 from jaxfourier._query.oracle import Oracle
 
 LEAST_BATCH = 256  # fewer points would say little at any ε
-ERRORS_IN_BATCH = 4  # a batch is long enough to hold so many errors, at an error rate of ε
+ERRORS_IN_BATCH = 4  # the errors that a batch should meet, at an error rate of ε
 
 _LEAST_DISTINCT = 8  # points in a batch of a random target, however often each is repeated
 
@@ -22,8 +22,8 @@ class Batches:
     test may see the budget only as it stood at that start (`remaining`, `queried`). So nothing that
     another output did with these points can influence the test.
 
-    `rate` is ε as a rate of errors, and `chunk` is how many points f takes at once, or 0 for a
-    default.
+    `rate` is ε, divided by bound² for a random target. `chunk` is how many points f takes at once,
+    or 0 for a default.
     """
 
     def __init__(self, oracle: Oracle, stream: Stream, rate: float, chunk: int) -> None:

@@ -17,7 +17,8 @@ Numbers = Any  # floats, or arrays that broadcast against each other
 
 ROUNDING = 1e-6  # an allowance for float32, relative to what is summed
 
-# Between neighbouring bets, in -ln(1 - λ). The nearest bet then grows 96% as fast as the best one.
+# The ratio of -ln(1 - λ) between neighbouring bets. The log wealth of the nearest bet then grows
+# 96% as fast as that of the best one.
 _GRID_RATIO = 1.5
 _MAX_FRACTION = 63 / 64  # at λ = 1, a single sample at the maximum would lose all the wealth
 _TINY = 1e-30  # guards divisions
@@ -85,18 +86,18 @@ class Bets(NamedTuple):
 
 def best_bet(sample: Moments, maximum: Numbers, margin: Numbers) -> np.ndarray:
     """The λ that soonest refutes a mean of D̄ + `margin`, from samples with these moments."""
-    gain = margin * np.maximum(maximum - sample.mean, _TINY)
-    return np.asarray(np.minimum(gain / (gain + sample.variance), _MAX_FRACTION))
+    edge = margin * np.maximum(maximum - sample.mean, _TINY)
+    return np.asarray(np.minimum(edge / (edge + sample.variance), _MAX_FRACTION))
 
 
 def upper_bound(sample: Moments, maximum: Numbers, bets: Bets) -> np.ndarray:
     """A bound on E[D] that holds with probability 1 - δ: the least m that any bet refutes."""
     distance, odds = _worst_case(sample, maximum, np)
     count = np.asarray(sample.count)[..., None]
-    # Solve Lemma 1 for m. `gain` is ((1 + r)(M - D̄)/(M - m)) - 1 at the solution.
+    # Solve Lemma 1 for m. `payoff` is (1 + r)(M - D̄)/(M - m) - 1 at the solution.
     needed = (1 + odds) * bets.log_thresholds / count - odds * np.log1p(-bets.fractions)
-    gain = np.expm1(np.minimum(needed, 100)) / bets.fractions
-    return np.asarray(sample.mean + (distance * (gain - odds) / (1 + gain)).min(axis=-1))
+    payoff = np.expm1(np.minimum(needed, 100)) / bets.fractions
+    return np.asarray(sample.mean + (distance * (payoff - odds) / (1 + payoff)).min(axis=-1))
 
 
 def samples_needed(

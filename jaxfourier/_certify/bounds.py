@@ -12,7 +12,7 @@ _HEDGE = 1 / 16
 
 
 def hoeffding_samples(epsilon: float, delta: float, tails: float) -> int:
-    """How many samples in [-1, 1] keep all `tails` one-sided errors under ε, except with δ."""
+    """The samples in [-1, 1] that keep `tails` one-sided errors under ε, with probability 1 - δ."""
     return math.ceil(2 * math.log(max(1, tails) / delta) / epsilon**2)
 
 

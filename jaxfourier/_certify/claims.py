@@ -135,9 +135,8 @@ def capped_share(count: int, delta: float) -> float:
 def _over_variance(squared_error: float, sample: Sample, count: int, delta: float) -> float:
     """Divide by a lower bound on Var f, from disjoint pairs of the sample's points."""
     half = len(sample.f) // 2
-    half_squared_gaps = (
-        np.square(sample.f[:half] - sample.f[half : 2 * half]) / 2
-    )  # their mean is Var f
-    negated = Moments.of(-half_squared_gaps, count // 2)
+    # (f(x) - f(x′))²/2 has mean Var f.
+    pair_variances = np.square(sample.f[:half] - sample.f[half : 2 * half]) / 2
+    negated = Moments.of(-pair_variances, count // 2)
     variance = -float(betting.upper_bound(negated, 0.0, Bets.for_test(delta)))
     return squared_error / variance if variance > 0 else math.inf

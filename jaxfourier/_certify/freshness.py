@@ -23,8 +23,8 @@ class Streams(NamedTuple):
 def salted(root: Stream, starts: Iterable[Spectrum | None]) -> Stream:
     """Mix the starts into the root stream, from which all points and noise are drawn.
 
-    A start may have been found with this very key. Without this, it could be tested on the points
-    that it was fitted to.
+    A *start* is a spectrum from which the caller resumes. It may have been found with this very
+    key, and would then be tested on the points that it was fitted to.
     """
     for start in filter(None, starts):
         root = root.child(np.asarray(start.words).tobytes(), np.asarray(start.values).tobytes())

@@ -4,6 +4,9 @@
 2. Sketches of the residual show that no bucket is as large as θ, so h lacks no heavy subset.
 3. More such sketches measure the coefficient of each subset of h.
 
+A *sketch* hashes the subsets into *buckets*, each of which holds a signed sum of its subsets'
+coefficients. It takes one query for each bucket (Lemma 3).
+
 Where h is nearly exact, the L1 test replaces all three: if E|f - h| < θ/4, no coefficient of h is
 off by more. That takes of the order of 1/θ queries, not 1/θ².
 
@@ -32,7 +35,7 @@ RESOLUTION = 1e-4  # below this θ, rounding would take much of the θ/4 that a 
 _FIRST_SHARE = 0.8  # of δ, for the first attempt, since most searches pass at once
 _ENERGY_SHARE = 1 / 16  # of an attempt's δ, for step 1, where a small δ costs least
 _LARGE = 0.45  # of θ: from this size, a term of h is large, and may well be reported
-_SMALL_SHARE = 1 / 16  # of step 3's δ, for the rare case that a small term is reported
+_SMALL_SHARE = 1 / 16  # of step 3's δ, for the rare case that a term under `_LARGE` is reported
 _TERM_BLOCK = 1024  # terms that are estimated at once, so that their samples fit the CPU's cache
 _UNREPORTED = REPORTED - 1e-4  # of θ: no rounding lifts a smaller value into the result
 
@@ -72,7 +75,7 @@ class Passed(NamedTuple):
 
 
 class Failed(NamedTuple):
-    """Nothing was proved, since the residual seems to have a coefficient of this size."""
+    """Nothing was proved, since the residual seems to have a coefficient as large as `largest`."""
 
     largest: float
 
@@ -83,7 +86,8 @@ def attempt(
     """Test h. It passes wrongly with probability at most `claim.attempt_delta`.
 
     The other arguments only set sample sizes. `residual` is a guess at E[(f - h)²]. h fails once
-    step 2 would take `patience` queries more than a whole test is expected to.
+    step 2 would overrun the expected queries of steps 2 and 3 by `patience`. Each earlier failure
+    doubles that expected count.
     """
     theta, delta, epsilon = claim.theta, claim.attempt_delta, claim.epsilon
     if theta < RESOLUTION:
@@ -111,13 +115,13 @@ def attempt(
     residual, delta = float(np.square(f - predicted).mean()), (1 - _ENERGY_SHARE) * delta
 
     # Step 2: draw one sketch at a time, until their log e-values sum to ln(1/δ′). `missing` is
-    # what that sum still lacks.
+    # what that sum still lacks, and `largest` is a guess at the residual's largest coefficient.
     drawn: list[Sketched] = []
     missing, tested_theta = math.log(1 / delta), claim.tested_theta
     largest = sizes.first_guess(h.values, theta, claim.failures)
     queries_left = patience + sizes.test_queries(energy, theta) * 2**claim.failures
     if not sizes.for_completeness(tested_theta, missing, energy, residual, largest, limits):
-        largest = 0.0  # no sketch fits the guess, but only real sketches may fail h
+        largest = 0.0  # no size would pass under this guess, but a guess alone must not fail h
     while missing > 0:
         plan = sizes.for_completeness(tested_theta, missing, energy, residual, largest, limits)
         if plan is None and not drawn:

@@ -41,7 +41,7 @@ class HeldOut:
 
     @property
     def queried(self) -> int:
-        """The points queried in the run so far, as if no other output read this series."""
+        """The queries of the run so far, as if no other output read this series."""
         return self._batches.queried + self.batches_read * self._batches.queries
 
     def calibrate(self, values: np.ndarray | None, is_first: bool) -> None:
@@ -60,8 +60,8 @@ class HeldOut:
                 centre = 0.0 if values is None or np.ptp(values) else float(values[0])
                 self._output.units = Units(centre)
             elif values is not None:
-                exact = np.float64 if self._oracle.on_host else np.float32
-                self._output.units = Units.standardising(values, exact)
+                dtype = np.float64 if self._oracle.on_host else np.float32
+                self._output.units = Units.standardising(values, dtype)
             self.units = Units() if self.boolean or self._oracle.is_random else self._output.units
 
     def clear(self) -> None:

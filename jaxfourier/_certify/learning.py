@@ -28,7 +28,7 @@ from jaxfourier._query.oracle import Oracle
 MIN_BUDGET = 128  # enough for a few examples and one batch of the test
 
 _LEAST_SCREEN_POINTS = 512
-_SCREEN_ERRORS = 16  # a screen is long enough to hold so many errors, at an error rate of ε
+_SCREEN_ERRORS = 16  # the errors that a screen should meet, at an error rate of ε
 _FINAL_POINTS = 2048  # for the last measure of the error, which they give to about 0.01
 
 
@@ -69,7 +69,7 @@ def allowed_gap(epsilon: float) -> AllowedGap:
 
 
 class Validation:
-    """A `Tester` for each output. Any of them passes a bad hypothesis with probability at most δ.
+    """A `Tester` for each output. With probability 1 - δ, none ever passes a bad hypothesis.
 
     Mappings here are by output. `chunk` is the number of points that a JAX function takes at once,
     or 0 for the default of `Batches`.
@@ -109,7 +109,7 @@ class Validation:
         return self._batches.repeats * max(self.screen_size, self._within_budget(_FINAL_POINTS))
 
     def calibrate(self, values: np.ndarray | None) -> None:
-        """Choose each output's units from its first values, so that its scale and mean drop out.
+        """Choose each output's units, an offset and a scale, to standardise its first values.
 
         `values` is [outputs, points]. With None, f is left as it is. Later calls only note whether
         f still looks Boolean, and whether it varies.

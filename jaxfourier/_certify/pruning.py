@@ -22,13 +22,13 @@ from jaxfourier._kernels.blocks import Real
 KEPT_ENERGY = 0.5  # of θ²: a node whose estimated energy reaches this is kept
 
 _MAX_NODES = 2**25  # over all levels and outputs, which keeps their record under 400 MB
-# 1/4 suits a node of energy near θ²/2, the others an empty node.
+# A bet of 1/4 suits a node of energy near θ²/2, and the others a node of energy 0.
 _BET_FRACTIONS = 1 / 4, 1 / 2, 3 / 4
 # g is `_MEMBERS`/θ, rounded up to a power of two. A larger group has less variance, but still
 # counts as only one sample.
 _MEMBERS = 1.4
-# A level takes about this many times the groups that refute one empty node, since it waits for the
-# slowest node.
+# A level takes about this many times the groups that refute one node of energy 0, since it waits
+# for the slowest node.
 _TYPICAL_GROUPS = 2
 # A level draws at most `_MOST_GROUPS` ln(1/δ)/θ² groups, for a bet's δ. That usually refutes any
 # node under θ²/2.

@@ -1,6 +1,6 @@
 """Draws the fresh points and sketches that `heavy.attempt` requests. Outputs share them.
 
-Every size is settled before anything is drawn, and nothing that was drawn is used again.
+Every size is settled before its samples are drawn, and no later request gets the same samples.
 """
 
 import math
@@ -49,7 +49,8 @@ class Sketches(NamedTuple):
 
     h: Hypothesis
     b: int
-    # From the buckets that each sketch really gets, to the count of sketches. None requests one.
+    # Maps the buckets in a sketch to the count of sketches, since another output's request may
+    # enlarge them. None requests one sketch.
     wanted: Callable[[int], int] | None = None
 
 
@@ -100,8 +101,7 @@ class Sampler:
         for start in range(0, most, shapes.tables * COLUMNS):
             count = np.int32(min(shapes.tables * COLUMNS, most - start))
             points = jax.device_put(self._draw(shapes.tables, COLUMNS))
-            # A coset of dimension 0 is just its shift, so the program that fills tables serves here
-            # too.
+            # A point is a coset of dimension 0, so the program that queries cosets serves here too.
             cosets = nowhere._replace(shifts=points, tables=count // COLUMNS, sketches=count)
             fill = Steps(self._oracle).tables(cosets, shapes, requests)
             for j in (j for j in requests if counts[j] > start):
@@ -197,7 +197,7 @@ def _f_and_h(
 
 
 def programs(shapes: Shapes) -> Iterator[jax.stages.Lowered]:
-    """The programs that a sampler runs, but for f and the transform, to be compiled early."""
+    """The programs that a sampler runs, other than f and the transform, to be compiled early."""
     table, h, cosets = sketch.example_arguments(shapes)
     yield _f_and_h.lower(table, h, cosets.shifts, cosets.b, shapes.device)
     samples = jax.ShapeDtypeStruct((shapes.hashes, shapes.terms), np.int32)

@@ -12,7 +12,7 @@ from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._query.ledger import Ledger
 
 _CLEARLY_WORSE = 1.15  # a hypothesis with over this times the best one's squared error is rejected
-_PLATEAU_GAIN = 0.1  # a learner is on a plateau if twice the queries cut less of its error
+_PLATEAU_GAIN = 0.1  # a learner is on a plateau if doubling the queries gains under this share
 _PAST_SPACING = 1.5  # an earlier best is remembered each time the queries grow by this factor
 
 
@@ -79,8 +79,8 @@ class Selection:
         are measured on the same points, so that little noise separates them. `best` must also
         explain some variance, and be too far from ε for two more such gains to reach it.
         """
-        best, asked = self.best, self._ledger.requested
-        old = [(queries, spectrum) for queries, spectrum in self._past if 2 * queries <= asked]
+        best, requested = self.best, self._ledger.requested
+        old = [(queries, spectrum) for queries, spectrum in self._past if 2 * queries <= requested]
         is_far = (1 - _PLATEAU_GAIN) ** 2 * best.error - 2 * best.standard_error > epsilon
         if not (old and self._held_out and is_far and best.unexplained < 1):
             return None

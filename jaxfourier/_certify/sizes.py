@@ -79,7 +79,7 @@ def for_energy(
     saving = test_queries(1, theta) / cost
     deviation = math.sqrt(statistic.expected_variance(residual))
     # After N points the bound is about 10M/N + 4 sd(D)/√N over the truth, and each unit of that
-    # costs as much as `saving` points. Each term here balances one of the two parts against N.
+    # costs as much as `saving` points. Each term here minimises N plus the cost of one part.
     points = math.sqrt(10 * statistic.maximum * saving) + (2 * saving * deviation) ** (2 / 3)
     return statistic, math.ceil(min(points, _ENERGY_BUDGET * limits.budget))
 
@@ -147,7 +147,7 @@ def for_completeness(
         log_e_each = math.log1p(margin**2 * buckets / energy) - _LOG_E_LOSS
         if buckets >= limits.chunk and log_e_needed < _MOST_SKETCHES * log_e_each:
             plan = SketchPlan(b, math.ceil(log_e_needed / log_e_each))
-            # Step 3 reuses these sketches, which spares it this many queries for each.
+            # Step 3 reuses these sketches, and each saves it `spared` queries.
             spared = bounds.mean_exponent(epsilon, energy / buckets) * 2 * energy / epsilon**2
             costs[plan] = plan.sketches * (buckets - spared)
     return min(costs, key=costs.__getitem__, default=None)

@@ -24,10 +24,10 @@ from jaxfourier._query.oracle import Oracle
 # that, finding a better hypothesis is usually cheaper.
 _LONGEST_TEST = 400
 _SIZE_STEP = 1.25  # a test is at most this much longer than it need be
-_PLANNING_MARGIN = 0.2  # of ε less the screen's error, held back in case the test does worse
+_PLANNING_MARGIN = 0.2  # of (ε - the screen's error), held back in case the test does worse
 _MOST_POINTS = 2**25  # in a test, over all outputs, since all their values stay in memory
-# Where a loose bound prevents a test, go on for so many queries before giving up. f may yet show
-# the large values that its bound allows for.
+# A bound is *loose* if it is so far above f's spread that a test would be too long. The learner
+# then gives up, but only after this many queries, since f may yet show larger values.
 _LOOSE_BOUND_QUERIES = 50_000
 _LOOSE_BOUND = (
     "It looks good, but bound is so large beside f's spread that a test would be too long; "
@@ -36,7 +36,7 @@ _LOOSE_BOUND = (
 
 
 class Tester:
-    """Tests hypotheses one after another, and ever passes a bad one with probability at most δ."""
+    """Tests hypotheses one after another. With probability 1 - δ, it never passes a bad one."""
 
     def __init__(
         self, oracle: Oracle, output: int, batches: Batches, epsilon: float, delta: float

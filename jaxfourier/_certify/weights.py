@@ -29,8 +29,7 @@ class Weights(NamedTuple):
 def from_band(kappa: np.ndarray, means: np.ndarray, radii: np.ndarray) -> Weights:
     """Bound the weights, given that each A(d) is within `radii` of `means`.
 
-    `kappa` is [distances, n + 1], from `krawtchouk` or `redraw_kappa`. Its first distance must be
-    0.
+    `kappa` is [distances, n + 1], from `krawtchouk` or `redraw_kappa`, and starts at distance 0.
     """
     from scipy import optimize  # it takes longer to import than the rest of this package
 

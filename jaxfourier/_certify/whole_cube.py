@@ -26,8 +26,8 @@ def audited(
     `roundings` bounds the rounding error in each output's coefficients. A function that runs in
     Python is audited against its `tables`, so they must fit in one pass.
     """
-    # Of a value's θ/4, an f that is audited leaves θ/8 for a gap that the audit missed, θ/16 for a
-    # gap that it saw, and so θ/16 for rounding.
+    # A value may err by θ/4. If f runs in Python, θ/8 of that is for a gap that the audit missed,
+    # and θ/16 for a gap that it saw, which leaves θ/16 for rounding.
     allowed = theta / 16 if oracle.source.runs_python else theta / 4
     if min(roundings) >= allowed:
         return [Audited(_TOO_FINE)] * len(roundings)

@@ -111,7 +111,7 @@ def _weights(run: Run, kappa: np.ndarray, means: Means, j: int) -> np.ndarray:
     """
     offset, scale = run.oracle.outputs[j].units
     values, radii = means.values[j], np.maximum(means.below[j], means.above[j])
-    slope = 2 * offset / scale  # `Means` scaled E[g] as a product, so by one scale too many
+    slope = 2 * offset / scale  # `Means` multiplied E[g] by scale², where scale is right
     shifts = offset**2 + slope * values[-1] + abs(slope) * radii[-1] * np.array([[0], [-1], [1]])
     ends = shifts + np.array(weights.from_band(kappa, values[:-1], radii[:-1]))
 
@@ -129,8 +129,8 @@ def _walks(run: Run, stops: np.ndarray, chunk: float) -> SharedSamples:
 
     The last mean is that of f itself.
     """
-    # [distances, stops]: where a pair ends that begins at each stop, and whether that is a stop
-    # too.
+    # `ends` is [distances, stops]: each stop plus each distance. Where that is also a stop, the two
+    # are `paired`, and `partners` has the index of the second.
     sizing, ends = run.oracle.sizing, np.unique(stops)[:, None] + stops[None]
     partners, paired = np.searchsorted(stops, ends).astype(np.int32), np.isin(ends, stops)
     if len(ends) < len(stops):  # a random f, whose one pair at distance 0 is the start, twice

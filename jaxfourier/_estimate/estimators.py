@@ -46,7 +46,7 @@ def sample(
 
 
 def scoring(sizing: Sizing, subsets: int) -> int:
-    """The operations for each answer that correlating it with so many subsets takes."""
+    """The operations that it takes to correlate one answer of f with so many subsets."""
     return subsets * bits.word_count(sizing.n)
 
 

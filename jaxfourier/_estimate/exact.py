@@ -18,7 +18,7 @@ from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.outputs import collect
 from jaxfourier._query.units import Output
 
-_MEAN_OVER_RANGE = 4  # up to this max |f| over f's range, float32 loses at most three bits
+_MEAN_OVER_RANGE = 4  # if max |f| is within this times f's range, float32 loses at most 3 bits
 _FLOAT64_ROUNDING = 2.0**-52  # of the largest |f|: a smaller coefficient is only rounding
 
 

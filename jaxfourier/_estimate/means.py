@@ -1,6 +1,7 @@
 """What every estimator of means does: choose units, sample until it has enough, and audit.
 
-A *pilot* is a first few samples that only choose the units and the bets, and are then discarded.
+An output's *units* are an offset that is subtracted from f, and a scale that then divides it. A
+*pilot* is a first few samples that only choose the units and the bets, and are then discarded.
 """
 
 import contextlib
@@ -170,7 +171,7 @@ class Run:
     ) -> Means:
         """Sample until every interval is within ε, and then audit.
 
-        The first look comes after `least` samples, if that is given. `bias` bounds how far the
+        The first forecast comes after `least` samples, unless it is 0. `bias` bounds how far the
         samples' mean is from the quantity wanted. `offset` is what the statistic adds back to each
         factor of a product, which magnifies the audit's gap.
         """
@@ -246,7 +247,7 @@ class Run:
         return collect(self.oracle, (self.estimates(*one, names, title, at) for one in each))
 
     def columns(self, means: Means, least: float = -math.inf) -> np.ndarray:
-        """[outputs, 4, means], for `estimates`, clipped from `least` and to the bound."""
+        """[outputs, 4, means], for `estimates`. Values stay within ±bound^power, and ≥ `least`."""
         most, values = self.accuracy.bound**self.accuracy.power, means.values
         ends = np.clip(
             [values, values - means.below, values + means.above], max(least, -most), most

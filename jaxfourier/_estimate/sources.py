@@ -1,4 +1,4 @@
-"""Where the samples of some means come from: points that all means share, or stars."""
+"""Where the samples of some means come from: points that all means share, or `stars`."""
 
 import dataclasses
 import math
@@ -16,7 +16,7 @@ from jaxfourier._kernels.device import CHUNK_SHARE, even_part_size
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._query.queries import Powers, Query
 
-_ROWS = 64  # the most in a chunk of stars; the centres then take under 2% of the queries
+_ROWS = 64  # the most rows in a `Layout`; a full star's centre is then under 2% of its queries
 
 
 class Source(Protocol):
@@ -79,13 +79,13 @@ class SharedSamples:
         return self._read(totals if self._oracle.sizing.shape else totals[None])
 
 
-def star_layout(oracle: Oracle, values: int, samples: int, *, repeats: int, shared: bool) -> Layout:
-    """One shape of chunk for a whole call that estimates `values` means, so that f compiles once.
+def star_layout(oracle: Oracle, means: int, samples: int, *, repeats: int, shared: bool) -> Layout:
+    """One shape of chunk for a whole call that estimates so many `means`, so that f compiles once.
 
     If `shared`, a column may hold several stars.
     """
     most = min(_ROWS, oracle.sizing.chunk(math.inf, stars.SCORING) // repeats)
-    rows = 1 + even_part_size(values, most - 1)
+    rows = 1 + even_part_size(means, most - 1)
     points = oracle.sizing.chunk(2 * CHUNK_SHARE * samples * rows * repeats, stars.SCORING)
     columns = bits.floor_pow2(min(CHUNK_SHARE * samples, points / rows / repeats))
     return Layout(repeats, rows, columns, rows // 2 if shared else 1)

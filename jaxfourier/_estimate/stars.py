@@ -91,16 +91,16 @@ class Layout(NamedTuple):
     repeats: int  # the queries at each point
     rows: int
     columns: int
-    stars: int  # the most in a column
+    stars: int  # the most stars in a column
 
     def stars_of(self, arms: int) -> int:
         """How many stars of so many arms fit in a column."""
         return min(self.stars, self.rows // (arms + 1))
 
-    def best_arms(self, values: int) -> int:
-        """The count of arms for each star that samples so many means in the fewest chunks."""
-        choices = range(min(values, self.rows - 1), 0, -1)
-        return min(choices, key=lambda arms: -(-values // arms) / self.stars_of(arms))
+    def best_arms(self, active: int) -> int:
+        """The arms for each star, such that `active` means are sampled in the fewest chunks."""
+        choices = range(min(active, self.rows - 1), 0, -1)
+        return min(choices, key=lambda arms: -(-active // arms) / self.stars_of(arms))
 
     def arm_rows(self, arms: int) -> np.ndarray:
         """int[stars, arms]: the row of each arm. A star's centre is the row before its first."""
