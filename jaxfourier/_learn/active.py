@@ -55,10 +55,10 @@ def refine(
 ) -> list[tuple[np.ndarray, np.ndarray]]:
     """Improve `first`, the fits to y[outputs, points] at random points, by `budget` more queries.
 
-    `query` maps m packed points to values [outputs, m], and m is always a multiple of 8. It
-    returns the masks and values of each output's model, fitted for the space's distribution.
+    `query` maps m packed points to values [outputs, m], and m is always a multiple of 8. The
+    result is the masks and values of each output's model, fitted for the space's distribution.
     """
-    rng, uniform, weights = stream.generator(), float(len(points)), np.ones(len(points))
+    rng, unguided, weights = stream.generator(), float(len(points)), np.ones(len(points))
     coding = first[0].coding
     n = coding.space.bits
     terms, models = [(fit.masks, fit.values) for fit in first], [fit.model for fit in first]
@@ -73,10 +73,11 @@ def refine(
         chosen = pool[np.argsort(rng.exponential(size=len(pool)) / odds)[:size]]
         points, y = np.r_[points, chosen], np.c_[y, query(chosen)]
 
-        # Weigh each row by the inverse of the density from which all the rows together were drawn.
-        uniform += _EXPLORATION * size
+        # Weigh each row by the inverse of the density from which all the rows together were drawn:
+        # a mixture of the space's distribution, for `unguided` rows, and each batch's profile.
+        unguided += _EXPLORATION * size
         batches.append(((1 - _EXPLORATION) * size, profile))
-        density = uniform + np.sum([factor * error(points) for factor, error in batches], axis=0)
+        density = unguided + np.sum([factor * error(points) for factor, error in batches], axis=0)
         weights = 1 / density
         for j, row in enumerate(y):
             z, mean, scale = standardise(row)

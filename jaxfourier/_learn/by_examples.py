@@ -21,7 +21,7 @@ _FAR_BEHIND = 3  # twice the rows will not rescue a fit with this many times an 
 # A fit that leaves these shares of the variance may be missing long terms, or has failed outright.
 _POOR_FIT, _FAILED_FIT = 0.25, 0.7
 _ROWS_PER_TERM = 40  # a fit with more rows for each term ran out of neighbours, and not of rows
-# Surveys that look for long terms get this share of the queries, if that is at least this many.
+# The share of the queries for surveys that look for long terms, and the fewest that are of use.
 _SURVEY_SHARE, _MIN_SURVEY_QUERIES = 1 / 8, 256
 
 
@@ -52,27 +52,27 @@ def learn(
     spectra = {j: hypothesis(j, fit.masks, fit.values) for j, fit in fits.items()}
     saved.save(spectra)
     unexplained = _test_halfway(oracle, validation, fits, spectra, y)
-    going = [j for j in validation.open if not unexplained[j] > _FAR_BEHIND * earlier[j]]
+    to_refine = [j for j in validation.open if not unexplained[j] > _FAR_BEHIND * earlier[j]]
 
-    poor = {j: spectra[j] for j in going if unexplained[j] > _POOR_FIT}
+    poor = {j: spectra[j] for j in to_refine if unexplained[j] > _POOR_FIT}
     if not poor or not oracle.space.is_dyadic:  # in other spaces, a long parity is many terms
         long = set[int]()
     elif (surveys := _SURVEY_SHARE * queries) >= _MIN_SURVEY_QUERIES:
         long = by_rounds.with_long_terms(oracle, stream.child("surveys"), poor, surveys)
-    else:  # no survey is affordable, so guess from the fit
+    else:  # too few queries to look, so guess from the fit
         few_terms = len(points) / _ROWS_PER_TERM
         long = {j for j, h in poor.items() if len(h) <= few_terms or unexplained[j] > _FAILED_FIT}
-    if not (going := [j for j in going if j not in long]):
+    if not (to_refine := [j for j in to_refine if j not in long]):
         return spectra
     refined = active.refine(
-        lambda points: query(points)[going],
+        lambda points: query(points)[to_refine],
         points,
-        y[going],
-        [fits[j] for j in going],
+        y[to_refine],
+        [fits[j] for j in to_refine],
         max(0, last - oracle.ledger.queries),
         stream=stream.child("active"),
     )
-    pairs = zip(going, oracle.wait(refined), strict=True)
+    pairs = zip(to_refine, oracle.wait(refined), strict=True)
     return spectra | {j: hypothesis(j, *terms) for j, terms in pairs}
 
 

@@ -98,7 +98,7 @@ def learn(
 
 
 def in_basis(h: Spectrum, coding: Coding, oracle: Oracle, epsilon: float) -> Spectrum:
-    """Rewrite h from parities of bits in the space's basis, and drop the negligible terms."""
+    """Rewrite h, a sum of parities of bits, in the space's basis. Negligible terms are dropped."""
     if oracle.space.is_dyadic:
         return h
     kept = coding.within_term_limit(h.words, h.values**2)

@@ -28,7 +28,7 @@ def cross_validate(points: np.ndarray, coding: Coding, y: np.ndarray, stream: St
     z = standardise(y)[0]
     rows = folds.Rows.of(points, z, coding.space, stream, keep_copies=False)
 
-    @functools.cache  # on bits, all folds have the same coding
+    @functools.cache  # on bits all folds have one coding, so the exact parity is solved for once
     def prepare(coding: Coding) -> tuple[np.ndarray, list[folds.Start]]:
         encoded = coding.encode(points)
         return encoded, _other_starts(encoded, rows.labels, coding)
@@ -40,7 +40,7 @@ def cross_validate(points: np.ndarray, coding: Coding, y: np.ndarray, stream: St
 
     splits = _held_out_in_turn(rows.groups, outliers.kurtosis(z))
     first = search_without(splits[0], ALL_SCANS)
-    # The scans past triples are expensive, so they are repeated only if such a term was found.
+    # The scans past triples are expensive, so they are repeated only if a longer term was found.
     scans = ALL_SCANS if first.models[-1].masks.sum(axis=1).max() > 3 else SHORT_SCANS
     searched = [first, *(search_without(is_held, scans) for is_held in splits[1:])]
     examples, model = folds.continue_on_all_rows(first, rows, ALL_SCANS)
@@ -53,7 +53,7 @@ def cross_validate(points: np.ndarray, coding: Coding, y: np.ndarray, stream: St
 
 
 def _held_out_in_turn(groups: np.ndarray, kurtosis: float) -> list[np.ndarray]:
-    """bool[rows] for each fold. There are just enough folds to measure the error."""
+    """The rows that each fold holds out, as bool[rows]. Just enough folds to measure the error."""
     count = int(groups.max()) + 1
     # The variance of a mean of squares grows with the kurtosis, which is 3 for a Gaussian.
     wanted = _MIN_HELD_OUT * max(1, kurtosis / 3)

@@ -13,7 +13,7 @@ from jaxfourier._learn.neighbours import MAX_ROUNDS, PATIENCE, Model, search, wi
 from jaxfourier._learn.ridge import BLOCK, TrainingSet, evaluate
 
 FOLDS = 5  # the customary number
-MAX_HELD_OUT = 2**13  # rows in a fold; they measure a Gaussian's variance to 1.6%
+MAX_HELD_OUT = 2**13  # groups in a fold, or more for heavy tails; 1.6% error in a normal variance
 SEARCH_ROWS = 2**15  # a longer table is first searched on a sample of this size, to save time
 _MANY_COPIES = 8  # rows for each distinct point, above which new points are unlikely to matter
 # A start needs under this share of a search's error to replace it. The margin keeps a long parity
@@ -38,7 +38,7 @@ class Rows:
         """Arrange packed points and their standardised values z.
 
         Copies of a point say nothing new about other points. So they are held out together, and
-        are fitted as one row with their mean, unless `keep_copies` makes each a row of its own.
+        are fitted as one row with their mean. With `keep_copies`, each is a row and a group alone.
         """
         # As one opaque item a row, the points sort faster than with `axis=0`.
         items = points.view(f"V{4 * points.shape[1]}").ravel()
@@ -64,7 +64,7 @@ class Fold:
     coding: Coding
     points: np.ndarray  # of all rows, packed in that coding
     examples: TrainingSet  # the rows that are not held out
-    models: list[Model]  # one for each round that improved the fit
+    models: list[Model]  # one for each round that improved the fit, and last the final one
 
     def predict(self, model: Model) -> np.ndarray:
         """The model's values on the held-out rows."""

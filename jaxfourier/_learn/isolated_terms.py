@@ -18,10 +18,10 @@ from jaxfourier._learn.ridge import BLOCK, PARENTS, TrainingSet
 
 Scan = Callable[[TrainingSet, np.ndarray, float, Coding], np.ndarray]
 
-_MAX_FOUND = PARENTS // 4  # by each kind of scan, so that the model's terms can be parents too
+_MAX_FOUND = PARENTS // 4  # parents from one kind of scan; the model's terms need places too
 _TRANSFORM_BITS = 26  # the most bits that `by_transform` takes; each more doubles its time
-_MAX_CELLS = 2**20  # transformed at once; so many float32 fit in a CPU's cache
-_SPARE_ROWS = 8  # that must confirm a parity; each halves the chance that it fits by accident
+_MAX_CELLS = 2**20  # truth table entries transformed at once, which fit in a CPU's cache
+_SPARE_ROWS = 8  # rows beyond the unknowns that a parity must fit; each halves the chance of luck
 
 
 def universal_threshold(log_count: float | np.ndarray) -> np.ndarray:

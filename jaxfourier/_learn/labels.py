@@ -32,6 +32,7 @@ def read(y: Any, rows: int) -> tuple[list[tuple[np.ndarray, bool]], tuple[str, .
     columns = [column for _, column in y.items()] if is_frame else np.atleast_2d(given.T)
     names = tuple(map(str, y.columns)) if hasattr(y, "columns") else None
     labels = [f"column {label!r} of y" for label in names or range(len(columns))]
+    # A single column is just called y.
     return list(map(_read_column, columns, labels if len(labels) > 1 else "y")), names
 
 

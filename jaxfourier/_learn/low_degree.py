@@ -28,17 +28,16 @@ from jaxfourier._query.outputs import collect, sample_means
 from jaxfourier._query.units import Units
 from jaxfourier._search.stopping import keeping_work
 
-_EXAMPLES = (
-    4  # K subsets get 4K/ε examples, so that the noise of all their estimates has energy ε/4
-)
+# K subsets get 4K/ε examples, so that the noise of all their estimates has energy ε/4.
+_EXAMPLES = 4
 # The degree stops rising if the next would take both this many seconds, and this many times as long
 # as all the lower ones.
 _MAX_SECONDS, _MAX_SLOWDOWN = 15, 10
 # When the budget runs out, the last examples also serve one degree more, unless that has over this
 # many subsets for each example (too noisy) or in all (too slow).
 _MAX_SUBSETS_PER_EXAMPLE, _MAX_EXTRA_SUBSETS = 8, 10**5
-_BUDGET_TO_REDO = 4  # this many times the examples is enough to query them twice and then test
-_MIN_PRODUCTS = 2**28  # fewer take less time than the Boolean form adds to compiling
+_BUDGET_TO_REDO = 4  # times the examples: enough to query them again if f is not Boolean after all
+_MIN_PRODUCTS = 2**28  # for fewer, counting bits saves less time than it takes to compile
 _DEFAULT_EPSILON = 0.05  # if `samples` and `degree` are given without ε, this only sizes batches
 _MIN_MEASURE, _MAX_MEASURE = 512, 4096  # points that measure the error when `samples` is given
 
@@ -275,7 +274,7 @@ def _estimate(
 
 
 def _should_count_bits(space: Space, degree: int, samples: int) -> bool:
-    """Whether the Boolean form of the product applies, and is worth compiling."""
+    """Whether, for a ±1 f, the matrix product should be done by XOR and counting bits."""
     return space.is_fair and samples * staircase.count(space, degree) >= _MIN_PRODUCTS
 
 

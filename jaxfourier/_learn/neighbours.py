@@ -39,7 +39,7 @@ class Model:
 
     masks: np.ndarray  # bool[terms, bits]
     prior: np.ndarray  # each term's prior variance over the noise's: the inverse of its penalty
-    values: np.ndarray
+    values: np.ndarray  # the coefficients
     kept: np.ndarray  # the share of each least-squares value that its penalty leaves
     inflation: np.ndarray  # each estimate's variance over that of an orthogonal term
     residual: np.ndarray  # at each row, times the row's weight
@@ -63,8 +63,8 @@ def solve(
     examples: TrainingSet, masks: np.ndarray, prior: np.ndarray, selection: float = 0
 ) -> Model:
     """Fit the given terms, whose choice has cost `selection` degrees of freedom."""
-    # The constant gets the smallest penalty. The limits keep both the Cholesky factor and 1 - lost
-    # accurate, given a Gram matrix in float32.
+    # The constant gets the smallest penalty. The Gram matrix is in float32, so the upper limit
+    # keeps the Cholesky factor accurate, and the lower one `kept`.
     prior = np.clip(np.r_[np.inf, prior[1:]], 2e-3 / examples.rows, 1e5 / examples.rows)
     while (solution := examples.ridge(masks, prior)) is None:  # too many terms are collinear
         prior = prior / 100
@@ -87,7 +87,7 @@ def _advance(examples: TrainingSet, model: Model, scanned: np.ndarray, coding: C
     The parents are the constant, the strongest terms, and the `scanned` ones, bool[parents, bits].
     """
     masks, terms = model.masks, len(model.masks)
-    strength = np.r_[0, model.values[1:] / model.standard_error] ** 2
+    strength = np.r_[0, model.values[1:] / model.standard_error] ** 2  # squared z-scores
     strongest = 1 + np.argsort(-strength[1:])[: PARENTS - 1 - len(scanned)]
     strongest = strongest[model.kept[strongest] > _PARENT_SHARE]
     parents = np.concatenate([masks[:1], masks[strongest], scanned])
@@ -96,8 +96,8 @@ def _advance(examples: TrainingSet, model: Model, scanned: np.ndarray, coding: C
     # The candidates are the model's terms, then one for each *flip*: a parent with one bit changed.
     # They are too many to store as masks, so each is a row of `sources`, with a flip's `variable`.
     sources = np.concatenate([masks, parents])
-    allowed = coding.allows_flips(parents) & (examples.variances > 0)
-    parent, variable = np.nonzero(allowed)
+    can_flip = coding.allows_flips(parents) & (examples.variances > 0)
+    parent, variable = np.nonzero(can_flip)
     source = np.r_[:terms, terms + parent]
     sign = 1 - 2 * parents[parent, variable]  # 1 if the flip adds its bit, -1 if it removes it
     degree = sources.sum(axis=1)[source] + np.r_[np.zeros(terms, int), sign]
@@ -108,7 +108,7 @@ def _advance(examples: TrainingSet, model: Model, scanned: np.ndarray, coding: C
     order = np.r_[:terms, terms + np.argsort(degree[terms:], kind="stable")]
     _, first, group = np.unique(fingerprint[order], return_index=True, return_inverse=True)
     unique = order[first]
-    end = group[np.argsort(order)][terms:]  # for each flip, where in `unique` it leads
+    end = group[np.argsort(order)][terms:]  # each flip's position in `unique`
     rest = degree[unique] > 0  # all but the constant
     if not rest.any():
         return model
@@ -119,7 +119,7 @@ def _advance(examples: TrainingSet, model: Model, scanned: np.ndarray, coding: C
     estimate = np.r_[model.values / model.kept, products * inflation[terms:] / model.free_rows]
 
     # The features that a candidate's prior depends on: its degree, the strength of its parents with
-    # one bit fewer and with one bit more, and the least influence of any of its bits.
+    # one bit fewer (`below`) and one more (`above`), and the least influence of any of its bits.
     size = np.maximum(degree[unique], 1)
     below = np.bincount(end, np.log1p(parent_strength)[parent] * (sign > 0), len(unique)) / size
     above = np.bincount(end, parent_strength[parent] * (sign < 0), len(unique))
@@ -144,8 +144,8 @@ def _advance(examples: TrainingSet, model: Model, scanned: np.ndarray, coding: C
     masks, new = sources[source[chosen]], np.flatnonzero(chosen >= terms)
     masks[new, variable[chosen[new] - terms]] ^= True
     prior = np.r_[0, prior[best]] / model.free_rows
-    fits = coding.within_term_limit(bits.pack_masks(masks), prior)
-    return solve(examples, masks[fits], prior[fits], selection.sum())
+    allowed = coding.within_term_limit(bits.pack_masks(masks), prior)
+    return solve(examples, masks[allowed], prior[allowed], selection.sum())
 
 
 def with_terms(examples: TrainingSet, masks: np.ndarray | None = None) -> Model:

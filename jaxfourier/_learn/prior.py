@@ -17,11 +17,11 @@ import numpy as np
 from jaxfourier._kernels.blocks import EXACT, Array
 from jaxfourier._kernels.compiler import kernel
 
-_BLOCK = 4096  # coefficients in one call of a kernel, so that one shape serves any count
+_BLOCK = 4096  # coefficients in one call of a kernel
 # The components' variances, in squared standard errors: from exactly zero to any size.
 _VARIANCES = np.array([0, 1, 4, 16, 64, 512, 1e4, 1e6, 1e9], np.float32)[:, None]
 _COMPONENTS = len(_VARIANCES)
-# The values from which a starts, and how far the features move each component. Both are tuned.
+# The first value of each a_k, and how far the features move each component's odds. Both are tuned.
 _LOG_ODDS = np.array([0, -4, -6, -7, -8, -9, -10, -11, -12], np.float32)
 _SLOPES = np.array([0, 1, 1.5, 1.8, 2, 2.1, 2.2, 2.2, 2.2], np.float32)
 _PENALTIES = 0.25, 2.0  # on the squared distances of a and of w from their starts

@@ -36,7 +36,7 @@ class Regression:
     def of(
         cls, y: np.ndarray, model: Model, searched: Sequence[folds.Fold], predictions: np.ndarray
     ) -> "Regression":
-        """Return to y's own scale a final model, and its folds' held-out predictions."""
+        """The result in y's own scale, from a `model` and `predictions` of the standardised y."""
         (z, mean, scale), first = standardise(y), searched[0]
         history = [
             (len(each.masks), float(np.mean((first.predict(each) - z[first.held_out]) ** 2)))
@@ -60,9 +60,9 @@ def standardise(y: np.ndarray) -> tuple[np.ndarray, float, float]:
 def regress(points: np.ndarray, coding: Coding, y: np.ndarray, *, stream: Stream) -> Regression:
     """Fit Fourier terms to finite values y, at packed points drawn from the coding's space.
 
-    A fifth of the points, which `stream` picks, is held out from a first search. The final model
-    continues that search on all rows. Long isolated terms are left to the hashed search. The
-    points' bits past the space's must be zero.
+    Up to a fifth of the points, which `stream` picks, is held out from a first search. The final
+    model continues that search on all rows. Long isolated terms are left to the hashed search.
+    The padding bits of the points must be zero.
     """
     # Where chances are unequal, a point's copies are what gives it its weight.
     keep_copies = not coding.space.is_uniform

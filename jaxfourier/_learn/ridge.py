@@ -1,7 +1,7 @@
 """Ridge regression on characters, over a set of examples.
 
-Points are packed, and `masks` is bool[terms, n]. Kernels see rows in blocks of one size and terms
-padded to a power of two, so memory is bounded and little compiles.
+Points are packed, with n bits, and `masks` is bool[terms, n]. Kernels see rows in blocks of one
+size and terms padded to a power of two, so memory is bounded and little compiles.
 """
 
 import jax
@@ -25,7 +25,9 @@ def evaluate(masks: np.ndarray, values: np.ndarray, points: np.ndarray) -> np.nd
 
 
 class TrainingSet:
-    """Some rows of a table, on the device. `y` is standardised, and `weights` have mean 1.
+    """Some `rows` of a table, on the device.
+
+    `points` and the standardised `y` cover the whole table. `weights` cover `rows`, with mean 1.
 
     Attributes:
         variances: float64[n]. The variance of each bit, as ±1, over these rows.

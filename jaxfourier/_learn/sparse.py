@@ -39,7 +39,7 @@ from jaxfourier._search.stopping import keeping_work
 
 DEFAULT_BUDGET = 30_000_000  # so that a run ends, even on a target with no sparse hypothesis
 _MAX_EXAMPLES = 20_000  # for the regression, which needs few queries but much arithmetic for each
-_FIRST_ROUNDS = 1 / 4  # of the budget beyond the examples; these rounds often make those needless
+_FIRST_ROUNDS = 1 / 4  # their share of the budget past _MAX_EXAMPLES; most targets pass in them
 _MIN_FIRST_ROUNDS = 2048  # fewer queries are too few for one round and a measure of its error
 _SMALL_CUBE = 2**13  # a cube of this size takes fewer queries than rounds and a test would
 _MAX_TRUTH_TABLE = 2**21  # values over all outputs; each may become a term, so this limits memory
@@ -126,7 +126,7 @@ def _from_queries(
     The hypotheses of every stage are candidates in the final choice, so more budget does no harm.
     """
     ledger, is_dyadic = oracle.ledger, oracle.space.is_dyadic
-    # The rounds see f on fair bits. So in other spaces the regression goes first.
+    # The rounds draw fair bits, which sample only a dyadic space. In others, stage 2 is left out.
     first_queries = int(_FIRST_ROUNDS * (ledger.budget - _MAX_EXAMPLES))
     has_first_rounds = is_dyadic and first_queries >= _MIN_FIRST_ROUNDS
 
@@ -176,7 +176,7 @@ def _from_queries(
 
 
 def _prefers_truth_table(oracle: Oracle) -> bool:
-    """Whether to read the truth table. It beats the rounds in a space that they cannot sample."""
+    """Whether to read the truth table. It beats the rounds if the space is not dyadic."""
     most = min(oracle.ledger.remaining / 2, _MAX_TRUTH_TABLE / len(oracle.outputs))
     return not (oracle.space.is_dyadic or oracle.is_random) and oracle.space.size <= most
 

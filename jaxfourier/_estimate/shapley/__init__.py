@@ -8,9 +8,10 @@ its *even part* (v(x) + v(-x))/2. A Shapley value depends only on the odd part.
 Read `calls` first, which has the public functions, and then `posterior`.
 
 - `design` chooses the pairs to query, among random ones that `pairs` draws.
-- `model` fits the game as a `linear` model plus a `remainder`. The linear model's columns are the
-  players, sparse `terms` and, without a Gaussian process, some `covariates`.
-- `process` is the remainder's Gaussian process, and `likelihood` fits its hyperparameters.
+- `model` fits the game as a `linear` model, of the players and sparse `terms`, plus a `remainder`.
+- The remainder is a Gaussian `process`, whose hyperparameters `likelihood` fits. For pairs or
+  players that are too many for that, it is noise, and the linear model gains `covariates`. That
+  model is called the *regression*. At middling budgets, both models are fitted and averaged.
 - `index` computes an interaction index of each of those components in closed form.
 - `posterior` turns payoffs into estimates and intervals. `held_out` bounds their errors without
   trusting the model.

@@ -21,7 +21,7 @@ _MOST_PROCESS_PAIRS, _MOST_PROCESS_PLAYERS = 2560, 256  # the process's time is 
 _REGRESSION_ONLY = 16  # with this many times its limit of pairs, the process no longer helps
 _CANDIDATES, _LEAST_POOL = 6, 1000  # the pool's pairs for each one chosen, and its least size
 _FOR_SINGLETONS = 4  # from this times n pairs, all singletons are queried: games often jump there
-_UNIFORM_SHARE = 0.1  # of the pairs are spread evenly over the sizes, whatever the index
+_UNIFORM_SHARE = 0.1  # the share of pairs spread evenly over the sizes, whatever the index
 # The greedy choice takes the pool in rounds, to keep its matrices small: one round for each
 # _BATCH pairs to choose, up to _ROUNDS rounds.
 _ROUNDS, _BATCH = 12, 64
@@ -30,7 +30,8 @@ _ROUNDS, _BATCH = 12, 64
 class Selection(NamedTuple):
     """The pairs to query, and the ones to which the Gaussian process is fitted.
 
-    If those are not all, `pairs` is a random sample of each size, as the regression requires.
+    If the process does not get them all, the regression is fitted too. `pairs` is then a random
+    sample of each size, as the regression requires.
     """
 
     pairs: np.ndarray  # bool[count, n], with the empty coalition first
@@ -66,8 +67,8 @@ def _most_informative(
     """int[count], rows of a `pool` of pairs that is sorted by size.
 
     All pairs of sizes under `complete` come first. Each further pair is the one that most reduces
-    the total variance of the Shapley values, under `default_process`. A round chooses among a new
-    part of the pool and the best pairs that the round before left over.
+    the total variance of the Shapley values, under `likelihood.default_process`. A round chooses
+    among a new part of the pool and the best pairs that the round before left over.
     """
     n = pool.shape[1]
     prior = likelihood.default_process(n)

@@ -1,6 +1,6 @@
 """An estimate's error, from leave-one-out residuals and from the weight of unqueried coalitions.
 
-Nothing here assumes that the model is right. `pairs` is bool[pairs, n], as `pairs.draw` gives it.
+Nothing here assumes that the model is right. `pairs` is bool[pairs, n]: each smaller coalition.
 """
 
 from collections.abc import Iterator
@@ -28,8 +28,8 @@ def correction(index: Index, pairs: np.ndarray, residuals: list[Residuals]) -> n
     """The Horvitz-Thompson estimate of the index of the game minus its model.
 
     The held-out residuals of each size are taken as a sample of the unqueried pairs of that size.
-    Returns [3, subsets]: the estimate, its variance, and the range that unqueried residuals are
-    assumed to span, which is twice the largest held-out one among the sizes not fully queried.
+    Returns [3, subsets]: the estimate, its variance, and the assumed range of the unqueried
+    residuals, which is twice the largest held-out one among the sizes not fully queried.
     """
     sizes = pairs.sum(axis=1)
     queried = np.bincount(sizes)[sizes] * (1 + (2 * sizes == index.n))  # coalitions, by pair
@@ -44,8 +44,8 @@ def correction(index: Index, pairs: np.ndarray, residuals: list[Residuals]) -> n
         amounts = ((1 - unqueried) * each.fitted + unqueried * residual) / queried
         mean = block.total(densities, pairs, amounts)
         variance = block.total(densities**2, pairs, unqueried * (residual / queried) ** 2)
-        span = 2 * np.abs(residual).max(where=in_range, initial=0)
-        return np.array([mean, np.maximum(variance, 0), np.full(len(mean), span)])
+        residual_range = 2 * np.abs(residual).max(where=in_range, initial=0)
+        return np.array([mean, np.maximum(variance, 0), np.full(len(mean), residual_range)])
 
     def of_block(block: Block) -> np.ndarray:
         relevant = [each for each in residuals if block.weights.depends_on(each.parity)]

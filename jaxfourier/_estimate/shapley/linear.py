@@ -63,6 +63,7 @@ class LinearModel:
 
     @property
     def is_significant(self) -> np.ndarray:
+        """bool[k], by the z-score that each coefficient would have without its own prior."""
         return self.mean**2 > _SIGNIFICANT * np.diag(self.covariance) * self.determined
 
     def variances(self, loadings: np.ndarray) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 In `by_process` the remainder is a Gaussian process, and in `by_regression` independent noise. Both
 take x, float64[pairs, n]; `answers`, [2, pairs], the odd and the even part on those pairs; and
-`count`, which is 1 to model only the odd part and 2 to model both.
+`part_count`, which is 1 to model only the odd part and 2 to model both.
 """
 
 import dataclasses
@@ -50,6 +50,7 @@ class Model:
 
     def posterior(self, index: Index) -> np.ndarray:
         """[2, subsets]: the mean and the variance of each index."""
+        # Only the regression has covariates. A process needs a row for each pair instead.
         rows = len(self.fit.priors) + len(self.remainder.x) * (not self.covariates)
         return np.hstack([self._of_block(block) for block in index.blocks(rows)])
 
@@ -85,7 +86,7 @@ class Model:
             yield Residuals(part.parity, fitted, held_out)
 
 
-def by_process(x: np.ndarray, answers: np.ndarray, count: int) -> Model:
+def by_process(x: np.ndarray, answers: np.ndarray, part_count: int) -> Model:
     """The model whose remainder is a Gaussian process, in time cubic in the pairs.
 
     The hyperparameters are fitted to a subsample. If the other pairs contradict them, the worst
@@ -97,18 +98,18 @@ def by_process(x: np.ndarray, answers: np.ndarray, count: int) -> Model:
         odd, even = likelihood.fit_processes(x[tuning], answers[:, tuning] / scales[:, None])
         parts = [
             Part.of(each, scale, x)
-            for each, scale in zip((odd, even)[:count], scales, strict=False)
+            for each, scale in zip((odd, even)[:part_count], scales, strict=False)
         ]
         priors = np.r_[odd.lowest_degree * scales[0] ** 2, even.lowest_degree * scales[1] ** 2]
         model = _additive(Remainder(x, parts), answers, priors, 1.0)
-        squares = np.mean(model.fit.residual.reshape(count, -1) ** 2, axis=0)
+        squares = np.mean(model.fit.residual.reshape(part_count, -1) ** 2, axis=0)
         if squares.mean() < _REFIT_ABOVE:
             break
         tuning = np.union1d(tuning, np.argsort(-squares)[: _TUNING // 10])
     return _with_terms(model, odd.relevances)
 
 
-def by_regression(x: np.ndarray, answers: np.ndarray, count: int) -> Model:
+def by_regression(x: np.ndarray, answers: np.ndarray, part_count: int) -> Model:
     """The model whose remainder is independent noise, in time linear in the pairs.
 
     The pairs must be a random sample of each size. They are weighted as in KernelSHAP, so that
@@ -118,7 +119,7 @@ def by_regression(x: np.ndarray, answers: np.ndarray, count: int) -> Model:
     variances = np.bincount(sizes)[sizes] * sizes * (n - sizes) * (1.0 + (2 * sizes == n))
     variances[0] = _EMPTY_VARIANCE * variances[1:].min()
     scales = np.sqrt(variances.mean() / variances)
-    remainder = Remainder(x, [Part(parity, scales) for parity in process.PARITIES[:count]])
+    remainder = Remainder(x, [Part(parity, scales) for parity in process.PARITIES[:part_count]])
     model = _additive(remainder, answers, np.r_[np.full(n, 1 / n), 1], _COVARIATE_PRIOR)
     fit = plain = model.fit.reestimated(n).reestimated(n)
     for _ in range(_COVARIATE_FITS):

@@ -12,12 +12,12 @@ import numpy as np
 from jaxfourier._kernels import bits
 
 _ENUMERATE = 4  # list all pairs of a size if there are at most this times as many as are wanted
-_LEAST_BLOCKS = 4  # with fewer blocks in a permutation, they would be nearly complementary
+_LEAST_BLOCKS = 4  # coalitions cut from one permutation; fewer would be nearly complementary
 _SURPLUS = 32  # 2n random pairs plus this many have full rank, but for a tiny chance
 
 
 def draw(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """bool[count, n]: distinct pairs that span, sorted by size, so the empty coalition is first.
+    """bool[count, n]: distinct pairs of rank n, sorted by size, so the empty coalition is first.
 
     `weights`, [n + 1], is in proportion to the share wanted for each size of coalition.
     """
@@ -27,7 +27,7 @@ def draw(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarra
         pairs = np.concatenate([_of_size(n, size, m, rng) for size, m in enumerate(counts) if m])
         if spans(pairs):
             return pairs
-        weights = weights * np.where(np.arange(n + 1) == 1, 2, 1)  # all the singletons would span
+        weights = weights * np.where(np.arange(n + 1) == 1, 2, 1)  # the singletons have rank n
 
 
 def spans(pairs: np.ndarray) -> bool:

@@ -13,7 +13,7 @@ from jaxfourier._estimate.shapley.index import Index
 
 NORMAL_QUANTILE = 1.96  # a 95% interval's half-width, in standard errors
 _ONE_SIDED = 1.645  # the same for a one-sided interval
-_SPARE_PAIRS = 8  # beyond n, that must fit too before an odd part alone is taken as additive
+_SPARE_PAIRS = 8  # pairs beyond n that must fit before the odd part alone is taken as additive
 _FLOAT32, _FLOAT64 = 2e-6, 1e-12  # a payoff's rounding error in each type, relative to the largest
 _UNDERFLOW = 1e-100  # relative to the largest payoff; the squares of much smaller numbers are 0
 _NEGLIGIBLE = 1e-3  # the most that is put down to rounding, relative to the modelled parts' size
@@ -41,6 +41,7 @@ def of_pairs(index: Index, chosen: Selection, payoffs: np.ndarray) -> Values:
     payoffs = payoffs / (unit := np.abs(payoffs).max() or 1.0)  # so that no square underflows
     x, odd, even = 1.0 - 2 * chosen.pairs, (payoffs[0] - payoffs[1]) / 2, payoffs.mean(axis=0)
     answers = np.array([odd, even - even.mean()])
+    # The number of parts that the index depends on: the odd one, and perhaps the even one.
     parts = 1 + any(weights.depends_on(process.EVEN) for weights in index.weights)
     scale, sizes = math.sqrt(np.mean(answers[:parts] ** 2)), index.sizes
     rounding = min(_FLOAT32 if is_float32 else _FLOAT64, _NEGLIGIBLE * scale + _UNDERFLOW)
@@ -87,11 +88,12 @@ def _models(chosen: Selection, answers: np.ndarray, parts: int) -> Iterator[mode
 def _estimates(index: Index, fitted: model.Model, minimum: np.ndarray) -> tuple[Values, np.ndarray]:
     """One model's estimates, and each one's weight in an average with another model's.
 
-    A margin is the largest of three: from the posterior, from the held-out residuals, and from
-    single unqueried coalitions. `minimum` is `held_out.minimum_margins`.
+    An estimate is the posterior mean, plus a correction from the held-out residuals if that is
+    beyond chance. A margin is the largest of three: from the posterior, from those residuals, and
+    from single unqueried coalitions. `minimum` is `held_out.minimum_margins`.
     """
     pairs, (means, variances) = fitted.remainder.x < 0, fitted.posterior(index)
-    correction, noise, span = held_out.correction(index, pairs, list(fitted.residuals()))
+    correction, noise, residual_range = held_out.correction(index, pairs, list(fitted.residuals()))
     # `noise` is the corrections' sampling variance, which often explains them entirely. So those
     # of one subset size get James-Stein shrinkage together.
     by_chance = _total(index, noise) + _CORRECT_ABOVE * np.sqrt(2 * _total(index, noise**2))
@@ -100,10 +102,12 @@ def _estimates(index: Index, fitted: model.Model, minimum: np.ndarray) -> tuple[
     overfit = 1 + max(_OVERFIT / math.sqrt(len(pairs)), _LEAST_OVERFIT)
     by_model = NORMAL_QUANTILE * overfit * np.sqrt(variances)
     # As in Bernstein's inequality, the last term allows for rare large residuals.
-    by_residuals = np.abs(correction - applied) + _ONE_SIDED * np.sqrt(noise) + minimum * span
+    by_residuals = (
+        np.abs(correction - applied) + _ONE_SIDED * np.sqrt(noise) + minimum * residual_range
+    )
     # Sampling says little of an unqueried coalition of large weight, as in a Möbius coefficient.
     # So allow each coalition an independent error as large as the largest residual.
-    by_unqueried = held_out.unqueried_norm(index, pairs, 2) * span / math.sqrt(2)
+    by_unqueried = held_out.unqueried_norm(index, pairs, 2) * residual_range / math.sqrt(2)
     margins = np.max([by_model, by_residuals, by_unqueried], axis=0)
     # A process's posterior covers what the columns miss. A regression's does not, so use margins.
     uncertainty = _total(index, np.square(margins if fitted.covariates else by_model))

@@ -18,7 +18,7 @@ class Part:
     """The remainder of the odd or the even part, with the matrix that whitens it."""
 
     parity: int
-    factor: np.ndarray  # lower triangular, [pairs, pairs]; without a process, its diagonal
+    factor: np.ndarray  # the inverse Cholesky factor, [pairs, pairs]; for noise, only its diagonal
     process: Process | None = None
     scale: float = 1.0  # the remainder is this times the process
 

@@ -63,10 +63,10 @@ def _outside_subset(weights: Weights, present: int, absent: int, in_character: i
 
 def penalties(terms: np.ndarray, relevances: np.ndarray) -> np.ndarray:
     """The squared z-score that each term needs: more for many players, or for irrelevant ones."""
-    odds = -((terms != 0) @ np.log(relevances)) - special.gammaln(
+    log_odds = -((terms != 0) @ np.log(relevances)) - special.gammaln(
         np.count_nonzero(terms, axis=1) + 1
     )
-    return _PENALTY * np.maximum(odds, 1)
+    return _PENALTY * np.maximum(log_odds, 1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Search:
     count: int
 
     def characters(self, gradient: np.ndarray) -> np.ndarray:
-        """The best characters that differ in two players from a known one, a player or 1."""
+        """The best characters that differ in two players from a known one, an x_i or χ_∅."""
         singles = IN_CHARACTER * self._singles(_PLAYERS)
         known = self.known[_is_character(self.known)][:_PARENTS]
         parents = np.r_[singles, known, 0 * singles[:1]]
