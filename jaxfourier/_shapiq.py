@@ -12,7 +12,7 @@ from jaxfourier._core.interaction_indices import OF_ORDER_1, SHAPIQ_NAMES
 from jaxfourier._core.spectrum import Spectrum
 from jaxfourier._kernels.bits import Subset
 
-_MAX_LISTED = 10**5  # sets whose zeros are listed too; shapiq reads a missing set as zero anyway
+_MAX_LISTED = 10**5  # the most sets to fill in with zeros; shapiq reads a missing one as 0 anyway
 # shapiq's "SV" puts v(none) on the empty set, as "k-shapley" does and "shapley" does not.
 _INDICES = OF_ORDER_1 | SHAPIQ_NAMES | {"SV": "k-shapley"}
 
@@ -72,6 +72,7 @@ def _of_estimates(
         )
     values = {(): constant} | dict(zip(subsets, found.values.tolist(), strict=True))
     baseline = constant if own == ["FBII"] else found.baseline or 0.0
+    # The single players are listed first, and the last set ends with the last player.
     names = found.names[: subsets[-1][-1] + 1]
     spent = {
         "estimated": bool(np.any(found.upper > found.lower)),

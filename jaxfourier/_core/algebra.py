@@ -27,7 +27,7 @@ def restrict(terms: Terms, space: Space, names: Names, fixed: Mapping[int | str,
     if space.product.is_signs and not all(value in (-1, 1) for value in fixed.values()):
         raise ValueError(f"variables can be fixed only to +1 or -1; got {dict(fixed)}")
     rests = words & ~fields.covering(bits.pack_subsets([variables], space.n))
-    if space.is_fair:  # without the loop below, since a random restriction fixes thousands
+    if space.is_fair:  # all at once, since a random restriction may fix thousands of variables
         true = bits.pack_subsets([variables[[bool(v == -1) for v in fixed.values()]]], space.n)
         return rests, np.where(np.bitwise_count(words & true).sum(axis=1) % 2, -values, values)
     for i, value in zip(variables, fixed.values(), strict=True):
@@ -70,16 +70,17 @@ def multiply(first: Terms, second: Terms, space: Space) -> Terms:
     used = (fields.unpack(np.bitwise_or.reduce(w, keepdims=True)) > 0 for w, _ in (first, second))
     for i in np.flatnonzero(np.logical_and(*used)).tolist():
         a, b = (fields.unpack(words, np.array([i]))[:, 0] for words in (left, right))
-        both, own, phi = (a > 0) & (b > 0), fields.each_value(i), basis.of_variable(space, i)
+        both, word_of, phi = (a > 0) & (b > 0), fields.each_value(i), basis.of_variable(space, i)
         pairs, pair = np.unique(a[both] * len(phi) + b[both], return_inverse=True)
-        rests, group = grouped(np.c_[left[both] ^ own[a[both]], right[both] ^ own[b[both]]])
+        # Rows that are equal apart from variable i are expanded together.
+        rests, group = grouped(np.c_[left[both] ^ word_of[a[both]], right[both] ^ word_of[b[both]]])
         check(int(np.sum(~both)) + max(len(rests), len(pairs)) * len(phi))
         products = phi[pairs // len(phi)] * phi[pairs % len(phi)] * space.product.probabilities[i]
         table = sparse.csr_array((values[both], (group, pair)), (len(rests), len(pairs)))
         table = rounded_product(table, rounded_product(products, phi.T))  # [rests, c]
         rows, columns = np.nonzero(table)
         kept, others = np.split(rests[rows], 2, axis=1)
-        left, right = np.r_[left[~both], kept | own[columns]], np.r_[right[~both], others]
+        left, right = np.r_[left[~both], kept | word_of[columns]], np.r_[right[~both], others]
         values = np.r_[values[~both], table[rows, columns]]
     return left | right, values
 

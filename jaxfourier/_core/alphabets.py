@@ -13,7 +13,7 @@ from jaxfourier._core import checks
 Value = str | int | float | bool | None  # what a JSON file can hold
 Alphabet = tuple[Value, ...]
 
-MAX_VALUES = 4096  # of one variable: its basis is a q × q matrix, which then takes 128 MB
+MAX_VALUES = 4096  # for one variable: its basis is a q × q matrix, which then takes 128 MB
 _SUM_SLACK = 1e-5  # how far chances may sum from 1, to allow for rounding in float32
 
 

@@ -20,7 +20,8 @@ from jaxfourier._kernels import bits, blocks
 from jaxfourier._kernels.blocks import EXACT, Array
 from jaxfourier._kernels.fields import Fields
 
-_MAX_JOINED = 32  # rows of a Kronecker product in `along_axes`: more work, but fewer passes
+# The most rows of a Kronecker product in `along_axes`. A larger one is more work, in fewer passes.
+_MAX_JOINED = 32
 
 
 def walsh(functions: np.ndarray, positions: np.ndarray) -> np.ndarray:
@@ -78,10 +79,10 @@ class Features:
 
     @classmethod
     def in_terms(cls, space: Space, words: Any) -> tuple["Features", Any]:
-        """The features that the packed terms use, and int32[terms, largest degree] of indices.
+        """The features that the packed terms use, and `members`, int32[terms, largest degree].
 
-        Row t lists the factors of term t, padded in front with the constant. Traced terms cannot be
-        read, so they get every feature, and a factor for each of the n variables.
+        Row t of `members` indexes the factors of term t, padded in front with the constant. Traced
+        terms cannot be read, so they get every feature, and a factor for each of the n variables.
         """
         counts = space.feature_counts
         starts, constant = np.cumsum(counts) - counts, int(counts.sum())

@@ -45,11 +45,10 @@ class Estimates:
         delta: The chance of failure that was asked for.
         at: The degree or the ρ of each value; None where it has neither.
         bound: The bound on |f|; infinite if there was none.
-        baseline: For Shapley values and interactions, the payoff of the empty coalition; otherwise
-            None.
+        baseline: For Shapley values and interactions, the empty coalition's payoff; otherwise None.
         subsets: For those, the players of each value, as a sorted tuple; otherwise None.
-        index: For those, the name of the index; otherwise None.
-        constant: For those, the index of the empty set, with no interval; otherwise None.
+        index: For those, the name of the interaction index, such as "shapley"; otherwise None.
+        constant: For those, that index's value for the empty set, with no interval; otherwise None.
 
     Example:
         >>> import jaxfourier as jf
@@ -126,7 +125,7 @@ class Estimates:
         return [f"{self.title}, from {self.queries:,} queries", status]
 
     def _rows(self) -> list[display.Row]:
-        """The printed rows. If not all fit, they are the largest values, or a curve's first."""
+        """The printed rows. If not all fit: the first, if `at` is given, and else the largest."""
         is_cut = self.at is None and len(self.names) > display.ROWS
         order = np.argsort(-np.abs(self.values) * is_cut, kind="stable")[: display.ROWS]
         names = display.distinct(self.names)

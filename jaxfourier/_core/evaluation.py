@@ -21,7 +21,8 @@ from jaxfourier._kernels.polynomial import Polynomial, evaluate
 
 _BLOCK_FACTORS = 2**22  # the factors of terms that are gathered at once: 16 MB in float32
 _MAX_TRUTH_TABLE = 2**26  # the most points in a truth table of h: 512 MB in float64
-_SETUP_POINTS = 1000  # `_by_terms` takes as long to set up a term as to evaluate it at this many
+# `_by_terms` takes as long to set up a term as to evaluate it at this many points.
+_SETUP_POINTS = 1000
 _NO_GRADIENT = (
     "h(x) is defined only at points of +1 and -1, so it has no gradient in x; use "
     "h.multilinear(x), the same polynomial at any real point"
@@ -132,6 +133,7 @@ def _by_terms(
     from scipy import sparse  # it takes a while to import
 
     features, members = Features.in_terms(space, words)
+    # The extra first column gives `grouped` something to compare when every head is empty.
     heads, group = rebasing.grouped(np.pad(members[:, :-1], ((0, 0), (1, 0))))
     shape = len(heads), len(features.variables) + 1
     matrix = sparse.csr_array((values, (group, members[:, -1])), shape)

@@ -15,7 +15,8 @@ class Outcome(enum.Enum):
         BELOW_PRECISION: float32 cannot resolve what was asked.
         FAILED_TEST: The result was tested, and did not pass.
         STALLED: A learner had stopped improving, and left the rest of its budget.
-        UNTESTED: Nothing was proved: the caller chose the samples, gave no bound, or gave the rows.
+        UNTESTED: No proof was tried, as with `samples`, with no bound, or in `fit` and
+            `shapley_values`.
 
     Example:
         >>> import jaxfourier as jf

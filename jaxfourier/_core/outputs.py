@@ -78,7 +78,7 @@ class Outputs(Generic[Result]):
         return Outputs(tuple(self._each("spectrum")), self.names)
 
     def predict(self, x: Any) -> np.ndarray | jax.Array:
-        """Each `Learned.predict`, along a last axis. Beside numbers, a bool is 1 or 0."""
+        """Each `Learned.predict`, along a last axis. If any gives numbers, bools become 1 and 0."""
         parts = [predict(x) for predict in self._each("predict")]
         if not isinstance(x, jax.core.Tracer):
             return np.stack(parts, axis=-1)

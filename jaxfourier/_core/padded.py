@@ -19,15 +19,17 @@ from jaxfourier._core.spectrum import Spectrum, from_words
 class Padded:
     """The result of a pure search, estimator or learner: arrays of fixed shape.
 
+    Under `vmap`, each array gains a leading axis, with an entry for each trial.
+
     Attributes:
         words: uint32[capacity, ⌈n/32⌉], subsets packed as in `Spectrum`.
         values: float32[capacity]; zero where not live.
         live: bool[capacity], the rows that hold a result.
-        overflow: Whether a node was dropped for want of capacity.
+        overflow: Whether a search ran out of `capacity`, and so may have dropped terms.
         peak: The largest |f| seen. It is NaN or infinite if f ever was.
         space: The `Product` of the variables, which are `n` in number.
         frontier: int32[n], the live nodes at each level of a prefix search; otherwise None.
-        distinct: Whether no two live rows can hold one subset. One that repeats counts once.
+        distinct: False if a subset may be in several live rows. It then counts only once.
 
     Example:
         >>> import jaxfourier as jf

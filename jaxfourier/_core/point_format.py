@@ -19,7 +19,7 @@ from jaxfourier._core.checks import Names
 from jaxfourier._core.half_precision import widened
 from jaxfourier._core.space import Space
 
-FEW = 32  # up to this many distinct values can be a variable's alphabet, however few the rows are
+FEW = 32  # a column with at most this many distinct values may be categorical, even in a few rows
 _ALIGNED = 0.9  # if this share of texts have one length, they are sequences and the rest are typos
 
 
@@ -112,8 +112,8 @@ def _are_categories(table: Any, texts: list[str], aligned: int) -> bool:
     distinct, dtype = set(texts), (table if table.ndim == 1 else columns_of(table)[0]).dtype
     if 2 * len(distinct) > len(texts):  # the values of one variable would repeat more
         return False
-    # Texts that repeat still look like sequences if there are more of them than effects of single
-    # letters to fit, or if no site has over two letters.
+    # Texts that repeat still look like sequences if the distinct ones outnumber the parameters of
+    # an additive model of the sites, or if no site has over two letters.
     effects = [len(set(letters)) - 1 for letters in zip(*distinct, strict=False)]
     are_sites = len(distinct) > sum(effects) or (len(distinct) > 2 and max(effects) == 1)
     is_few = len(distinct) <= FEW and (hasattr(dtype, "categories") or not are_sites)

@@ -27,7 +27,8 @@ class Product:
     page on product spaces fixes the basis to which coefficients refer.
 
     Attributes:
-        chances: Its one leaf: `probabilities` as [n, most values], or None if none were given.
+        chances: The pytree's only leaf: `probabilities` padded to [n, most values], or None if
+            none were given.
         is_signs: Whether f gets ±1, as from `biased`, and not positions.
         levels: The values of each variable. Those of a bit are (1, -1).
         names: A name for each variable, or None.
@@ -80,7 +81,7 @@ class Product:
 
         Args:
             levels: The values of each variable, in a list or in a dict by name. They are numbers
-                or text, and a string stands for its letters. A variable with one value is idle.
+                or text, and a string stands for its letters. A variable may have just one value.
             probabilities: The chances of each variable's values, in a list, or in a dict by name
                 that may leave variables out. By default they are equal.
 

@@ -39,12 +39,12 @@ class Rebasing:
     def matrix(self, i: int) -> np.ndarray:
         """[2^width, q]: row j holds the coefficients of Walsh function j of variable i."""
         if i not in self._matrices:
-            own, chances = basis.of_variable(self.space, i), self.space.product.probabilities[i]
+            phi, chances = basis.of_variable(self.space, i), self.space.product.probabilities[i]
             codes = np.arange(len(chances)) if self.codes is None else self.codes[i]
             walsh = basis.walsh(np.arange(2 ** self.space.fields.widths[i]), codes)
             if self.seen is not None and not (seen := self.seen[i]).all():
                 walsh[:, ~seen] = np.average(walsh[:, seen], 1, chances[seen], keepdims=True)
-            self._matrices[i] = rounded_product(walsh, (own * chances).T)
+            self._matrices[i] = rounded_product(walsh, (phi * chances).T)
         return self._matrices[i]
 
     def within_limit(self, words: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -72,14 +72,15 @@ class Rebasing:
         used = fields.unpack(np.bitwise_or.reduce(words, keepdims=True))[0]
         for i in np.flatnonzero(used).tolist():
             matrix, old = self.matrix(i), fields.unpack(words, np.array([i]))[:, 0]
-            own, held = fields.each_value(i), old > 0
-            rests, group = grouped(words[held] ^ own[old[held]])
+            word_of, held = fields.each_value(i), old > 0
+            rests, group = grouped(words[held] ^ word_of[old[held]])
+            # A row for each term without variable i, and a column for each Walsh function of i.
             table = np.bincount(
                 group * len(matrix) + old[held], values[held], len(rests) * len(matrix)
             )
             table = rounded_product(table.reshape(len(rests), len(matrix)), matrix)
             rows, columns = np.nonzero(table)
-            words = np.r_[words[~held], rests[rows] | own[columns]]
+            words = np.r_[words[~held], rests[rows] | word_of[columns]]
             values = np.r_[values[~held], table[rows, columns]]
         distinct, group = grouped(words)
         sums, sizes = (np.bincount(group, each, len(distinct)) for each in (values, np.abs(values)))

@@ -19,7 +19,7 @@ def static(**options: Any) -> Any:
 
 
 class Measured(NamedTuple):
-    """Estimates of some of f's coefficients, in f's own scale."""
+    """Estimates of some of f's coefficients, in f's units, and not divided by `bound`."""
 
     terms: Spectrum
     noise: float  # the variance of one estimate
@@ -102,9 +102,9 @@ class Found(Report):
         outcome: How the run ended, as an `Outcome`.
         queries: The number of points at which f was evaluated, padding included.
         reason: Why the result is not certified; empty if it is.
-        explained: An estimate of the share of f's variance (its energy beside the mean) that
-            `spectrum` holds, less the noise of sampling. Anything computed from the spectrum misses
-            the rest. NaN if the run ended before anything was measured.
+        explained: An estimate of the share of f's variance that `spectrum` holds, corrected for
+            sampling noise. Anything computed from the spectrum misses the rest. NaN if the run
+            ended before anything was measured.
         random: Whether f was a random target. The spectrum is then that of E[f], and `explained`
             is a share of the variance of its answers, noise included.
         tolerance: The bound on the error of each value; None where none is known. It includes any

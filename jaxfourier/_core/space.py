@@ -88,11 +88,11 @@ class Space:
 
     @functools.cached_property
     def distribution(self) -> Distribution | None:
-        """What the device draws points from; None in a dyadic space, where uniform words do."""
+        """What the device draws points from; None in a dyadic space, as random words suffice."""
         return None if self.is_dyadic else self.distribution_with(None)
 
     def distribution_with(self, net: np.ndarray | None) -> Distribution:
-        """The chances as the device rounds them. With a `net`, its points are quasi-random."""
+        """The chances as the device rounds them. A digital `net` makes its points quasi-random."""
         return Distribution(
             (self._tails * distribution.DENOMINATOR).round().astype(np.uint32), self.fields, net
         )

@@ -45,8 +45,8 @@ class Spectrum:
     a gradient in `values`. The rest, like `h + g` and `h * g`, runs on the host, in time about
     linear in the terms, or in their pairs. Build one with `from_dict`.
 
-    Off fair bits, the orthonormal basis of `space` takes the place of χ_S. Where a variable has
-    over two values, a term is a tuple of pairs (i, j): basis function j of variable i.
+    Unless the variables are fair bits (uniform ±1), the orthonormal basis of `space` replaces χ_S.
+    If any has over two values, a term is a tuple of pairs (i, j): basis function j of variable i.
 
     Attributes:
         words: uint32[terms, ⌈n/32⌉]; variable i of a subset is bit i % 32 of word i // 32. A
@@ -141,9 +141,9 @@ class Spectrum:
     def __call__(self, x: Any) -> jax.Array:
         """Evaluate h at points of ±1: [..., n] -> float32[...]. Named columns go by name.
 
-        For `Product.of`, an array of whole numbers holds positions, as f gets them. Anything else
-        holds values, such as "ACGT" or a data frame. Any other point raises or, if it is traced,
-        gives NaN.
+        For `Product.of`, an integer array holds each value's position in its list, as f gets it.
+        Anything else, such as "ACGT" or a data frame, holds the values themselves. A point outside
+        the space raises or, if it is traced, gives NaN.
         """
         return evaluation.at(self.words, self.values, self._space, self.names, x)
 
@@ -266,7 +266,7 @@ class Spectrum:
         return self._select(slice(checks.integer("count", count, 0)))
 
     def restrict(self, fixed: Mapping[Any, Any]) -> "Spectrum":
-        """Fix variables to values, as in {3: -1, 5: 1} or {"site": "A"}. All keep their numbers.
+        """Fix variables to values, as in {3: -1, 5: 1} or {"site": "A"}. None is renumbered.
 
         Example:
             >>> import jaxfourier as jf
@@ -310,7 +310,7 @@ class Spectrum:
     def noise_stability(self, rho: ArrayLike) -> Measure:
         """E[h(x) h(y)] for ρ-correlated x and y, which is Σ ρ^|S| c(S)², for each ρ given.
 
-        Off fair bits, ρ is the chance that a variable is not redrawn, so it is at least 0.
+        Except on fair bits, ρ is the chance that a variable is not redrawn, so it is at least 0.
         """
         is_fair = self._space.is_fair
         if not checks.holds_tracer(rho):
@@ -333,7 +333,7 @@ class Spectrum:
     def shapley_values(self) -> Measure:
         """The Shapley values of the game h, in which x_i = -1 means that player i is present.
 
-        For those of a model, `jaxfourier.shapley_values` makes far more of its queries.
+        For a model, `jaxfourier.shapley_values` needs far fewer queries than learning h does.
         """
         terms = self._game_sums("shapley_values")
         return terms.by_variable(-2 * terms.values * (terms.degrees % 2) / terms.degrees.clip(1))
@@ -345,7 +345,7 @@ class Spectrum:
         return terms.by_variable(-2 * terms.values * is_single)
 
     def interactions(self, index: str, order: int) -> dict[Subset, float]:
-        """Interactions of up to `order` players, largest first; the rest are zero.
+        """Interactions of up to `order` players, largest first. A set that is left out has 0.
 
         The game is that of `shapley_values`. A term of degree s costs C(s, ≤ order) steps.
 

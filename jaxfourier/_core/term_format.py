@@ -18,7 +18,7 @@ from jaxfourier._kernels import bits
 
 Term = tuple[Any, ...]
 
-_MAX_TERMS = 2**22  # that `pack` expands sets of variables into, since each is a step in Python
+_MAX_TERMS = 2**22  # the most that `pack` generates, since each is a step in Python
 
 
 def pack(terms: Iterable[Iterable[Any]], space: Space) -> np.ndarray:

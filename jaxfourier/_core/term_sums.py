@@ -43,7 +43,7 @@ class TermSums(NamedTuple):
         return jnp.zeros(self.n + 1, jnp.float32).at[degrees].add(weights)
 
     def by_variable(self, weights: Any) -> Any:
-        """Entry i sums `weights` over the terms that hold i. It goes by words, to save memory."""
+        """Entry i sums `weights` over the terms that hold i. A word at a time saves memory."""
         if self.on_host:
             sums = [weights @ bits.unpack_masks(word[:, None], 32) for word in self.words.T]
             return np.concatenate(sums)[: self.n]

@@ -31,8 +31,8 @@ class DecisionTree:
         children: int32[nodes, 2], where to go if it is -1 (left) and if it is +1 (right).
         labels: float32[nodes], the value at each leaf.
         n: The number of variables.
-        max_depth: The steps that a call takes, which no path exceeds. Trees that differ only in
-            their arrays share a compilation.
+        max_depth: The steps that a call takes, at least the tree's depth. Trees that differ only
+            in their arrays share a compilation.
         names: A name for each variable, or None.
 
     Example:
@@ -79,7 +79,7 @@ class DecisionTree:
         return int((self._host_children()[:, 0] == np.arange(len(self.children))).sum())
 
     def spectrum(self) -> Spectrum:
-        """The exact spectrum. A leaf at depth d costs 2^d terms; the limit is 2^23 in all."""
+        """The exact spectrum. A leaf at depth d costs 2^d terms, of at most 2^23/⌈n/256⌉ in all."""
         variables, children, labels = jax.device_get((self.variables, self.children, self.labels))
         leaves: list[tuple[float, dict[int, int]]] = []
         pending: list[tuple[int, dict[int, int]]] = [(0, {})]

@@ -1,6 +1,6 @@
 """Pictures of results. Each function takes a matplotlib Axes, or makes one, and returns it.
 
-They need the extra `plot`, which is imported only when one is called.
+They need matplotlib (the extra `plot`), which is imported only when one is called.
 """
 
 from jaxfourier.plot._estimates import concentration, noise_stability, shapley_values

@@ -1,4 +1,4 @@
-"""The pictures of `_spectra` for several outputs, such as a network's checkpoints, on one axis."""
+"""The pictures of `_spectra` for `Outputs`, such as a network's checkpoints, all on one Axes."""
 
 from __future__ import annotations
 

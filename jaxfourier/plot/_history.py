@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def frontier(found: Found, ax: Axes | None = None) -> Axes:
-    """A search's frontier, against Parseval's limit for the energy that keeps a node live.
+    """The size of a search's frontier at each step, beside the most that Parseval allows.
 
     Args:
         found: The result of `heavy_coefficients` or `kushilevitz_mansour`.

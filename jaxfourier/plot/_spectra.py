@@ -31,7 +31,7 @@ def coefficients(
 ) -> Axes:
     """The largest coefficients by name, with error bars where the result bounds its errors.
 
-    Several outputs give a curve along them for each subset, with a gap where a search did not find
+    For `Outputs`, each subset is a curve across the outputs, with a gap where a search did not find
     it. To fill the gaps, pass the search's result to `estimate_coefficients`, and draw that.
 
     Args:
@@ -114,7 +114,7 @@ def _influences(result: Estimates | Report | Spectrum) -> tuple[np.ndarray, tupl
 def weight_by_degree(result: Report | Spectrum | Outputs[Any], ax: Axes | None = None) -> Axes:
     """The energy that the spectrum holds at each degree. The title tells what a result misses.
 
-    Several outputs give a curve along them for each degree, or for the ten heaviest.
+    For `Outputs`, each of the ten heaviest degrees is a curve across the outputs.
 
     Args:
         result: A spectrum, a result that holds one, or `Outputs` of these.

@@ -25,11 +25,11 @@ def text(found: Estimates, ax: Axes | None = None, *, top: int = 10) -> Axes:
     """The words in order, blue where a word's value is positive and orange where it is negative.
 
     Under them come the largest pairs whose 95% intervals leave out zero. A word that occurs twice
-    is told distinct there by its place, as in "the[3]".
+    is labelled there with its position, as in "the[3]".
 
     Args:
         found: The result of `jf.shapley_values`, or of `jf.interactions` for the pairs too.
-        ax: The axes to draw on, where the type shrinks to fit; by default, those of a new figure.
+        ax: The axes to draw on, where the font shrinks to fit; by default, those of a new figure.
         top: The most pairs.
 
     Example:

@@ -1,13 +1,13 @@
 """Fixed-shape forms of the searches, estimators and a learner, for use in jit, vmap and scan.
 
-They run the same kernels as the functions of the same names in `jaxfourier`, but take their sizes
-as Python ints, never wait for the device and never raise on a value. `theta`, `key` and the arrays
+All but `sketch` have a namesake in `jaxfourier`, and run its kernels. But they take their sizes as
+Python ints, never wait for the device and never raise on f's values. `theta`, `key` and the arrays
 inside a callable pytree `f` may be traced. Nothing here is certified: you choose the sizes.
 
 `expectation`, `estimate_coefficients`, `influences`, `noise_stability`, `sketch` and
 `exact_spectrum` also work under `grad`, in the arrays that f holds or closes over. Memory does not
 grow with `samples`. `expectation`, `influences` and `noise_stability` take a `Product` whose
-chances are traced. A gradient in those raises, and any that are not chances give NaN.
+chances are traced. A gradient in the chances raises, and invalid chances give NaN.
 
 Example:
     >>> import jax, jaxfourier as jf

@@ -38,7 +38,8 @@ def estimate_coefficients(
     Args:
         f: A JAX function from one point, float32[n] of ±1, to one value.
         n: The number of variables, or their `Product`.
-        subsets: Tuples of variables; or the `words` of a result, which may be traced.
+        subsets: Tuples of variables; or a uint32 array, such as `Padded.words`, which is read as
+            packed subsets and may be traced.
         key: An int seed or a JAX key, which may be traced.
         samples: The number of queries, which all the subsets share.
 
@@ -110,7 +111,7 @@ def exact_spectrum(f: Function, n: int | Product) -> jax.Array:
     """float32[2^n]: every coefficient, with variable i as bit i of the index.
 
     It takes 2^n queries, and n·2^n additions. For `Product.of`, the result has an axis for each
-    variable, along which go its basis functions.
+    variable, indexed by its basis functions.
 
     Args:
         f: A JAX function from one point, float32[n] of ±1, to one value.

@@ -70,8 +70,8 @@ def noise_stability(
 ) -> jax.Array:
     """Unbiased noise stability, in the shape of `rho`, from `samples` points and noisy copies.
 
-    `rho` may be traced, but has no gradient. A traced one outside [-1, 1], or off fair bits
-    outside [0, 1], gives NaN. The chance of a flip is rounded to 23 bits.
+    `rho` may be traced, but has no gradient. A traced one outside [-1, 1], or outside [0, 1] in
+    a space other than fair bits, gives NaN. The chance of a flip is rounded to 23 bits.
 
     Args:
         f: A JAX function from one point, float32[n] of ±1, to one value.
@@ -135,7 +135,7 @@ def _by_variable(
     """float32[n]: entry i is the statistic's mean over points paired with a copy changed at i."""
 
     def flipping(chosen: jax.Array) -> Partial:
-        # Row 0 is the star's centre, where -1 flips nothing.
+        # Row 0 is the point itself, so it gets the variable -1, which flips nothing.
         return flips.one_variable(jnp.pad(chosen, (1, 0), constant_values=-1))
 
     steps, weights = stars.Perturbation.for_influences(space, space.distribution)

@@ -27,19 +27,19 @@ from jaxfourier.pure._shared import as_float32, mean
 def heavy_coefficients(
     f: Function, n: int | Product, theta: ArrayLike, *, key: Key, capacity: int, rounds: int
 ) -> Padded:
-    """The hashed search, with `capacity` buckets and as many slots, for a fixed number of rounds.
+    """The hashed search, for a fixed number of rounds, each under a new random hash.
 
     A capacity of 4 E[f²]/θ² and 3 rounds find nearly everything. Each round takes about
-    capacity · (2(n - log₂ capacity) + 60) queries. `overflow` tells that the slots or the last
-    frontier were full.
+    capacity · (2(n - log₂ capacity) + 60) queries. `overflow` tells that the last round had
+    too many live buckets, or ended with `capacity` terms.
 
     Args:
         f: A JAX function from one point, float32[n] of ±1, to one value.
         n: The number of variables, or their `Product`.
         theta: The threshold, in the units of f. Estimates of at least 3θ/4 are live.
         key: An int seed or a JAX key, which may be traced.
-        capacity: The number of buckets and of slots: a power of two, from 8.
-        rounds: The number of rounds.
+        capacity: The number of buckets, and the most terms to keep: a power of two, from 8.
+        rounds: The number of hashes. Each gets one survey and one descent.
 
     Example:
         >>> import jaxfourier as jf

@@ -62,6 +62,7 @@ def read_aiger(path: Path) -> Netlist:
     justice = [section("a justice literal", size) for size in sizes]
     fairness = section("a fairness constraint", counts.fairness)
     ands = [(reader.gate(2 * (n + 1 + i)), reader.line) for i in range(counts.gates)]
+    # Each section has a letter in the symbol table, except the gates, which have no names.
     names = reader.symbols(dict(zip("ilo-bcjf", counts, strict=True)))
 
     def ports(kind: str, entries: Sequence[_Entry]) -> list[Port]:

@@ -60,7 +60,7 @@ class Circuit:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """The inputs' names, under the attribute from which results take their variables' names."""
+        """The same as `input_names`. Results label their variables from this attribute."""
         return self.input_names
 
     def __call__(self, x: ArrayLike) -> jax.Array:

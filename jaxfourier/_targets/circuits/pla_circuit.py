@@ -19,7 +19,7 @@ from jaxfourier._targets.circuits.pla import Cube, Pla, parse_pla
 class _Masks(NamedTuple):
     """A cube's pattern, with a bit for each input."""
 
-    bound: int  # the inputs that are not -
+    care: int  # the inputs that are 0 or 1, and not - (don't care)
     ones: int  # the inputs that are 1
     cube: Cube
 
@@ -57,8 +57,8 @@ def _require_every_row(pla: Pla) -> None:
 
 
 def _as_masks(cube: Cube) -> _Masks:
-    bound, ones = cube.pattern.replace("0", "1").replace("-", "0"), cube.pattern.replace("-", "0")
-    return _Masks(int(bound or "0", 2), int(ones or "0", 2), cube)
+    care, ones = cube.pattern.replace("0", "1").replace("-", "0"), cube.pattern.replace("-", "0")
+    return _Masks(int(care or "0", 2), int(ones or "0", 2), cube)
 
 
 def _covers(pla: Pla, output: int, masks: list[_Masks]) -> bool:
@@ -72,21 +72,21 @@ def _covers(pla: Pla, output: int, masks: list[_Masks]) -> bool:
         open_, masks = parts.pop()
         if not masks:
             return False
-        widest = min(masks, key=lambda each: (each.bound & open_).bit_count())
-        bound = widest.bound & open_
-        if bound and any(each.bound & open_ != bound for each in masks):
-            bit = bound & -bound
+        widest = min(masks, key=lambda each: (each.care & open_).bit_count())
+        care = widest.care & open_
+        if care and any(each.care & open_ != care for each in masks):
+            bit = care & -care
             # The half that the widest cube misses is the likelier to have a gap, so it pops first.
             for side in widest.ones, ~widest.ones:
-                half = [each for each in masks if not each.bound & bit & (each.ones ^ side)]
+                half = [each for each in masks if not each.care & bit & (each.ones ^ side)]
                 parts.append((open_ ^ bit, half))
             continue
-        # Either one cube fills the part (`bound` is 0), or every cube fixes exactly the inputs
-        # of `bound`. So the part is covered if every assignment to `bound` appears.
-        rows = {widest.ones & bound: widest.cube}
+        # Either one cube fills the part (`care` is 0), or every cube fixes exactly the inputs
+        # of `care`. So the part is covered if every assignment to `care` appears.
+        rows = {widest.ones & care: widest.cube}
         for _, ones, cube in masks:
-            if (first := rows.setdefault(ones & bound, cube)).values[output] != cube.values[output]:
+            if (first := rows.setdefault(ones & care, cube)).values[output] != cube.values[output]:
                 raise pla.contradiction(output, first, cube)
-        if len(rows) < 2 ** bound.bit_count():
+        if len(rows) < 2 ** care.bit_count():
             return False
     return True
