@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-Numbers = np.ndarray | float
+from jaxfourier._certify.betting import Numbers
 
 # The weight of the constant 1 in a sketch's e-value. Without it, one sketch in which small terms
 # collide could make the product of the e-values 0 for good.

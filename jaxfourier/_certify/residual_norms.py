@@ -11,7 +11,8 @@ import numpy as np
 from jaxfourier._certify import betting
 from jaxfourier._certify.betting import ROUNDING, Bets, Moments
 
-ALPHA = 1.25  # an α nearer 1 gives D less variance, but a larger maximum
+_ALPHA = 1.25  # an α nearer 1 gives D less variance, but a larger maximum
+_BETA = 1 / 2  # gives D the least maximum if H = 1
 
 
 class L2Statistic(NamedTuple):
@@ -22,10 +23,10 @@ class L2Statistic(NamedTuple):
     maximum: float  # M, which D never exceeds
 
     @classmethod
-    def by_weight(cls, values: np.ndarray, bound: float, alpha: float = ALPHA) -> "L2Statistic":
+    def by_weight(cls, values: np.ndarray, bound: float) -> "L2Statistic":
         """For α > 1 and |f| ≤ `bound`, M = bound² α/(α - 1) + αH however large h gets."""
         weight = float(np.square(values).sum())
-        return cls(alpha, weight, alpha / (alpha - 1) * bound**2 + alpha * weight)
+        return cls(_ALPHA, weight, _ALPHA / (_ALPHA - 1) * bound**2 + _ALPHA * weight)
 
     @classmethod
     def by_l1_norm(cls, values: np.ndarray, bound: float) -> "L2Statistic":
@@ -54,10 +55,10 @@ class L1Statistic(NamedTuple):
     maximum: float  # M, which D never exceeds
 
     @classmethod
-    def by_weight(cls, values: np.ndarray, beta: float) -> "L1Statistic":
+    def by_weight(cls, values: np.ndarray) -> "L1Statistic":
         """For β > 0, M = 1 + 1/(4β) + βH however large h gets."""
         weight = float(np.square(values).sum())
-        return cls(beta, weight, 1 + 1 / (4 * beta) + beta * weight)
+        return cls(_BETA, weight, 1 + 1 / (4 * _BETA) + _BETA * weight)
 
     @classmethod
     def by_l1_norm(cls, values: np.ndarray) -> "L1Statistic":

@@ -13,28 +13,23 @@ import numpy as np
 
 from jaxfourier._certify import betting, bounds
 from jaxfourier._certify.betting import ROUNDING, Bets, Moments
-from jaxfourier._certify.residual_norms import ALPHA, L1Statistic, L2Statistic
+from jaxfourier._certify.residual_norms import L1Statistic, L2Statistic
 from jaxfourier._kernels import bits
 from jaxfourier._kernels.shapes import COLUMNS
 
 _QUERIES_PER_ENERGY = 400  # steps 2 and 3 take about this times E[(f - h)²]/θ² queries
 
 # The L1 test.
-_BETAS = 1 / 2, 1 / 16  # 1/2 gives D the least maximum, and 1/16 less variance where h² varies
 _L1_HEADROOM = 2  # plan for an E|f - h| of this many times the root mean square that is expected
-_L1_SPARE = 1.1  # times the points that should just pass
 
 # Step 1.
 _PARITIES_PER_QUERY = 2**15  # so many words of h's subsets take about as long as one query
 _ENERGY_BUDGET = 1 / 8  # the largest share of a budget, so that steps 2 and 3 have enough left
-# Where E[(f - h)²] E[h²] ≥ `_NOISY_FROM` θ, D's variance matters more than its maximum, so α falls.
-_NOISY_FROM, _NOISY_ALPHA = 3, 1.1
 
 # Step 2.
 # The largest bucket is about so many standard deviations of noise above the residual's largest
 # coefficient, since there are often several coefficients of that size.
 _NOISE_ABOVE_LARGEST = 2.5
-_LOG_E_LOSS = 0.6  # what a log e-value loses on average, as the largest bucket misses its forecast
 _MANY_SMALL_TERMS = 100  # more terms under θ/2 than a search keeps by mistake
 _MOST_SKETCHES = 64  # a test that needs more sketches should use larger ones
 
@@ -72,8 +67,7 @@ def for_energy(
     values: np.ndarray, theta: float, residual: float, limits: SampleLimits
 ) -> tuple[L2Statistic, int]:
     """Step 1's statistic and count of points. A tighter bound on the energy saves sketches."""
-    is_noisy = residual * float(np.square(values).sum()) >= _NOISY_FROM * theta
-    statistic = L2Statistic.by_weight(values, 1.0, _NOISY_ALPHA if is_noisy else ALPHA)
+    statistic = L2Statistic.by_weight(values, 1.0)
     # The cost of one point, in queries, including that of evaluating h there.
     cost = 1 + len(values) * (bits.word_count(limits.n) + 8) / _PARITIES_PER_QUERY
     saving = test_queries(1, theta) / cost
@@ -109,10 +103,9 @@ def for_l1_test(
         # If |h| ≤ 1, the variance of h² is at most H(1 - H).
         expected = Moments(None, mean, residual + beta**2 * abs(weight * (1 - weight)))
         refuted_mean, bets = epsilon - ROUNDING * maximum, Bets.for_test(delta)
-        return _L1_SPARE * float(betting.samples_needed(expected, maximum, refuted_mean, bets))
+        return float(betting.samples_needed(expected, maximum, refuted_mean, bets))
 
-    statistics = [L1Statistic.by_weight(values, beta) for beta in _BETAS]
-    statistics.append(L1Statistic.by_l1_norm(values))
+    statistics = L1Statistic.by_weight(values), L1Statistic.by_l1_norm(values)
     points, best = min((points_for(each), each) for each in statistics)
     return (best, math.ceil(points)) if 0 < points <= max_points else None
 
@@ -121,8 +114,8 @@ def first_guess(values: np.ndarray, theta: float, failures: int) -> float:
     """A guess at the residual's largest coefficient, which sizes step 2's first sketch.
 
     If h has many terms under θ/2, the search has probably left others like them, so the guess is
-    θ/2. Each failed attempt raises the guess enough to double the sketch, in case small terms only
-    collided.
+    θ/2. That saves a cipher up to a sixth of its queries. Each failed attempt raises the guess
+    enough to double the sketch, in case small terms only collided.
     """
     has_many_small = (np.abs(values) < theta / 2).sum() > _MANY_SMALL_TERMS
     return theta * (1 - 2 ** (-1 - failures / 2)) if failures or has_many_small else 0.0
@@ -144,7 +137,7 @@ def for_completeness(
     for b in limits.bits:
         buckets, epsilon = COLUMNS << b, theta / 4
         margin = max(theta - expected_max_bucket(buckets, residual, largest), 0)
-        log_e_each = math.log1p(margin**2 * buckets / energy) - _LOG_E_LOSS
+        log_e_each = math.log1p(margin**2 * buckets / energy)
         if buckets >= limits.chunk and log_e_needed < _MOST_SKETCHES * log_e_each:
             plan = SketchPlan(b, math.ceil(log_e_needed / log_e_each))
             # Step 3 reuses these sketches, and each saves it `spared` queries.

@@ -161,10 +161,7 @@ def _in_basis(run: Run, words: np.ndarray) -> SharedSamples:
         points, _ = Drawn.of(key, sizing.n, count, size, distribution)
         return estimators.in_basis(sizing, points, features, members, run.powers)
 
-    def read(totals: np.ndarray) -> np.ndarray:
-        return totals.swapaxes(0, 1)
-
-    return SharedSamples(run.oracle, query, read, means=len(terms), reported=len(words), size=size)
+    return SharedSamples(run.oracle, query, means=len(terms), reported=len(words), size=size)
 
 
 def from_means(output: Output, words: np.ndarray, means: np.ndarray, samples: int) -> Measured:

@@ -148,11 +148,8 @@ def _walks(run: Run, stops: np.ndarray, chunk: float) -> SharedSamples:
         shape = run.powers.count + means, means
         return summing(sizing, design, chunks, score, *shape, scoring=scoring)
 
-    def read(totals: np.ndarray) -> np.ndarray:
-        return totals.swapaxes(0, 1)
-
     return SharedSamples(
-        run.oracle, query, read, means=means, reported=len(ends), size=size, cost=len(stops)
+        run.oracle, query, means=means, reported=len(ends), size=size, cost=len(stops)
     )
 
 

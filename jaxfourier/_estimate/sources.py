@@ -54,7 +54,7 @@ class SharedSamples:
         self,
         oracle: Oracle,
         build: Callable[[jax.Array, int], Query],
-        read: Callable[[np.ndarray], np.ndarray],
+        read: Callable[[np.ndarray], np.ndarray] = lambda totals: totals.swapaxes(0, 1),
         *,
         means: int,
         reported: int,

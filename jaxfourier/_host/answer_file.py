@@ -100,9 +100,8 @@ class AnswerFile:
                     )
                     row = *blobs, _checksum(shape, *blobs)
                     added = file.execute("INSERT INTO batches VALUES (?, ?, ?)", row).lastrowid
-                    if (
-                        added == (self._last or (0,))[0] + 1
-                    ):  # nobody wrote between: skip it in `read`
+                    # If no other process wrote in between, `read` need not read this row back.
+                    if added == (self._last or (0,))[0] + 1:
                         self._last = added, row[2]
         return True
 

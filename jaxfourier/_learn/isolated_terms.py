@@ -53,7 +53,9 @@ def pairs_and_triples(
         deviation = noise * math.sqrt(len(read) / examples.rows)
         threshold = deviation * universal_threshold(math.log(subsets.size))
         top = np.argsort(-largest)[:_MAX_FOUND]
-        parents = np.concatenate([parents, subsets[top[largest[top] > threshold]]])
+        is_clear: np.ndarray = largest[top] > threshold
+        found: np.ndarray = subsets[top][is_clear]
+        parents = np.concatenate([parents, found])
     return parents[~(parents & (examples.variances == 0)).any(axis=1)]
 
 

@@ -40,9 +40,9 @@ def kushilevitz_mansour(
     """Find the heavy coefficients by a breadth-first search over prefixes of S.
 
     This is the algorithm of Goldreich and Levin (1989) and Kushilevitz and Mansour (1993), kept
-    as a reference and for teaching. It gives the guarantee of `heavy_coefficients`, and takes the
-    same arguments. Each level queries groups of points that share a suffix, until every node is
-    decided. That takes about 10 n (bound/θ)³ ln(n bound²/θ²δ) queries in all.
+    as a reference and for teaching. It gives the guarantee of `heavy_coefficients`, which
+    describes the arguments that they share. Each level queries groups of points that share a
+    suffix, until every node is decided. That takes about 10 n (bound/θ)³ ln(n bound²/θ²δ) queries.
 
     Args:
         samples: A fixed count of pairs of queries for each level, as in the textbook. The result

@@ -26,9 +26,7 @@ from jaxfourier._query.queries import Evaluate, MaxAbs
 
 # The groups between two looks, as a share of those that prove a node of energy 0 to be under θ².
 _STEP = 1 / 2
-_FIRST_STEPS = (
-    3  # such intervals before the first look, since a level is hardly ever decided sooner
-)
+_FIRST_STEPS = 3  # such intervals come before the first look; a level is seldom decided sooner
 
 
 class Sums(NamedTuple):

@@ -13,6 +13,7 @@ import numpy as np
 from jax import lax
 
 from jaxfourier._adapters import packed
+from jaxfourier._core import checks
 from jaxfourier._kernels import bits, threefry
 from jaxfourier._query.oracle import Oracle
 from jaxfourier._search.heavy import heavy_coefficients
@@ -43,6 +44,9 @@ def table(cases: Iterable[str] = tuple(SEARCH_CASES), seeds: int = 5) -> str:
         >>> print(benchmark.table(["majority"], seeds=1).splitlines()[-1])
         | majority | 1/1 | ...
     """
+    cases, seeds = list(cases), checks.integer("seeds", seeds, 1)
+    if unknown := [name for name in cases if name not in SEARCH_CASES]:
+        raise ValueError(f"unknown cases {unknown}; give a list from {', '.join(SEARCH_CASES)}")
     built = {name: (SEARCH_CASES[name][0](), SEARCH_CASES[name][1]) for name in cases}
     rows = [{"case": name} | measure(*case, seeds) for name, case in built.items()]
     return f"{device()}\n\n{markdown(rows)}"

@@ -10,7 +10,7 @@ from jaxfourier._core import checks, display, term_labels
 from jaxfourier._core.outputs import Outputs, output_labels
 from jaxfourier._core.results import Found
 from jaxfourier._core.term_format import Term
-from jaxfourier.plot._drawing import axes, label_ticks, limits, spectrum_of
+from jaxfourier.plot._drawing import axes, label_ticks, limits, shortened, spectrum_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -84,8 +84,8 @@ def _draw(
     ax, x = axes(ax), np.arange(len(outputs))
     lower, upper, lines = values - errors, values + errors, []
     for k, label in enumerate(labels):
-        style, text = "." + _LINE_STYLES[k // _COLOURS % len(_LINE_STYLES)], label[:_LEGEND_COLUMNS]
-        lines += ax.plot(x, values[:, k], style, label=text + "…" * (text != label))
+        style = "." + _LINE_STYLES[k // _COLOURS % len(_LINE_STYLES)]
+        lines += ax.plot(x, values[:, k], style, label=shortened(label, _LEGEND_COLUMNS))
         if errors.any():
             colour = lines[-1].get_color()
             ax.fill_between(x, lower[:, k], upper[:, k], color=colour, alpha=0.12, lw=0)

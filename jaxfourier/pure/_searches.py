@@ -18,9 +18,9 @@ from jaxfourier._kernels.bits import ceil_pow2
 from jaxfourier._kernels.shapes import Shapes
 from jaxfourier._query.pure_oracle import PureOracle
 from jaxfourier._query.queries import MaxAbs
-from jaxfourier._search import levels
-from jaxfourier._search import prefix as prefix_search
+from jaxfourier._search import levels, prefix
 from jaxfourier._search.hashed import fixed
+from jaxfourier._search.hashed.search import CUTOFF
 from jaxfourier.pure._shared import as_float32, mean
 
 
@@ -51,7 +51,7 @@ def heavy_coefficients(
     oracle = PureOracle.of(f, space := require_dyadic(n, "heavy_coefficients"), key)
     shapes = Shapes.unpadded(oracle.sizing, _capacity(capacity, 8))
     threshold, rounds = jnp.asarray(theta, jnp.float32), checks.integer("rounds", rounds, 1)
-    state, full = fixed.search(oracle, traceable_key(key), threshold / 4, shapes, rounds)
+    state, full = fixed.search(oracle, traceable_key(key), CUTOFF * threshold, shapes, rounds)
     return _heavy(state.h.words, state.h.values, threshold, full, state.max_abs, space)
 
 
@@ -81,11 +81,11 @@ def kushilevitz_mansour(
     oracle, threshold = PureOracle.of(f, space, key), jnp.asarray(theta, jnp.float32)
     samples = checks.integer("samples", samples, 1)
     plan = pruning.PrefixPlan(_capacity(capacity, 1), samples, 2 * samples)
-    task = levels.Settings.of(oracle.sizing, traceable_key(key), threshold, plan)
-    (walk, sums), max_abs = prefix_search.search(oracle, task)
-    values = mean(sums, 2 * samples)[:-2]
-    found = _heavy(walk.prefixes, values, threshold, walk.overflow, max_abs, space)
-    return dataclasses.replace(found, frontier=jnp.sum(walk.kept >= 0, axis=1, dtype=jnp.int32))
+    settings = levels.Settings.of(oracle.sizing, traceable_key(key), threshold, plan)
+    (leaves, sums), max_abs = prefix.search(oracle, settings)
+    values = mean(sums, 2 * samples)[:-2]  # the last two are the means of f and f²
+    found = _heavy(leaves.prefixes, values, threshold, leaves.overflow, max_abs, space)
+    return dataclasses.replace(found, frontier=jnp.sum(leaves.kept >= 0, axis=1, dtype=jnp.int32))
 
 
 def _capacity(capacity: int, least: int) -> int:

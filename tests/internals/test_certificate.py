@@ -70,7 +70,7 @@ def calls(monkeypatch):
 
         monkeypatch.setattr(owner, name, noting)
 
-    spy(sketch, "joined"), spy(bounds, "sketch_log_e_value"), spy(bounds, "robust_means")
+    spy(sketch, "joined_cosets"), spy(bounds, "sketch_log_e_value"), spy(bounds, "robust_means")
     spy(L1Statistic, "bound"), spy(L2Statistic, "upper_bound")
     return seen
 
@@ -209,7 +209,7 @@ def test_every_step_spends_no_more_than_its_share_of_delta(calls, guess, small_i
         assert epsilon + slack < theta / 4
         assert 0.3 < count * np.prod(1 + epsilon**2 / variances) ** -0.5 / (part * left) <= 1
     assert passed.values[:4] == pytest.approx(list(workload.truth.values()), abs=theta / 4)
-    words = [each.tobytes()[:32] for call in calls["joined"] for each in call[0]]
+    words = [each.tobytes()[:32] for call in calls["joined_cosets"] for each in call[0]]
     assert len(set(words)) == len(words) == len(sizes)
 
 
