@@ -1,8 +1,8 @@
 """A batched JAX function as a function of one point.
 
-Normally each point is passed as a batch of one, and the oracle's vmap merges those batches. That
-hides any effect of one row on another. So the audit vmaps along the named axis `ROWS`, under which
-the function is given a real batch.
+Normally each point is passed as a batch of one, under the oracle's vmap. That hides any effect of
+one row on another. So the audit, in `_query/batch_audit.py`, vmaps along the named axis `ROWS`,
+under which the function is given a real batch.
 """
 
 import jax

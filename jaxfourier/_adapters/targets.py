@@ -41,7 +41,8 @@ class Formula:
     random: bool = static(default=False)
     needs_signs: bool = static(default=False)  # whether `function` turns ±1 into bits or words
     space: Product | None = static(default=None)  # the space that it is defined on, if known
-    variables: int | None = static(default=None)  # f's own count, if n counts their packed bits
+    # The number of variables, if `in_space` has made n count the bits of a packed point instead.
+    variables: int | None = static(default=None)
 
     def __call__(self, x: ArrayLike, key: jax.Array | None = None) -> jax.Array:
         x = jnp.asarray(x, jnp.float32 if self.space is None or self.space.is_signs else jnp.int32)
@@ -101,7 +102,10 @@ def as_target(f: Function) -> Function:
 
 
 def reads_signs(f: Function) -> bool:
-    """Whether f is one of the library's targets, and known to take only points of ±1."""
+    """Whether f is one of the library's targets, and known to take only points of ±1.
+
+    This is not `Traced.reads_signs`: it is True of a `from_words` target, which converts its point.
+    """
     is_ours = type(f).__module__.startswith("jaxfourier.")
     is_encoded = getattr(f, "needs_signs", False) or getattr(f, "encoding", "signs") != "signs"
     return is_ours and (is_encoded or getattr(f, "n", None) is not None)

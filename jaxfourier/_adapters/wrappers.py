@@ -37,7 +37,8 @@ def from_numpy(
 
     `fn` gets at most `batch_size` rows at a time, and never padding. Its exceptions arrive
     unchanged. It must give the same value whenever it gets the same point. To check that, an audit
-    queries some points again, about 170/θ for a search. No other is queried twice in one call.
+    queries some points again, about 170/θ for a search. No other point is queried twice in one
+    call, unless `random` is set or the answers outgrow 256 MB.
 
     Args:
         fn: The function. It returns shape (m,), or (m, outputs).
@@ -217,7 +218,7 @@ def _on_host(
 
 
 def _refuse_if_reads_signs(fn: Function) -> None:
-    """Refuse to give bits or words to a target of ±1. None is negative, so all would read as +1."""
+    """Refuse to give bits or words to a target of ±1, which would read them all as +1."""
     if reads_signs(fn):
         raise ValueError(
             "this target reads points of ±1 already; pass it as it is, and apply from_bits or "

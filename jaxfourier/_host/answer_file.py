@@ -14,7 +14,7 @@ from jaxfourier._kernels import bits
 
 _APPLICATION_ID, _VERSION = int.from_bytes(b"jxfr"), 2  # these mark the file as ours
 _LOCK_TIMEOUT = 120  # seconds to wait for another process to finish writing a batch
-_BATCH_BYTES = 2**26  # the most in one row of the file, far under SQLite's limit of 10^9
+_BATCH_BYTES = 2**26  # in one database row at most, far under SQLite's limit of 10^9
 # SQLite's error codes that mean a bad file, rather than a failure of the disk.
 _UNUSABLE = {sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_ERROR}
 
@@ -100,14 +100,13 @@ class AnswerFile:
                     )
                     row = *blobs, _checksum(shape, *blobs)
                     added = file.execute("INSERT INTO batches VALUES (?, ?, ?)", row).lastrowid
-                    if (
-                        added == (self._last or (0,))[0] + 1
-                    ):  # nobody wrote between: skip it in `read`
+                    # If no other process wrote in between, the next `read` can skip this batch.
+                    if added == (self._last or (0,))[0] + 1:
                         self._last = added, row[2]
         return True
 
     def _header(self, file: sqlite3.Connection) -> tuple[int, Shape | None]:
-        """Return the file's version and shape, or raise if it is no cache. Empty is version 0."""
+        """Return the file's version and shape, or raise if not a cache. Empty is version 0."""
         ((kind, version, tables),) = file.execute(
             "SELECT * FROM pragma_application_id, pragma_user_version, "
             "(SELECT count(*) FROM sqlite_master)"

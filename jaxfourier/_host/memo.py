@@ -1,4 +1,4 @@
-"""`Memo`: a host function's answers in memory, so that no point is evaluated twice."""
+"""`Memo`: a host function's answers in memory, so that a repeated point costs no query."""
 
 from collections.abc import Callable
 
@@ -47,7 +47,7 @@ class Memo:
     ) -> np.ndarray:
         """Look the points up. `ask` gets the new ones, and their positions in the batch."""
         hashes = np.einsum("pw,w->p", points, self._multipliers)
-        self._make_room(len(points))
+        self._prepare_for(len(points))
         rows, slots = self._find(points, hashes)
         new = np.flatnonzero(rows == self.count + np.arange(len(rows)))
         self._slots[slots[new]] = 0  # so that nothing is left behind if `ask` raises
@@ -75,7 +75,7 @@ class Memo:
         return points[rows], values[rows]
 
     def _uniform_sample(self) -> tuple[np.ndarray, np.ndarray]:
-        """A uniform sample of all answers: `_sample`, and each current entry with its chance."""
+        """A uniform sample of all answers: `_sample`, and each entry with probability `_chance`."""
         points, values = self._points[: self.count], self._values[: self.count]
         if not len(self._sample[0]):
             return points, values
@@ -144,8 +144,8 @@ class Memo:
             if used:
                 self._points[:used], self._hashes[:used], self._values[:used] = old
 
-    def _make_room(self, more: int) -> None:
-        """Prepare for `more` points: forget if they do not fit, and grow the slots if needed."""
+    def _prepare_for(self, more: int) -> None:
+        """Forget the entries if `more` points would not fit, and grow the slots if needed."""
         if self._forgets and self.count and not self.holds(self.count + more):
             self._forget()
         needed = bits.ceil_pow2(_SLOTS_PER_POINT * (self.count + more))

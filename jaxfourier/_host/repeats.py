@@ -23,8 +23,8 @@ _SMALL_BATCHES = 9
 # The units in the last place (ulps) by which another order of summation may move a value.
 _ULPS = {np.dtype(jnp.bfloat16): 1, np.dtype("f2"): 2, np.dtype("f4"): 16, np.dtype("f8"): 16}
 _MIN_ULPS = 2  # of float32 or float64: always allowed, even for a constant f
-_MAX_ROUNDING_RATIO = 8  # rounding explains no single gap over this many times its typical size
-_MAX_ROUNDING_SHARE = 1 / 8  # nor a mean gap over this share of f's standard deviation
+_MAX_ROUNDING_RATIO = 8  # no single gap over this many times `_rounding` counts as rounding
+_MAX_ROUNDING_SHARE = 1 / 8  # `_rounding` guesses at most this share of f's standard deviation
 _EXACT_INTEGERS = 2**23  # integers below this are taken as exact; above it, every float32 is one
 
 
@@ -83,8 +83,8 @@ class GapTest(NamedTuple):
         """Return the mean gap of the worst output, or raise `Mismatch` if it is not allowed.
 
         A gap d counts as -(R/λ) ln(1 - λd/R), where R is f's range, as in Lemma 5 of
-        docs/proofs.md. That is about d for small gaps. If these answers are only the first of more
-        `points`, the rest count as having no gap.
+        docs/proofs.md. That is about d for small gaps. If these answers are only the first of
+        `points` in all, the rest count as having no gap.
         """
         points, scale, worst = points or len(first), 2 * self.bound / _BET, 0.0
         for output in np.flatnonzero((first != again).any(axis=0)):
@@ -117,9 +117,9 @@ class GapTest(NamedTuple):
 
 
 def _rounding(values: np.ndarray) -> float:
-    """The gap that rounding could explain, judging f's precision from these values.
+    """The gap that rounding could explain, given a sample of f's values.
 
-    The precision is guessed as the narrowest float type that holds them all. The guess may be too
+    f's precision is guessed as the narrowest float type that holds them all. The guess may be too
     coarse, since values like 100 ± 0.5 fit any type, so the result is limited to a share of their
     standard deviation.
     """

@@ -33,7 +33,7 @@ class HostTarget:
     random: bool = False
     cache: Cache | None = None
     encoding: str = "signs"  # how `function` takes its points: "signs", "bits" or "words"
-    idle: tuple[int, ...] = ()  # variables that are known not to matter
+    idle: tuple[int, ...] = ()  # variables on which the function is known not to depend
 
     def __post_init__(self) -> None:
         if self.random and self.cache:

@@ -23,7 +23,7 @@ from jaxfourier._query.evaluators import DeviceEvaluator
 from jaxfourier._trace import resources, tracing
 from jaxfourier._trace.traced import Traced
 
-POINTS = 16  # in one launch of the audit, unless the budget allows fewer
+POINTS = 16  # in one batch of the audit, unless the budget allows only fewer
 
 
 def is_batched(traced: Traced) -> bool:
@@ -32,7 +32,7 @@ def is_batched(traced: Traced) -> bool:
 
 
 def check_batches(f: Function, traced: Traced) -> None:
-    """A short audit for a pure form. It works inside a trace, unless f's arrays are traced."""
+    """A short audit for `jaxfourier.pure`. It is skipped if f has a callback or traced arrays."""
     if is_batched(traced) and not (
         checks.holds_tracer(traced.arrays) or resources.of(traced).calls_host
     ):
@@ -42,7 +42,7 @@ def check_batches(f: Function, traced: Traced) -> None:
 
 
 class BatchAudit:
-    """Evaluates `size` points as the oracle does, under a plain vmap, and again as one batch."""
+    """Evaluates `size` points twice: under a plain vmap, as the oracle does, and as one batch."""
 
     def __init__(
         self,

@@ -52,7 +52,7 @@ class Call:
     def open(
         self, allowed_gap: AllowedGap, budget: int | None = None, stream: Stream | None = None
     ) -> Oracle:
-        """Make the oracle. A `stream` replaces the key, so that its draws differ from others'."""
+        """Make the oracle. Its noise and its audit draw from `stream`, or else from the key."""
         ledger = Ledger(self.bound, budget, self.needs_bound, self.progress)
         key = self.key if stream is None else stream
         return Oracle(self.f, self.space, ledger, key=key, allowed_gap=allowed_gap, mesh=self.mesh)

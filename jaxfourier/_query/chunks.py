@@ -1,4 +1,4 @@
-"""The compiled loop that calls a JAX function chunk by chunk. No kernel ever calls f."""
+"""The compiled loop that calls a JAX function chunk by chunk, and feeds a sink."""
 
 import functools
 from collections.abc import Callable

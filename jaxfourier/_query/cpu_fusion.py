@@ -30,7 +30,7 @@ def options(traced: Traced, sink: Sink | None) -> Options:
     """The compiler's options for a program that feeds f to `sink`, which is None if unknown."""
     if not _fuses(traced, sink):
         return WIDE_VECTORS
-    # The library's pass takes reductions as well as products, but a large product needs it.
+    # One pass hands both sums and matrix products to the library, so a large product keeps it on.
     library = ",dot-library-rewriter" * _has_no_large_product(traced)
     return WIDE_VECTORS | {"xla_disable_hlo_passes": "tree_reduction_rewriter" + library}
 

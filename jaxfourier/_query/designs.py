@@ -49,14 +49,14 @@ class Drawn:
     key: jax.Array
     free: Array  # uint32[width]: the bits that are random
     fixed: Array  # uint32[width]: the values of the other bits
-    last: Array  # int32[2]: the index of the last chunk, and how many of its points are live
+    last: Array  # int32[2]: the last chunk's index, and how many of its points are not padding
     skipped: Int  # the number of the key's chunks to skip, so as to continue an earlier sample
     size: int = static()
-    law: Distribution | None = None
+    distribution: Distribution | None = None
 
     @classmethod
     def of(
-        cls, key: jax.Array, n: int, count: int, size: int, law: Distribution | None = None
+        cls, key: jax.Array, n: int, count: int, size: int, distribution: Distribution | None = None
     ) -> tuple["Drawn", int]:
         """Return a design of `count` points of n bits, and the number of chunks that they fill."""
         chunks = -(-count // size)
@@ -64,12 +64,12 @@ class Drawn:
             raise ValueError(f"{count:.2g} samples are too many to index; ask for fewer")
         none = np.zeros(bits.word_count(n), np.uint32)
         last = np.array([chunks - 1, count - (chunks - 1) * size], np.int32)
-        return cls(key, ~none, none, last, np.int32(0), size, law), chunks
+        return cls(key, ~none, none, last, np.int32(0), size, distribution), chunks
 
     def redraws(self) -> "Drawn":
         """A second sample of the same size, which supplies the new values of redrawn variables."""
-        law = self.law and self.law.for_redraws()
-        return dataclasses.replace(self, skipped=_REDRAW_STREAM, law=law)
+        distribution = self.distribution and self.distribution.for_redraws()
+        return dataclasses.replace(self, skipped=_REDRAW_STREAM, distribution=distribution)
 
     @property
     def length(self) -> Int:
@@ -79,10 +79,10 @@ class Drawn:
     def chunks(self, width: int) -> Chunks:
         def chunk(index: jax.Array) -> tuple[jax.Array, jax.Array]:
             key, stream = jax.random.key_data(self.key), self.skipped + index
-            if self.law is None:
+            if self.distribution is None:
                 words = threefry.words(key, stream, self.size, width)
             else:
-                words = self.law.draw(key, stream, self.size)
+                words = self.distribution.draw(key, stream, self.size)
             wanted = (index < self.last[0]) | (lax.iota(np.int32, self.size) < self.last[1])
             return (words & self.free[None]) | self.fixed[None], wanted
 
@@ -182,8 +182,8 @@ class Stars:
 
     A chunk is laid out as [repeats, rows, columns]. Each column is an independent sample, with its
     own centres. Each row is one of those centres with the changes that `flips` gives for that row.
-    The whole is repeated so that a random f answers each point several times. `owners` and `flips`
-    are traced, so one program serves all choices of variables.
+    The whole is repeated so that a random f answers each point several times. `owners` and the
+    arrays in `flips` are traced, so one program serves all choices of variables.
     """
 
     centres: Drawn

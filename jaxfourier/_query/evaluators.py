@@ -25,7 +25,7 @@ from jaxfourier._trace.traced import Traced
 Result = TypeVar("Result")
 _Span = tuple[Int, Int | None]  # the first chunk and the stop, which is None for a single chunk
 
-# Compiled programs, shared between calls. A cached jaxpr would keep the user's model alive.
+# Compiled programs, shared between calls. No jaxpr is kept, since it would keep the model alive.
 _programs: LruCache[jax.stages.Compiled] = LruCache()  # each takes a few megabytes
 
 
@@ -103,7 +103,7 @@ class DeviceEvaluator:
         )
 
         def build() -> jax.stages.Compiled:
-            # Arrays inside f's inner jaxprs are compiled in, so drop the program when they go.
+            # The arrays of f's inner jaxprs are compiled in, so drop the program once one is freed.
             for body in jaxprs.bodies_with_arrays(self._traced.equations()):
                 weakref.finalize(body, _programs.values.pop, key, None)
             shapes = jax.tree.map(self._abstract, (self._arrays, *arguments))

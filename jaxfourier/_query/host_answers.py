@@ -23,10 +23,10 @@ from jaxfourier._query.ledger import Ledger
 # A random f gets a run's queries in about this many batches, so that any noise which the rows of
 # one batch share has little effect on a mean.
 _BATCHES_PER_RUN, _MIN_ROWS = 256, 8
-# The test of its noise (see `independence`) evaluates one point in a pair of batches.
+# Its noise is tested on *pairs*: two batches that repeat one point. See `independence`.
 _MIN_PAIRS = 32  # the fewest pairs in an audit, so that a fault at only some points is met
 _NOISE_TEST_SHARE = 1 / 8  # the share of a certified run's queries that goes to this test
-# While a log e-value is above the first number, the audit goes on, for at most so many more pairs.
+# If a log e-value exceeds `_SUSPICIOUS_LOG_E`, the audit tests more pairs at the worst point.
 _SUSPICIOUS_LOG_E, _MAX_EXTRA_PAIRS = 3, 64
 # Differences below this share of the bound are ignored. Rounding can depend on a row's position in
 # its batch, and would then look like noise that repeats.
@@ -78,7 +78,7 @@ class FixedAnswers:
         self.cache = caller.target.cache and Cache(caller.target.cache.path, allowed_gap)
 
     def most_queries(self, points: int) -> int:
-        """The most queries that so many points can cost. A small cube is queried at most once."""
+        """The most queries that so many points can cost. Fewer if the memo holds the whole cube."""
         cube = 2**self._caller.n
         fits = self._memo.holds(cube + self._caller.target.batch_size)
         return min(points, cube - self._memo.count) if fits else points
@@ -129,7 +129,7 @@ class FixedAnswers:
 
 
 class RandomAnswers:
-    """The answers of a random f: every point goes to f, whose noise is tested all along."""
+    """The answers of a random f: every point goes to f, whose noise is tested throughout."""
 
     def __init__(self, caller: Caller, allowed_gap: AllowedGap, stream: Stream) -> None:
         self._caller, self._rng = caller, stream.generator()
@@ -141,7 +141,7 @@ class RandomAnswers:
         return points
 
     def ask(self, points: np.ndarray, checks: bool = True) -> np.ndarray:
-        """Return f's values. With `checks`, test the noise until the tests have had their share."""
+        """Return f's values. With `checks`, `CHECK_SHARE` of the run goes to testing the noise."""
         ledger, size = self._caller.ledger, min(self._rows, self._caller.target.batch_size)
         parts = list(map(self._caller.query, in_batches(points, size)))
         due = min(repeats.CHECK_SHARE * ledger.queries - self._test_queries, ledger.spare)

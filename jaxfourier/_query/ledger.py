@@ -1,4 +1,7 @@
-"""The ledger of a run: its queries, its budget, the bound on values, and the progress bar."""
+"""The ledger of a run: its queries, its budget, the bound on values, and the progress bar.
+
+A *run* is one call of a public function, and each point at which it evaluates f is a *query*.
+"""
 
 import collections
 import contextlib
@@ -15,7 +18,7 @@ from jaxfourier._host import repeats
 if TYPE_CHECKING:
     from tqdm import tqdm
 
-_BOUND_SLACK = 4e-6  # float32's rounding may carry f this far past its bound, relatively
+_BOUND_SLACK = 4e-6  # float32's rounding may carry f past its bound by this share
 # Memoised answers cost no budget, so a run on a small cube might never end. It is stopped once it
 # has requested this many times its budget.
 _MAX_REQUESTS_PER_BUDGET = 1024
@@ -102,7 +105,7 @@ class Ledger:
 
     @contextlib.contextmanager
     def checking(self) -> Iterator[None]:
-        """Charge this block's queries to the phase "checks", without using up any reservation."""
+        """Charge this block's queries to the phase "checks", on top of those that are reserved."""
         phase, self.phase, reserved = self.phase, "checks", self.committed - self.queries
         try:
             yield

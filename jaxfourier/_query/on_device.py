@@ -1,4 +1,4 @@
-"""Running a JAX function's queries: charging them, keying their noise, and pacing the waits."""
+"""Running a JAX function's queries: charging them, seeding f's noise, and pacing the waits."""
 
 import dataclasses
 import math
@@ -51,7 +51,7 @@ class OnDevice:
         mesh, device = processes.mesh, processes.agree(Device.current())
         target = jax.tree.map(placement.gather, target)
         self._traced = traced = trace(target, space.bits)
-        self._unproved_reads = reads.check(traced)  # reads of x not proved to be in bounds
+        self._unproved_reads = reads.check(traced)  # reads of x that may be out of bounds
         sampled_reads.check(traced, self._unproved_reads)
         sizing, batch = resources.sizing_and_batch(traced, device)
         self.sizing = dataclasses.replace(sizing, on_mesh=mesh is not None)
@@ -142,7 +142,7 @@ class OnDevice:
         return result
 
     def audit(self, points: int, table: np.ndarray | None) -> float:
-        """Test any unproved reads at so many points, and audit a batched function or a callback."""
+        """At so many points, test any unproved reads of x, and a batched function or a callback."""
         if points > sampled_reads.LEAST_POINTS:
             sampled_reads.check(self._traced, self._unproved_reads, points)
         if not self._needs_audit:

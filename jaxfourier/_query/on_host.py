@@ -87,7 +87,7 @@ class OnHost:
         return jax.device_get(tree)
 
     def audit(self, points: int, table: np.ndarray | None) -> float:
-        """`table` is not needed here, since its values are all in the memo."""
+        """`table` is not needed here, since the memo has its values, or a sample of them."""
         self._ledger.require_for_audit(self.answers.audit_queries(points))
         return self.answers.audit(points)
 
@@ -103,7 +103,7 @@ class OnHost:
         return self.answers.audit(points, charged=False)
 
     def ask_uncharged(self, points: np.ndarray) -> np.ndarray:
-        """Return f's own values, float64[outputs, points], past the memo, cache and budget."""
+        """Return f's own values, float64[outputs, points], with no memo, cache or charge."""
         values = np.concatenate(list(map(self._caller.call, in_batches(points, self._batch_size))))
         self._ledger.check(float(np.abs(values).max()))
         return values.T

@@ -112,7 +112,10 @@ class Oracle:
         return self.source.wait(tree)
 
     def audit(self, points: int, table: np.ndarray | None = None) -> float:
-        """Evaluate so many points again in other batches, unless f repeats itself by construction.
+        """Test that f gives a point one value, by evaluating so many points again in other batches.
+
+        A pure JAX function of one point needs no such test. A random host function has its noise
+        tested instead.
 
         Returns the mean gap between the two answers, and raises if it exceeds the allowed gap. If
         the budget cannot cover the audit, this raises `Stopped` before any query. If the result

@@ -1,6 +1,6 @@
 """How many queries to queue between two waits, so that Ctrl-C and the progress bar respond.
 
-The pace changes when the host waits, and never which points are queried.
+The pace decides only when the host waits. It has no effect on which points are queried.
 """
 
 from typing import NamedTuple

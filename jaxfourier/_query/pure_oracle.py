@@ -156,7 +156,7 @@ def _from_trace(traced: Traced, arrays: Sequence[jax.Array], x: jax.Array) -> ob
 def _noise(key: jax.Array, design: Design) -> jax.Array:
     """uint32[2]: the noise key of one query.
 
-    Inside a compiled loop there is no count of queries to fold in, so this hashes the design.
+    A compiled loop keeps no count of its queries, so they are told apart by a hash of the design.
     """
     for position, leaf in enumerate(jax.tree.leaves(design)):
         is_key = jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key)

@@ -1,6 +1,7 @@
 """`Query`, which joins a design of points to a sink for f's values, and the protocol `Evaluate`.
 
-One `Query` covers many points. In results and budgets, each of those points counts as a query.
+One `Query` covers many points, in *chunks* of one size. In results and budgets, each of those
+points counts as a query. A *table* here is a table of sketches, as in `_kernels/sketch.py`.
 """
 
 import dataclasses
@@ -42,7 +43,7 @@ class Sink(Protocol):
         """
 
     def merge(self, total: jax.Array, part: jax.Array, first: Int, stop: Int) -> jax.Array:
-        """Add `part`, the total that a mesh got from only the points `first` to `stop`."""
+        """Return the total with `part` added: a mesh's total for the points `first` to `stop`."""
 
 
 @jax.tree_util.register_dataclass
@@ -91,7 +92,7 @@ class Sum:
 @jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class Powers:
-    """Maps samples[..., m] to [count, ...]: the sums of their 1st, 2nd, ... `count`-th powers."""
+    """Maps samples[..., m] to [count, ...]: Σ s, Σ s², and so on, over the last axis."""
 
     count: int
 
@@ -143,7 +144,10 @@ def summing(
     scoring: float = 0,
     own: tuple[Array, ...] = (),
 ) -> Query:
-    """The query for Σ score(points, values). Its total is float32[2, *sizing.shape, *shape]."""
+    """The query for Σ score(points, values), where one output's score has this `shape`.
+
+    Its total is float32[2, *sizing.shape, *shape], as in `Sum`. To read it, sum the first axis.
+    """
     total = np.zeros((2, *sizing.shape, *shape), np.float32)
     return Query(design, chunks, Sum(score, own), total, scoring)
 
@@ -160,9 +164,9 @@ def on_cosets(
     """Query f on `cosets`, and return `into` with the values written in, and the new max |f|.
 
     `into` is float32[rows, 32], with a first axis of outputs if there are several, and is donated.
-    Its first `kept` rows are not queried. The size and number of the tables must not be traced.
+    Its first `kept` rows are not queried. `cosets.b` and `cosets.tables` must not be traced.
 
-    The aligned middle of the range is queried in large chunks, and its two ends in small ones.
+    The points go in large chunks wherever a whole one fits, and at the two ends in small ones.
     """
     small, large, sink = shapes.chunk, shapes.large_chunk, Store(many=into.ndim == 3)
     first = kept * COLUMNS // small * small
@@ -219,7 +223,7 @@ class Evaluate(Protocol):
         """`lax.fori_loop` for a body that queries."""
 
     def while_(self, body: Callable[[Carry], tuple[Carry, jax.Array]], carry: Carry) -> Carry:
-        """Repeat `carry, again = body(carry)` until `again` is False. A host waits each time."""
+        """Repeat `carry, again = body(carry)` until `again` is False. `Steps` waits for each."""
 
     def begin(self, phase: str) -> None:
         """Charge the following queries to this phase of `queries_by_phase`."""

@@ -28,7 +28,7 @@ _ONE_PROGRAM_SECONDS = 0.25  # the longest work to run as one program, which Ctr
 
 @dataclasses.dataclass(frozen=True)
 class Steps:
-    """An `Oracle` as an `Evaluate`, which documents the methods. Loops run in Python.
+    """Implements `Evaluate` with an `Oracle`, and runs its loops in Python.
 
     The oracle tracks max |f| over all its queries, so the `max_abs` that is passed in is ignored.
     """
@@ -56,8 +56,7 @@ class Steps:
         """Return the `Fill` for these cosets.
 
         With one output, the `Fill` makes the queries, straight into the donated table. With
-        several, f is queried now, into a spare array for all outputs, and the `Fill` copies from
-        that.
+        several, f is queried now, into one array for all outputs, from which the `Fill` copies.
         """
         if (count := self.sizing.outputs) == 1:
             return lambda _, into, max_abs, rows: on_cosets(
@@ -69,7 +68,7 @@ class Steps:
         taken = np.minimum(first + np.arange(shapes.outputs, dtype=np.int32), count - 1)
         chosen = None if shapes.outputs == count else taken
         values, max_abs = on_cosets(self, cosets, shapes, spare, ZERO_MAX_ABS, kept, chosen)
-        # The array stays valid until the next call of `tables` takes it.
+        # Return the array to the pool now. It stays valid until the next `tables` takes it.
         self.spares.give(values)
 
         def fill(output: int, into: jax.Array, _: MaxAbs, rows: int) -> tuple[jax.Array, MaxAbs]:

@@ -1,4 +1,4 @@
-"""Tables for several outputs: f is queried once for all, and each output's table is copied out."""
+"""Tables of sketches for several outputs: f is queried once, and each table is copied out."""
 
 from collections.abc import Iterator
 

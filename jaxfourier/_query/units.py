@@ -1,4 +1,4 @@
-"""The units in which the device sees f, so that its scale and mean cannot strain float32."""
+"""The units in which the device sees f, so that float32 suits it at any scale and mean."""
 
 import dataclasses
 import math
@@ -23,7 +23,7 @@ class Units(NamedTuple):
 
     @classmethod
     def standardising(cls, values: np.ndarray, dtype: type[np.floating]) -> "Units":
-        """Units in which these values have mean 0 and variance 1, rounded to fit `dtype`."""
+        """Units in which these values have mean 0 and variance 1, rounded to `dtype`."""
         deviation = values.std() if np.ptp(values) else abs(values[0]) or 1.0
         scale = checks.scale("the spread of f's values", deviation)
         offset = values.mean() if np.ptp(values) else values[0]

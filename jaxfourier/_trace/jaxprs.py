@@ -126,7 +126,7 @@ class Loop(NamedTuple):
 
     body: AnyJaxpr
     test: AnyJaxpr | None
-    starts: tuple[int, int, int]  # where the last three groups of `split` begin
+    starts: tuple[int, int, int]  # where the body's constants, the carry and scanned arrays begin
     length: int = 0
     reverse: bool = False
 

@@ -11,7 +11,7 @@ _CAPACITY = 64  # entries; the largest are compiled programs, of a few megabytes
 
 
 class LruCache(Generic[Value]):
-    """Unlike `functools.lru_cache`, it keeps only a key, so the user's model can be freed."""
+    """Unlike `functools.lru_cache`, it holds no arguments, so the user's model can be freed."""
 
     def __init__(self, capacity: int = _CAPACITY) -> None:
         self.values: collections.OrderedDict[Hashable, Value] = collections.OrderedDict()

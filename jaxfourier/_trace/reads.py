@@ -1,6 +1,7 @@
 """The check that f reads nothing outside x.
 
-JAX clamps an out-of-bounds index, so with too small an n, f would silently be another function.
+A *read* is a gather or a dynamic slice, such as x[i]. JAX clamps an out-of-bounds index, so with
+too small an n, f would silently be another function.
 
 This is an abstract interpretation of the jaxpr, so it holds for every x and adds nothing to a
 query's cost. Each value is a `Constant`, an `Interval`, a `Taint`, or None for unknown. A read
@@ -41,7 +42,7 @@ _results: LruCache[list[bool]] = LruCache()
 def check(traced: Traced) -> set[int]:
     """Raise if an out-of-bounds read reaches f's value.
 
-    Returns the ids of the equations that `sampled_reads` must still test.
+    Returns the ids of the *doubtful* reads, which `sampled_reads` must still test.
     """
     if not _has_reads(equations := list(traced.equations())):
         return set()
@@ -58,8 +59,8 @@ def check(traced: Traced) -> set[int]:
             )
         array = "x" if length == n else f"an array of length {length} that comes from x"
         raise ValueError(f"f reads index {taint.at} of {array}, but n={n}; {REMEDY}")
-    # Out-of-bounds reads that seem to be discarded are tested too. If a large constant was added to
-    # mask one, it hides only values that are small beside that constant.
+    # Out-of-bounds reads that seem to be discarded are tested too, since a mask that adds a large
+    # constant hides only values that are far smaller than it.
     doubtful = analysis.unsettled | analysis.out_of_bounds
     if not any(array is None or array.was_needed for array in arrays):
         _results.get(traced.cache_key, lambda: [id(each) in doubtful for each in equations])

@@ -14,7 +14,7 @@ from jaxfourier._trace.lru import LruCache
 from jaxfourier._trace.traced import Traced
 
 _POINTS = 2**13  # a typical batch, whose points share any work that depends on the weights alone
-_WHILE_STEPS = 2**14  # steps assumed for a while loop; a high guess only shrinks chunks
+_WHILE_STEPS = 2**14  # steps assumed for a while loop; too high a guess only shrinks chunks
 _CALLBACK_WORK = 2**19  # operations charged for a callback: a quarter of a millisecond on a CPU
 # These cost nothing, since XLA fuses them into the operations around them.
 _FREE = {"broadcast_in_dim", "convert_element_type", "reshape", "slice", "squeeze"}

@@ -46,7 +46,7 @@ Trace = Callable[[], core.ClosedJaxpr]
 
 @dataclasses.dataclass
 class _Context:
-    """The user's context, or a stand-in for it. Two are equal only while both have the flag set."""
+    """The user's context, or a stand-in for it. Two are equal while both have `is_the_users`."""
 
     is_the_users: bool
 
@@ -61,7 +61,7 @@ in_context = jax.make_user_context(_Context(is_the_users=True))
 # Contexts in which none of the user's functions is cached. Reusing one saves tracing the functions
 # of jax.numpy again.
 _unused_contexts: list[Hashable] = []
-# The arrays that the traces so far have held, by id.
+# The arrays that earlier traces hold, by id, for `_limit_leftovers`.
 _traced_arrays = weakref.WeakValueDictionary[int, jax.Array | np.ndarray]()
 _compared: LruCache[bool] = LruCache()  # the functions that `_compare_values` has already seen
 
@@ -142,7 +142,7 @@ def _mutable_arrays(jaxpr: core.ClosedJaxpr) -> list[Array]:
 
 
 def _is_counting_loop(equation: core.JaxprEqn) -> bool:
-    """Whether this is a `fori_loop` with a traced end: its test compares its first two entries."""
+    """Whether this is a `fori_loop` with a traced end: its test compares its first two inputs."""
     if equation.primitive.name != "while":
         return False
     test = jaxprs.unclosed(equation.params["cond_jaxpr"])[0]

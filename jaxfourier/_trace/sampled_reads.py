@@ -28,31 +28,30 @@ LEAST_POINTS = 4096  # tested in every call; the audit of a certificate may ask 
 _programs: LruCache[jax.stages.Compiled] = LruCache()
 
 
-def check(traced: Traced, unsettled: set[int], points: int = LEAST_POINTS) -> None:
+def check(traced: Traced, doubtful: set[int], points: int = LEAST_POINTS) -> None:
     """Raise if an out-of-bounds read changes f's value at any of `points` random points.
 
-    `unsettled` holds the ids of the equations to test, from `reads.check`.
+    `doubtful` holds the ids of the equations to test, from `reads.check`.
     """
-    if not unsettled or checks.holds_tracer(traced.arrays):
+    if not doubtful or checks.holds_tracer(traced.arrays):
         return
     size = min(512, resources.sizing_and_batch(traced, Device.current())[1])
     rng = Stream.of(0).child("fills").generator()
 
     def draw() -> tuple[tuple[np.ndarray, ...], np.ndarray]:
         """A batch of f's inputs, and a nonzero salt for each point."""
-        # Half the points are biased towards one sign, where an AND or a count takes its rare
-        # values.
+        # Half the points are biased towards one sign, so that an AND or a count takes rare values.
         biases = np.where(np.arange(size) % 2, 0.5, rng.beta(0.5, 0.5, size))[:, None]
         x = np.where(rng.random((size, traced.n)) < biases, -1, 1).astype(np.float32)
         noise = [uniform_words(rng, size, 2)] * traced.is_random
         return (*packed.host_forms(x), *noise), uniform_words(rng, size) | 1
 
     def build() -> jax.stages.Compiled:
-        batched = jax.vmap(functools.partial(_filled, traced, unsettled), (None, 0, 0))
+        batched = jax.vmap(functools.partial(_filled, traced, doubtful), (None, 0, 0))
         with full_precision():
             return jax.jit(batched).lower(traced.arrays, *first).compile()
 
-    first, is_tested = draw(), tuple(id(equation) in unsettled for equation in traced.equations())
+    first, is_tested = draw(), tuple(id(equation) in doubtful for equation in traced.equations())
     with jax.core.eval_context(), jax.disable_jit(False):
         program = _programs.get(traced.cache_key and (traced.cache_key, is_tested, size), build)
         run = functools.partial(program, jax.device_put(traced.arrays))
@@ -69,12 +68,12 @@ def check(traced: Traced, unsettled: set[int], points: int = LEAST_POINTS) -> No
 
 def _filled(
     traced: Traced,
-    unsettled: set[int],
+    doubtful: set[int],
     arrays: Sequence[jax.Array],
     inputs: Sequence[jax.Array],
     salt: jax.Array,
 ) -> object:
-    """f at one point, with random values for the unsettled reads that are out of bounds.
+    """f at one point, with random values for the doubtful reads that are out of bounds.
 
     The values are hashed from `salt`. A salt of 0 gives f unchanged.
     """
@@ -84,7 +83,7 @@ def _filled(
 
     def run(equation: core.JaxprEqn, inputs: list[Any]) -> list[Any]:
         name, parameters = equation.primitive.name, equation.params
-        if unsettled.isdisjoint(map(id, jaxprs.nested([equation]))):
+        if doubtful.isdisjoint(map(id, jaxprs.nested([equation]))):
             return jaxprs.bind(equation, inputs)
         if name in jaxprs.CALLS:
             return call(parameters[jaxprs.CALLS[name]], *inputs)

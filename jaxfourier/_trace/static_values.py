@@ -50,7 +50,7 @@ _ON_RANGES: dict[str, Callable[..., tuple[int, int]]] = {
 
 @dataclasses.dataclass
 class Constant:
-    """A value that is computed on first use. `depth` is the length of the chain that takes."""
+    """A value that is computed on first use. `depth` is how deep that will recurse."""
 
     compute: Callable[[], Any]
     depth: int = 0

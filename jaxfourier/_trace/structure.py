@@ -64,8 +64,7 @@ def of_jaxpr(
 def _of_parameter(value: object) -> Hashable:
     if isinstance(value, AnyJaxpr):
         jaxpr, constants = unclosed(value)
-        # Only an inner jit holds arrays. They are compiled into the program, so they are in the
-        # key.
+        # Only an inner jit holds arrays. They are compiled in, so they belong in the key.
         return of_jaxpr(jaxpr), *map(digest, constants)
     if type(value).__name__ == "PRNGImpl":
         return value

@@ -20,7 +20,7 @@ Operand = int | core.Literal  # the number of an earlier value, or a literal
 
 @dataclasses.dataclass(frozen=True)
 class Step:
-    """An equation, and which values it takes."""
+    """An equation of a jaxpr, with its operands."""
 
     equation: core.JaxprEqn
     operands: tuple[Operand, ...]
@@ -35,11 +35,11 @@ class Traced:
     """
 
     steps: tuple[Step | int, ...]  # an int i gives the value arrays[i]
-    output: Operand
+    output: Operand  # f's value
     arrays: tuple[Array, ...]
     inputs: tuple[jax.ShapeDtypeStruct, ...]  # the point's signs, its words, and any key's words
     dtype: np.dtype  # of f's value
-    outputs: int
+    outputs: int  # the number of entries in f's value
     context: Hashable  # the context of `retracing` in which f's inner functions were traced
     variables: int  # the user's n; the property `n` counts the bits of a packed point
 

@@ -60,8 +60,8 @@ def trace_with_inputs(f: Callable[..., object], inputs: Inputs) -> Traced:
     # A constant that is not an array is a ref that f closes over.
     if any(not isinstance(var.aval, jax.core.ShapedArray) for var in jaxpr.jaxpr.constvars):
         return trace_with_inputs(_with_refs_read(jaxpr, held), inputs)
-    # A stale copy that an inner function holds is an error, since the user's own f(x) uses it too.
-    # Renewing it would give results for another function than the one that the user sees.
+    # JAX's copy of a NumPy array may be out of date; see `numpy_copies`. If an inner function holds
+    # that copy, the user's own f(x) uses it too. Renewing it would change f, so raise instead.
     inner = jaxprs.arrays(jaxpr)[len(jaxpr.consts) :]
     if has_cached:
         inner += _read_by_bodies(jaxpr)
@@ -70,8 +70,8 @@ def trace_with_inputs(f: Callable[..., object], inputs: Inputs) -> Traced:
     flat, output = Flattener(len(inputs)), jaxprs.shaped(jaxpr.jaxpr.outvars[0])
     lifted = map(flat.lift, held.values(), jaxpr.jaxpr.invars[len(inputs) :])
     result = flat.inline(jaxpr, [*range(len(inputs)), *lifted])[0]
-    # Other copies can be renewed. That is slow, so drop this jaxpr and see which copies survive.
-    # Only those are held by an older trace, and so may be out of date.
+    # The other copies can be renewed, but that is slow. Only a copy that an older trace holds can
+    # be out of date, so drop this jaxpr, and renew just the copies that are still alive.
     weak_copies = {
         i: weakref.ref(c) for i, c in enumerate(jaxpr.consts, len(held)) if numpy_copies.is_copy(c)
     }
@@ -84,7 +84,7 @@ def trace_with_inputs(f: Callable[..., object], inputs: Inputs) -> Traced:
 
 
 def _as_called(f: Function, *inputs: jax.Array) -> object:
-    """f as a user would call it, outside any trace."""
+    """Call f as a user would, outside any trace."""
     return answer(with_jax_leaves(f), *inputs)  # a copy, in case f changes its own leaves
 
 
@@ -150,7 +150,7 @@ def answer(f: Callable[..., object], x: jax.Array, words: jax.Array, *noise: jax
 
 
 def _with_refs_read(jaxpr: core.ClosedJaxpr, held: dict[int, Array]) -> Callable[..., object]:
-    """f with each ref that it closes over replaced by a private one, made from the value now."""
+    """f with each ref that it closes over replaced by a private copy of its current value."""
     if any(type(effect).__name__ in ("WriteEffect", "AccumEffect") for effect in jaxpr.effects):
         raise ValueError(
             "f writes to a ref that it closes over, so it is not a function of x alone; "

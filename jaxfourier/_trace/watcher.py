@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-# Not the user's code.
+# The packages whose code is not the user's.
 _LIBRARIES = {"jax", "jaxlib", "jaxfourier", "numpy", "ml_dtypes", "opt_einsum"}
 _LIBRARIES |= sys.stdlib_module_names
 _ITEMS = 32  # how many items of a dict, a list or a tuple are searched for generators

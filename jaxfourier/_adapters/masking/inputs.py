@@ -15,7 +15,7 @@ class Inputs(NamedTuple):
     shape: tuple[int, ...]  # of x
     columns: tuple[Any, ...] | None  # the entries' names, if they have any
     varying: np.ndarray  # flat indices of the entries at which the background differs from x
-    background: int  # the number of background rows
+    background: int  # the number of rows in the background
     # `mix(shown, rows)` is a batch of m inputs for the model. Input i has x's entries where
     # shown[i], of bool[m, entries], is True, and elsewhere those of background row rows[i].
     mix: Callable[[np.ndarray, np.ndarray], Any]
@@ -33,7 +33,7 @@ def read(x: Any, baseline: Any) -> Inputs:
 def _background(baseline: Any, shape: tuple[int, ...]) -> np.ndarray:
     """The baseline as an array [rows, *shape]."""
     cells = np.asarray(baseline.toarray() if hasattr(baseline, "tocsr") else baseline)
-    # Several rows must each have x's full shape; a column would silently broadcast along them.
+    # Several rows must each have x's full shape, so that no column is silently broadcast.
     if cells.ndim > len(shape) and cells.shape[1:] == shape:
         return cells
     with contextlib.suppress(ValueError):
