@@ -14,6 +14,7 @@ import pytest
 from bench.isolate import Capped, Failed
 from bench.report import Report
 from bench.sections import SECTIONS, quick
+from jaxfourier import benchmark
 
 
 def figures(warm):
@@ -96,3 +97,8 @@ def test_the_page_has_every_section_and_each_can_be_imported():
     assert tuple(re.findall(r"^`python -m bench ([\w-]+)`", page, re.MULTILINE)) == SECTIONS
     for name in SECTIONS:
         assert importlib.import_module(f"bench.sections.{name.replace('-', '_')}").run
+
+
+def test_an_unknown_case_is_refused_with_the_known_ones():
+    with pytest.raises(ValueError, match=r"unknown cases \['majorty'\].*majority"):
+        benchmark.table(["majorty"])

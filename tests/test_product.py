@@ -277,3 +277,10 @@ def test_a_damaged_file_is_never_misread(tmp_path):
         except ValueError as error:
             outcome = str(tmp_path) in str(error)
         assert outcome
+
+
+def test_a_frames_columns_name_a_tables_outputs_unless_they_are_a_variables_values():
+    frame = pd.DataFrame({"low": [1.0, 2.0, 4.0], "high": [0.0, 1.0, 3.0]})
+    one, two = jf.Product.of(["abc"]), jf.Product.of(["abc", "xy"])
+    assert jf.exact_spectrum(jf.from_table(frame, space=one), one).names == ("low", "high")
+    assert jf.from_table(frame, space=two).output_names is None

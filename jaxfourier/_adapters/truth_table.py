@@ -72,10 +72,10 @@ def from_table(
         function = Partial(_look_up_positions, jnp.asarray(stored), np.int32(space.shape))
     else:
         function = Partial(_look_up, jnp.asarray(stored))
-    if space is not None:
-        return Formula(function, space.n, as_names(names), as_names(output_names), space=space)
-    outputs = as_names(getattr(table, "columns", None) if output_names is None else output_names)
-    return Formula(function, bits.log2(len(values)), as_names(names), outputs)
+    if output_names is None and values.ndim == 2:
+        output_names = getattr(table, "columns", None)
+    n = bits.log2(len(values)) if space is None else space.n
+    return Formula(function, n, as_names(names), as_names(output_names), space=space)
 
 
 def _from_digits(text: str) -> np.ndarray:

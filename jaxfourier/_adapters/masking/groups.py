@@ -27,7 +27,9 @@ def owners_of(groups: Any, inputs: Inputs) -> tuple[np.ndarray, Sequence[Any] | 
     for player, (name, group) in enumerate(named.items()):
         entries = _entries(name, group, shape, inputs.columns)
         if (shared := owners[entries].max()) >= 0:
-            raise ValueError(f"groups {list(named)[shared]!r} and {name!r} overlap; part them")
+            raise ValueError(
+                f"groups {list(named)[shared]!r} and {name!r} overlap; put each entry in one group"
+            )
         owners[entries] = player
     return owners, list(named) if named is groups else None
 
