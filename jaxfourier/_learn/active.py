@@ -20,6 +20,7 @@ Profile = Callable[[np.ndarray], np.ndarray]  # from packed points to their expe
 _BATCHES = 3  # each is chosen by a newer model, and costs one refit
 _POOL = 16  # random points considered for each one that is queried
 _EXPLORATION = 0.25  # the share of a batch that ignores the profile, which bounds the weights
+_TEMPERING = 0.75  # the weights' exponent; at 1 they add more variance than they remove bias
 
 
 def _error_profile(
@@ -78,7 +79,7 @@ def refine(
         unguided += _EXPLORATION * size
         batches.append(((1 - _EXPLORATION) * size, profile))
         density = unguided + np.sum([factor * error(points) for factor, error in batches], axis=0)
-        weights = 1 / density
+        weights = density**-_TEMPERING
         for j, row in enumerate(y):
             z, mean, scale = standardise(row)
             examples = TrainingSet(points, n, z, np.arange(len(z)), weights / weights.mean())

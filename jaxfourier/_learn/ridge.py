@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jaxfourier._core import blas
 from jaxfourier._kernels import bits, polynomial
 from jaxfourier._kernels.blocks import EXACT, Array
 from jaxfourier._kernels.compiler import kernel
@@ -88,10 +89,10 @@ class TrainingSet:
         # With each value in units of its prior deviation, no eigenvalue of the system is below 1.
         system = scale[:, None] * moments[:, :terms] * scale + np.eye(terms)
         try:
-            factor = linalg.cholesky(system, lower=True)
+            with blas.one_thread():
+                inverse, _ = linalg.lapack.dtrtri(linalg.cholesky(system, lower=True), lower=True)
         except linalg.LinAlgError:
             return None
-        inverse, _ = linalg.lapack.dtrtri(factor, lower=True)
         values = scale * (inverse @ (scale * moments[:, -1]) @ inverse)
         return values, np.square(inverse).sum(axis=0)
 

@@ -4,11 +4,10 @@ import itertools
 import math
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from jaxfourier._adapters.targets import Function, as_target
 from jaxfourier._certify import audit
-from jaxfourier._core import checks, display, interaction_indices
+from jaxfourier._core import blas, checks, display, interaction_indices
 from jaxfourier._core.estimates import Estimates, index_title, variable_names
 from jaxfourier._core.outcome import Outcome
 from jaxfourier._core.outputs import Outputs
@@ -161,14 +160,14 @@ def _explain(
                 len(players), len(active_index.sizes), budget, oracle.source.runs_python
             )
             rng = Stream.of(key).child("pairs").generator()
-            with _on_one_thread():
+            with blas.one_thread():
                 chosen = design.choose(active_index, count, rng)
             present = np.zeros((2, count, oracle.n), bool)
             present[:, :, players] = chosen.pairs, ~chosen.pairs
             coalition_sizes = present.sum(axis=2).reshape(-1)
             oracle.ledger.expect(budget)
             payoffs = _query(oracle, bits.pack_masks(present.reshape(2 * count, -1)))
-            with _on_one_thread():
+            with blas.one_thread():
                 fits = [
                     posterior.of_pairs(active_index, chosen, row.reshape(2, count))
                     for row in payoffs
@@ -236,11 +235,6 @@ def _query_all(oracle: Oracle, coalitions: np.ndarray) -> tuple[np.ndarray, str]
         f"answers drawn at random, so under {repeats.share_for(points, audit.DEFAULT_DELTA):.1%} "
         f"of them are stale, with probability {1 - audit.DEFAULT_DELTA:g}"
     )
-
-
-def _on_one_thread() -> threadpool_limits:
-    """NumPy and SciPy have separate BLAS thread pools, which make alternating calls 10x slower."""
-    return threadpool_limits(1, "blas")
 
 
 def _check_subsets(n: int, order: int) -> None:

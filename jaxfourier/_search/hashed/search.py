@@ -171,9 +171,11 @@ def next_survey(
     b, enough = buckets.b, _enough_bits(summary, thresholds)
     any_dominated = buckets.dominant_energy() > 0
     has_found = summary.decoded_energy or (summary.neighbour_energy and b >= enough)
-    if has_found and not summary.repeats and not summary.coded:
-        # This size has just found terms, so try it once more for those that collided. A coded
-        # survey is exempt, since it reads smaller terms only by growing.
+    # Whether the last neighbours saved the test more queries than a table of this size costs.
+    saves = test_queries(summary.neighbour_energy, thresholds.theta) > Survey(b).queries
+    if has_found and (saves or not summary.repeats) and not summary.coded:
+        # This size has just found terms, so try it again for those that collided: once, or for as
+        # long as that saves queries. A coded survey is exempt, as it gains only by growing.
         wanted = b
     elif summary.neighbour_energy > buckets.residual / 2:
         # Neighbours are still shrinking the residual fast, so more buckets are not needed yet.
@@ -185,10 +187,9 @@ def next_survey(
     # Requesting a table that does not fit in memory ends the search, so do that only when stuck.
     is_stuck = b < enough or summary.repeats >= _RETRIES
     wanted = min(max(wanted, _bits_to_fit(summary.terms)), max(sizes.most_bits, b + is_stuck))
-    # Neighbours that saved the test more than a table costs are worth a new hash, which finds more
-    # of them. Circuits under a tight budget rely on this.
-    saved = test_queries(summary.neighbour_energy, thresholds.theta)
-    new_hash |= saved > Survey(b).queries and not summary.repeats
+    # Such neighbours are worth a new hash, which finds more of them. Circuits under a tight budget
+    # rely on this.
+    new_hash |= saves and not summary.repeats
 
     def of_size(size: int) -> Survey:
         # Where one table holds enough of a codeword to decode, the survey can be a descent too.
