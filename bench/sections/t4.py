@@ -8,7 +8,7 @@ from bench.isolate import SECONDS, Failed
 # name: the arguments of `python -m bench.t4`
 JOBS = {
     "`fit`, 2000 rows of 64 variables": ["fit"],
-    "The README's search": ["search"],
+    "A search of 1000 variables at θ = 0.1": ["search"],
     "`kushilevitz_mansour`, n = 30, θ = 0.02": ["prefix"],
     "102,091 coefficients at n = 40, ε = 0.001": ["estimator"],
     "Degree 4 at n = 126: over 10⁷ subsets": ["low_degree"],

@@ -82,7 +82,7 @@ def text(found: Estimates, ax: Axes | None = None, *, top: int = 10) -> Axes:
     title = f"Blue raises the output and orange lowers it, by up to {largest:.3g}"
     if (sizes == 2).any():
         title += (
-            f"\nPairs clear of their intervals: {len(clear):,}, of which {len(pairs)} are shown"
+            f"\nPairs whose intervals exclude 0: {len(clear):,}, of which {len(pairs)} are shown"
         )
     ax.set_title(title, loc="left", fontsize="small")
     ax.set_axis_off()
