@@ -13,7 +13,7 @@ OPTIONS = {"key": 0, "progress": False}
 
 
 def search():
-    """The README's example."""
+    """Four terms among 1000 variables."""
 
     def f(x):
         return jnp.where(x[0] < 0, x[7] * x[500], jnp.prod(x[100:400]))
