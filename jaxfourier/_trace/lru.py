@@ -13,9 +13,9 @@ _CAPACITY = 64  # entries; the largest are compiled programs, of a few megabytes
 class LruCache(Generic[Value]):
     """Unlike `functools.lru_cache`, it holds no arguments, so the user's model can be freed."""
 
-    def __init__(self) -> None:
+    def __init__(self, capacity: int = _CAPACITY) -> None:
         self.values: collections.OrderedDict[Hashable, Value] = collections.OrderedDict()
-        self._lock = threading.Lock()
+        self._capacity, self._lock = capacity, threading.Lock()
 
     def get(self, key: Hashable | None, build: Callable[[], Value]) -> Value:
         """The cached value, or else `build()`. With a key of None, nothing is cached."""
@@ -26,6 +26,6 @@ class LruCache(Generic[Value]):
             value = build()
         with self._lock:
             self.values[key] = value
-            if len(self.values) > _CAPACITY:
+            if len(self.values) > self._capacity:
                 self.values.popitem(last=False)
         return value
